@@ -1,0 +1,97 @@
+"""Every model's name, with its factory, exact twin and real example.
+
+They are import strings, so that listing the catalogue loads nothing heavy.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pkgutil import resolve_name
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model. `module` is its file in both `models/` and `exact/`.
+
+    `stored_twin` names the twin to use on a built model, if the public one would fit again what
+    the model has stored.
+    """
+
+    name: str
+    module: str
+    summary: str
+    data: str
+    stored_twin: str | None = None
+
+    @property
+    def command_name(self) -> str:
+        return self.name.replace("_", "-")
+
+    @property
+    def factory(self) -> Callable[..., Any]:
+        return resolve_name(f"bayes_models.models.{self.module}:{self.name}")
+
+    @property
+    def twin(self) -> Callable[..., Any]:
+        return resolve_name(f"bayes_models.exact.{self.module}:{self.name}")
+
+    @property
+    def model_twin(self) -> Callable[..., Any]:
+        return resolve_name(f"bayes_models.exact.{self.module}:{self.stored_twin or self.name}")
+
+    def example(self) -> dict[str, Any]:
+        """The arguments of the real example, for the factory and the twin alike."""
+        return resolve_name(f"bayes_models.datasets.examples:{self.name}")()
+
+
+_ENTRIES = (
+    Entry("beta_binomial", "conjugate", "A probability, from counts", "Arbuthnot's christenings"),
+    Entry("beta_bernoulli", "conjugate", "A probability, from 0/1 outcomes", "Spambase e-mail"),
+    Entry("normal_normal", "conjugate", "A mean, with known spread", "Michelson's speed of light"),
+    Entry("gamma_poisson", "conjugate", "A rate, from counts", "Prussian horse kicks"),
+    Entry("gamma_exponential", "conjugate", "A rate, from waiting times", "Air-conditioner faults"),
+    Entry("dirichlet_multinomial", "conjugate", "Shares of categories", "Mendel's peas"),
+    Entry("normal_inverse_gamma", "conjugate", "A mean and a spread", "Michelson's speed of light"),
+    Entry("flat_normal", "noninformative", "A mean, flat prior", "Michelson's speed of light"),
+    Entry(
+        "jeffreys_normal_scale",
+        "noninformative",
+        "A spread, Jeffreys prior",
+        "Michelson's speed of light",
+    ),
+    Entry(
+        "jeffreys_normal",
+        "noninformative",
+        "A mean and a spread, 1/σ prior",
+        "Michelson's first 20 runs",
+    ),
+    Entry("jeffreys_poisson", "noninformative", "A rate, Jeffreys prior", "Prussian horse kicks"),
+    Entry(
+        "jeffreys_bernoulli",
+        "noninformative",
+        "A probability, Jeffreys prior",
+        "Arbuthnot's christenings",
+    ),
+    Entry(
+        "empirical_bayes_normal",
+        "empirical_bayes",
+        "Group means, fitted prior",
+        "BCG vaccine trials",
+        stored_twin="with_fitted_prior",
+    ),
+    Entry("hierarchical_normal", "hierarchical", "Group means, full Bayes", "Eight schools"),
+    Entry("prior_shift", "shift", "Class shares after a shift", "Spambase e-mail"),
+)
+
+CATALOGUE = {entry.name: entry for entry in _ENTRIES}
+
+
+def find(name: str) -> Entry:
+    """The entry of this name, written with hyphens or underscores."""
+    key = name.strip().lower().replace("-", "_")
+    if key in CATALOGUE:
+        return CATALOGUE[key]
+    close = get_close_matches(key, CATALOGUE, n=1)
+    hint = f" Did you mean {CATALOGUE[close[0]].command_name}?" if close else ""
+    raise ValueError(f"There is no model named {name!r}.{hint} `bayes-models list` shows them all.")

@@ -1,0 +1,13 @@
+"""`bayes-models list`."""
+
+import click
+
+from ..catalogue import CATALOGUE
+from .output import print_table
+
+
+@click.command("list")
+def list_models() -> None:
+    """List the models, each with its real example."""
+    rows = [(entry.command_name, entry.summary, entry.data) for entry in CATALOGUE.values()]
+    print_table(["model", "infers", "example"], rows)

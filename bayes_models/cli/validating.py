@@ -1,0 +1,149 @@
+"""`bayes-models validate`."""
+
+import json
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
+from typing import TYPE_CHECKING
+
+import click
+from rich.console import Console
+from rich.text import Text
+
+from ..catalogue import CATALOGUE, Entry, find
+from ..formatting import at_precision_of
+from ..sampling import SAMPLERS, check_sampler
+from .output import print_table
+
+if TYPE_CHECKING:
+    from ..validation.report import Report
+
+FALSE_ALARM = 0.001
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+_MOST_WORKERS = 4
+_COLOURS = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
+_NUMERIC = ("exact mean", "sampled", "exact sd", "ESS", "time")
+
+
+@dataclass(frozen=True)
+class _Result:
+    entry: Entry
+    report: "Report"
+    seconds: float
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option(
+    "--sampler",
+    type=click.Choice(SAMPLERS, case_sensitive=False),
+    default="nutpie",
+    show_default=True,
+    help="The sampler to judge.",
+)
+@click.option(
+    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The random seed."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the full reports as JSON.")
+def validate(names: tuple[str, ...], sampler: str, seed: int, as_json: bool) -> None:
+    """Sample each model's real example, and judge the draws against the exact posterior.
+
+    Without a NAME, every model runs. If all is right, at most one call in 1,000 fails, however
+    many models it covers. Exits 0 for pass, 1 for fail, 2 for bad usage and 3 for inconclusive.
+
+    \b
+    Example:
+      bayes-models validate beta-binomial hierarchical-normal --seed 1
+    """
+    try:
+        entries = list(dict.fromkeys(map(find, names))) or list(CATALOGUE.values())
+        check_sampler(sampler)
+    except (ValueError, ImportError) as error:
+        raise click.UsageError(str(error)) from None
+    results = _run(entries, sampler, seed)
+
+    counts = Counter(result.report.verdict.value for result in results)
+    verdict = next(name for name in ("fail", "inconclusive", "pass") if counts[name])
+    if as_json:
+        models = [
+            {"name": r.entry.name, "data": r.entry.data, "seconds": r.seconds, **r.report.to_dict()}
+            for r in results
+        ]
+        run = {"verdict": verdict, "sampler": sampler, "seed": seed, "false_alarm": FALSE_ALARM}
+        click.echo(json.dumps({**run, "models": models}, indent=2, allow_nan=False))
+    else:
+        _print(results)
+        tally = ", ".join(f"{counts[name]} {name}" for name in EXIT_CODES if counts[name])
+        click.echo(f"\n{verdict.upper()}: {tally} ({sampler}, seed {seed}).")
+    sys.exit(EXIT_CODES[verdict])
+
+
+def _run(entries: list[Entry], sampler: str, seed: int) -> list[_Result]:
+    job = partial(_validate_one, sampler=sampler, seed=seed, false_alarm=FALSE_ALARM / len(entries))
+    progress, results = Console(stderr=True, markup=False, highlight=False), []
+    # Most of the time goes on compiling, which uses one core for each model.
+    workers = min(len(entries), os.cpu_count() or 1, _MOST_WORKERS)
+    progress.print(f"Compiling, sampling and judging with {sampler}.")
+    with ExitStack() as stack:
+        each: Callable[..., Iterator[_Result]] = map
+        if workers > 1:
+            pool = ProcessPoolExecutor(workers, mp_context=get_context("spawn"))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            each = pool.map
+        stack.enter_context(progress.status(""))
+        for result in each(job, entries):
+            results.append(result)
+            step = f"[{len(results)}/{len(entries)}] {result.entry.command_name}"
+            progress.print(f"{step} ({result.entry.data}): {result.report.verdict}")
+    return results
+
+
+def _validate_one(entry: Entry, *, sampler: str, seed: int, false_alarm: float) -> _Result:
+    import numpy as np
+
+    from ..validation import run
+
+    factory = entry.factory
+    started = time.perf_counter()
+    with redirect_stdout(sys.stderr):
+        report = run.validate(
+            factory(**entry.example()),
+            sampler=sampler,
+            false_alarm=false_alarm,
+            # A model's draws depend on the seed and its name, not on what else runs.
+            random_seed=np.random.default_rng([seed, *entry.name.encode()]),
+        )
+    return _Result(entry, report, round(time.perf_counter() - started, 2))
+
+
+def _print(results: list[_Result]) -> None:
+    """A row per model, for the component whose sampled mean is furthest from the exact one."""
+    rows = []
+    for result in results:
+        table, verdict = result.report.table, result.report.verdict
+        width = (table["exact_upper"] - table["exact_lower"]) / 4
+        label = ((table["mean"] - table["exact_mean"]).abs() / width).fillna(0).idxmax()
+        values = table.loc[label, ["exact_mean", "mean", "exact_sd"]]
+        rows.append(
+            [
+                result.entry.command_name,
+                label,
+                *(at_precision_of(value, width[label]) for value in values),
+                f"{table['ess_bulk'].min():.0f}",
+                Text(verdict, style=_COLOURS[verdict]),
+                f"{result.seconds:.1f}s",
+            ]
+        )
+    print_table(["model", "variable", *_NUMERIC[:-1], "verdict", "time"], rows, _NUMERIC)
+    for result in results:
+        if not result.report.passed:
+            click.echo(f"\n{result.entry.command_name}:")
+            for reason in result.report.reasons:
+                click.echo(f"- {reason}")

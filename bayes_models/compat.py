@@ -1,0 +1,57 @@
+"""The one file that knows two generations: PyMC 5 with ArviZ 0.x, and PyMC 6 with ArviZ 1."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .arrays import Array
+
+with warnings.catch_warnings():
+    # ArviZ 0.x announces its successor, which this file already handles.
+    warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+    import arviz as az
+
+_ARVIZ_1 = not az.__version__.startswith("0.")
+
+
+def groups(container: Any) -> dict[str, xr.Dataset]:
+    """The groups of an `InferenceData` or a `DataTree`; anything else has none."""
+    if isinstance(container, xr.DataTree):
+        return {name: child.to_dataset() for name, child in container.children.items()}
+    if type(container).__name__ == "InferenceData":
+        return {name: container[name] for name in container.groups()}
+    return {}
+
+
+def container(groups: Mapping[str, xr.Dataset]) -> Any:
+    """What `pm.sample` returns, holding these groups."""
+    return xr.DataTree.from_dict(dict(groups)) if _ARVIZ_1 else az.InferenceData(**groups)
+
+
+def ess(draws: Array, method: str) -> Array:
+    """ArviZ's effective sample size for each column of `(chain, draw, column)` draws."""
+    # The generations differ in their default for the tails.
+    options = {"prob": (0.05, 0.95)} if method == "tail" else {}
+    return _by_column(az.ess, draws, method=method, **options)
+
+
+def r_hat(draws: Array) -> Array:
+    """ArviZ's rank-normalised split R-hat for each column."""
+    return _by_column(az.rhat, draws)
+
+
+def mcse_mean(draws: Array) -> Array:
+    """ArviZ's Monte Carlo standard error of each column's mean."""
+    # ArviZ takes anything that varies by less than 1e-15 for a constant.
+    centred = draws - draws[0, 0]
+    unit = np.maximum(np.abs(centred).max(axis=(0, 1)), np.finfo(float).tiny)
+    return _by_column(az.mcse, centred / unit, method="mean") * unit
+
+
+def _by_column(function: Any, draws: Array, **options: Any) -> Array:
+    dataset = xr.Dataset({"x": (("chain", "draw", "column"), draws)})
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return function(dataset, **options)["x"].to_numpy()

@@ -1,0 +1,134 @@
+"""Small public data sets, shipped in the package.
+
+Each function returns a new DataFrame, with its source and terms of use in `attrs`.
+
+Examples
+--------
+>>> peas = mendel_peas()
+>>> int(peas["count"].sum()), peas.attrs["terms"]
+(556, 'Public domain by age.')
+"""
+
+import tomllib
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+from .. import inputs
+from ..arrays import Seed
+
+__all__ = [
+    "air_conditioning",
+    "arbuthnot",
+    "batters",
+    "bcg",
+    "eight_schools",
+    "horse_kicks",
+    "mendel_peas",
+    "michelson",
+    "spam_filter",
+    "spambase",
+]
+
+
+def air_conditioning() -> pd.DataFrame:
+    """Twelve intervals, in `hours`, between failures of one Boeing 720's air conditioning."""
+    return _load("air_conditioning")
+
+
+def arbuthnot() -> pd.DataFrame:
+    """The `boys` and `girls` christened in London in each year from 1629 to 1710."""
+    return _load("arbuthnot", index="year")
+
+
+def batters() -> pd.DataFrame:
+    """Eighteen players' `hits` in their first 45 `at_bats` of 1970, and the rest of the season."""
+    return _load("batters", index="player")
+
+
+def bcg() -> pd.DataFrame:
+    """Thirteen trials of the BCG vaccine against tuberculosis, with `log_risk_ratio` and `se`."""
+    trials = _load("bcg", index="trial")
+    a, n = trials["vaccinated_cases"], trials["vaccinated"]
+    b, m = trials["unvaccinated_cases"], trials["unvaccinated"]
+    return trials.assign(
+        log_risk_ratio=np.log((a / n) / (b / m)), se=np.sqrt(1 / a - 1 / n + 1 / b - 1 / m)
+    )
+
+
+def eight_schools() -> pd.DataFrame:
+    """The estimated `effect` of coaching on test scores in eight schools, and its `se`."""
+    return _load("eight_schools", index="school")
+
+
+def horse_kicks() -> pd.DataFrame:
+    """The `deaths` from horse kicks in 14 Prussian army `corps`, each `year` from 1875 to 1894."""
+    return _load("horse_kicks")
+
+
+def mendel_peas() -> pd.DataFrame:
+    """The `count` of each of four kinds of pea, which Mendel's laws put at 9 : 3 : 3 : 1."""
+    return _load("mendel_peas", index="phenotype")
+
+
+def michelson() -> pd.DataFrame:
+    """A hundred measurements from 1879 of the `speed` of light in air, in km/s less 299,000."""
+    return _load("michelson")
+
+
+def spambase() -> pd.DataFrame:
+    """4,601 e-mails: whether each is `spam`, and six features.
+
+    `capitals` is the total length of runs of capital letters. `dollar` and `bang` are the
+    percentages of characters that are $ and !, and `money`, `n000` and `make` the percentages of
+    words that are "money", "000" and "make".
+    """
+    return _load("spambase")
+
+
+def spam_filter(spam_rate: float = 0.1, size: int = 500, random_seed: Seed = 0) -> pd.DataFrame:
+    """A naive Bayes filter's output on an inbox whose spam rate is not the one it learnt from.
+
+    The filter learns from a random half of `spambase`, and the inbox is drawn from the other half.
+
+    Returns
+    -------
+    DataFrame
+        A row per e-mail: the filter's probabilities, `ham` and `spam`, and the true `label`.
+        `attrs["train_prior"]` holds the class shares in training.
+    """
+    from sklearn.naive_bayes import BernoulliNB
+
+    size = inputs.whole_number("size", size)
+    spam_count = round(inputs.probability("spam_rate", spam_rate) * size)
+    rng, mail = np.random.default_rng(random_seed), spambase()
+    is_spam = mail.pop("spam").to_numpy()
+    features = (mail > mail.median()).to_numpy()
+    train, held_out = np.array_split(rng.permutation(len(mail)), 2)
+    classifier = BernoulliNB().fit(features[train], is_spam[train])
+
+    classes, picked = ["ham", "spam"], []
+    for label, count in enumerate([size - spam_count, spam_count]):
+        pool = held_out[is_spam[held_out] == label]
+        if count > len(pool):
+            raise ValueError(
+                f"That inbox needs {count} {classes[label]} e-mails, and only {len(pool)} are "
+                "held out. Lower `size`."
+            )
+        picked.append(pool[:count])
+    rows = rng.permutation(np.concatenate(picked))
+
+    inbox = pd.DataFrame(classifier.predict_proba(features[rows]), columns=classes)
+    inbox["label"] = np.take(classes, is_spam[rows])
+    shares = np.exp(classifier.class_log_prior_).tolist()
+    inbox.attrs = {**mail.attrs, "train_prior": dict(zip(classes, shares, strict=True))}
+    return inbox
+
+
+def _load(name: str, index: str | None = None) -> pd.DataFrame:
+    folder = files(__name__) / "data"
+    with (folder / f"{name}.csv").open("rb") as file:
+        frame = pd.read_csv(file, index_col=index)
+    frame.attrs = tomllib.loads((folder / "sources.toml").read_text(encoding="utf-8"))[name]
+    return frame

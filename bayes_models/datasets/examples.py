@@ -1,0 +1,78 @@
+"""Each catalogue entry's real example, as arguments for its factory and its twin."""
+
+from typing import Any
+
+from .. import datasets
+
+Arguments = dict[str, Any]
+
+# Today's value for the speed of light in air, on Michelson's scale (Stigler, 1977).
+_SPEED_OF_LIGHT = 734.5
+
+
+def beta_binomial() -> Arguments:
+    years = datasets.arbuthnot()
+    return {"successes": years["boys"], "trials": years["boys"] + years["girls"]}
+
+
+def beta_bernoulli() -> Arguments:
+    return {"x": datasets.spambase()["spam"], "alpha": 2, "beta": 3}
+
+
+def normal_normal() -> Arguments:
+    return {"x": datasets.michelson()["speed"], "sigma": 80, "prior_mean": 800, "prior_sd": 100}
+
+
+def gamma_poisson() -> Arguments:
+    return {"x": datasets.horse_kicks()["deaths"], "alpha": 2, "beta": 2}
+
+
+def gamma_exponential() -> Arguments:
+    return {"x": datasets.air_conditioning()["hours"], "alpha": 2, "beta": 200}
+
+
+def dirichlet_multinomial() -> Arguments:
+    return {"counts": datasets.mendel_peas()["count"], "alpha": 2}
+
+
+def normal_inverse_gamma() -> Arguments:
+    speeds = datasets.michelson()["speed"]
+    return {"x": speeds, "prior_mean": 800, "prior_count": 1, "alpha": 2, "beta": 10_000}
+
+
+def flat_normal() -> Arguments:
+    return {"x": datasets.michelson()["speed"], "sigma": 80}
+
+
+def jeffreys_normal_scale() -> Arguments:
+    return {"x": datasets.michelson()["speed"], "mu": _SPEED_OF_LIGHT}
+
+
+def jeffreys_normal() -> Arguments:
+    return {"x": datasets.michelson()["speed"].head(20)}
+
+
+def jeffreys_poisson() -> Arguments:
+    by_corps = datasets.horse_kicks().groupby("corps")["deaths"]
+    return {"x": by_corps.sum(), "exposure": by_corps.size()}
+
+
+def jeffreys_bernoulli() -> Arguments:
+    # Boys outnumbered girls in all 82 years, so this posterior peaks on the boundary.
+    years = datasets.arbuthnot()
+    return {"x": years["boys"] > years["girls"]}
+
+
+def empirical_bayes_normal() -> Arguments:
+    trials = datasets.bcg()
+    return {"x": trials["log_risk_ratio"], "se": trials["se"]}
+
+
+def hierarchical_normal() -> Arguments:
+    schools = datasets.eight_schools()
+    return {"x": schools["effect"], "se": schools["se"], "prior_sd": 5, "tau_scale": 5}
+
+
+def prior_shift() -> Arguments:
+    inbox = datasets.spam_filter()
+    return {"probabilities": inbox[["ham", "spam"]], "train_prior": inbox.attrs["train_prior"]}

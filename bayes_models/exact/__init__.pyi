@@ -1,0 +1,37 @@
+from .conjugate import (
+    beta_bernoulli,
+    beta_binomial,
+    dirichlet_multinomial,
+    gamma_exponential,
+    gamma_poisson,
+    normal_inverse_gamma,
+    normal_normal,
+)
+from .empirical_bayes import empirical_bayes_normal
+from .hierarchical import hierarchical_normal
+from .noninformative import (
+    flat_normal,
+    jeffreys_bernoulli,
+    jeffreys_normal,
+    jeffreys_normal_scale,
+    jeffreys_poisson,
+)
+from .shift import prior_shift
+
+__all__ = [
+    "beta_bernoulli",
+    "beta_binomial",
+    "dirichlet_multinomial",
+    "empirical_bayes_normal",
+    "flat_normal",
+    "gamma_exponential",
+    "gamma_poisson",
+    "hierarchical_normal",
+    "jeffreys_bernoulli",
+    "jeffreys_normal",
+    "jeffreys_normal_scale",
+    "jeffreys_poisson",
+    "normal_inverse_gamma",
+    "normal_normal",
+    "prior_shift",
+]

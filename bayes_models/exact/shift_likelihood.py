@@ -1,0 +1,125 @@
+"""The log-likelihood of class shares, Σᵢ log(rᵢ · θ), at a cost that does not grow with n.
+
+About a centre c, each item adds log(1 + aᵢ · (θ − c)). With many items the posterior is narrow
+and nearly all these terms are small, so their Taylor series are summed once, over the items, into
+one polynomial. The few items whose terms are not small are evaluated as they are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array
+
+# A term below _SMALL leaves a remainder under 2e-16 after _ORDER powers.
+_ORDER = 20
+_SMALL = 0.2
+_FEW = 256
+
+
+@dataclass(frozen=True, eq=False)
+class ShareLikelihood:
+    """The log-likelihood of two or three shares, less its value at `centre`.
+
+    `rows` are scaled so that `rows @ centre` is one, and sorted by how far they can move it.
+    `series[j]` sums the items from `cuts[j]` on, and holds within `radii[j]` of the centre.
+    """
+
+    centre: Array
+    log_at_centre: float
+    gradient: Array
+    curvature: Array
+    rows: Array
+    whiten: Array
+    cuts: Array
+    radii: Array
+    series: Array
+
+    def __call__(self, shares: Array) -> Array:
+        steps = (shares - self.centre) @ self.whiten
+        level = int(np.searchsorted(self.radii, np.linalg.norm(steps, axis=1).max()))
+        total = np.zeros(len(shares))
+        if self.cuts[level] < len(self.rows):
+            first, second = (np.vander(step, _ORDER + 1, increasing=True) for step in steps.T)
+            total += np.sum(first @ self.series[level] * second, axis=1)
+        block = max(1, 2**16 // len(shares))
+        with np.errstate(divide="ignore"):
+            for start in range(0, self.cuts[level], block):
+                rows = self.rows[start : min(start + block, self.cuts[level])]
+                total += np.log(shares @ rows.T).sum(axis=1)
+        return total
+
+
+def share_likelihood(ratios: Array, alpha: Array) -> ShareLikelihood:
+    """Prepare the likelihood of items with these likelihood ratios, about the posterior's peak."""
+    centre = _peak(ratios, alpha)
+    mixed = ratios @ centre
+    rows = ratios / mixed[:, None]
+    slopes = rows - 1
+    curvature = slopes.T @ slopes
+
+    # Coordinates in which the curvature is at most the identity; two classes use only one.
+    free = rows[:, :-1] - rows[:, -1:]
+    root = np.linalg.cholesky(free.T @ free + np.eye(len(alpha) - 1))
+    whiten, loadings = np.zeros((len(alpha), 2)), np.zeros((len(rows), 2))
+    whiten[:-1, : len(root)] = root
+    loadings[:, : len(root)] = np.linalg.solve(root, free.T).T
+    reach = np.linalg.norm(loadings, axis=1)
+    order = np.argsort(-reach)
+
+    cuts = [len(rows)]
+    if len(rows) > _FEW:
+        cuts = [0, *(2**k for k in range(5, 63) if 2**k < len(rows)), len(rows)]
+    parts = [_series(loadings[order[a:b]]) for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
+    radii = np.append(_SMALL / np.maximum(reach[order[cuts[:-1]]], 1e-300), np.inf)
+    return ShareLikelihood(
+        centre=centre,
+        log_at_centre=float(np.log(mixed).sum()),
+        gradient=slopes.sum(axis=0),
+        curvature=curvature,
+        rows=rows[order],
+        whiten=whiten,
+        cuts=np.array(cuts),
+        radii=radii,
+        series=np.cumsum(parts[::-1], axis=0)[::-1],
+    )
+
+
+def _series(loadings: Array) -> Array:
+    """The coefficients of u^j v^k in Σᵢ log(1 + aᵢ u + bᵢ v), for rows (aᵢ, bᵢ)."""
+    moments = np.zeros((_ORDER + 1, _ORDER + 1))
+    for start in range(0, len(loadings), 8192):
+        a, b = loadings[start : start + 8192].T
+        moments += np.vander(a, _ORDER + 1, True).T @ np.vander(b, _ORDER + 1, True)
+    j, k = np.indices(moments.shape)
+    degree = j + k
+    signed = -((-1.0) ** degree) * special.comb(degree, j) / np.maximum(degree, 1)
+    return np.where((degree >= 1) & (degree <= _ORDER), signed * moments, 0)
+
+
+def _peak(ratios: Array, alpha: Array) -> Array:
+    """The shares that maximise Π θ^alpha × likelihood, the density of their log-ratios.
+
+    That function is log-concave and vanishes on the boundary, so damped Newton steps find it.
+    """
+
+    def objective(shares: Array) -> float:
+        return np.log(ratios @ shares).sum() + alpha @ np.log(shares)
+
+    shares = np.full(len(alpha), 1 / len(alpha))
+    for _ in range(200):
+        # Steps are relative to the shares, which keeps the system well scaled near a boundary.
+        memberships = ratios * shares / (ratios @ shares)[:, None]
+        hessian = memberships.T @ memberships + np.diag(alpha)
+        gradient = memberships.sum(axis=0) + alpha - (len(ratios) + alpha.sum()) * shares
+        free, along = np.linalg.solve(hessian, np.stack([gradient, shares], axis=1)).T
+        step = free - along * (shares @ free) / (shares @ along)
+        if gradient @ step < 1e-6:
+            break
+        size, current = 1 / max(1, -step.min() / 0.9), objective(shares)
+        while objective(shares * (1 + size * step)) < current and size > 1e-9:
+            size /= 2
+        shares = shares * (1 + size * step)
+        shares /= shares.sum()
+    return shares

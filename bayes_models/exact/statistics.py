@@ -1,0 +1,68 @@
+"""Sufficient statistics, from the data or from a model that holds nothing else."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import inputs
+from ..arrays import DataLike
+from ..inputs.values import read
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The statistics of `x` in a `sufficient=True` model. They stand in for `x`."""
+
+    count: DataLike
+    total: DataLike = None
+    mean: DataLike = None
+    sum_squares: DataLike = None
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The count, the mean `origin + offset`, and the sum of squares about that mean.
+
+    Splitting the mean keeps the digits of data that lies far from zero.
+    """
+
+    count: int
+    origin: float
+    offset: float
+    sum_squares: float
+
+    def mean_minus(self, value: float) -> float:
+        return (self.origin - value) + self.offset
+
+
+def moments(x: DataLike, *, about: float | None = None) -> Moments:
+    """The statistics of normal data. A stored sum of squares without a mean is `about` that."""
+    if isinstance(x, Stored):
+        return Moments(
+            inputs.whole_number("x_count", x.count),
+            inputs.finite("x_mean", about if x.mean is None else x.mean),
+            0.0,
+            float(read("x_sum_squares", x.sum_squares, ndim=(0,)).non_negative().array),
+        )
+    data = inputs.measurements(x).array
+    origin = float(np.median(data))
+    offset = float(np.mean(data - origin))
+    return Moments(len(data), origin, offset, float(np.sum((data - origin - offset) ** 2)))
+
+
+def successes_and_failures(x: DataLike) -> tuple[float, float]:
+    """The statistics of 0/1 outcomes."""
+    if isinstance(x, Stored):
+        successes, trials = inputs.binomial_data(x.total, x.count)
+        return float(successes.array), float(trials.array - successes.array)
+    data = inputs.outcomes(x).array
+    return float(data.sum()), float(len(data) - data.sum())
+
+
+def count_and_total(x: DataLike) -> tuple[int, float]:
+    """The statistics of waiting times."""
+    if isinstance(x, Stored):
+        total = read("x_total", x.total, ndim=(0,)).non_negative()
+        return inputs.whole_number("x_count", x.count), float(total.array)
+    data = inputs.durations(x).array
+    return len(data), float(data.sum())

@@ -1,0 +1,38 @@
+"""Checks and coerces users' data, and keeps their labels.
+
+A factory and its exact twin call the same check, so they accept and refuse the same input.
+"""
+
+from .arguments import (
+    binomial_data,
+    category_counts,
+    durations,
+    group_estimates,
+    hyperprior,
+    measurements,
+    outcomes,
+    poisson_data,
+    require_spread,
+    require_spread_about,
+)
+from .classifier import classifier_output
+from .values import Values, finite, positive, probability, whole_number
+
+__all__ = [
+    "Values",
+    "binomial_data",
+    "category_counts",
+    "classifier_output",
+    "durations",
+    "finite",
+    "group_estimates",
+    "hyperprior",
+    "measurements",
+    "outcomes",
+    "poisson_data",
+    "positive",
+    "probability",
+    "require_spread",
+    "require_spread_about",
+    "whole_number",
+]

@@ -1,0 +1,128 @@
+"""What each family of models asks of its data and priors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import DataLike
+from .values import Values, align, finite, positive, read
+
+TAU_PRIORS = ("half-cauchy", "half-normal", "flat")
+
+
+def measurements(x: DataLike) -> Values:
+    """Real-valued observations."""
+    return read("x", x, ndim=(1,)).finite()
+
+
+def durations(x: DataLike) -> Values:
+    """Waiting times."""
+    return read("x", x, ndim=(1,)).non_negative()
+
+
+def outcomes(x: DataLike) -> Values:
+    """Observations that are 0 or 1."""
+    data = measurements(x)
+    return data.require(
+        (data.array == 0) | (data.array == 1),
+        "hold only 0 and 1",
+        "Pass outcomes; for counts of successes, use `beta_binomial`.",
+    )
+
+
+def binomial_data(successes: DataLike, trials: DataLike) -> tuple[Values, Values]:
+    """Successes and the trials they came from."""
+    tries = read("trials", trials, ndim=(0, 1)).counts()
+    hits = read("successes", successes, ndim=(1,) if tries.array.ndim else (0, 1)).counts()
+    hits, tries = align(hits, tries)
+    hits.require(
+        hits.array <= tries.array,
+        "not exceed `trials`",
+        "Check that the two are not swapped, and that `trials` counts the successes too.",
+    )
+    return hits, tries
+
+
+def poisson_data(x: DataLike, exposure: DataLike) -> tuple[Values, Values]:
+    """Counts and the exposure over which each was made."""
+    return align(
+        read("x", x, ndim=(1,)).counts(), read("exposure", exposure, ndim=(0, 1)).positive()
+    )
+
+
+def category_counts(counts: DataLike, alpha: DataLike) -> tuple[Values, Values]:
+    """Counts by category (in one row or several) and their Dirichlet prior."""
+    data = read("counts", counts, ndim=(1, 2)).counts()
+    if data.array.shape[-1] < 2:
+        raise ValueError(
+            f"`counts` needs at least two categories, but it has shape {data.array.shape}. "
+            "Pass one count per category, or a table with a column per category."
+        )
+    data, prior = align(data, read("alpha", alpha, ndim=(0, 1)).positive(), axis=-1)
+    return data.distinct_labels(-1), prior
+
+
+def group_estimates(x: DataLike, se: DataLike) -> tuple[Values, Values]:
+    """One estimate per group, and its standard error."""
+    estimates, errors = align(measurements(x), read("se", se, ndim=(0, 1)).positive())
+    return estimates.distinct_labels(), errors
+
+
+def require_spread(count: float, has_spread: bool) -> None:
+    """Refuse data that leaves `sigma` improper when `mu` is unknown too."""
+    if count < 2 or not has_spread:
+        cause = "`x` has one value" if count < 2 else "all values of `x` are equal"
+        raise ValueError(
+            f"The posterior is improper: {cause}, so nothing bounds `sigma`. "
+            "Give at least two different values, or use `normal_inverse_gamma`."
+        )
+
+
+def require_spread_about(has_spread: bool) -> None:
+    """Refuse data that leaves `sigma` improper when `mu` is known."""
+    if not has_spread:
+        raise ValueError(
+            "The posterior is improper: every value of `x` equals `mu`, so nothing bounds "
+            "`sigma`. Give a value that differs from `mu`, or use `normal_inverse_gamma`."
+        )
+
+
+@dataclass(frozen=True)
+class Hyperprior:
+    """The priors on a hierarchical model's `mu` and `tau`."""
+
+    mean: float
+    sd: float
+    tau_prior: str
+    tau_scale: float
+
+    @property
+    def flat_mean(self) -> bool:
+        return self.sd == np.inf
+
+
+def hyperprior(
+    groups: int,
+    se: Values,
+    prior_mean: DataLike,
+    prior_sd: DataLike,
+    tau_prior: str,
+    tau_scale: DataLike,
+) -> Hyperprior:
+    """Check the priors of `hierarchical_normal`, and that they give a proper posterior."""
+    sd = read("prior_sd", prior_sd, ndim=(0,))
+    sd.require(sd.array > 0, "be positive", "Give a value above zero, or inf for a flat prior.")
+    if not isinstance(tau_prior, str) or tau_prior not in TAU_PRIORS:
+        raise ValueError(f"`tau_prior` must be one of {TAU_PRIORS}, but it is {tau_prior!r}.")
+    if tau_prior == "flat" and tau_scale is not None:
+        raise ValueError("A flat `tau_prior` has no scale. Leave `tau_scale` out.")
+    scale = float(np.median(se.array)) if tau_scale is None else positive("tau_scale", tau_scale)
+    prior = Hyperprior(finite("prior_mean", prior_mean), float(sd.array), tau_prior, scale)
+
+    needed = 3 if prior.flat_mean else 2
+    if tau_prior == "flat" and groups < needed:
+        raise ValueError(
+            f"The posterior is improper: a flat `tau_prior` needs at least {needed} groups here, "
+            f"and `x` has {groups}. Use tau_prior='half-cauchy'."
+        )
+    return prior

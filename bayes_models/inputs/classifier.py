@@ -1,0 +1,95 @@
+"""A classifier's output on unlabelled items, and the class shares that go with it."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array, DataLike
+from ..errors import BayesModelsWarning
+from .values import Values, align, read
+
+
+@dataclass(frozen=True)
+class ClassifierOutput:
+    """A row per item and a column per class: probabilities, or else log-likelihoods."""
+
+    table: Values
+    train_prior: Values | None
+    alpha: Values
+
+
+def classifier_output(
+    probabilities: DataLike, train_prior: DataLike, log_likelihoods: DataLike, alpha: DataLike
+) -> ClassifierOutput:
+    """Check the arguments of `prior_shift`."""
+    if (probabilities is None) == (log_likelihoods is None):
+        raise ValueError("Give either `probabilities` (with `train_prior`) or `log_likelihoods`.")
+    if log_likelihoods is not None:
+        if train_prior is not None:
+            raise ValueError(
+                "`log_likelihoods` do not depend on the class shares. Leave `train_prior` out."
+            )
+        table, shares = _log_likelihoods(log_likelihoods), None
+    elif train_prior is None:
+        raise ValueError(
+            "`probabilities` need `train_prior`: the class shares that the classifier learnt from."
+        )
+    else:
+        table = _sum_to_one(_class_table("probabilities", probabilities).non_negative())
+        table, shares = _per_class(
+            table, _sum_to_one(read("train_prior", train_prior, ndim=(1,)).positive())
+        )
+    table, prior = _per_class(table, read("alpha", alpha, ndim=(0, 1)).positive())
+    return ClassifierOutput(table.distinct_labels(1), shares, prior)
+
+
+def _class_table(name: str, value: DataLike) -> Values:
+    table = read(name, value, ndim=(1, 2))
+    if table.array.ndim == 1 or table.array.shape[1] < 2:
+        raise ValueError(
+            f"`{name}` needs a row per item and a column for each of at least two classes, "
+            f"but it has shape {table.array.shape}."
+        )
+    return table
+
+
+def _log_likelihoods(value: DataLike) -> Values:
+    table = _class_table("log_likelihoods", value)
+    table.require(table.array < np.inf, "be finite or -inf", "Correct or remove that row.")
+    possible = np.isfinite(table.array).any(axis=1, keepdims=True)
+    return table.require(possible, "have a finite value in each row", "Correct or remove that row.")
+
+
+def _per_class(table: Values, values: Values) -> tuple[Values, Values]:
+    labels = values.labels[0] if values.labels else None
+    if table.labels[1] is None and labels is not None and not labels.is_monotonic_increasing:
+        # Classifiers sort their columns; `value_counts` sorts by frequency.
+        warnings.warn(
+            f"The columns of `{table.name}` have no names, so they are taken in the order of "
+            f"`{values.name}`: {labels.tolist()}. Most classifiers sort their classes instead. "
+            f"Pass `{table.name}` as a DataFrame to match them by name.",
+            BayesModelsWarning,
+            stacklevel=4,
+        )
+    return align(table, values, axis=1)
+
+
+def _sum_to_one(shares: Values) -> Values:
+    """Renormalise rows that are off by no more than rounding, and refuse the rest."""
+    totals = shares.array.sum(axis=-1, keepdims=True)
+    bad = np.abs(totals - 1) > _rounding_allowance(shares.array)
+    if bad.any():
+        row = int(np.argmax(bad))
+        where = f"the row at {shares.describe((row,))}" if shares.array.ndim == 2 else "it"
+        raise ValueError(
+            f"`{shares.name}` must sum to one, but {where} sums to {totals.flat[row]:.6g}. "
+            "Pass shares of all the classes, not counts, scores or percentages."
+        )
+    return replace(shares, array=shares.array / totals)
+
+
+def _rounding_allowance(shares: Array) -> Array:
+    """Half a unit of the last decimal per class: the second decimal at worst, else the third."""
+    two_decimals = (np.abs(shares - shares.round(2)) < 1e-7).all(axis=-1, keepdims=True)
+    return np.minimum(np.where(two_decimals, 0.005, 0.0005) * shares.shape[-1], 0.25) + 1e-7

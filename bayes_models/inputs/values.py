@@ -1,0 +1,217 @@
+"""One argument as checked floats with their labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, DataLike
+
+LARGEST_COUNT = 2**53 - 1
+_SHAPES = {0: "a single number", 1: "one-dimensional", 2: "a table"}
+
+
+@dataclass(frozen=True)
+class Values:
+    """An argument's numbers, and the labels of each axis where the user gave any."""
+
+    name: str
+    array: Array
+    labels: tuple[pd.Index | None, ...]
+
+    def index(self, axis: int = 0) -> pd.Index:
+        """The labels of an axis, or its positions if it has none."""
+        labels = self.labels[axis]
+        return pd.RangeIndex(self.array.shape[axis]) if labels is None else labels
+
+    def require(self, ok: Array, rule: str, remedy: str) -> Self:
+        """Raise a `ValueError` that names the first value that is not `ok`."""
+        if np.all(ok):
+            return self
+        where = tuple(int(i) for i in np.argwhere(~np.atleast_1d(ok))[0])[: self.array.ndim]
+        value = self.array[where]
+        found = "missing (NaN)" if np.isnan(value) else f"{value:.16g}"
+        raise ValueError(
+            f"`{self.name}` must {rule}, but {self.describe(where)} is {found}. {remedy}"
+        )
+
+    def describe(self, where: tuple[int, ...]) -> str:
+        """Name a position, with its labels."""
+        if not where:
+            return "it"
+        text = f"position {', '.join(map(str, where))}"
+        labels = [
+            repr(str(axis[i]))
+            for axis, i in zip(self.labels, where, strict=False)
+            if axis is not None
+        ]
+        return f"{text} (label {', '.join(labels)})" if labels else text
+
+    def finite(self) -> Self:
+        return self.require(np.isfinite(self.array), "be finite", "Correct or remove that value.")
+
+    def positive(self) -> Self:
+        return self.finite().require(self.array > 0, "be positive", "Give a value above zero.")
+
+    def non_negative(self) -> Self:
+        return self.finite().require(
+            self.array >= 0, "not be negative", "Correct or remove that value."
+        )
+
+    def counts(self) -> Self:
+        return (
+            self.non_negative()
+            .require(
+                self.array == np.floor(self.array),
+                "hold whole numbers",
+                "Pass counts, not rates or averages.",
+            )
+            .require(
+                self.array <= LARGEST_COUNT,
+                "be below 2**53",
+                "Larger counts cannot be held exactly.",
+            )
+        )
+
+    def distinct_labels(self, axis: int = 0) -> Self:
+        """Refuse repeated labels on an axis whose labels will name parameters."""
+        labels = self.labels[axis]
+        if labels is not None and not (text := labels.map(str)).is_unique:
+            position = int(np.argmax(text.duplicated()))
+            raise ValueError(
+                f"`{self.name}` repeats the label {text[position]!r} at position {position}. "
+                "Give each one its own label, or pass an array without labels."
+            )
+        return self
+
+
+def read(name: str, value: DataLike, *, ndim: tuple[int, ...]) -> Values:
+    """Turn a number, sequence, mapping, array or pandas object into floats with labels."""
+    if isinstance(value, Mapping):
+        value = pd.Series(value)
+    elif hasattr(value, "dims") and hasattr(value, "to_pandas"):
+        value = value.to_pandas()
+    if isinstance(value, pd.Series | pd.DataFrame):
+        raw = value.to_numpy()
+        labels: tuple[pd.Index | None, ...] = tuple(_plain_labels(axis) for axis in value.axes)
+    else:
+        raw = _as_array(name, value)
+        labels = (None,) * raw.ndim
+
+    if raw.ndim == 2 and raw.shape[1] == 1 and max(ndim) == 1:
+        raw, labels = raw[:, 0], labels[:1]
+    if raw.ndim == 0 and ndim == (1,):
+        raw, labels = raw.reshape(1), (None,)
+    values = _as_floats(Values(name, raw, labels))
+    if raw.ndim not in ndim:
+        wanted = " or ".join(_SHAPES[n] for n in ndim)
+        raise ValueError(f"`{name}` must be {wanted}, but it has shape {raw.shape}.")
+    if raw.size == 0:
+        raise ValueError(f"`{name}` is empty. Give at least one value.")
+    return values
+
+
+def align(first: Values, second: Values, *, axis: int = 0) -> tuple[Values, Values]:
+    """Match `second` to an axis of `first`: by label if both have labels, else by position.
+
+    A single number matches anything. Both results carry the labels that either had.
+    """
+    if second.array.ndim == 0:
+        return first, second
+    ours, theirs = first.labels[axis], second.labels[0]
+    if ours is not None and theirs is not None and not ours.equals(theirs):
+        second = replace(second, array=second.array[_order(first.name, ours, second.name, theirs)])
+    if first.array.shape[axis] != len(second.array):
+        across = " columns" if first.array.ndim == 2 else " values"
+        raise ValueError(
+            f"`{first.name}` has {first.array.shape[axis]}{across} but `{second.name}` has "
+            f"{len(second.array)}. Their lengths must match."
+        )
+    labels = list(first.labels)
+    labels[axis] = theirs if ours is None else ours
+    return replace(first, labels=tuple(labels)), replace(second, labels=(labels[axis],))
+
+
+def finite(name: str, value: DataLike) -> float:
+    """A single finite number."""
+    return float(read(name, value, ndim=(0,)).finite().array)
+
+
+def positive(name: str, value: DataLike) -> float:
+    """A single number above zero."""
+    return float(read(name, value, ndim=(0,)).positive().array)
+
+
+def probability(name: str, value: DataLike) -> float:
+    """A single number strictly between 0 and 1."""
+    number = finite(name, value)
+    if not 0 < number < 1:
+        raise ValueError(f"`{name}` must lie strictly between 0 and 1, but it is {number:g}.")
+    return number
+
+
+def whole_number(name: str, value: DataLike) -> int:
+    """A single whole number, at least 1."""
+    return int(read(name, value, ndim=(0,)).positive().counts().array)
+
+
+def _as_array(name: str, value: DataLike) -> Array:
+    if np.ma.isMaskedArray(value):
+        return np.where(np.ma.getmaskarray(value), None, value.data)  # type: ignore[call-overload]
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"`{name}` has rows of different lengths. Make them equal.") from None
+    # NumPy turns [1, "a"] into two strings, which would hide where the bad value is.
+    return np.asarray(value, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _as_floats(raw: Values) -> Values:
+    if raw.array.dtype.kind in "biuf":
+        return replace(raw, array=raw.array.astype(float, order="C"))
+    floats = np.full(raw.array.shape, np.nan)
+    for where, item in np.ndenumerate(raw.array):
+        if isinstance(item, Real | Decimal | np.bool_) and not isinstance(item, np.timedelta64):
+            floats[where] = float(item)
+        elif item is not None and item is not pd.NA:
+            raise ValueError(
+                f"`{raw.name}` must hold numbers, but {raw.describe(where)} is {item!r:.60}. "
+                "Pass numbers, as a list, an array or a pandas object."
+            )
+    return replace(raw, array=floats)
+
+
+def _plain_labels(index: pd.Index) -> pd.Index:
+    """Labels that samplers and netCDF files can hold: numbers, naive dates or text."""
+    if isinstance(index, pd.MultiIndex):
+        return pd.Index([", ".join(map(str, label)) for label in index])
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "biufM":
+        return index.rename(None)
+    plain = pd.Index(list(index), tupleize_cols=False)
+    if isinstance(plain.dtype, np.dtype) and plain.dtype.kind in "biuf":
+        return plain
+    return pd.Index([str(label) for label in index])
+
+
+def _order(our_name: str, ours: pd.Index, their_name: str, theirs: pd.Index) -> Array:
+    """Where each of our labels stands among theirs."""
+    for name, labels, other_name, other in (
+        (our_name, ours, their_name, theirs),
+        (their_name, theirs, our_name, ours),
+    ):
+        if len(extra := labels[~labels.isin(other)]):
+            raise ValueError(
+                f"The labels of `{our_name}` and `{their_name}` disagree: `{name}` has "
+                f"{extra.tolist()[0]!r} and `{other_name}` does not. Give both the same labels, "
+                "or pass an array to match them by position."
+            )
+    if not (ours.is_unique and theirs.is_unique):
+        raise ValueError(
+            f"`{our_name}` and `{their_name}` have repeated labels that do not line up, so they "
+            "cannot be matched. Use distinct labels, or pass an array to match them by position."
+        )
+    return theirs.get_indexer(ours)

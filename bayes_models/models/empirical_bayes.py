@@ -1,0 +1,47 @@
+"""Empirical Bayes: a prior fitted to the data, then treated as known."""
+
+import pymc as pm
+
+from .. import inputs
+from ..arrays import DataLike
+from ..exact.empirical_bayes import NO_SPREAD, fit_normal_prior
+from .containers import container, new_model, number
+from .recipe import record
+
+
+def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
+    """Many noisy estimates, shrunk towards a prior that is fitted to them.
+
+        theta ~ Normal(prior_mean, prior_sd²),  x ~ Normal(theta, se²)
+
+    `prior_mean` and `prior_sd` maximise the marginal likelihood when the model is built, and
+    `pm.set_data` does not fit them again. The intervals ignore their uncertainty, so with few
+    groups prefer `hierarchical_normal`.
+
+    Parameters
+    ----------
+    x
+        One estimate per group. A Series' index names the groups.
+    se
+        Their standard errors: one number, or one per group.
+
+    Raises
+    ------
+    ValueError
+        If the fitted `prior_sd` is zero, which leaves nothing to sample.
+
+    Examples
+    --------
+    >>> model = empirical_bayes_normal([-3, 0, 3], se=1)
+    >>> print(round(model["prior_sd"].get_value() ** 2, 6))
+    5.0
+    """
+    estimates, errors = inputs.group_estimates(x, se)
+    mean, sd = fit_normal_prior(estimates.array, errors.array)
+    if sd == 0:
+        raise ValueError(f"There is nothing to sample. {NO_SPREAD}")
+    with new_model() as model:
+        observed, noise = container(estimates, "group"), container(errors, "group")
+        theta = pm.Normal("theta", number("prior_mean", mean), number("prior_sd", sd), dims="group")
+        pm.Normal("obs", theta, noise, observed=observed, dims="group")
+    return record(model, empirical_bayes_normal, fitted=("prior_mean", "prior_sd"))

@@ -1,0 +1,76 @@
+"""Hierarchical models: the groups' common prior has priors of its own."""
+
+import numpy as np
+import pymc as pm
+
+from .. import inputs
+from ..arrays import DataLike
+from . import priors
+from .containers import container, new_model, number
+from .recipe import record
+
+
+def hierarchical_normal(
+    x: DataLike,
+    se: DataLike,
+    *,
+    prior_mean: float = 0,
+    prior_sd: float = np.inf,
+    tau_prior: str = "half-cauchy",
+    tau_scale: float | None = None,
+    centered: bool = False,
+) -> pm.Model:
+    """Many noisy estimates, from groups whose true values share a normal distribution.
+
+        mu ~ Normal(prior_mean, prior_sd²),  tau ~ tau_prior(tau_scale),
+        theta ~ Normal(mu, tau²),  x ~ Normal(theta, se²)
+
+    Parameters
+    ----------
+    x
+        One estimate per group. A Series' index names the groups.
+    se
+        Their standard errors: one number, or one per group.
+    prior_mean, prior_sd
+        The prior for `mu`. An infinite `prior_sd` makes it flat.
+    tau_prior
+        `"half-cauchy"`, `"half-normal"` or `"flat"`.
+    tau_scale
+        That prior's scale. By default it is the median of `se` when the model is built, so that a
+        change of units changes nothing else.
+    centered
+        Sample `theta` itself, not `z = (theta − mu) / tau`. That suits NUTS when the groups differ
+        by far more than their standard errors, and defeats it when they do not.
+
+    Examples
+    --------
+    >>> hierarchical_normal([28, 8, -3, 7], [15, 10, 16, 11]).free_RVs
+    [mu, tau, z]
+    """
+    estimates, errors = inputs.group_estimates(x, se)
+    groups = len(estimates.array)
+    prior = inputs.hyperprior(groups, errors, prior_mean, prior_sd, tau_prior, tau_scale)
+    with new_model() as model:
+        observed, noise = container(estimates, "group"), container(errors, "group")
+
+        if prior.flat_mean:
+            mu = priors.flat("mu", start=estimates.array.mean())
+        else:
+            mu = pm.Normal("mu", number("prior_mean", prior.mean), number("prior_sd", prior.sd))
+
+        if tau_prior == "half-cauchy":
+            tau = pm.HalfCauchy("tau", number("tau_scale", prior.tau_scale))
+        elif tau_prior == "half-normal":
+            tau = pm.HalfNormal("tau", number("tau_scale", prior.tau_scale))
+        else:
+            tau = priors.power_law("tau", power=0, start=prior.tau_scale)
+
+        if centered:
+            theta = pm.Normal("theta", mu, tau, dims="group")
+        else:
+            z = pm.Normal("z", 0, 1, dims="group")
+            theta = pm.Deterministic("theta", mu + tau * z, dims="group")
+
+        pm.Normal("obs", theta, noise, observed=observed, dims="group")
+    fitted = ("tau_scale",) if tau_scale is None else ()
+    return record(model, hierarchical_normal, fitted=fitted, tau_prior=tau_prior, centered=centered)

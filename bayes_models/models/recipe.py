@@ -1,0 +1,157 @@
+"""Records how a factory built a model, and reads the factory's arguments back from it.
+
+The record is a tag on `obs`, because tags survive `model.copy()`. They also survive `pm.do` and
+`pm.observe`, so the record holds a fingerprint of the density's graph, which those change.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pytensor.compile import SharedVariable
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import Constant
+from pytensor.scalar import Identity
+
+from ..arrays import Array
+from ..errors import NoReferenceError
+from ..inputs import Values
+from .containers import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How a model was built.
+
+    `options` are the arguments without a container, `summarised` the data that a
+    `sufficient=True` model reduced to statistics, `fitted` the containers whose values came from
+    the data, and `built` every container's first value.
+    """
+
+    factory: Callable[..., pm.Model]
+    options: Mapping[str, Any]
+    summarised: Mapping[str, Any]
+    fitted: tuple[str, ...]
+    built: Mapping[str, Array]
+    deterministics: tuple[str, ...]
+    fingerprint: str
+
+    def containers(self, model: pm.Model) -> dict[str, Any]:
+        """The current value of each container, with the model's labels."""
+        return {name: _labelled_container(model, name) for name in self.built}
+
+    def changed(self, model: pm.Model) -> set[str]:
+        """The containers that hold something other than what the factory put there."""
+        return {k for k, v in self.built.items() if not np.array_equal(v, model[k].get_value())}
+
+    def statistics_changed(self, model: pm.Model) -> bool:
+        """Whether the statistics no longer describe the summarised data."""
+        prefixes = tuple(f"{name}_" for name in self.summarised)
+        return any(name.startswith(prefixes) for name in self.changed(model))
+
+    def arguments(self, model: pm.Model) -> dict[str, Any]:
+        """What the factory needs to build this model afresh, from its current containers."""
+        taken = inspect.signature(self.factory).parameters.keys() - set(self.fitted)
+        current = {k: v for k, v in self.containers(model).items() if k in taken}
+        summarised = {} if self.statistics_changed(model) else self.summarised
+        return {**self.options, **summarised, **current}
+
+
+def record(
+    model: pm.Model,
+    factory: Callable[..., pm.Model],
+    *data: Values,
+    fitted: tuple[str, ...] = (),
+    **options: Any,
+) -> pm.Model:
+    """Tag a finished model with its recipe, and return it."""
+    deterministics = tuple(variable.name for variable in model.deterministics)
+    model["obs"].tag.bayes_models_recipe = Recipe(
+        factory=factory,
+        options=options,
+        summarised={v.name: _labelled(v.array, v.labels) for v in data if v.name not in model},
+        fitted=fitted,
+        built={variable.name: variable.get_value() for variable in model.data_vars},
+        deterministics=deterministics,
+        fingerprint=_fingerprint(model, deterministics),
+    )
+    return model
+
+
+def require_model(model: object) -> None:
+    """Refuse anything but a PyMC model."""
+    if not isinstance(model, pm.Model):
+        raise ValueError(f"`model` must be a PyMC model, but it is a {type(model).__name__}.")
+
+
+def recipe_of(model: pm.Model) -> Recipe:
+    """The recipe of a model whose density is still the one that its factory wrote."""
+    require_model(model)
+    recipe = getattr(model["obs"].tag, "bayes_models_recipe", None) if "obs" in model else None
+    if recipe is None:
+        raise NoReferenceError(
+            "No bayes_models factory built this model, or its `obs` was replaced, so its exact "
+            "posterior is unknown. Pass a `reference` to `validate`."
+        )
+    intact = all(name in model for name in (*recipe.built, *recipe.deterministics))
+    if not intact or _fingerprint(model, recipe.deterministics) != recipe.fingerprint:
+        raise NoReferenceError(
+            f"This model's density was changed after `{recipe.factory.__name__}` built it, so "
+            "that exact posterior no longer applies. Pass a `reference` to `validate`."
+        )
+    return recipe
+
+
+def _labelled_container(model: pm.Model, name: str) -> Any:
+    value = model[name].get_value()
+    labels = [pd.Index(model.coords[dim]) for dim in model.named_vars_to_dims.get(name, ())]
+    if labels and value.shape != tuple(map(len, labels)):
+        raise ValueError(
+            f"`{name}` has shape {value.shape}, but the model's coordinates have the lengths "
+            f"{tuple(map(len, labels))}. Give `pm.set_data` every array of that length."
+        )
+    return _labelled(np.ma.filled(value, np.nan), labels)
+
+
+def _labelled(array: Array, labels: Any) -> Any:
+    if all(axis is None for axis in labels):
+        return array
+    return pd.Series(array, *labels) if array.ndim == 1 else pd.DataFrame(array, *labels)
+
+
+def _fingerprint(model: pm.Model, deterministics: tuple[str, ...]) -> str:
+    """A digest of the graph of the density, with containers taken by name, not by value."""
+    seen: dict[Tensor, str] = {}
+
+    def digest(variable: Tensor) -> str:
+        if variable not in seen:
+            if variable.owner is not None and _only_renames(variable.owner.op):
+                return digest(variable.owner.inputs[0])
+            if variable.owner is not None:
+                parts = [str(variable.owner.op), *map(digest, variable.owner.inputs)]
+            elif isinstance(variable, Constant):
+                parts = [repr(np.asarray(variable.data).tolist())]
+            elif isinstance(variable, SharedVariable) and variable in model.data_vars:
+                parts = ["data", variable.name]
+            else:
+                parts = [str(variable.type)]
+            seen[variable] = hashlib.sha256(repr(parts).encode()).hexdigest()
+        return seen[variable]
+
+    terms = [
+        *((v.name, digest(v), type(model.rvs_to_transforms[v]).__name__) for v in model.free_RVs),
+        *((v.name, digest(v), digest(model.rvs_to_values[v])) for v in model.observed_RVs),
+        *((v.name, digest(v), "potential") for v in model.potentials),
+        *((name, digest(model[name]), "deterministic") for name in deterministics),
+    ]
+    return hashlib.sha256(repr(sorted(terms)).encode()).hexdigest()
+
+
+def _only_renames(op: Any) -> bool:
+    """Whether an operation is the wrapper of a `pm.Deterministic`, which copying rearranges."""
+    return isinstance(op, ViewOp) or isinstance(getattr(op, "scalar_op", None), Identity)

@@ -1,0 +1,185 @@
+"""An exact posterior: marginals for people, and a chain of conditionals for the verdict."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import inputs
+from ..arrays import Array, DataLike, Seed
+from .factors import Conditional, Factor
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable's marginal distribution, and the labels of each of its axes."""
+
+    marginal: Any
+    labels: tuple[pd.Index, ...] = ()
+    simplex: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in self.labels)
+
+    def rows(self, name: str) -> list[str]:
+        """A label per component, as ArviZ writes them."""
+        if not self.labels:
+            return [name]
+        return [f"{name}[{', '.join(map(str, at))}]" for at in itertools.product(*self.labels)]
+
+
+class Posterior(Mapping[str, Any]):
+    """A read-only mapping from variable name to marginal distribution.
+
+    The functions of `bayes_models.exact` make one; its constructor is not public. Marginals
+    have the methods of SciPy's frozen distributions, vectorised over a variable's components.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> posterior = bm.exact.beta_binomial(2, 10)
+    >>> float(posterior["p"].mean())
+    0.25
+    >>> posterior.summary(prob=0.9).round(3)
+       mean    sd  lower  upper
+    p  0.25  0.12  0.079   0.47
+    """
+
+    def __init__(
+        self,
+        variables: Mapping[str, Variable],
+        factors: Sequence[Factor] | None = None,
+        *,
+        log_evidence: float | None,
+        method: str = "closed form",
+    ) -> None:
+        self._variables = dict(variables)
+        if factors is None:
+            factors = [Conditional(k, v.marginal, shape=v.shape) for k, v in variables.items()]
+        self._factors = tuple(factors)
+        self._log_evidence = None if log_evidence is None else float(log_evidence)
+        self._method = method
+
+    def __getitem__(self, name: str) -> Any:
+        return self._variables[name].marginal
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    @property
+    def log_evidence(self) -> float | None:
+        """The log marginal likelihood of the data as given; `None` under an improper prior."""
+        return self._log_evidence
+
+    @property
+    def method(self) -> str:
+        """How the posterior was computed, with its error where it has one."""
+        return self._method
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """A row per component: `mean`, `sd` and the equal-tailed interval `lower`, `upper`.
+
+        A moment that diverges is `inf`, and one that does not exist is NaN.
+        """
+        return summarise(self._variables, inputs.probability("prob", prob))
+
+    def draw(
+        self, draws: int = 1000, chains: int = 4, random_seed: Seed = None
+    ) -> dict[str, Array]:
+        """Independent joint draws, as a dict of `(chain, draw, ...)` arrays."""
+        draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
+        rng = np.random.default_rng(random_seed)
+        points: dict[str, Array] = {}
+        for factor in self._factors:
+            points |= factor.draw(points, chains * draws, rng)
+        return {k: points[k].reshape(chains, draws, *v.shape) for k, v in self._variables.items()}
+
+    def logpdf(self, values: Mapping[str, DataLike]) -> Array:
+        """The joint log density, over any leading axes that the values share.
+
+        For shares that sum to one, it is the density of all but the last.
+        """
+        points, leading = self._flatten(values)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = np.sum([factor.logpdf(points) for factor in self._factors], axis=0)
+        for name, variable in self._variables.items():
+            total[outside_support(variable, points[name])] = -np.inf
+        return total.reshape(leading)[()]
+
+    def conditional_cdfs(self, values: Mapping[str, DataLike]) -> dict[str, Array]:
+        """Each component's CDF given the earlier ones (the Rosenblatt transform).
+
+        It turns draws of this posterior into independent uniforms. Each array has the values'
+        leading axes, then one over components; shares that sum to one lose their last.
+        """
+        points, leading = self._flatten(values)
+        return {
+            name: scores.reshape(*leading, -1)
+            for factor in self._factors
+            for name, scores in factor.scores(points).items()
+        }
+
+    def _flatten(self, values: Mapping[str, DataLike]) -> tuple[dict[str, Array], tuple[int, ...]]:
+        points, shapes = {}, set()
+        for name, variable in self._variables.items():
+            if name not in values:
+                raise ValueError(f"`values` lacks {name!r}. It needs all of {list(self)}.")
+            array = np.asarray(values[name], dtype=float)
+            split = array.ndim - len(variable.shape)
+            if split < 0 or array.shape[split:] != variable.shape:
+                raise ValueError(
+                    f"The shape of {name!r} must end in {variable.shape}, but is {array.shape}."
+                )
+            points[name] = array.reshape(-1, *variable.shape)
+            shapes.add(array.shape[:split])
+        if len(shapes) > 1:
+            raise ValueError(f"The variables' leading axes differ: {sorted(shapes)}.")
+        return points, shapes.pop()
+
+    def __repr__(self) -> str:
+        return f"{self._title()}\n{self.summary()}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._title()}</p>{self.summary().to_html(max_rows=40)}"
+
+    def _title(self) -> str:
+        evidence = "" if self.log_evidence is None else f", log evidence {self.log_evidence:.6f}"
+        return f"Posterior by {self.method}{evidence}"
+
+
+def outside_support(variable: Variable, values: Array) -> Array:
+    """Which points, along the first axis of `values`, the variable cannot take."""
+    lower, upper = variable.marginal.support()
+    outside = ((values < lower) | (values > upper)).reshape(len(values), -1).any(axis=1)
+    if variable.simplex:
+        # Wide enough for single precision, and for files that keep six digits.
+        outside |= np.abs(values.sum(axis=-1) - 1) > 1e-4
+    return outside
+
+
+def parts(posterior: Posterior) -> tuple[Mapping[str, Variable], Sequence[Factor]]:
+    """A posterior's variables and chain of conditionals, which are private to the package."""
+    return posterior._variables, posterior._factors
+
+
+def summarise(variables: Mapping[str, Variable], prob: float) -> pd.DataFrame:
+    """The table of `Posterior.summary` for these variables."""
+    return pd.concat([_summarise(name, variable, prob) for name, variable in variables.items()])
+
+
+def _summarise(name: str, variable: Variable, prob: float) -> pd.DataFrame:
+    marginal = variable.marginal
+    mean = marginal.mean()
+    # SciPy gives a Cauchy-tailed Student-t the mean +inf, though both tails diverge.
+    two_sided = np.all(np.isinf(marginal.support()), axis=0)
+    mean = np.where(np.isinf(mean) & two_sided, np.nan, mean)
+    lower, upper = marginal.interval(prob)
+    columns = {"mean": mean, "sd": marginal.std(), "lower": lower, "upper": upper}
+    return pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, index=variable.rows(name))

@@ -1,0 +1,43 @@
+"""Variational inference, laid out as chains so that it can be judged like any sampler."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import xarray as xr
+
+from .. import compat
+from ..arrays import Seed
+
+_FIRST_RATE, _LAST_RATE = 0.3, 2e-5
+
+
+def sample_advi(
+    model: pm.Model, *, draws: int, chains: int, random_seed: Seed, n: int = 30_000, **options: Any
+) -> Any:
+    """Fit mean-field ADVI in `n` steps, and draw from the approximation.
+
+    The step size falls geometrically. With PyMC's fixed one the fit stops short of distant modes
+    and jitters about near ones, and a verdict would judge the optimiser instead of the method.
+    """
+    fit_seed, draw_seed = np.random.default_rng(random_seed).integers(2**30, size=2).tolist()
+    rate = pytensor.shared(_FIRST_RATE)
+
+    def slow_down(approximation: Any, losses: Any, step: int) -> None:
+        rate.set_value(_FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / n))
+
+    options.setdefault("obj_optimizer", pm.adam(learning_rate=rate, beta2=0.99))
+    callbacks = [slow_down, *options.pop("callbacks", ())]
+    with model:
+        approximation = pm.fit(n, random_seed=fit_seed, callbacks=callbacks, **options)
+        result = approximation.sample(chains * draws, random_seed=draw_seed)
+
+    groups = compat.groups(result)
+    single = groups["posterior"]
+    pieces = [single.isel(draw=slice(k * draws, (k + 1) * draws)) for k in range(chains)]
+    groups["posterior"] = xr.concat(
+        [piece.assign_coords(chain=[k], draw=np.arange(draws)) for k, piece in enumerate(pieces)],
+        dim="chain",
+    )
+    return compat.container(groups)

@@ -1,0 +1,1 @@
+"""Judges a model and its draws against a reference posterior."""

@@ -1,0 +1,81 @@
+"""Finds the posterior that a model or its draws are judged against."""
+
+import inspect
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..catalogue import CATALOGUE
+from ..exact.statistics import Stored
+from ..posterior import Conditional, Posterior, Variable
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+#: A `Posterior`, or a dict from variable name to a continuous SciPy frozen distribution.
+Reference = Mapping[str, Any]
+
+
+def exact_posterior(model: "pm.Model") -> Posterior:
+    """The exact posterior of a factory's model, given the data that it holds now.
+
+    Raises
+    ------
+    ValueError
+        If no factory built the model, if its density was changed afterwards, or if `pm.set_data`
+        gave it data that its factory would refuse.
+
+    Examples
+    --------
+    >>> import bayes_models as bm, pymc as pm
+    >>> model = bm.beta_binomial(2, 10)
+    >>> pm.set_data({"successes": 7}, model=model)
+    >>> exact_posterior(model)["p"].args
+    (8.0, 4.0)
+    """
+    from ..models.recipe import recipe_of
+
+    recipe = recipe_of(model)
+    containers = recipe.containers(model)
+    arguments = {**recipe.options, **containers}
+    for name, data in recipe.summarised.items():
+        prefix = f"{name}_"
+        stored = {k.removeprefix(prefix): v for k, v in containers.items() if k.startswith(prefix)}
+        if "count" in stored:
+            arguments[name] = Stored(**stored)
+        else:
+            # Totals give the same posterior, but the evidence of the data needs the data.
+            arguments[name] = stored["total"] if recipe.statistics_changed(model) else data
+    twin = CATALOGUE[recipe.factory.__name__].model_twin
+    return twin(**{k: v for k, v in arguments.items() if k in inspect.signature(twin).parameters})
+
+
+def as_posterior(reference: Reference) -> Posterior:
+    """A `Posterior` as it is, or one made of a dict's marginals.
+
+    Marginals do not say how they depend on each other, so with more than one component the
+    result has no chain of conditionals.
+    """
+    if isinstance(reference, Posterior):
+        return reference
+    if not isinstance(reference, Mapping) or not reference:
+        raise ValueError(
+            "`reference` must be a Posterior, such as `bayes_models.exact` returns, or a dict "
+            f"from variable name to SciPy distribution, but it is a {type(reference).__name__}."
+        )
+    variables = {}
+    for name, marginal in reference.items():
+        if not all(hasattr(marginal, method) for method in ("cdf", "logpdf", "support")):
+            raise ValueError(
+                f"The reference for {name!r} must be a continuous SciPy frozen distribution, "
+                f"such as `stats.beta(3, 9)`, but it is a {type(marginal).__name__}."
+            )
+        median = marginal.median()
+        if not np.all(np.isfinite(median)):
+            raise ValueError(f"The reference for {name!r} has invalid parameters.")
+        variables[name] = Variable(marginal, tuple(map(pd.RangeIndex, np.shape(median))))
+    single = sum(np.prod(variable.shape) for variable in variables.values()) == 1
+    factors = [Conditional(k, v.marginal, shape=v.shape) for k, v in variables.items() if single]
+    return Posterior(variables, factors, log_evidence=None, method="given marginals")

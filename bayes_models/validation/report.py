@@ -1,0 +1,114 @@
+"""The result of a comparison, for people and for programs."""
+
+import html
+import math
+import shutil
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal
+
+import pandas as pd
+
+from ..formatting import at_precision_of
+
+_MOST_ROWS = 24
+_IN_UNITS = ("mean", "sd", "lower", "upper")
+
+
+class Verdict(StrEnum):
+    """`"inconclusive"` means that the draws were too poor to show either of the others."""
+
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Report:
+    """A verdict on draws, with its reasons. It is true only if the verdict is `"pass"`.
+
+    `compare` and `validate` make one; its constructor is not public.
+
+    Attributes
+    ----------
+    verdict
+        `"pass"`, `"fail"` or `"inconclusive"`.
+    reasons
+        Plain sentences, the most important first.
+    table
+        A row per component: the draws' `mean`, `sd` and 95% equal-tailed interval (`lower`,
+        `upper`), each beside its `exact_` value, then ArviZ's `mcse_mean`, `ess_bulk`, `ess_tail`
+        and `r_hat`.
+    fault
+        `"model"` or `"sampler"`, where `validate` failed and could tell which.
+    chains, draws
+        The number of chains, and of draws in each.
+    divergences
+        The number of divergent transitions, where the draws record it.
+    detectable_shift, detectable_spread
+        The smallest error in a mean (in posterior sds) and in an sd (as a share of it) that these
+        draws would show nine times in ten, or `None` if they could not be tested.
+    """
+
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    table: pd.DataFrame
+    chains: int
+    draws: int
+    fault: Literal["model", "sampler"] | None = None
+    divergences: int | None = None
+    detectable_shift: float | None = None
+    detectable_spread: float | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASS
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as strict JSON types. A number that is not finite becomes `None`."""
+        return {
+            "verdict": self.verdict.value,
+            "passed": self.passed,
+            "fault": self.fault,
+            "reasons": list(self.reasons),
+            "chains": self.chains,
+            "draws": self.draws,
+            "divergences": self.divergences,
+            "detectable_shift": self.detectable_shift,
+            "detectable_spread": self.detectable_spread,
+            "table": {
+                label: {k: float(v) if math.isfinite(v) else None for k, v in row.items()}
+                for label, row in self.table.to_dict("index").items()
+            },
+        }
+
+    def __repr__(self) -> str:
+        reasons = "\n".join(f"- {reason}" for reason in self.reasons)
+        width = shutil.get_terminal_size(fallback=(120, 24)).columns
+        table = self._shown().to_string(max_rows=_MOST_ROWS, line_width=width)
+        return f"{self._title()}\n{reasons}\n\n{table}"
+
+    def _repr_html_(self) -> str:
+        reasons = "".join(f"<li>{html.escape(reason)}</li>" for reason in self.reasons)
+        table = self._shown().to_html(max_rows=_MOST_ROWS, border=0)
+        return f"<div><p><strong>{self._title()}</strong></p><ul>{reasons}</ul>{table}</div>"
+
+    def _title(self) -> str:
+        return f"{self.verdict.upper()} ({self.chains} × {self.draws:,} draws)"
+
+    def _shown(self) -> pd.DataFrame:
+        """The table as text, each row with as many digits as its posterior's width calls for."""
+        table = self.table
+        widths = (table["exact_upper"] - table["exact_lower"]) / 4
+        shown = {
+            column: list(map(at_precision_of, table[column], widths))
+            for name in _IN_UNITS
+            for column in (name, f"exact_{name}")
+        }
+        for column, style in (("ess_bulk", "{:.0f}"), ("ess_tail", "{:.0f}"), ("r_hat", "{:.3f}")):
+            shown[column] = [style.format(value) for value in table[column]]
+        frame = pd.DataFrame(shown, index=table.index)
+        return frame.rename(columns=lambda name: "exact" if name.startswith("exact_") else name)

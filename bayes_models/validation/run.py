@@ -1,0 +1,135 @@
+"""Validates a model: checks its density, samples it, and samples again where in doubt."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import inputs
+from ..arrays import Seed
+from ..posterior import Posterior, Variable
+from .reference import Reference, as_posterior, exact_posterior
+from .report import Report, Verdict
+from .verdict import judge, select
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from .density import DensityCheck
+
+_SAMPLER_AT_FAULT = (
+    "The sampler is at fault, since the model's density is right. Try a higher `target_accept`, "
+    "more tuning, another parameterisation or another sampler."
+)
+
+
+def validate(
+    model: "pm.Model",
+    reference: Reference | None = None,
+    *,
+    sampler: str | Callable[..., Any] = "nutpie",
+    draws: int = 2000,
+    chains: int = 4,
+    max_draws: int | None = None,
+    false_alarm: float = 0.001,
+    var_names: str | Iterable[str] | None = None,
+    random_seed: Seed = None,
+    **options: Any,
+) -> Report:
+    """Check a model's density against a reference, sample it, and judge the draws.
+
+    A run that is rejected or inconclusive is followed by a fresh one of twice the length. It takes
+    two rejected runs to fail, unless the fault is one that chance cannot explain.
+
+    Parameters
+    ----------
+    model
+        A PyMC model.
+    reference
+        As for `compare`. By default, the exact posterior of a factory's model.
+    sampler, chains, random_seed, **options
+        As for `sample`.
+    draws, max_draws
+        Draws per chain in the first run, and at most (by default, eight times as many).
+    false_alarm
+        At most this share of calls fail although model and sampler are right.
+    var_names
+        The reference's variables whose draws are judged; by default, all of them.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> report = validate(bm.beta_binomial(2, 10), bm.exact.beta_binomial(3, 10), random_seed=0)
+    >>> print(report.verdict, report.fault)
+    fail model
+    """
+    from pymc.exceptions import SamplingError
+
+    from ..sampling.runner import quiet_sampler
+    from .density import check_density
+
+    draws = inputs.whole_number("draws", draws)
+    max_draws = 8 * draws if max_draws is None else inputs.whole_number("max_draws", max_draws)
+    if max_draws < draws:
+        raise ValueError(f"`max_draws` ({max_draws}) must be at least `draws` ({draws}).")
+    false_alarm = inputs.probability("false_alarm", false_alarm)
+    rng = np.random.default_rng(random_seed)
+    run = quiet_sampler(model, sampler, chains, rng, options)
+    posterior = exact_posterior(model) if reference is None else as_posterior(reference)
+    variables = select(posterior, var_names)
+    if not callable(sampler) and (missing := [name for name in variables if name not in model]):
+        raise ValueError(
+            f"The model lacks the reference's variable {missing[0]!r}. Give it that name (a "
+            "`pm.Deterministic` will do), or leave it out with `var_names`."
+        )
+
+    density = check_density(model, posterior, rng)
+    if density.agrees is not False:
+        return _blame(judge_runs(run, posterior, variables, draws, max_draws, false_alarm), density)
+    # The verdict is settled. One run shows how much the fault matters, if the model can be sampled.
+    try:
+        result = run(draws)
+    except (SamplingError, RuntimeError):
+        result = {name: np.empty((0, 0, *variable.shape)) for name, variable in variables.items()}
+    report = judge(result, posterior, variables, false_alarm).report
+    symptoms = report.reasons if report.verdict is Verdict.FAIL else ()
+    return replace(report, verdict=Verdict.FAIL, fault="model", reasons=(density.reason, *symptoms))
+
+
+def judge_runs(
+    run: Callable[[int], Any],
+    posterior: Posterior,
+    variables: Mapping[str, Variable],
+    draws: int,
+    max_draws: int,
+    false_alarm: float,
+) -> Report:
+    """Judge ever longer runs until one passes, two are rejected, or `max_draws` is reached."""
+    lengths = [draws]
+    while lengths[-1] < max_draws:
+        lengths.append(min(2 * lengths[-1], max_draws))
+    # A false failure needs two of these runs, or one of them and a last one to confirm it.
+    level = math.sqrt(false_alarm / math.comb(len(lengths) + 1, 2))
+
+    rejections, notes = 0, []
+    for number, length in enumerate([*lengths, max_draws], 1):
+        judgement = judge(run(length), posterior, variables, level)
+        report = judgement.report
+        rejected = report.verdict is Verdict.FAIL
+        rejections += rejected
+        if judgement.final or report.passed or rejections == 2:
+            break
+        if number >= len(lengths) and not rejected:
+            notes.append(f"Sampling stopped at `max_draws`, {max_draws:,} per chain.")
+            break
+        outcome = "rejected" if rejected else "inconclusive"
+        notes.append(f"An earlier run of {length:,} draws per chain was {outcome}.")
+    return replace(report, reasons=(*report.reasons, *notes))
+
+
+def _blame(report: Report, density: "DensityCheck") -> Report:
+    if report.verdict is Verdict.FAIL and density.agrees:
+        return replace(report, fault="sampler", reasons=(_SAMPLER_AT_FAULT, *report.reasons))
+    return replace(report, reasons=(*report.reasons, density.reason))

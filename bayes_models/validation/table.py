@@ -1,0 +1,52 @@
+"""ArviZ's summary of the draws, beside the exact values."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from .. import compat
+from ..arrays import Array
+from ..posterior import Variable
+from ..posterior.core import summarise
+
+_PROB = 0.95
+_DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
+
+
+def comparison_table(
+    arrays: Mapping[str, Array], variables: Mapping[str, Variable]
+) -> pd.DataFrame:
+    """A row per component. What the draws cannot give is NaN."""
+    exact = summarise(variables, _PROB)
+    chains, length = next(iter(arrays.values())).shape[:2]
+    draws = np.concatenate(
+        [arrays[k].reshape(chains, length, int(np.prod(v.shape))) for k, v in variables.items()],
+        axis=-1,
+    )
+    sampled = pd.DataFrame(np.nan, exact.index, [*exact.columns, *_DIAGNOSTICS])
+    usable = np.isfinite(draws).all(axis=(0, 1))
+    if chains and length >= 8 and usable.any():
+        with np.errstate(over="ignore", invalid="ignore"):
+            sampled.loc[usable] = _describe(draws[..., usable])
+    columns = [c for name in exact for c in (sampled[name], exact[name].rename(f"exact_{name}"))]
+    return pd.concat([*columns, sampled[_DIAGNOSTICS]], axis=1)
+
+
+def _describe(draws: Array) -> Array:
+    chains, length, _ = draws.shape
+    half = length // 2
+    # R-hat needs two chains; the halves of a single one serve.
+    several = draws if chains > 1 else np.stack([draws[0, :half], draws[0, -half:]])
+    offsets = draws - draws[0, 0]
+    return np.column_stack(
+        [
+            draws[0, 0] + offsets.mean(axis=(0, 1)),
+            offsets.std(axis=(0, 1), ddof=1),
+            *np.quantile(draws, [(1 - _PROB) / 2, (1 + _PROB) / 2], axis=(0, 1)),
+            compat.mcse_mean(draws),
+            compat.ess(draws, "bulk"),
+            compat.ess(draws, "tail"),
+            compat.r_hat(several),
+        ]
+    )

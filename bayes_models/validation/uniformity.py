@@ -1,0 +1,165 @@
+"""Tests whether autocorrelated scores are independent uniforms.
+
+Each test takes the mean of a feature whose mean and variance are known, and that feature's own
+effective sample size. The tests share the false-alarm rate by a weighted Bonferroni correction.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from .. import compat
+from ..arrays import Array
+
+#: The effective sample size below which an error estimate is itself unreliable.
+LEAST_ESS = 400
+
+_TAIL = 0.025
+_SHARES = {"location": 0.35, "spread": 0.4, "tail": 0.1, "shape": 0.05, "dependence": 0.1}
+_ALL_PAIRS_UP_TO = 12
+_HUBS = 3
+
+
+@dataclass(frozen=True)
+class Column:
+    """One component's `(chain, draw)` scores. `chained` ones should be mutually independent."""
+
+    variable: str
+    label: str
+    scores: Array
+    chained: bool
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One test. `adjusted` is its p-value, corrected for all the others."""
+
+    label: str
+    kind: str
+    description: str
+    z: float
+    ess: float
+    share: float
+    adjusted: float
+
+
+@dataclass(frozen=True)
+class _Feature:
+    label: str
+    kind: str
+    values: Array
+    too_low: str
+    too_high: str
+
+
+def run_tests(columns: Sequence[Column]) -> list[Finding]:
+    """Every test of these columns, the most significant first."""
+    chained = [column for column in columns if column.chained]
+    pairs = [(chained[i], chained[j]) for i, j in _pairs(len(chained))]
+    features = itertools.chain(
+        *(_features(column) for column in [*columns, *_pooled(chained)]),
+        *(_joint_features(first, second) for first, second in pairs),
+    )
+
+    measured = []
+    location_ess: dict[str, float] = {}
+    # In batches, so that memory does not grow with the number of tests.
+    while batch := list(itertools.islice(features, 128)):
+        stacked = np.stack([feature.values for feature in batch], axis=-1)
+        for feature, mean, ess in zip(
+            batch, stacked.mean(axis=(0, 1)), compat.ess(stacked, "mean"), strict=True
+        ):
+            if feature.kind == "location":
+                location_ess[feature.label] = ess
+            # A slow chain that has hardly seen a tail makes that tail look well sampled.
+            ess = min(ess, 2 * location_ess.get(feature.label, np.inf))
+            z = _z_score(feature.kind, mean, ess)
+            description = feature.too_high if z > 0 else feature.too_low
+            measured.append((feature.label, feature.kind, description, z, float(ess)))
+
+    counts = Counter(kind for _, kind, *_ in measured)
+    total = sum(_SHARES[kind] for kind in counts)
+    findings = []
+    for label, kind, description, z, ess in measured:
+        share = _SHARES[kind] / total / counts[kind]
+        p_value = 2 * special.stdtr(_degrees(ess), -abs(z))
+        findings.append(Finding(label, kind, description, z, ess, share, float(p_value / share)))
+    return sorted(findings, key=lambda finding: (finding.adjusted, -abs(finding.z)))
+
+
+def detectable(findings: Sequence[Finding], kind: str, level: float) -> float:
+    """The error caught nine times in ten in the worst component, were it normal.
+
+    For `"location"` it is a shift in sds, and for `"spread"` a relative change in the sd.
+    """
+    gain = {"location": np.sqrt(3 / np.pi), "spread": np.sqrt(2)}[kind]
+    return max(
+        float(special.ndtri(0.9) - special.stdtrit(_degrees(f.ess), level * f.share / 2))
+        / float(gain * np.sqrt(f.ess))
+        for f in findings
+        if f.kind == kind
+    )
+
+
+def _features(column: Column) -> Iterator[_Feature]:
+    u, label = column.scores, column.label
+    yield _Feature(label, "location", _legendre(1, u), "lie too low", "lie too high")
+    yield _Feature(label, "spread", _normal(u) ** 2, "are too narrow", "are too wide")
+    for side, inside in (("lower", u < _TAIL), ("upper", u > 1 - _TAIL)):
+        reach = f"reach the {side} 2.5% tail too"
+        yield _Feature(label, "tail", inside.astype(float), f"{reach} seldom", f"{reach} often")
+    yield _Feature(label, "shape", _legendre(3, u), "have the wrong skew", "have the wrong skew")
+    yield _Feature(label, "shape", _legendre(4, u), "have the wrong shape", "have the wrong shape")
+
+
+def _joint_features(first: Column, second: Column) -> Iterator[_Feature]:
+    label, wrong = f"{first.label} and {second.label}", "depend on each other wrongly"
+    for j, k in ((1, 1), (1, 2), (2, 2)):
+        product = _legendre(j, first.scores) * _legendre(k, second.scores)
+        yield _Feature(label, "dependence", product, wrong, wrong)
+
+
+def _pooled(chained: Sequence[Column]) -> Iterator[Column]:
+    """One more uniform per vector, which adds up small errors that its components share."""
+    for variable, group in itertools.groupby(chained, key=lambda column: column.variable):
+        scores = [column.scores for column in group]
+        if len(scores) > 2:
+            pooled = special.ndtr(sum(map(_normal, scores)) / np.sqrt(len(scores)))
+            yield Column(variable, f"{variable} as a whole", pooled, chained=False)
+
+
+def _pairs(count: int) -> list[tuple[int, int]]:
+    """All pairs of a few columns. Of many: neighbours, and the first few against all the rest."""
+    if count <= _ALL_PAIRS_UP_TO:
+        return list(itertools.combinations(range(count), 2))
+    return [(i, j) for j in range(1, count) for i in sorted({*range(min(j, _HUBS)), j - 1})]
+
+
+def _z_score(kind: str, mean: float, ess: float) -> float:
+    """A standard normal deviate for a feature's mean, allowing for the feature's skew."""
+    if kind == "spread":
+        # Wilson and Hilferty's cube root of a chi-squared variable.
+        variance = 2 / (9 * ess)
+        return float((np.cbrt(mean) - 1 + variance) / np.sqrt(variance))
+    if kind == "tail":
+        deviance = special.rel_entr(mean, _TAIL) + special.rel_entr(1 - mean, 1 - _TAIL)
+        return float(np.sign(mean - _TAIL) * np.sqrt(2 * ess * max(deviance, 0)))
+    return float(mean * np.sqrt(ess))
+
+
+def _degrees(ess: float) -> float:
+    """Degrees of freedom of an estimated ESS, which spans about six autocorrelation times."""
+    return max(ess / 6, 1)
+
+
+def _legendre(degree: int, u: Array) -> Array:
+    """A Legendre polynomial with mean 0 and variance 1 for uniform `u`."""
+    return np.sqrt(2 * degree + 1) * special.eval_legendre(degree, 2 * u - 1)
+
+
+def _normal(u: Array) -> Array:
+    return np.clip(special.ndtri(u), -5, 5)

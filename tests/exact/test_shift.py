@@ -1,0 +1,127 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, special, stats
+
+import bayes_models as bm
+from bayes_models.exact.shift_likelihood import share_likelihood
+
+
+def simulate(n, shares, means, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(np.take(means, rng.choice(len(shares), n, p=shares)))
+    return stats.norm.logpdf(x[:, None], means)
+
+
+def dirichlet_mixture(log_likelihoods, alpha):
+    """Multiply the product out: one Dirichlet for each way to count the labels."""
+    terms = {(0,) * len(alpha): 0.0}
+    for row in log_likelihoods:
+        grown = {}
+        for (counts, weight), k in itertools.product(terms.items(), range(len(alpha))):
+            key = tuple(c + (j == k) for j, c in enumerate(counts))
+            grown[key] = np.logaddexp(grown.get(key, -np.inf), weight + row[k])
+        terms = grown
+    alphas = np.array(list(terms)) + alpha
+
+    def log_beta(a):
+        return special.gammaln(a).sum(axis=-1) - special.gammaln(np.sum(a, axis=-1))
+
+    log_weights = np.array(list(terms.values())) + log_beta(alphas) - log_beta(alpha)
+    return special.softmax(log_weights), alphas, special.logsumexp(log_weights)
+
+
+@pytest.mark.parametrize(
+    ("n", "shares", "means", "alpha"),
+    [
+        (1, [0.5, 0.5], [0, 1], [2, 5]),
+        (400, [0.3, 0.7], [0, 1.5], [2, 5]),
+        (60, [0, 1], [0, 4], [0.05, 0.05]),
+        (40, [0.2, 0.3, 0.5], [0, 1, 2.5], [2, 0.5, 4]),
+        (25, [0, 0.5, 0.5], [0, 4, 8], [0.2, 0.2, 0.2]),
+    ],
+)
+def test_agrees_with_the_dirichlet_mixture(n, shares, means, alpha):
+    log_likelihoods = simulate(n, shares, means)
+    posterior = bm.exact.prior_shift(log_likelihoods=log_likelihoods, alpha=alpha)
+    weights, alphas, log_evidence = dirichlet_mixture(log_likelihoods, alpha)
+    parts = stats.beta(alphas, alphas.sum(axis=1, keepdims=True) - alphas)
+    theta, mean = posterior["theta"], weights @ parts.mean()
+
+    assert posterior.log_evidence == pytest.approx(log_evidence, abs=1e-7)
+    np.testing.assert_allclose(theta.mean(), mean, rtol=1e-7)
+    np.testing.assert_allclose(theta.var(), weights @ parts.moment(2) - mean**2, rtol=1e-6)
+    np.testing.assert_allclose(theta.cdf(mean), weights @ parts.cdf(mean), rtol=1e-7)
+    np.testing.assert_allclose(theta.pdf(mean), weights @ parts.pdf(mean), rtol=1e-6)
+    np.testing.assert_allclose(weights @ parts.cdf(theta.ppf(0.02)), 0.02, rtol=1e-6)
+
+    points = posterior.draw(5, 1, random_seed=0)["theta"][0]
+    scores = posterior.conditional_cdfs({"theta": points})["theta"]
+    for point, score in zip(points, scores, strict=True):
+        assert score[0] == pytest.approx(weights @ parts.cdf(point)[:, 0], abs=1e-7)
+        if len(alpha) == 3:
+            given = weights * parts.pdf(point)[:, 0]
+            second = stats.beta.cdf(point[1] / point[1:].sum(), alphas[:, 1], alphas[:, 2])
+            assert score[1] == pytest.approx(given @ second / given.sum(), abs=3e-5)
+
+
+@pytest.mark.parametrize("counts", [[70_000, 30_000], [60_000, 0, 40_000]])
+def test_a_certain_classifier_counts_at_large_n(counts):
+    k = len(counts)
+    alpha = np.array([2, 0.5, 3])[:k]
+    rows = np.repeat(np.eye(k), counts, axis=0)
+    posterior = bm.exact.prior_shift(rows, train_prior=np.full(k, 1 / k), alpha=alpha)
+    counted = bm.exact.dirichlet_multinomial(counts, alpha=alpha)
+    np.testing.assert_allclose(posterior.summary(), counted.summary(), rtol=1e-6)
+
+
+def test_two_classes_that_look_alike_leave_a_thin_ridge():
+    # The items tell class 1 from the rest, and the prior alone divides the rest.
+    two = simulate(20_000, [0.7, 0.3], [0, 2])
+    merged = bm.exact.prior_shift(log_likelihoods=two, alpha=[5, 1.5])
+    posterior = bm.exact.prior_shift(log_likelihoods=two[:, [0, 1, 0]], alpha=[2, 1.5, 3])
+    rest, second = merged["theta"].mean()
+    np.testing.assert_allclose(
+        posterior["theta"].mean(), [0.4 * rest, second, 0.6 * rest], rtol=1e-7
+    )
+    assert posterior.log_evidence == pytest.approx(merged.log_evidence, abs=1e-6)
+
+    pair = merged.draw(random_seed=1)["theta"]
+    part = np.random.default_rng(2).beta(2, 3, pair.shape[:2])
+    draws = np.stack([pair[..., 0] * part, pair[..., 1], pair[..., 0] * (1 - part)], axis=-1)
+    assert bm.compare({"theta": draws}, posterior)
+
+
+def test_series_agrees_with_the_plain_sum():
+    ratios = np.exp(simulate(30_000, [0.01, 0.39, 0.6], [0, 2, 4]))
+    likelihood = share_likelihood(ratios, np.ones(3))
+    for concentration in (3, 1e3, 1e5):
+        shares = np.random.default_rng(0).dirichlet(concentration * likelihood.centre + 1, 5)
+        plain = np.log(shares @ ratios.T).sum(axis=1) - likelihood.log_at_centre
+        np.testing.assert_allclose(likelihood(shares), plain, atol=1e-8)
+
+
+def test_probabilities_are_weighed_by_the_training_shares():
+    rows, train = np.array([[0.9, 0.1], [0.3, 0.7], [1, 0]]), np.array([0.8, 0.2])
+
+    def density(t):
+        return stats.beta.pdf(t, 2, 3) * np.prod(rows / train @ [t, 1 - t])
+
+    total = integrate.quad(density, 0, 1)[0]
+    posterior = bm.exact.prior_shift(
+        pd.DataFrame(rows, columns=["ham", "spam"]),
+        train_prior={"spam": 0.2, "ham": 0.8},
+        alpha=pd.Series({"spam": 3, "ham": 2}),
+    )
+    assert posterior.log_evidence == pytest.approx(np.log(total), abs=1e-9)
+    assert posterior.logpdf({"theta": [0.3, 0.7]}) == pytest.approx(np.log(density(0.3) / total))
+    assert list(posterior.summary().index) == ["theta[ham]", "theta[spam]"]
+
+
+def test_more_classes_have_a_model_but_no_reference():
+    rows = simulate(20, [0.25] * 4, [0, 1, 2, 3])
+    assert bm.prior_shift(log_likelihoods=rows).coords["category"] == (0, 1, 2, 3)
+    with pytest.raises(ValueError, match="two or three classes"):
+        bm.exact.prior_shift(log_likelihoods=rows)

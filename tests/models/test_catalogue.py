@@ -1,0 +1,180 @@
+"""What every factory promises a PyMC user."""
+
+import inspect
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+
+import bayes_models as bm
+from bayes_models.catalogue import CATALOGUE
+from bayes_models.sampling.interpreting import helpers_uncompiled
+from bayes_models.validation.density import check_density
+from tests.helpers import SCHOOLS, SUFFICIENT
+
+every_model = pytest.mark.parametrize("name", CATALOGUE)
+
+
+def density_agrees(model, posterior):
+    return check_density(model, posterior, np.random.default_rng(0)).agrees
+
+
+def assert_same(first, second):
+    pd.testing.assert_frame_equal(first.summary(), second.summary(), rtol=1e-9, atol=0)
+    assert first.log_evidence == pytest.approx(second.log_evidence, abs=1e-8)
+
+
+def shorter(arguments):
+    return {k: v.iloc[:-1] for k, v in arguments.items() if hasattr(v, "iloc")}
+
+
+@every_model
+def test_factory_and_twin_take_the_same_arguments(name):
+    entry = CATALOGUE[name]
+    factory, twin = (inspect.signature(f).parameters for f in (entry.factory, entry.twin))
+    assert {k: (p.kind, p.default) for k, p in twin.items()} == {
+        k: (p.kind, p.default) for k, p in factory.items() if k not in ("sufficient", "centered")
+    }
+    assert getattr(bm, name) is entry.factory
+    assert getattr(bm.exact, name) is entry.twin
+
+
+@every_model
+def test_model_has_the_twins_density_and_so_has_its_copy(name):
+    entry = CATALOGUE[name]
+    arguments = entry.example()
+    model, exact = entry.factory(**arguments), entry.twin(**arguments)
+    assert type(model) is pm.Model
+    assert not model.potentials
+    assert set(model.coords) <= {"observation", "group", "category"}
+    assert arguments.keys() <= {container.name for container in model.data_vars}
+    assert density_agrees(model, exact)
+    assert density_agrees(model.copy(), exact)
+    assert_same(bm.exact_posterior(model.copy()), exact)
+
+
+@pytest.mark.filterwarnings("ignore:.*Pareto:UserWarning")
+@every_model
+def test_pymc_workflow(name):
+    entry = CATALOGUE[name]
+    model = entry.factory(**entry.example())
+    trace = bm.sample(model, draws=2000, random_seed=0, compute_convergence_checks=False)
+    assert bm.compare(trace, bm.exact_posterior(model), false_alarm=1e-4)
+
+    few = trace.isel(draw=slice(100))
+    observed = trace.observed_data["obs"]
+    with model, helpers_uncompiled():
+        pm.compute_log_likelihood(few, progressbar=False)
+        if name != "prior_shift":
+            predicted = pm.sample_posterior_predictive(few, random_seed=0, progressbar=False)
+            replicas = predicted.posterior_predictive["obs"]
+            assert replicas.dims[2:] == observed.dims
+            assert replicas.shape[2:] == observed.shape
+            assert abs(replicas.mean() - observed.mean()) < 2 * replicas.std()
+    pointwise = few.log_likelihood["obs"]
+    assert pointwise.dims[2:] == tuple(dim for dim in observed.dims if dim != "category")
+    assert np.isfinite(pointwise).all()
+    if pointwise.ndim > 2:
+        assert az.loo(few, pointwise=True).pareto_k.shape == pointwise.shape[2:]
+
+
+@every_model
+def test_set_data_with_a_new_length(name):
+    entry = CATALOGUE[name]
+    arguments = entry.example()
+    model, new = entry.factory(**arguments), shorter(arguments)
+    first = next(iter(new))
+    coords = {model.named_vars_to_dims[first][0]: new[first].index}
+    pm.set_data({k: v.to_numpy() for k, v in new.items()}, model=model, coords=coords)
+    exact = bm.exact_posterior(model)
+    assert density_agrees(model, exact)
+    if name != "empirical_bayes_normal":
+        assert_same(exact, entry.twin(**arguments | new))
+
+
+@pytest.mark.parametrize("name", SUFFICIENT)
+def test_sufficient_statistics_give_the_same_posterior(name):
+    entry = CATALOGUE[name]
+    arguments = entry.example()
+    model, exact = entry.factory(**arguments, sufficient=True), entry.twin(**arguments)
+    assert "observation" not in model.coords
+    assert density_agrees(model, exact)
+    assert_same(bm.exact_posterior(model.copy()), exact)
+
+
+@pytest.mark.parametrize("name", SUFFICIENT)
+def test_set_data_on_statistics(name):
+    entry = CATALOGUE[name]
+    arguments = entry.example()
+    new = arguments | shorter(arguments)
+    if name == "dirichlet_multinomial":
+        new = arguments | {"counts": arguments["counts"] + 3}
+    model, other = (entry.factory(**a, sufficient=True) for a in (arguments, new))
+    pm.set_data({v.name: v.get_value() for v in other.data_vars}, model=model)
+    pd.testing.assert_frame_equal(
+        bm.exact_posterior(model).summary(), entry.twin(**new).summary(), rtol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("beta_binomial", {"successes": 0, "trials": 0}),
+        ("beta_binomial", {"successes": [1, 4], "trials": 9, "sufficient": True}),
+        ("beta_binomial", {"successes": 3e9, "trials": 7e9}),
+        ("gamma_exponential", {"x": [0, 0], "alpha": 2, "beta": 1, "sufficient": True}),
+        ("dirichlet_multinomial", {"counts": [[3, 0, 1], [2, 2, 0]], "alpha": [1, 2, 0.5]}),
+        ("dirichlet_multinomial", {"counts": [[3, 0, 1], [2, 2, 0]], "sufficient": True}),
+        ("normal_inverse_gamma", {"x": [3], "prior_mean": 0, "prior_count": 1, "alpha": 2, "beta": 1e-6, "sufficient": True}),
+        ("jeffreys_normal", {"x": 1e9 + 1e-3 * np.sin(np.arange(50))}),
+        ("jeffreys_normal", {"x": 1e9 + 1e-3 * np.sin(np.arange(50)), "sufficient": True}),
+        ("jeffreys_normal_scale", {"x": 1e9 + 1e-3 * np.sin(np.arange(50)), "mu": 1e9, "sufficient": True}),
+        ("hierarchical_normal", SCHOOLS),
+        ("hierarchical_normal", {**SCHOOLS, "centered": True, "tau_prior": "flat"}),
+        ("hierarchical_normal", {**SCHOOLS, "tau_prior": "half-normal", "prior_mean": 3, "prior_sd": 4}),
+        ("hierarchical_normal", {"x": 1e9 + 1e-3 * np.sin(np.arange(9)), "se": 5e-4}),
+        ("hierarchical_normal", {"x": 3 * np.sin(np.arange(1000)), "se": 1}),
+        ("prior_shift", {"log_likelihoods": [[-900, -901, -np.inf], [-3, -1, -2]], "alpha": [2, 3, 4]}),
+    ],
+)  # fmt: skip
+def test_density_of_other_options_and_edge_cases(name, arguments):
+    model = CATALOGUE[name].factory(**arguments)
+    assert density_agrees(model, bm.exact_posterior(model))
+
+
+def test_sampling_data_near_a_billion():
+    x = 1e9 + 1e-3 * np.random.default_rng(0).normal(size=30)
+    report = bm.validate(bm.jeffreys_normal(x, sufficient=True), random_seed=0)
+    assert report, report
+    centred = bm.exact.jeffreys_normal(x - 1e9)["sigma"].mean()
+    assert report.table.loc["sigma", "mean"] == pytest.approx(centred, rel=0.02)
+
+
+def test_prediction_for_new_observations_keeps_the_posterior():
+    model = bm.flat_normal([100, 102], sigma=1)
+    trace = bm.sample(model, draws=500, random_seed=0, compute_convergence_checks=False)
+    with model, helpers_uncompiled():
+        pm.set_data({"x": np.zeros(3)}, coords={"observation": list("abc")})
+        new = pm.sample_posterior_predictive(trace, random_seed=0, progressbar=False)
+    predicted = new.posterior_predictive["obs"]
+    assert list(predicted["observation"]) == list("abc")
+    assert (predicted.mean(), predicted.var()) == pytest.approx((101, 1.5), abs=0.15)
+
+
+def test_a_fraction_from_set_data_is_impossible_not_rounded():
+    model = bm.beta_bernoulli([1, 0])
+    pm.set_data({"x": [1, 0.7]}, model=model)
+    with helpers_uncompiled():
+        assert model.point_logps()["obs"] == -np.inf
+    for call in (bm.sample, bm.exact_posterior):
+        with pytest.raises(ValueError, match="only 0 and 1"):
+            call(model)
+
+
+def test_a_factory_inside_another_model_leaves_it_alone():
+    with pm.Model() as outer:
+        inner = bm.beta_binomial(2, 10)
+    assert not outer.named_vars
+    assert "p" in inner
