@@ -16,6 +16,10 @@ with warnings.catch_warnings():
 
 _ARVIZ_1 = not az.__version__.startswith("0.")
 
+#: PyMC 5 stores a scalar container beside nutpie's draws with shape (1,). It then takes the
+#: container for changed, and redraws what depends on it from the prior when predicting.
+FITTED_SHAPE = () if _ARVIZ_1 else (1,)
+
 
 def groups(container: Any) -> dict[str, xr.Dataset]:
     """The groups of an `InferenceData` or a `DataTree`; anything else has none."""

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from .. import inputs
 from ..arrays import DataLike
 from . import likelihoods
-from .containers import container, length, new_model, number, whole
+from .containers import as_trials, container, fixed, length, new_model, number, whole
 from .recipe import record
 
 
@@ -40,14 +40,16 @@ def beta_binomial(
     hits, tries = inputs.binomial_data(successes, trials)
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     with new_model() as model:
-        p = pm.Beta("p", number("alpha", alpha), number("beta", beta))
+        p = pm.Beta("p", fixed(alpha), fixed(beta))
         if sufficient:
             k = number("successes_total", hits.array.sum())
             n = number("trials_total", np.broadcast_to(tries.array, hits.array.shape).sum())
         else:
             k, n = container(hits, "observation"), container(tries, "observation")
-        pm.Binomial("obs", whole(n), p, observed=whole(k), dims="observation" if k.ndim else None)
-    return record(model, beta_binomial, hits, tries, sufficient=sufficient)
+        pm.Binomial(
+            "obs", as_trials(n), p, observed=whole(k), dims="observation" if k.ndim else None
+        )
+    return record(model, beta_binomial, hits, tries, alpha=alpha, beta=beta, sufficient=sufficient)
 
 
 def beta_bernoulli(
@@ -74,9 +76,9 @@ def beta_bernoulli(
     data = inputs.outcomes(x)
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     with new_model() as model:
-        p = pm.Beta("p", number("alpha", alpha), number("beta", beta))
+        p = pm.Beta("p", fixed(alpha), fixed(beta))
         likelihoods.bernoulli(data, p, sufficient=sufficient)
-    return record(model, beta_bernoulli, data, sufficient=sufficient)
+    return record(model, beta_bernoulli, data, alpha=alpha, beta=beta, sufficient=sufficient)
 
 
 def normal_normal(
@@ -106,9 +108,11 @@ def normal_normal(
     prior_mean = inputs.finite("prior_mean", prior_mean)
     prior_sd = inputs.positive("prior_sd", prior_sd)
     with new_model() as model:
-        mu = pm.Normal("mu", number("prior_mean", prior_mean), number("prior_sd", prior_sd))
+        mu = pm.Normal("mu", fixed(prior_mean), fixed(prior_sd))
         likelihoods.normal(data, mu, number("sigma", sigma), sufficient=sufficient)
-    return record(model, normal_normal, data, sufficient=sufficient)
+    return record(
+        model, normal_normal, data, prior_mean=prior_mean, prior_sd=prior_sd, sufficient=sufficient
+    )
 
 
 def gamma_poisson(
@@ -137,9 +141,11 @@ def gamma_poisson(
     counts, exposures = inputs.poisson_data(x, exposure)
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     with new_model() as model:
-        lam = pm.Gamma("lam", number("alpha", alpha), number("beta", beta))
+        lam = pm.Gamma("lam", fixed(alpha), fixed(beta))
         likelihoods.poisson(counts, exposures, lam, sufficient=sufficient)
-    return record(model, gamma_poisson, counts, exposures, sufficient=sufficient)
+    return record(
+        model, gamma_poisson, counts, exposures, alpha=alpha, beta=beta, sufficient=sufficient
+    )
 
 
 def gamma_exponential(
@@ -166,12 +172,12 @@ def gamma_exponential(
     data = inputs.durations(x)
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     with new_model() as model:
-        lam = pm.Gamma("lam", number("alpha", alpha), number("beta", beta))
+        lam = pm.Gamma("lam", fixed(alpha), fixed(beta))
         if sufficient:
             likelihoods.total_time(data, lam)
         else:
             pm.Exponential("obs", lam, observed=container(data, "observation"), dims="observation")
-    return record(model, gamma_exponential, data, sufficient=sufficient)
+    return record(model, gamma_exponential, data, alpha=alpha, beta=beta, sufficient=sufficient)
 
 
 def dirichlet_multinomial(
@@ -201,11 +207,11 @@ def dirichlet_multinomial(
         totals = np.atleast_2d(data.array).sum(axis=0)
         held = inputs.Values("counts_total", totals, data.labels[-1:]) if sufficient else data
         dims = ("observation", "category")[-held.array.ndim :]
-        observed = container(held, *dims)
-        pseudo_counts = container(prior, "category") * pt.ones(length("category"))
+        observed = whole(container(held, *dims))
+        pseudo_counts = fixed(prior.array) * pt.ones(length("category"))
         p = pm.Dirichlet("p", pseudo_counts, dims="category")
-        pm.Multinomial("obs", observed.sum(axis=-1), p, observed=whole(observed), dims=dims)
-    return record(model, dirichlet_multinomial, data, sufficient=sufficient)
+        pm.Multinomial("obs", as_trials(observed.sum(axis=-1)), p, observed=observed, dims=dims)
+    return record(model, dirichlet_multinomial, data, alpha=prior.array, sufficient=sufficient)
 
 
 def normal_inverse_gamma(
@@ -243,9 +249,18 @@ def normal_inverse_gamma(
     prior_count = inputs.positive("prior_count", prior_count)
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     with new_model() as model:
-        variance = pm.InverseGamma("variance", number("alpha", alpha), number("beta", beta))
+        variance = pm.InverseGamma("variance", fixed(alpha), fixed(beta))
         sigma = pm.Deterministic("sigma", pt.sqrt(variance))
-        prior_sd = sigma / pt.sqrt(number("prior_count", prior_count))
-        mu = pm.Normal("mu", number("prior_mean", prior_mean), prior_sd)
+        prior_sd = sigma / pt.sqrt(fixed(prior_count))
+        mu = pm.Normal("mu", fixed(prior_mean), prior_sd)
         likelihoods.normal(data, mu, sigma, sufficient=sufficient)
-    return record(model, normal_inverse_gamma, data, sufficient=sufficient)
+    return record(
+        model,
+        normal_inverse_gamma,
+        data,
+        prior_mean=prior_mean,
+        prior_count=prior_count,
+        alpha=alpha,
+        beta=beta,
+        sufficient=sufficient,
+    )

@@ -6,6 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from .. import compat
+from ..arrays import Array
 from ..inputs import Values
 
 Tensor: TypeAlias = Any
@@ -19,6 +21,20 @@ def new_model() -> pm.Model:
 def number(name: str, value: float) -> Tensor:
     """A container for one number."""
     return pm.Data(name, np.asarray(value, dtype=float))
+
+
+def fixed(value: float | Array) -> Tensor:
+    """A prior's parameter, as a constant. PyTensor would hold 2.5 in single precision.
+
+    It is no container, because posterior predictive sampling redraws from its prior any variable
+    that depends on a container which it cannot find, unchanged, beside the draws.
+    """
+    return pt.constant(value, dtype="float64")
+
+
+def fitted(name: str, value: float) -> Tensor:
+    """A container for a prior's parameter that was fitted to the data."""
+    return pm.Data(name, np.full(compat.FITTED_SHAPE, value, dtype=float)).reshape(())
 
 
 def container(values: Values, *dims: str) -> Tensor:
@@ -40,6 +56,14 @@ def whole(counts: Tensor) -> Tensor:
     After `pm.set_data`, PyMC would otherwise round 0.7 down to 0 and sample without a word.
     """
     return pt.switch(pt.eq(counts, pt.floor(counts)), counts, -1)
+
+
+def as_trials(counts: Tensor) -> Tensor:
+    """Numbers of trials as integers, which predictive draws need.
+
+    Observed counts stay floats: PyMC would cut observed integers to 32 bits.
+    """
+    return whole(counts).astype("int64")
 
 
 def length(dim: str) -> Tensor:

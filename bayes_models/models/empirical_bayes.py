@@ -5,7 +5,7 @@ import pymc as pm
 from .. import inputs
 from ..arrays import DataLike
 from ..exact.empirical_bayes import NO_SPREAD, fit_normal_prior
-from .containers import container, new_model, number
+from .containers import container, fitted, new_model
 from .recipe import record
 
 
@@ -33,7 +33,7 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
     Examples
     --------
     >>> model = empirical_bayes_normal([-3, 0, 3], se=1)
-    >>> print(round(model["prior_sd"].get_value() ** 2, 6))
+    >>> print(round(model["prior_sd"].get_value().item() ** 2, 6))
     5.0
     """
     estimates, errors = inputs.group_estimates(x, se)
@@ -42,6 +42,6 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
         raise ValueError(f"There is nothing to sample. {NO_SPREAD}")
     with new_model() as model:
         observed, noise = container(estimates, "group"), container(errors, "group")
-        theta = pm.Normal("theta", number("prior_mean", mean), number("prior_sd", sd), dims="group")
+        theta = pm.Normal("theta", fitted("prior_mean", mean), fitted("prior_sd", sd), dims="group")
         pm.Normal("obs", theta, noise, observed=observed, dims="group")
     return record(model, empirical_bayes_normal, fitted=("prior_mean", "prior_sd"))

@@ -6,7 +6,7 @@ import pymc as pm
 from .. import inputs
 from ..arrays import DataLike
 from . import priors
-from .containers import container, new_model, number
+from .containers import container, fitted, fixed, new_model
 from .recipe import record
 
 
@@ -56,12 +56,12 @@ def hierarchical_normal(
         if prior.flat_mean:
             mu = priors.flat("mu", start=estimates.array.mean())
         else:
-            mu = pm.Normal("mu", number("prior_mean", prior.mean), number("prior_sd", prior.sd))
+            mu = pm.Normal("mu", fixed(prior.mean), fixed(prior.sd))
 
         if tau_prior == "half-cauchy":
-            tau = pm.HalfCauchy("tau", number("tau_scale", prior.tau_scale))
+            tau = pm.HalfCauchy("tau", fitted("tau_scale", prior.tau_scale))
         elif tau_prior == "half-normal":
-            tau = pm.HalfNormal("tau", number("tau_scale", prior.tau_scale))
+            tau = pm.HalfNormal("tau", fitted("tau_scale", prior.tau_scale))
         else:
             tau = priors.power_law("tau", power=0, start=prior.tau_scale)
 
@@ -72,5 +72,12 @@ def hierarchical_normal(
             theta = pm.Deterministic("theta", mu + tau * z, dims="group")
 
         pm.Normal("obs", theta, noise, observed=observed, dims="group")
-    fitted = ("tau_scale",) if tau_scale is None else ()
-    return record(model, hierarchical_normal, fitted=fitted, tau_prior=tau_prior, centered=centered)
+    return record(
+        model,
+        hierarchical_normal,
+        fitted=("tau_scale",) if tau_scale is None else (),
+        prior_mean=prior.mean,
+        prior_sd=prior.sd,
+        tau_prior=tau_prior,
+        centered=centered,
+    )

@@ -5,14 +5,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ..inputs import Values
-from .containers import Tensor, container, number, whole
+from .containers import Tensor, as_trials, container, number, whole
 
 
 def bernoulli(x: Values, p: Tensor, *, sufficient: bool) -> None:
     """x ~ Bernoulli(p), or Σx ~ Binomial(n, p)."""
     if sufficient:
         n, total = number("x_count", len(x.array)), number("x_total", x.array.sum())
-        pm.Binomial("obs", n=whole(n), p=p, observed=whole(total))
+        pm.Binomial("obs", n=as_trials(n), p=p, observed=whole(total))
     else:
         pm.Bernoulli("obs", p=p, observed=whole(container(x, "observation")), dims="observation")
 

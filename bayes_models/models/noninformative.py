@@ -6,7 +6,7 @@ import pymc as pm
 from .. import inputs
 from ..arrays import DataLike
 from . import likelihoods, priors
-from .containers import new_model, number
+from .containers import fixed, new_model, number
 from .recipe import record
 
 
@@ -140,6 +140,6 @@ def jeffreys_bernoulli(x: DataLike, *, sufficient: bool = False) -> pm.Model:
     """
     data = inputs.outcomes(x)
     with new_model() as model:
-        p = pm.Beta("p", 0.5, 0.5)
+        p = pm.Beta("p", fixed(0.5), fixed(0.5))
         likelihoods.bernoulli(data, p, sufficient=sufficient)
     return record(model, jeffreys_bernoulli, data, sufficient=sufficient)

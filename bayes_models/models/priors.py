@@ -1,29 +1,25 @@
 """Improper priors as distributions, so that their variables stay ordinary free variables.
 
-Each has a `*_start` container that only says where sampling begins; from 0, NUTS may never reach
-data near 1e9. It is not the data's own container, which would make posterior predictive sampling
-redraw the variable after `pm.set_data`.
+`start` only says where sampling begins; from 0, NUTS may never reach data near 1e9.
 """
 
 import pymc as pm
 import pytensor.tensor as pt
 
-from .containers import Tensor, number
+from .containers import Tensor, fixed
 
 
 def flat(name: str, *, start: float) -> Tensor:
     """A density ∝ 1 on the whole line."""
-    return pm.CustomDist(
-        name, number(f"{name}_start", start), logp=_flat_logp, support_point=_at_start
-    )
+    return pm.CustomDist(name, fixed(start), logp=_flat_logp, support_point=_at_start)
 
 
 def power_law(name: str, *, power: float, start: float) -> Tensor:
     """A density ∝ value**power on the positive numbers."""
     return pm.CustomDist(
         name,
-        number(f"{name}_start", start),
-        float(power),
+        fixed(start),
+        fixed(power),
         logp=_power_logp,
         support_point=_at_start,
         default_transform=pm.distributions.transforms.log,

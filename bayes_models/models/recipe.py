@@ -17,6 +17,7 @@ from pytensor.compile import SharedVariable
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant
 from pytensor.scalar import Identity
+from pytensor.tensor.elemwise import DimShuffle
 
 from ..arrays import Array
 from ..errors import NoReferenceError
@@ -110,7 +111,9 @@ def recipe_of(model: pm.Model) -> Recipe:
 def _labelled_container(model: pm.Model, name: str) -> Any:
     value = model[name].get_value()
     labels = [pd.Index(model.coords[dim]) for dim in model.named_vars_to_dims.get(name, ())]
-    if labels and value.shape != tuple(map(len, labels)):
+    if not labels:
+        return np.ma.filled(value, np.nan).squeeze()
+    if value.shape != tuple(map(len, labels)):
         raise ValueError(
             f"`{name}` has shape {value.shape}, but the model's coordinates have the lengths "
             f"{tuple(map(len, labels))}. Give `pm.set_data` every array of that length."
@@ -130,12 +133,12 @@ def _fingerprint(model: pm.Model, deterministics: tuple[str, ...]) -> str:
 
     def digest(variable: Tensor) -> str:
         if variable not in seen:
-            if variable.owner is not None and _only_renames(variable.owner.op):
+            if variable.owner is not None and _is_cosmetic(variable.owner):
                 return digest(variable.owner.inputs[0])
             if variable.owner is not None:
                 parts = [str(variable.owner.op), *map(digest, variable.owner.inputs)]
             elif isinstance(variable, Constant):
-                parts = [repr(np.asarray(variable.data).tolist())]
+                parts = [repr(np.ravel(variable.data).tolist())]
             elif isinstance(variable, SharedVariable) and variable in model.data_vars:
                 parts = ["data", variable.name]
             else:
@@ -152,6 +155,12 @@ def _fingerprint(model: pm.Model, deterministics: tuple[str, ...]) -> str:
     return hashlib.sha256(repr(sorted(terms)).encode()).hexdigest()
 
 
-def _only_renames(op: Any) -> bool:
-    """Whether an operation is the wrapper of a `pm.Deterministic`, which copying rearranges."""
-    return isinstance(op, ViewOp) or isinstance(getattr(op, "scalar_op", None), Identity)
+def _is_cosmetic(node: Any) -> bool:
+    """Whether PyMC may add or remove this step behind the user's back.
+
+    Copying rearranges the wrapper of a `pm.Deterministic`, and sampling folds a constant's added
+    axes into it.
+    """
+    if isinstance(node.op, DimShuffle):
+        return isinstance(node.inputs[0], Constant)
+    return isinstance(node.op, ViewOp) or isinstance(getattr(node.op, "scalar_op", None), Identity)

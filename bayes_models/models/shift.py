@@ -5,7 +5,7 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import DataLike
-from .containers import Tensor, container, length, new_model
+from .containers import Tensor, container, fixed, length, new_model
 from .recipe import record
 
 
@@ -44,14 +44,14 @@ def prior_shift(
     dims = ("observation", "category")
     with new_model() as model:
         items = container(data.table, *dims)
-        pseudo_counts = container(data.alpha, "category") * pt.ones(length("category"))
+        pseudo_counts = fixed(data.alpha.array) * pt.ones(length("category"))
         theta = pm.Dirichlet("theta", pseudo_counts, dims="category")
         if data.train_prior is None:
             weights, logp = theta, _mix_log_likelihoods
         else:
             weights, logp = theta / container(data.train_prior, "category"), _mix
         pm.CustomDist("obs", weights, logp=logp, signature="(k)->(k)", observed=items, dims=dims)
-    return record(model, prior_shift)
+    return record(model, prior_shift, alpha=data.alpha.array)
 
 
 def _mix(rows: Tensor, weights: Tensor) -> Tensor:

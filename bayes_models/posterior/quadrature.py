@@ -152,7 +152,8 @@ def tabulate(
             )
         values = np.maximum(values, peak + _NOTHING * 1e6)
         error = np.abs(values @ _TO_COEFFICIENTS[:, -2:]).sum(axis=1)
-        fits = error <= tolerance + 2e-14 * np.abs(values).max(axis=1)
+        # A polynomial that spans a vast range would lose the peak's digits, even if it fits.
+        fits = (error <= tolerance + 2e-14 * abs(peak)) & (np.ptp(values, axis=1) < 1000)
         # A maximum inside a panel may hide a peak between its nodes, however low they are.
         hides_peak = values.max(axis=1) > values[:, [0, -1]].max(axis=1)
         done = fits | ((values.max(axis=1) < peak - depth) & ~hides_peak)

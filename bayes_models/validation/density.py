@@ -43,13 +43,12 @@ def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generato
     try:
         log_model = _in_reference_variables(model, posterior)
         points = _test_points(posterior, rng)
-        # Nudging the points by rounding error shows how far rounding alone moves the densities.
-        nudged = {name: values * (1 - 4e-16) for name, values in points.items()}
+        nudged = {k: v + 1e-4 * (np.roll(v, 1, axis=0) - v) for k, v in points.items()}
         with np.errstate(all="ignore"):
             ours, ours_nudged = log_model(points), log_model(nudged)
     except _Unchecked as why:
         return DensityCheck(None, f"The model's density was not checked: {why}.")
-    exact, exact_nudged = posterior.logpdf(points), posterior.logpdf(nudged)
+    exact = posterior.logpdf(points)
 
     count = len(exact)
     if bad := int(np.sum(~np.isfinite(ours))):
@@ -58,9 +57,12 @@ def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generato
             f"The model is at fault: its density is zero or undefined at {bad} of {count} points "
             "that the reference draws. Check the priors' bounds and the data.",
         )
-    noise = np.nanmax(np.abs([ours_nudged - ours, exact_nudged - exact]))
-    tolerance = _TOLERANCE + 4 * noise + 1e-13 * np.abs(ours).max()
     gap = ours - exact
+    # Allow for rounding. In the arithmetic, it shows as a gap that differs between neighbouring
+    # points; in the parameters, as the effect of a point's last digit.
+    arithmetic = np.nanquantile(np.abs(ours_nudged - posterior.logpdf(nudged) - gap), 0.75)
+    last_digit = posterior.logpdf({k: v * (1 - 4e-16) for k, v in points.items()}) - exact
+    tolerance = _TOLERANCE + 10 * arithmetic + 4 * np.abs(last_digit).max()
     if np.ptp(gap) <= tolerance:
         return DensityCheck(True, f"The model's density matches the reference at {count} points.")
     return DensityCheck(

@@ -187,6 +187,8 @@ def _explain(
         ]
     # One error trips several tests; name each component once.
     by_label = {finding.label: finding for finding in reversed(rejected)}
+    # Draws that are far off centre also look too wide.
+    by_label |= {f.label: f for f in rejected if f.kind == "location" and f.z**2 > f.ess / 2}
     shown = [finding for finding in rejected if by_label[finding.label] is finding]
     reasons = [
         f"The draws of {f.label} {f.description} ({f.kind}, z = {abs(f.z):.1f})." for f in shown[:3]

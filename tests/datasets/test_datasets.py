@@ -10,8 +10,8 @@ def test_each_has_its_source_and_terms_and_is_a_fresh_copy(name):
     frame = load()
     assert frame.attrs["source"] and frame.attrs["terms"]
     assert frame.notna().all(axis=None)
-    frame.drop(frame.index, inplace=True)
-    assert len(load())
+    frame["mine"] = 1
+    assert "mine" not in load()
 
 
 def test_published_totals():

@@ -113,7 +113,7 @@ def nig_prior(mu, sigma):
     ],
 )
 def test_mean_and_spread(posterior, prior):
-    def expect(function, mu_end=None, sigma_end=np.exp(9)):
+    def expect(function, mu_end=None, sigma_end=1e4):
         # Gauss rules in log sigma, and in mu on a range that widens with sigma.
         nodes, weights = np.polynomial.legendre.leggauss(300)
         half = (np.log(sigma_end) + 3) / 2

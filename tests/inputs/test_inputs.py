@@ -46,11 +46,19 @@ REFUSED = [
     ("hierarchical_normal", {"x": [1, 2], "se": 1, "tau_prior": "flat"}, "improper"),
     ("hierarchical_normal", {"x": [1], "se": 1, "tau_prior": "flat", "prior_sd": 1}, "improper"),
     ("hierarchical_normal", {"x": [1, 2], "se": 1, "tau_prior": "gamma"}, "half-cauchy"),
-    ("hierarchical_normal", {"x": [1, 2, 3], "se": 1, "tau_prior": "flat", "tau_scale": 1}, "no scale"),
+    (
+        "hierarchical_normal",
+        {"x": [1, 2, 3], "se": 1, "tau_prior": "flat", "tau_scale": 1},
+        "no scale",
+    ),
     ("hierarchical_normal", {"x": AB, "se": AC}, "disagree"),
     ("hierarchical_normal", {"x": AB.iloc[[0, 0]], "se": 1}, "repeats the label 'a'"),
     ("empirical_bayes_normal", {"x": AB, "se": [1, 0]}, "`se` must be positive"),
-    ("prior_shift", {"probabilities": [[0.9, 0.1], [0.5, 0.4]], "train_prior": [0.5, 0.5]}, "position 1 sums to 0.9"),
+    (
+        "prior_shift",
+        {"probabilities": [[0.9, 0.1], [0.5, 0.4]], "train_prior": [0.5, 0.5]},
+        "position 1 sums to 0.9",
+    ),
     ("prior_shift", {"probabilities": [[0.501, 0.505]], "train_prior": [0.5, 0.5]}, "sum to one"),
     ("prior_shift", {"probabilities": [[1.2, -0.2]], "train_prior": [0.5, 0.5]}, "negative"),
     ("prior_shift", {"probabilities": ROWS, "train_prior": [60, 40]}, "`train_prior` must sum"),
@@ -58,10 +66,14 @@ REFUSED = [
     ("prior_shift", {"probabilities": ROWS, "train_prior": [0.2, 0.3, 0.5]}, "2 columns"),
     ("prior_shift", {"probabilities": ROWS}, "need `train_prior`"),
     ("prior_shift", {}, "Give either"),
-    ("prior_shift", {"log_likelihoods": ROWS, "train_prior": [0.5, 0.5]}, "Leave `train_prior` out"),
+    (
+        "prior_shift",
+        {"log_likelihoods": ROWS, "train_prior": [0.5, 0.5]},
+        "Leave `train_prior` out",
+    ),
     ("prior_shift", {"log_likelihoods": [[0, np.nan]]}, "position 0, 1 is missing"),
     ("prior_shift", {"log_likelihoods": [[0, 0], [-np.inf, -np.inf]]}, "finite value in each row"),
-]  # fmt: skip
+]
 
 
 @both_sides

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 import bayes_models as bm
 from bayes_models.catalogue import CATALOGUE
@@ -49,7 +50,8 @@ def test_model_has_the_twins_density_and_so_has_its_copy(name):
     assert type(model) is pm.Model
     assert not model.potentials
     assert set(model.coords) <= {"observation", "group", "category"}
-    assert arguments.keys() <= {container.name for container in model.data_vars}
+    data = {k for k, v in arguments.items() if hasattr(v, "iloc")}
+    assert data <= {container.name for container in model.data_vars}
     assert density_agrees(model, exact)
     assert density_agrees(model.copy(), exact)
     assert_same(bm.exact_posterior(model.copy()), exact)
@@ -57,7 +59,8 @@ def test_model_has_the_twins_density_and_so_has_its_copy(name):
 
 @pytest.mark.filterwarnings("ignore:.*Pareto:UserWarning")
 @every_model
-def test_pymc_workflow(name):
+def test_pymc_workflow(name, caplog):
+    caplog.set_level("INFO", "pymc")
     entry = CATALOGUE[name]
     model = entry.factory(**entry.example())
     trace = bm.sample(model, draws=2000, random_seed=0, compute_convergence_checks=False)
@@ -69,6 +72,8 @@ def test_pymc_workflow(name):
         pm.compute_log_likelihood(few, progressbar=False)
         if name != "prior_shift":
             predicted = pm.sample_posterior_predictive(few, random_seed=0, progressbar=False)
+            # Anything else in this list would have been redrawn from its prior.
+            assert "Sampling: [obs]" in caplog.messages
             replicas = predicted.posterior_predictive["obs"]
             assert replicas.dims[2:] == observed.dims
             assert replicas.shape[2:] == observed.shape
@@ -105,6 +110,28 @@ def test_sufficient_statistics_give_the_same_posterior(name):
 
 
 @pytest.mark.parametrize("name", SUFFICIENT)
+def test_sufficient_models_predict_their_statistics(name):
+    entry = CATALOGUE[name]
+    model = entry.factory(**entry.example(), sufficient=True)
+    draws = bm.exact_posterior(model).draw(100, 1, random_seed=0)
+    if "variance" in model:
+        draws["variance"] = draws["sigma"] ** 2
+    axes = ("chain", "draw", "category")
+    trace = xr.Dataset(
+        {k: (axes[: v.ndim], v) for k, v in draws.items()},
+        {k: list(v) for k, v in model.coords.items()},
+    )
+    with helpers_uncompiled():
+        predicted = pm.sample_posterior_predictive(
+            trace, model, random_seed=0, progressbar=False, return_inferencedata=False
+        )
+        for rv in model.observed_RVs:
+            replicas = predicted[rv.name][0]
+            gap = replicas.mean(axis=0) - model.rvs_to_values[rv].eval()
+            assert np.all(np.abs(gap) < replicas.std(axis=0))
+
+
+@pytest.mark.parametrize("name", SUFFICIENT)
 def test_set_data_on_statistics(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
@@ -127,18 +154,37 @@ def test_set_data_on_statistics(name):
         ("gamma_exponential", {"x": [0, 0], "alpha": 2, "beta": 1, "sufficient": True}),
         ("dirichlet_multinomial", {"counts": [[3, 0, 1], [2, 2, 0]], "alpha": [1, 2, 0.5]}),
         ("dirichlet_multinomial", {"counts": [[3, 0, 1], [2, 2, 0]], "sufficient": True}),
-        ("normal_inverse_gamma", {"x": [3], "prior_mean": 0, "prior_count": 1, "alpha": 2, "beta": 1e-6, "sufficient": True}),
+        (
+            "normal_inverse_gamma",
+            {
+                "x": [3],
+                "prior_mean": 0,
+                "prior_count": 1,
+                "alpha": 2,
+                "beta": 1e-6,
+                "sufficient": True,
+            },
+        ),
         ("jeffreys_normal", {"x": 1e9 + 1e-3 * np.sin(np.arange(50))}),
         ("jeffreys_normal", {"x": 1e9 + 1e-3 * np.sin(np.arange(50)), "sufficient": True}),
-        ("jeffreys_normal_scale", {"x": 1e9 + 1e-3 * np.sin(np.arange(50)), "mu": 1e9, "sufficient": True}),
+        (
+            "jeffreys_normal_scale",
+            {"x": 1e9 + 1e-3 * np.sin(np.arange(50)), "mu": 1e9, "sufficient": True},
+        ),
         ("hierarchical_normal", SCHOOLS),
         ("hierarchical_normal", {**SCHOOLS, "centered": True, "tau_prior": "flat"}),
-        ("hierarchical_normal", {**SCHOOLS, "tau_prior": "half-normal", "prior_mean": 3, "prior_sd": 4}),
+        (
+            "hierarchical_normal",
+            {**SCHOOLS, "tau_prior": "half-normal", "prior_mean": 3, "prior_sd": 4},
+        ),
         ("hierarchical_normal", {"x": 1e9 + 1e-3 * np.sin(np.arange(9)), "se": 5e-4}),
         ("hierarchical_normal", {"x": 3 * np.sin(np.arange(1000)), "se": 1}),
-        ("prior_shift", {"log_likelihoods": [[-900, -901, -np.inf], [-3, -1, -2]], "alpha": [2, 3, 4]}),
+        (
+            "prior_shift",
+            {"log_likelihoods": [[-900, -901, -np.inf], [-3, -1, -2]], "alpha": [2, 3, 4]},
+        ),
     ],
-)  # fmt: skip
+)
 def test_density_of_other_options_and_edge_cases(name, arguments):
     model = CATALOGUE[name].factory(**arguments)
     assert density_agrees(model, bm.exact_posterior(model))

@@ -50,11 +50,11 @@ def test_a_deterministic_or_pickling_changes_nothing():
     assert bm.exact_posterior(cloudpickle.loads(cloudpickle.dumps(model)))["p"].args == (3, 9)
 
 
-def test_a_copy_has_its_own_data_and_priors():
+def test_a_copy_has_its_own_data():
     model = bm.beta_binomial(2, 10)
     copy = model.copy()
-    pm.set_data({"successes": 5, "alpha": 3}, model=copy)
-    assert bm.exact_posterior(copy)["p"].args == (8, 6)
+    pm.set_data({"successes": 5}, model=copy)
+    assert bm.exact_posterior(copy)["p"].args == (6, 6)
     assert bm.exact_posterior(model)["p"].args == (3, 9)
 
 

@@ -1,0 +1,1 @@
+"""Long statistical studies and timings. Run one with `python -m benchmarks.NAME`."""
