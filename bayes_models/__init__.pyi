@@ -1,4 +1,4 @@
-from . import datasets, exact
+from . import datasets, exact, testing
 from .errors import BayesModelsWarning
 from .models.conjugate import (
     beta_bernoulli,
@@ -7,6 +7,7 @@ from .models.conjugate import (
     gamma_exponential,
     gamma_poisson,
     normal_inverse_gamma,
+    normal_mixture_prior,
     normal_normal,
 )
 from .models.empirical_bayes import empirical_bayes_normal
@@ -18,8 +19,12 @@ from .models.noninformative import (
     jeffreys_normal_scale,
     jeffreys_poisson,
 )
+from .models.regression import linear_regression
 from .models.shift import prior_shift
+from .numerical.quadrature import quadrature_posterior
 from .posterior import Posterior
+from .sampling.calibration import sbc
+from .sampling.compiled import compile_model
 from .sampling.runner import sample
 from .validation.reference import exact_posterior
 from .validation.report import Report, Verdict
@@ -34,6 +39,7 @@ __all__ = [
     "beta_bernoulli",
     "beta_binomial",
     "compare",
+    "compile_model",
     "datasets",
     "dirichlet_multinomial",
     "empirical_bayes_normal",
@@ -47,10 +53,15 @@ __all__ = [
     "jeffreys_normal",
     "jeffreys_normal_scale",
     "jeffreys_poisson",
+    "linear_regression",
     "normal_inverse_gamma",
+    "normal_mixture_prior",
     "normal_normal",
     "prior_shift",
+    "quadrature_posterior",
     "sample",
+    "sbc",
+    "testing",
     "validate",
 ]
 

@@ -3,8 +3,8 @@
 They are import strings, so that listing the catalogue loads nothing heavy.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pkgutil import resolve_name
 from typing import Any
@@ -15,7 +15,8 @@ class Entry:
     """A model. `module` is its file in both `models/` and `exact/`.
 
     `stored_twin` names the twin to use on a built model, if the public one would fit again what
-    the model has stored.
+    the model has stored. NUTS is not expected to pass a `hard` example. A variant is another
+    example of the factory `variant_of`, built with these `options`.
     """
 
     name: str
@@ -23,6 +24,13 @@ class Entry:
     summary: str
     data: str
     stored_twin: str | None = None
+    hard: bool = False
+    variant_of: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def function(self) -> str:
+        return self.variant_of or self.name
 
     @property
     def command_name(self) -> str:
@@ -30,19 +38,22 @@ class Entry:
 
     @property
     def factory(self) -> Callable[..., Any]:
-        return resolve_name(f"bayes_models.models.{self.module}:{self.name}")
+        return resolve_name(f"bayes_models.models.{self.module}:{self.function}")
 
     @property
     def twin(self) -> Callable[..., Any]:
-        return resolve_name(f"bayes_models.exact.{self.module}:{self.name}")
+        return resolve_name(f"bayes_models.exact.{self.module}:{self.function}")
 
     @property
     def model_twin(self) -> Callable[..., Any]:
-        return resolve_name(f"bayes_models.exact.{self.module}:{self.stored_twin or self.name}")
+        return resolve_name(f"bayes_models.exact.{self.module}:{self.stored_twin or self.function}")
 
     def example(self) -> dict[str, Any]:
         """The arguments of the real example, for the factory and the twin alike."""
         return resolve_name(f"bayes_models.datasets.examples:{self.name}")()
+
+    def example_model(self) -> Any:
+        return self.factory(**self.example(), **self.options)
 
 
 _ENTRIES = (
@@ -82,6 +93,37 @@ _ENTRIES = (
     ),
     Entry("hierarchical_normal", "hierarchical", "Group means, full Bayes", "Eight schools"),
     Entry("prior_shift", "shift", "Class shares after a shift", "Spambase e-mail"),
+    Entry(
+        "linear_regression",
+        "regression",
+        "Collinear coefficients",
+        "Longley's employment",
+        hard=True,
+    ),
+    Entry(
+        "centered_hierarchical_normal",
+        "hierarchical",
+        "Group means, in a funnel",
+        "Eight schools",
+        hard=True,
+        variant_of="hierarchical_normal",
+        options={"centered": True},
+    ),
+    Entry(
+        "heavy_tailed_normal",
+        "noninformative",
+        "A mean with Cauchy tails",
+        "Michelson's first 2 runs",
+        hard=True,
+        variant_of="jeffreys_normal",
+    ),
+    Entry(
+        "normal_mixture_prior",
+        "conjugate",
+        "A mean with two modes",
+        "School A of the eight",
+        hard=True,
+    ),
 )
 
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}

@@ -10,7 +10,7 @@ SCHOOLS = {"x": [28, 8, -3, 7, -1, 1, 18, 12], "se": [15, 10, 16, 11, 9, 11, 10,
 SUFFICIENT = [
     name
     for name, entry in CATALOGUE.items()
-    if "sufficient" in inspect.signature(entry.factory).parameters
+    if "sufficient" in inspect.signature(entry.factory).parameters and not entry.variant_of
 ]
 
 

@@ -51,19 +51,23 @@ class _Result:
 @click.option(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The random seed."
 )
+@click.option(
+    "--hard", is_flag=True, help="Add the hard targets, which NUTS is not expected to pass."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the full reports as JSON.")
-def validate(names: tuple[str, ...], sampler: str, seed: int, as_json: bool) -> None:
+def validate(names: tuple[str, ...], sampler: str, seed: int, hard: bool, as_json: bool) -> None:
     """Sample each model's real example, and judge the draws against the exact posterior.
 
-    Without a NAME, every model runs. If all is right, at most one call in 1,000 fails, however
-    many models it covers. Exits 0 for pass, 1 for fail, 2 for bad usage and 3 for inconclusive.
+    Without a NAME, every model runs but the hard ones. If all is right, at most one call in 1,000
+    fails, however many models it covers. Exits 0 for pass, 1 for fail, 2 for bad usage and 3 for
+    inconclusive.
 
     \b
     Example:
       bayes-models validate beta-binomial hierarchical-normal --seed 1
     """
     try:
-        entries = list(dict.fromkeys(map(find, names))) or list(CATALOGUE.values())
+        entries = _entries(names, hard)
         check_sampler(sampler)
     except (ValueError, ImportError) as error:
         raise click.UsageError(str(error)) from None
@@ -83,6 +87,12 @@ def validate(names: tuple[str, ...], sampler: str, seed: int, as_json: bool) -> 
         tally = ", ".join(f"{counts[name]} {name}" for name in EXIT_CODES if counts[name])
         click.echo(f"\n{verdict.upper()}: {tally} ({sampler}, seed {seed}).")
     sys.exit(EXIT_CODES[verdict])
+
+
+def _entries(names: tuple[str, ...], hard: bool) -> list[Entry]:
+    chosen = [find(name) for name in names] or [e for e in CATALOGUE.values() if not e.hard]
+    chosen += [entry for entry in CATALOGUE.values() if hard and entry.hard]
+    return list({entry.name: entry for entry in chosen}.values())
 
 
 def _run(entries: list[Entry], sampler: str, seed: int) -> list[_Result]:
@@ -110,12 +120,14 @@ def _validate_one(entry: Entry, *, sampler: str, seed: int, false_alarm: float) 
 
     from ..validation import run
 
-    factory = entry.factory
+    model = entry.example_model()
     started = time.perf_counter()
     with redirect_stdout(sys.stderr):
         report = run.validate(
-            factory(**entry.example()),
+            model,
             sampler=sampler,
+            # More draws seldom settle a hard target, and each one is slow.
+            max_draws=4000 if entry.hard else None,
             false_alarm=false_alarm,
             # A model's draws depend on the seed and its name, not on what else runs.
             random_seed=np.random.default_rng([seed, *entry.name.encode()]),
@@ -129,7 +141,8 @@ def _print(results: list[_Result]) -> None:
     for result in results:
         table, verdict = result.report.table, result.report.verdict
         width = (table["exact_upper"] - table["exact_lower"]) / 4
-        label = ((table["mean"] - table["exact_mean"]).abs() / width).fillna(0).idxmax()
+        gaps = (table["mean"] - table["exact_mean"]).abs() / width
+        label = gaps.where(gaps < float("inf"), 0).idxmax()
         values = table.loc[label, ["exact_mean", "mean", "exact_sd"]]
         rows.append(
             [

@@ -25,6 +25,7 @@ __all__ = [
     "bcg",
     "eight_schools",
     "horse_kicks",
+    "longley",
     "mendel_peas",
     "michelson",
     "spam_filter",
@@ -65,6 +66,11 @@ def eight_schools() -> pd.DataFrame:
 def horse_kicks() -> pd.DataFrame:
     """The `deaths` from horse kicks in 14 Prussian army `corps`, each `year` from 1875 to 1894."""
     return _load("horse_kicks")
+
+
+def longley() -> pd.DataFrame:
+    """Millions `employed` in the United States from 1947 to 1962, and six collinear predictors."""
+    return _load("longley")
 
 
 def mendel_peas() -> pd.DataFrame:

@@ -76,3 +76,25 @@ def hierarchical_normal() -> Arguments:
 def prior_shift() -> Arguments:
     inbox = datasets.spam_filter()
     return {"probabilities": inbox[["ham", "spam"]], "train_prior": inbox.attrs["train_prior"]}
+
+
+def linear_regression() -> Arguments:
+    years = datasets.longley()
+    y = years.pop("employed")
+    return {"x": years, "y": y, "prior_scale": 1e5, "alpha": 2, "beta": 0.2}
+
+
+def centered_hierarchical_normal() -> Arguments:
+    return hierarchical_normal()
+
+
+def heavy_tailed_normal() -> Arguments:
+    # Two runs leave mu with a Cauchy posterior.
+    return {"x": datasets.michelson()["speed"].head(2)}
+
+
+def normal_mixture_prior() -> Arguments:
+    # School A, where coaching either does nothing or adds about 50 points.
+    school = datasets.eight_schools().head(1)
+    prior = {"weights": [0.5, 0.5], "prior_means": [0, 50], "prior_sds": [3, 3]}
+    return {"x": school["effect"], "sigma": school["se"].item(), **prior}

@@ -5,6 +5,7 @@ from .conjugate import (
     gamma_exponential,
     gamma_poisson,
     normal_inverse_gamma,
+    normal_mixture_prior,
     normal_normal,
 )
 from .empirical_bayes import empirical_bayes_normal
@@ -16,6 +17,7 @@ from .noninformative import (
     jeffreys_normal_scale,
     jeffreys_poisson,
 )
+from .regression import linear_regression
 from .shift import prior_shift
 
 __all__ = [
@@ -31,7 +33,9 @@ __all__ = [
     "jeffreys_normal",
     "jeffreys_normal_scale",
     "jeffreys_poisson",
+    "linear_regression",
     "normal_inverse_gamma",
+    "normal_mixture_prior",
     "normal_normal",
     "prior_shift",
 ]

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.special import betaln, gammaln, xlogy
+from scipy.special import betaln, gammaln, logsumexp, softmax, xlogy
 
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..posterior import Conditional, Dirichlet, Posterior, Variable
 from ..posterior.factors import log_beta
 from ..posterior.marginals import root_inverse_gamma
+from ..posterior.mixture import NormalMixture
 from . import statistics
 
 
@@ -105,6 +106,22 @@ def normal_inverse_gamma(
         - n * np.log(2 * np.pi) / 2
     )
     return normal_and_scale(mean, count, shape, scale, log_evidence)
+
+
+def normal_mixture_prior(
+    x: DataLike, *, sigma: float, weights: DataLike, prior_means: DataLike, prior_sds: DataLike
+) -> Posterior:
+    """mu | x mixes each hypothesis's own posterior, weighted by its prior and its evidence."""
+    prior_weights, means, sds = inputs.mixture_prior(weights, prior_means, prior_sds)
+    parts = [
+        normal_normal(x, sigma=sigma, prior_mean=mean, prior_sd=sd)
+        for mean, sd in zip(means, sds, strict=True)
+    ]
+    log_weights = np.log(prior_weights) + np.array([part.log_evidence for part in parts])
+    centres, spreads = np.transpose([part["mu"].args for part in parts])
+    origin = centres[np.argmax(log_weights)]
+    mu = NormalMixture(softmax(log_weights), centres - origin, spreads, origin)
+    return Posterior({"mu": Variable(mu)}, log_evidence=logsumexp(log_weights))
 
 
 def normal_and_scale(

@@ -27,8 +27,8 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> Posterior:
 
     Examples
     --------
-    >>> empirical_bayes_normal([-3, 0, 3], 1)["theta"].mean().round(6)
-    array([-2.5,  0. ,  2.5])
+    >>> empirical_bayes_normal([1, 4, 7], 1)["theta"].mean().round(6)
+    array([1.5, 4. , 6.5])
     """
     estimates, errors = inputs.group_estimates(x, se)
     prior_mean, prior_sd = fit_normal_prior(estimates.array, errors.array)

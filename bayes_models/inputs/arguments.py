@@ -1,10 +1,12 @@
 """What each family of models asks of its data and priors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import DataLike
+from ..arrays import Array, DataLike
+from .shares import sum_to_one
 from .values import Values, align, finite, positive, read
 
 TAU_PRIORS = ("half-cauchy", "half-normal", "flat")
@@ -66,6 +68,48 @@ def group_estimates(x: DataLike, se: DataLike) -> tuple[Values, Values]:
     """One estimate per group, and its standard error."""
     estimates, errors = align(measurements(x), read("se", se, ndim=(0, 1)).positive())
     return estimates.distinct_labels(), errors
+
+
+def mixture_prior(
+    weights: DataLike, prior_means: DataLike, prior_sds: DataLike
+) -> tuple[Array, Array, Array]:
+    """The weights, means and sds of a mixture of normals."""
+    shares = sum_to_one(read("weights", weights, ndim=(1,)).positive())
+    shares, means = align(shares, read("prior_means", prior_means, ndim=(0, 1)).finite())
+    shares, sds = align(shares, read("prior_sds", prior_sds, ndim=(0, 1)).positive())
+    if len(shares.array) < 2:
+        raise ValueError("`weights` needs at least two values. For one, use `normal_normal`.")
+    zeros = np.zeros_like(shares.array)
+    return shares.array, means.array + zeros, sds.array + zeros
+
+
+@dataclass(frozen=True)
+class RegressionData:
+    """A table of predictors, the responses, and a prior for each coefficient."""
+
+    x: Values
+    y: Values
+    coefficients: pd.Index
+    prior_mean: Array
+    prior_scale: Array
+
+
+def regression_data(
+    x: DataLike, y: DataLike, prior_mean: DataLike, prior_scale: DataLike
+) -> RegressionData:
+    """Check the arguments of `linear_regression`."""
+    table = read("x", x.to_frame() if isinstance(x, pd.Series) else x, ndim=(1, 2)).finite()
+    if table.array.ndim == 1:
+        table = Values("x", table.array[:, None], (*table.labels, None))
+    table, responses = align(table, read("y", y, ndim=(1,)).finite())
+    labels = pd.Index(["intercept", *map(str, table.index(1))])
+    slots = Values("x", np.zeros(len(labels)), (labels,)).distinct_labels()
+    slots = replace(slots, name="coefficients")
+    _, mean = align(slots, read("prior_mean", prior_mean, ndim=(0, 1)).finite())
+    _, scale = align(slots, read("prior_scale", prior_scale, ndim=(0, 1)).positive())
+    return RegressionData(
+        table, responses, labels, mean.array + slots.array, scale.array + slots.array
+    )
 
 
 def require_spread(count: float, has_spread: bool) -> None:

@@ -1,12 +1,13 @@
 """A classifier's output on unlabelled items, and the class shares that go with it."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, DataLike
+from ..arrays import DataLike
 from ..errors import BayesModelsWarning
+from .shares import sum_to_one
 from .values import Values, align, read
 
 
@@ -36,9 +37,9 @@ def classifier_output(
             "`probabilities` need `train_prior`: the class shares that the classifier learnt from."
         )
     else:
-        table = _sum_to_one(_class_table("probabilities", probabilities).non_negative())
+        table = sum_to_one(_class_table("probabilities", probabilities).non_negative())
         table, shares = _per_class(
-            table, _sum_to_one(read("train_prior", train_prior, ndim=(1,)).positive())
+            table, sum_to_one(read("train_prior", train_prior, ndim=(1,)).positive())
         )
     table, prior = _per_class(table, read("alpha", alpha, ndim=(0, 1)).positive())
     return ClassifierOutput(table.distinct_labels(1), shares, prior)
@@ -57,7 +58,7 @@ def _class_table(name: str, value: DataLike) -> Values:
 def _log_likelihoods(value: DataLike) -> Values:
     table = _class_table("log_likelihoods", value)
     table.require(table.array < np.inf, "be finite or -inf", "Correct or remove that row.")
-    possible = np.isfinite(table.array).any(axis=1, keepdims=True)
+    possible = np.isfinite(table.array.max(axis=1, keepdims=True))
     return table.require(possible, "have a finite value in each row", "Correct or remove that row.")
 
 
@@ -73,23 +74,3 @@ def _per_class(table: Values, values: Values) -> tuple[Values, Values]:
             stacklevel=4,
         )
     return align(table, values, axis=1)
-
-
-def _sum_to_one(shares: Values) -> Values:
-    """Renormalise rows that are off by no more than rounding, and refuse the rest."""
-    totals = shares.array.sum(axis=-1, keepdims=True)
-    bad = np.abs(totals - 1) > _rounding_allowance(shares.array)
-    if bad.any():
-        row = int(np.argmax(bad))
-        where = f"the row at {shares.describe((row,))}" if shares.array.ndim == 2 else "it"
-        raise ValueError(
-            f"`{shares.name}` must sum to one, but {where} sums to {totals.flat[row]:.6g}. "
-            "Pass shares of all the classes, not counts, scores or percentages."
-        )
-    return replace(shares, array=shares.array / totals)
-
-
-def _rounding_allowance(shares: Array) -> Array:
-    """Half a unit of the last decimal per class: the second decimal at worst, else the third."""
-    two_decimals = (np.abs(shares - shares.round(2)) < 1e-7).all(axis=-1, keepdims=True)
-    return np.minimum(np.where(two_decimals, 0.005, 0.0005) * shares.shape[-1], 0.25) + 1e-7

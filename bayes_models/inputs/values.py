@@ -108,7 +108,7 @@ def read(name: str, value: DataLike, *, ndim: tuple[int, ...]) -> Values:
         raw, labels = raw.reshape(1), (None,)
     values = _as_floats(Values(name, raw, labels))
     if raw.ndim not in ndim:
-        wanted = " or ".join(_SHAPES[n] for n in ndim)
+        wanted = " or ".join(_SHAPES.get(n, f"{n}-dimensional") for n in ndim)
         raise ValueError(f"`{name}` must be {wanted}, but it has shape {raw.shape}.")
     if raw.size == 0:
         raise ValueError(f"`{name}` is empty. Give at least one value.")
@@ -126,7 +126,7 @@ def align(first: Values, second: Values, *, axis: int = 0) -> tuple[Values, Valu
     if ours is not None and theirs is not None and not ours.equals(theirs):
         second = replace(second, array=second.array[_order(first.name, ours, second.name, theirs)])
     if first.array.shape[axis] != len(second.array):
-        across = " columns" if first.array.ndim == 2 else " values"
+        across = (" rows", " columns")[axis] if first.array.ndim == 2 else " values"
         raise ValueError(
             f"`{first.name}` has {first.array.shape[axis]}{across} but `{second.name}` has "
             f"{len(second.array)}. Their lengths must match."

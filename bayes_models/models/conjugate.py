@@ -264,3 +264,49 @@ def normal_inverse_gamma(
         beta=beta,
         sufficient=sufficient,
     )
+
+
+def normal_mixture_prior(
+    x: DataLike,
+    *,
+    sigma: float,
+    weights: DataLike,
+    prior_means: DataLike,
+    prior_sds: DataLike,
+    sufficient: bool = False,
+) -> pm.Model:
+    """A mean under rival hypotheses, whose posterior can have several modes.
+
+        mu ~ Σₖ weightsₖ Normal(prior_meansₖ, prior_sdsₖ²),  x ~ Normal(mu, sigma²)
+
+    Parameters
+    ----------
+    x
+        The measurements.
+    sigma
+        The standard deviation of one measurement.
+    weights, prior_means, prior_sds
+        Each hypothesis's prior probability, and its prior for `mu`.
+    sufficient
+        Observe only the mean of `x`.
+
+    Examples
+    --------
+    >>> prior = {"weights": [0.5, 0.5], "prior_means": [0, 50], "prior_sds": 3}
+    >>> normal_mixture_prior([28], sigma=15, **prior).free_RVs
+    [mu]
+    """
+    data, sigma = inputs.measurements(x), inputs.positive("sigma", sigma)
+    w, means, sds = inputs.mixture_prior(weights, prior_means, prior_sds)
+    with new_model() as model:
+        mu = pm.NormalMixture("mu", w=fixed(w), mu=fixed(means), sigma=fixed(sds))
+        likelihoods.normal(data, mu, number("sigma", sigma), sufficient=sufficient)
+    return record(
+        model,
+        normal_mixture_prior,
+        data,
+        weights=w,
+        prior_means=means,
+        prior_sds=sds,
+        sufficient=sufficient,
+    )

@@ -58,7 +58,7 @@ class Recipe:
     def arguments(self, model: pm.Model) -> dict[str, Any]:
         """What the factory needs to build this model afresh, from its current containers."""
         taken = inspect.signature(self.factory).parameters.keys() - set(self.fitted)
-        current = {k: v for k, v in self.containers(model).items() if k in taken}
+        current = {k: _bare(v) for k, v in self.containers(model).items() if k in taken}
         summarised = {} if self.statistics_changed(model) else self.summarised
         return {**self.options, **summarised, **current}
 
@@ -90,20 +90,26 @@ def require_model(model: object) -> None:
         raise ValueError(f"`model` must be a PyMC model, but it is a {type(model).__name__}.")
 
 
+def built_by_factory(model: pm.Model) -> bool:
+    """Whether a factory built this model, whatever has been done to it since."""
+    return "obs" in model and hasattr(model["obs"].tag, "bayes_models_recipe")
+
+
 def recipe_of(model: pm.Model) -> Recipe:
     """The recipe of a model whose density is still the one that its factory wrote."""
     require_model(model)
-    recipe = getattr(model["obs"].tag, "bayes_models_recipe", None) if "obs" in model else None
-    if recipe is None:
+    if not built_by_factory(model):
         raise NoReferenceError(
             "No bayes_models factory built this model, or its `obs` was replaced, so its exact "
-            "posterior is unknown. Pass a `reference` to `validate`."
+            "posterior is unknown. For one to three parameters, `quadrature_posterior` finds it."
         )
+    recipe = model["obs"].tag.bayes_models_recipe
     intact = all(name in model for name in (*recipe.built, *recipe.deterministics))
     if not intact or _fingerprint(model, recipe.deterministics) != recipe.fingerprint:
         raise NoReferenceError(
             f"This model's density was changed after `{recipe.factory.__name__}` built it, so "
-            "that exact posterior no longer applies. Pass a `reference` to `validate`."
+            "that exact posterior no longer applies. Give `validate` a `reference`, such as "
+            "`quadrature_posterior(model)`."
         )
     return recipe
 
@@ -119,6 +125,12 @@ def _labelled_container(model: pm.Model, name: str) -> Any:
             f"{tuple(map(len, labels))}. Give `pm.set_data` every array of that length."
         )
     return _labelled(np.ma.filled(value, np.nan), labels)
+
+
+def _bare(value: Any) -> Any:
+    """Drop labels that are only positions, so that they never clash with new data's labels."""
+    axes = getattr(value, "axes", ())
+    return np.asarray(value) if all(a.equals(pd.RangeIndex(len(a))) for a in axes) else value
 
 
 def _labelled(array: Array, labels: Any) -> Any:

@@ -1,10 +1,12 @@
 """Runs samplers on models. This file names them, without loading PyMC."""
 
 from collections.abc import Callable
+from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
 SAMPLERS = ("nutpie", "pymc", "numpyro", "blackjax", "advi")
+_EXTRAS = {"numpyro": "numpyro", "blackjax": "blackjax<1.6"}
 
 Sampler = str | Callable[..., Any]
 
@@ -15,8 +17,12 @@ def check_sampler(sampler: Sampler) -> None:
         return
     if sampler not in SAMPLERS:
         raise ValueError(f"`sampler` must be a function or one of {SAMPLERS}, not {sampler!r}.")
-    if sampler in ("numpyro", "blackjax") and not find_spec(sampler):
+    if sampler in _EXTRAS and not find_spec(sampler):
         raise ImportError(
             f"The {sampler} sampler is not installed. It comes with this package's `jax` extra: "
-            f'run `pip install ".[jax]"` in a clone, or `pip install {sampler}`.'
+            f'run `pip install ".[jax]"` in a clone, or `pip install "{_EXTRAS[sampler]}"`.'
+        )
+    if sampler == "blackjax" and tuple(map(int, version(sampler).split(".")[:2])) >= (1, 6):
+        raise ImportError(
+            f'PyMC cannot run BlackJAX {version(sampler)}. Run `pip install "{_EXTRAS[sampler]}"`.'
         )

@@ -1,9 +1,13 @@
 """Runs PyTensor graphs in NumPy, where a few calls would not repay a compilation."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytensor
+
+# PyTensor's settings are global, so two threads must not change and restore them at once.
+_SETTINGS = threading.RLock()
 
 
 @contextmanager
@@ -12,5 +16,5 @@ def helpers_uncompiled() -> Iterator[None]:
 
     Compiling the starting point and other helpers would take longer than most sampling.
     """
-    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+    with _SETTINGS, pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
         yield

@@ -52,7 +52,7 @@ def sample(
     """
     require_model(model)
     check_sampler(sampler)
-    _check_changed_data(model)
+    check_changed_data(model)
     settings = {
         "draws": inputs.whole_number("draws", draws),
         "chains": inputs.whole_number("chains", chains),
@@ -92,7 +92,7 @@ def quiet_sampler(
     return run
 
 
-def _check_changed_data(model: pm.Model) -> None:
+def check_changed_data(model: pm.Model) -> None:
     """Raise what the factory would, since NUTS returns draws even for an improper posterior."""
     # The twin makes the factory's checks, and unlike it takes statistics and stored priors.
     with suppress(NoReferenceError):

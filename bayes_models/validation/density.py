@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.basic import conditional_logp
-from pymc.logprob.utils import replace_rvs_by_values
 
 from ..arrays import Array
 from ..posterior import Posterior
 from ..posterior.core import parts
+from ..sampling.graphs import graphs_of, start_of
 from ..sampling.interpreting import helpers_uncompiled
 
 _TYPICAL_POINTS = 24
@@ -112,12 +111,8 @@ def _in_reference_variables(
     hidden = [rv for rv in model.free_RVs if rv.name not in variables]
     derived = [name for name in variables if model[name] not in shared]
 
-    values = {rv: rv.type(name=rv.name) for rv in shared + hidden}
-    observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    inputs = list(values.values())
-
-    def at_values(graphs: list[Any]) -> list[Any]:
-        return replace_rvs_by_values(graphs, rvs_to_values=values | observed)
+    graphs = graphs_of(model)
+    inputs = [graphs.values[rv] for rv in shared + hidden]
 
     def compiled(outputs: Any, *more_inputs: Any) -> Any:
         return model.compile_fn(
@@ -127,8 +122,7 @@ def _in_reference_variables(
             on_unused_input="ignore",
         )
 
-    terms = [*conditional_logp(values | observed).values(), *at_values(model.potentials)]
-    logp = compiled(pt.sum([term.sum() for term in terms]))
+    logp = compiled(graphs.log_density)
 
     def free_part(name: str, value: Any) -> Any:
         return (value[..., :-1] if variables[name].simplex else value).ravel()
@@ -137,16 +131,16 @@ def _in_reference_variables(
     if hidden or derived:
         if not (hidden and derived):
             raise _Unchecked("the model's parameters are not the reference's")
-        expressions = at_values([model[name] for name in derived])
+        expressions = graphs.at_values([model[name] for name in derived])
         output = pt.concatenate(
             [free_part(k, v) for k, v in zip(derived, expressions, strict=True)]
         )
-        weights = pt.vector()
+        weights, start = pt.vector(), start_of(model)
         gradients = pt.grad(output @ weights, inputs[len(shared) :], disconnected_inputs="ignore")
         change = _ChangeOfVariables(
             compiled(output),
             compiled(pt.concatenate([gradient.ravel() for gradient in gradients]), weights),
-            _support_points(model, hidden),
+            [np.asarray(start[rv.name], dtype=float) for rv in hidden],
         )
 
     def at_point(point: Mapping[str, Array]) -> float:
@@ -165,11 +159,6 @@ def _in_reference_variables(
         )
 
     return at_points
-
-
-def _support_points(model: pm.Model, rvs: list[Any]) -> list[Array]:
-    start = pm.initial_point.make_initial_point_fn(model=model, return_transformed=False)(0)
-    return [np.asarray(start[rv.name], dtype=float) for rv in rvs]
 
 
 @dataclass(frozen=True)

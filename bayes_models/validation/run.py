@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
     from .density import DensityCheck
 
-_SAMPLER_AT_FAULT = (
-    "The sampler is at fault, since the model's density is right. Try a higher `target_accept`, "
-    "more tuning, another parameterisation or another sampler."
+_REMEDIES = (
+    "Try a higher `target_accept`, more tuning, another parameterisation or another sampler."
 )
 
 
@@ -48,7 +47,8 @@ def validate(
     model
         A PyMC model.
     reference
-        As for `compare`. By default, the exact posterior of a factory's model.
+        As for `compare`. By default it is the exact posterior of a factory's model. For any other
+        model it is `quadrature_posterior(model)`, and then only the sampler is judged.
     sampler, chains, random_seed, **options
         As for `sample`.
     draws, max_draws
@@ -67,6 +67,8 @@ def validate(
     """
     from pymc.exceptions import SamplingError
 
+    from ..models.recipe import built_by_factory
+    from ..numerical.quadrature import quadrature_posterior
     from ..sampling.runner import quiet_sampler
     from .density import check_density
 
@@ -77,7 +79,11 @@ def validate(
     false_alarm = inputs.probability("false_alarm", false_alarm)
     rng = np.random.default_rng(random_seed)
     run = quiet_sampler(model, sampler, chains, rng, options)
-    posterior = exact_posterior(model) if reference is None else as_posterior(reference)
+    own_density = reference is None and not built_by_factory(model)
+    if reference is not None:
+        posterior = as_posterior(reference)
+    else:
+        posterior = quadrature_posterior(model) if own_density else exact_posterior(model)
     variables = select(posterior, var_names)
     if not callable(sampler) and (missing := [name for name in variables if name not in model]):
         raise ValueError(
@@ -85,6 +91,9 @@ def validate(
             "`pm.Deterministic` will do), or leave it out with `var_names`."
         )
 
+    if own_density:
+        report = judge_runs(run, posterior, variables, draws, max_draws, false_alarm)
+        return _sampler_only(report, posterior)
     density = check_density(model, posterior, rng)
     if density.agrees is not False:
         return _blame(judge_runs(run, posterior, variables, draws, max_draws, false_alarm), density)
@@ -130,6 +139,21 @@ def judge_runs(
 
 
 def _blame(report: Report, density: "DensityCheck") -> Report:
-    if report.verdict is Verdict.FAIL and density.agrees:
-        return replace(report, fault="sampler", reasons=(_SAMPLER_AT_FAULT, *report.reasons))
-    return replace(report, reasons=(*report.reasons, density.reason))
+    if report.verdict is not Verdict.FAIL:
+        return replace(report, reasons=(*report.reasons, density.reason))
+    if density.agrees:
+        blame = f"The sampler is at fault, since the model's density is right. {_REMEDIES}"
+        return replace(report, fault="sampler", reasons=(blame, *report.reasons))
+    doubt = "So either the model or the sampler may be at fault; `sbc` judges the sampler alone."
+    return replace(report, reasons=(*report.reasons, density.reason, doubt))
+
+
+def _sampler_only(report: Report, posterior: Posterior) -> Report:
+    note = (
+        "Only the sampler was judged: the reference is the model's own density, by "
+        f"{posterior.method}, so it cannot show that the model is the one you meant."
+    )
+    if report.verdict is not Verdict.FAIL:
+        return replace(report, reasons=(*report.reasons, note))
+    blame = f"The sampler is at fault. {_REMEDIES}"
+    return replace(report, fault="sampler", reasons=(blame, *report.reasons, note))

@@ -18,8 +18,11 @@ from ..arrays import Array
 #: The effective sample size below which an error estimate is itself unreliable.
 LEAST_ESS = 400
 
+#: The tests are a little bolder than their nominal level, so they get this share of the stated one.
+SAFETY = 0.5
+
 _TAIL = 0.025
-_SHARES = {"location": 0.35, "spread": 0.4, "tail": 0.1, "shape": 0.05, "dependence": 0.1}
+_SHARES = {"location": 0.5, "spread": 0.25, "tail": 0.1, "shape": 0.05, "dependence": 0.1}
 _ALL_PAIRS_UP_TO = 12
 _HUBS = 3
 
@@ -43,6 +46,7 @@ class Finding:
     description: str
     z: float
     ess: float
+    degrees: float
     share: float
     adjusted: float
 
@@ -56,8 +60,8 @@ class _Feature:
     too_high: str
 
 
-def run_tests(columns: Sequence[Column]) -> list[Finding]:
-    """Every test of these columns, the most significant first."""
+def run_tests(columns: Sequence[Column], *, iid: bool = False) -> list[Finding]:
+    """Every test of these columns, the most significant first. `iid` scores need no ESS."""
     chained = [column for column in columns if column.chained]
     pairs = [(chained[i], chained[j]) for i, j in _pairs(len(chained))]
     features = itertools.chain(
@@ -70,9 +74,8 @@ def run_tests(columns: Sequence[Column]) -> list[Finding]:
     # In batches, so that memory does not grow with the number of tests.
     while batch := list(itertools.islice(features, 128)):
         stacked = np.stack([feature.values for feature in batch], axis=-1)
-        for feature, mean, ess in zip(
-            batch, stacked.mean(axis=(0, 1)), compat.ess(stacked, "mean"), strict=True
-        ):
+        sizes = [stacked[..., 0].size] * len(batch) if iid else compat.ess(stacked, "mean")
+        for feature, mean, ess in zip(batch, stacked.mean(axis=(0, 1)), sizes, strict=True):
             if feature.kind == "location":
                 location_ess[feature.label] = ess
             # A slow chain that has hardly seen a tail makes that tail look well sampled.
@@ -86,8 +89,10 @@ def run_tests(columns: Sequence[Column]) -> list[Finding]:
     findings = []
     for label, kind, description, z, ess in measured:
         share = _SHARES[kind] / total / counts[kind]
-        p_value = 2 * special.stdtr(_degrees(ess), -abs(z))
-        findings.append(Finding(label, kind, description, z, ess, share, float(p_value / share)))
+        # An estimated ESS spans about six autocorrelation times, which sets its precision.
+        degrees = 1e9 if iid else max(ess / 6, 1)
+        adjusted = float(2 * special.stdtr(degrees, -abs(z)) / share)
+        findings.append(Finding(label, kind, description, z, ess, degrees, share, adjusted))
     return sorted(findings, key=lambda finding: (finding.adjusted, -abs(finding.z)))
 
 
@@ -98,7 +103,7 @@ def detectable(findings: Sequence[Finding], kind: str, level: float) -> float:
     """
     gain = {"location": np.sqrt(3 / np.pi), "spread": np.sqrt(2)}[kind]
     return max(
-        float(special.ndtri(0.9) - special.stdtrit(_degrees(f.ess), level * f.share / 2))
+        float(special.ndtri(0.9) - special.stdtrit(f.degrees, level * f.share / 2))
         / float(gain * np.sqrt(f.ess))
         for f in findings
         if f.kind == kind
@@ -149,11 +154,6 @@ def _z_score(kind: str, mean: float, ess: float) -> float:
         deviance = special.rel_entr(mean, _TAIL) + special.rel_entr(1 - mean, 1 - _TAIL)
         return float(np.sign(mean - _TAIL) * np.sqrt(2 * ess * max(deviance, 0)))
     return float(mean * np.sqrt(ess))
-
-
-def _degrees(ess: float) -> float:
-    """Degrees of freedom of an estimated ESS, which spans about six autocorrelation times."""
-    return max(ess / 6, 1)
 
 
 def _legendre(degree: int, u: Array) -> Array:

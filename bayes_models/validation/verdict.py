@@ -16,10 +16,8 @@ from .draws import count_divergences, read_draws
 from .reference import Reference, as_posterior
 from .report import Report, Verdict
 from .table import comparison_table
-from .uniformity import LEAST_ESS, Column, Finding, detectable, run_tests
+from .uniformity import LEAST_ESS, SAFETY, Column, Finding, detectable, run_tests
 
-# Estimated effective sample sizes make the tests a little bolder than their nominal level.
-_SAFETY = 0.6
 # Where the effective sample size is itself unreliable, a failure takes this much more evidence.
 _DOUBT = 1e-3
 
@@ -128,7 +126,7 @@ def judge(
     if reasons := health.copied_chains(columns):
         return conclude(Verdict.INCONCLUSIVE, reasons, final=True)
 
-    level, findings = _SAFETY * false_alarm, run_tests(columns)
+    level, findings = SAFETY * false_alarm, run_tests(columns)
     shift, spread = (detectable(findings, kind, level) for kind in ("location", "spread"))
     report = replace(report, detectable_shift=shift, detectable_spread=spread)
     weakest = min(findings, key=lambda finding: finding.ess)

@@ -65,6 +65,18 @@ def test_the_table_has_a_row_per_model(sampler):
     assert last.startswith("PASS: 2 pass")
 
 
+def test_the_hard_targets_run_only_on_request():
+    easy, everything = validating._entries((), hard=False), validating._entries((), hard=True)
+    assert (len(easy), len(everything)) == (15, 19)
+    assert not any(entry.hard for entry in easy)
+
+
+def test_hard_adds_to_the_names(sampler):
+    result = command("validate", "flat-normal", "--hard")
+    assert result.exit_code == 0
+    assert "PASS: 5 pass" in result.stdout
+
+
 def test_exit_codes_and_reasons(sampler):
     sampler["mu"] = lambda draws: np.tile(draws[0], (4, 1))
     result = command("validate", "flat-normal", "gamma-poisson")

@@ -48,6 +48,20 @@ SCALAR = {
         (0, 15),
         True,
     ),
+    "normal_mixture_prior": (
+        {
+            "x": X,
+            "sigma": 3,
+            "weights": [0.3, 0.7],
+            "prior_means": [-1, 3],
+            "prior_sds": [0.5, 0.3],
+        },
+        lambda mu: (
+            stats.norm.pdf(mu, [-1, 3], [0.5, 0.3]) @ [0.3, 0.7] * stats.norm.pdf(X, mu, 3).prod()
+        ),
+        (-6, 7),
+        True,
+    ),
     "flat_normal": (
         {"x": X, "sigma": 1.3},
         lambda mu: stats.norm.pdf(X, mu, 1.3).prod(),

@@ -12,7 +12,21 @@ GAMMA = {"alpha": 1, "beta": 1}
 ROWS = [[0.9, 0.1], [0.4, 0.6]]
 AB, AC = pd.Series([1, 2], ["a", "b"]), pd.Series([3, 4], ["a", "c"])
 
+LINE = {"prior_scale": 1, **GAMMA}
+
 REFUSED = [
+    ("linear_regression", {"x": [1, 2, 3], "y": [1, 2], **LINE}, "3 rows but `y` has 2"),
+    ("linear_regression", {"x": AB, "y": AC, **LINE}, "disagree"),
+    (
+        "linear_regression",
+        {"x": AB, "y": AB, "prior_mean": [0, 0, 0], **LINE},
+        "lengths must match",
+    ),
+    (
+        "normal_mixture_prior",
+        {"x": 1, "sigma": 1, "weights": [1, 1], "prior_means": 0, "prior_sds": 1},
+        "sum to one",
+    ),
     ("beta_bernoulli", {"x": [1, 0, 0.7]}, r"`x` must hold only 0 and 1.*position 2 is 0.7"),
     ("jeffreys_bernoulli", {"x": [1, 2]}, "only 0 and 1"),
     ("beta_bernoulli", {"x": pd.Series([True, None], dtype="boolean")}, "position 1 .* is missing"),
@@ -89,8 +103,9 @@ def test_every_argument_refuses_nan_and_infinity_and_every_scale_zero(side, name
     entry = CATALOGUE[name]
     arguments = entry.example()
     scales = {"alpha", "beta", "sigma", "se", "prior_sd", "prior_count", "tau_scale", "exposure"}
+    scales |= {"prior_scale", "prior_sds", "weights"}
     for key, value in arguments.items():
-        flat_allowed = (name, key) == ("hierarchical_normal", "prior_sd")
+        flat_allowed = (entry.function, key) == ("hierarchical_normal", "prior_sd")
         for bad in [np.nan, -np.inf] + [np.inf] * (not flat_allowed) + [0, -1] * (key in scales):
             spoilt = np.array(pd.Series(value) if isinstance(value, dict) else value, dtype=float)
             spoilt.flat[-1] = bad

@@ -27,8 +27,12 @@ def assert_same(first, second):
     assert first.log_evidence == pytest.approx(second.log_evidence, abs=1e-8)
 
 
-def shorter(arguments):
-    return {k: v.iloc[:-1] for k, v in arguments.items() if hasattr(v, "iloc")}
+def resized(arguments):
+    return {
+        k: v.iloc[:-1] if len(v) > 2 else pd.concat([v, v + 1], ignore_index=True)
+        for k, v in arguments.items()
+        if hasattr(v, "iloc")
+    }
 
 
 @every_model
@@ -38,18 +42,18 @@ def test_factory_and_twin_take_the_same_arguments(name):
     assert {k: (p.kind, p.default) for k, p in twin.items()} == {
         k: (p.kind, p.default) for k, p in factory.items() if k not in ("sufficient", "centered")
     }
-    assert getattr(bm, name) is entry.factory
-    assert getattr(bm.exact, name) is entry.twin
+    assert getattr(bm, entry.function) is entry.factory
+    assert getattr(bm.exact, entry.function) is entry.twin
 
 
 @every_model
 def test_model_has_the_twins_density_and_so_has_its_copy(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
-    model, exact = entry.factory(**arguments), entry.twin(**arguments)
+    model, exact = entry.example_model(), entry.twin(**arguments)
     assert type(model) is pm.Model
     assert not model.potentials
-    assert set(model.coords) <= {"observation", "group", "category"}
+    assert set(model.coords) <= {"observation", "group", "category", "predictor", "coefficient"}
     data = {k for k, v in arguments.items() if hasattr(v, "iloc")}
     assert data <= {container.name for container in model.data_vars}
     assert density_agrees(model, exact)
@@ -58,7 +62,7 @@ def test_model_has_the_twins_density_and_so_has_its_copy(name):
 
 
 @pytest.mark.filterwarnings("ignore:.*Pareto:UserWarning")
-@every_model
+@pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if not entry.hard])
 def test_pymc_workflow(name, caplog):
     caplog.set_level("INFO", "pymc")
     entry = CATALOGUE[name]
@@ -89,7 +93,7 @@ def test_pymc_workflow(name, caplog):
 def test_set_data_with_a_new_length(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
-    model, new = entry.factory(**arguments), shorter(arguments)
+    model, new = entry.example_model(), resized(arguments)
     first = next(iter(new))
     coords = {model.named_vars_to_dims[first][0]: new[first].index}
     pm.set_data({k: v.to_numpy() for k, v in new.items()}, model=model, coords=coords)
@@ -135,7 +139,7 @@ def test_sufficient_models_predict_their_statistics(name):
 def test_set_data_on_statistics(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
-    new = arguments | shorter(arguments)
+    new = arguments | resized(arguments)
     if name == "dirichlet_multinomial":
         new = arguments | {"counts": arguments["counts"] + 3}
     model, other = (entry.factory(**a, sufficient=True) for a in (arguments, new))

@@ -19,9 +19,9 @@ def example(name):
 @every_model
 def test_marginals_behave_like_scipys(name):
     for marginal in example(name).values():
-        shape = np.shape(marginal.mean())
+        shape = np.shape(marginal.median())
         q = np.array([0.001, 0.3, 0.9]).reshape(3, *[1] * len(shape)) + np.zeros(shape)
-        x, step = marginal.ppf(q), 1e-6 * marginal.std()
+        x, step = marginal.ppf(q), 1e-6 * (marginal.ppf(0.75) - marginal.ppf(0.25))
         np.testing.assert_allclose(marginal.cdf(x), q, rtol=1e-8)
         np.testing.assert_allclose(marginal.sf(x), 1 - q, rtol=1e-8)
         slope = (marginal.cdf(x + step) - marginal.cdf(x - step)) / (2 * step)

@@ -1,9 +1,13 @@
+import subprocess
+import sys
+
 import numpy as np
 import pymc as pm
 import pytest
 
 import bayes_models as bm
 from bayes_models import compat, sampling
+from bayes_models.catalogue import CATALOGUE
 
 
 def test_a_seed_repeats_and_the_container_is_pymcs():
@@ -33,3 +37,39 @@ def test_a_missing_sampler_names_the_extra(monkeypatch):
     monkeypatch.setattr(sampling, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"\[jax\]"):
         bm.sample(bm.beta_binomial(2, 10), sampler="numpyro")
+
+
+def test_a_blackjax_that_pymc_cannot_run_is_named(monkeypatch):
+    monkeypatch.setattr(sampling, "version", lambda name: "1.7.1")
+    with pytest.raises(ImportError, match=r"blackjax<1\.6"):
+        bm.sample(bm.beta_binomial(2, 10), sampler="blackjax")
+
+
+@pytest.mark.parametrize("sampler", ["numpyro", "blackjax"])
+def test_jax_samplers_pass(sampler):
+    arguments = ["validate", "jeffreys-normal", "--sampler", sampler]
+    # In a process of its own, since one that has loaded JAX must not fork.
+    result = subprocess.run(
+        [sys.executable, "-m", "bayes_models", *arguments], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")
+def test_mean_field_advi_fits_one_normal_but_not_the_correlated_target():
+    model = CATALOGUE["normal_normal"].example_model()
+    draws = bm.sample(model, sampler="advi", random_seed=0)
+    assert draws.posterior["mu"].shape == (4, 1000)
+    assert bm.compare(draws, bm.exact_posterior(model))
+
+    model = CATALOGUE["linear_regression"].example_model()
+    report = bm.compare(bm.sample(model, sampler="advi", random_seed=0), bm.exact_posterior(model))
+    assert report.verdict == "fail"
+
+
+def test_nuts_does_not_pass_where_it_is_wrong():
+    for model in (
+        bm.gamma_poisson([0, 0, 0], alpha=0.001, beta=1),
+        CATALOGUE["normal_mixture_prior"].example_model(),
+    ):
+        assert not bm.validate(model, max_draws=2000, random_seed=0)

@@ -1,0 +1,171 @@
+"""Samples one model on many data sets, compiling only once."""
+
+import inspect
+import pickle
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.backends.arviz import find_constants, find_observations
+from pytensor.compile import SharedVariable
+from pytensor.graph.traversal import ancestors
+
+from .. import compat, inputs
+from ..arrays import Array, DataLike, Seed
+from ..errors import NoReferenceError
+from ..inputs.values import read
+from ..models.recipe import Recipe, recipe_of, require_model
+from .graphs import rewritten, start_of
+from .kernel import Kernel, compile_kernel
+from .runner import check_changed_data
+
+
+class CompiledModel:
+    """What `compile_model` returns. It never changes the model that it was given."""
+
+    def __init__(self, model: pm.Model) -> None:
+        require_model(model)
+        check_changed_data(model)
+        self._model = rewritten(model, pm.Model.copy)
+        self._recipe: Recipe | None
+        try:
+            self._recipe = recipe_of(self._model)
+        except NoReferenceError:
+            self._recipe = None
+        self._kernels: dict[Hashable, Kernel] = {}
+        self._own_kernel = self._kernel_for(self._model)
+
+    def sample(
+        self,
+        data: Mapping[str, DataLike] | None = None,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        random_seed: Seed = None,
+        **options: Any,
+    ) -> Any:
+        """Sample with nutpie, and return the container that `pm.sample` returns.
+
+        Parameters
+        ----------
+        data
+            New values, for this call only. For a factory's model the keys are the factory's
+            arguments, and the result is that of a model newly built on them. For any other model
+            they are its `pm.Data` containers. A new prior, or a parameter of a new shape, compiles
+            again.
+        draws, chains, random_seed
+            As for `bayes_models.sample`.
+        **options
+            For `nutpie.sample`, such as `tune` and `target_accept`.
+        """
+        draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
+        model, kernel = self._model, self._own_kernel
+        if data:
+            model = (
+                _refilled(model, data)
+                if self._recipe is None
+                else _rebuilt(model, self._recipe, data)
+            )
+            kernel = self._kernel_for(model)
+        seed = int(np.random.default_rng(random_seed).integers(2**62))
+        groups = kernel.sample(draws=draws, chains=chains, seed=seed, **options)
+
+        names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+        groups["posterior"] = _with_labels(groups["posterior"][names], model)
+        groups["observed_data"] = _dataset(find_observations(model), model)
+        groups["constant_data"] = _dataset(find_constants(model), model)
+        return compat.container(groups)
+
+    def _kernel_for(self, model: pm.Model) -> Kernel:
+        data = {variable.name: variable.get_value() for variable in _containers(model)}
+        key: Hashable
+        if self._recipe is None:
+            key = tuple((name, value.shape) for name, value in start_of(model).items())
+        else:
+            # A factory's parameters run over any dim but `observation`.
+            sizes = {
+                dim: len(labels) for dim, labels in model.coords.items() if dim != "observation"
+            }
+            ranks = {name: value.ndim for name, value in data.items()}
+            key = (
+                repr((sorted(sizes.items()), sorted(ranks.items()))),
+                pickle.dumps(recipe_of(model).options),
+            )
+        if key not in self._kernels:
+            self._kernels[key] = compile_kernel(model)
+        return self._kernels[key].with_data(data).starting_like(model)
+
+
+def compile_model(model: pm.Model) -> CompiledModel:
+    """Compile a model for nutpie once, to sample it many times, on new data if you wish.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> compiled = compile_model(bm.beta_bernoulli([1, 0, 0]))
+    >>> draws = compiled.sample(data={"x": [1] * 98}, random_seed=0)
+    >>> round(float(draws.posterior["p"].mean()), 2)
+    0.99
+    """
+    return CompiledModel(model)
+
+
+def _containers(model: pm.Model) -> list[Any]:
+    variables = (*model.data_vars, *model.dim_lengths.values())
+    return [variable for variable in variables if isinstance(variable, SharedVariable)]
+
+
+def _rebuilt(model: pm.Model, recipe: Recipe, data: Mapping[str, DataLike]) -> pm.Model:
+    _require_known(data, list(inspect.signature(recipe.factory).parameters))
+    arguments = recipe.arguments(model) | dict(data)
+    if missing := [name for name in recipe.summarised if name not in arguments]:
+        raise ValueError(f"The model's statistics were set by hand, so `data` must give {missing}.")
+    return recipe.factory(**arguments)
+
+
+def _refilled(model: pm.Model, data: Mapping[str, DataLike]) -> pm.Model:
+    _require_known(data, [v.name for v in model.data_vars if isinstance(v, SharedVariable)])
+    model = rewritten(model, pm.Model.copy)
+    counted = [model.rvs_to_values[rv] for rv in model.observed_RVs if rv.dtype.startswith("int")]
+    for name, value in data.items():
+        container = model[name]
+        values = read(name, value, ndim=(container.ndim,)).finite()
+        if container.dtype.startswith("int") or container in set(ancestors(counted)):
+            whole = values.array == values.array.astype(container.dtype).round()
+            values.require(whole, "hold whole numbers that fit its type", "Correct that value.")
+        coords = {
+            dim: values.index(axis)
+            for axis, dim in enumerate(model.named_vars_to_dims.get(name, ()))
+            if (labels := model.coords.get(dim)) is not None
+            and (values.labels[axis] is not None or len(labels) != values.array.shape[axis])
+        }
+        model.set_data(name, values.array.astype(container.dtype), coords=coords)
+    for container in _containers(model):
+        dims = model.named_vars_to_dims.get(container.name, ())
+        for dim, size in zip(dims, container.get_value().shape, strict=False):
+            if dim is not None and size != (length := int(model.dim_lengths[dim].get_value())):
+                raise ValueError(
+                    f"`{container.name}` has {size} values along {dim!r}, which now has {length}. "
+                    "Give `data` every array of that dim."
+                )
+    return model
+
+
+def _require_known(data: Mapping[str, DataLike], known: list[str]) -> None:
+    if unknown := [name for name in data if name not in known]:
+        raise ValueError(f"`data` has {unknown[0]!r}, but this model takes only {known}.")
+
+
+def _dataset(arrays: Mapping[str, Array], model: pm.Model) -> xr.Dataset:
+    def dims(name: str, ndim: int) -> list[str]:
+        named = model.named_vars_to_dims.get(name, (None,) * ndim)
+        return [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
+
+    return _with_labels(xr.Dataset({k: (dims(k, np.ndim(v)), v) for k, v in arrays.items()}), model)
+
+
+def _with_labels(dataset: xr.Dataset, model: pm.Model) -> xr.Dataset:
+    labels = {k: list(v) for k, v in model.coords.items() if k in dataset.dims and v is not None}
+    return dataset.assign_coords(labels)

@@ -1,0 +1,39 @@
+"""An assertion for test suites."""
+
+import sys
+from typing import Any
+
+from .validation.reference import Reference
+from .validation.report import Report
+from .validation.run import validate
+from .validation.verdict import compare
+
+__all__ = ["assert_posterior"]
+
+
+def assert_posterior(
+    draws_or_model: Any, reference: Reference | None = None, **options: Any
+) -> Report:
+    """Raise an `AssertionError`, with the report as its message, unless the verdict is a pass.
+
+    A model goes to `validate` and draws go to `compare`, with any `options`. An inconclusive
+    verdict raises too, since it shows nothing.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> exact = bm.exact.beta_binomial(2, 10)
+    >>> assert_posterior(exact.draw(random_seed=0), exact).passed
+    True
+    """
+    __tracebackhide__ = True
+    # No model can exist before PyMC is loaded, and draws must not load it.
+    if "pymc" in sys.modules and isinstance(draws_or_model, sys.modules["pymc"].Model):
+        report = validate(draws_or_model, reference, **options)
+    elif reference is None:
+        raise ValueError("Draws need a `reference` to be judged against.")
+    else:
+        report = compare(draws_or_model, reference, **options)
+    if not report:
+        raise AssertionError(str(report))
+    return report
