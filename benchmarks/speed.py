@@ -79,8 +79,8 @@ def sbc() -> None:
     fit = {"draws": 400, "chains": 1, "nuts_sampler": "nutpie", "progressbar": False}
 
     def theirs(count: int) -> None:
-        study = simuk.SBC(schools(), count, sample_kwargs=dict(fit), seed=0, progress_bar=False)
-        study.run_simulations()
+        settings = {"sample_kwargs": dict(fit), "seed": 0, "progress_bar": False}
+        simuk.SBC(schools(), num_simulations=count, **settings).run_simulations()
 
     theirs(1)
     slow = seconds(partial(theirs, 20), 1) / 20
