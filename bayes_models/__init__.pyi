@@ -1,4 +1,13 @@
 from . import datasets, exact, testing
+from .decisions.comparisons import choose, prob_greater
+from .decisions.dominance import dominates
+from .decisions.estimates import bayes_estimate, expected_loss
+from .decisions.exchangeable import polya_urn, sequence_probability
+from .decisions.frequency import risk
+from .decisions.hypotheses import classify
+from .decisions.intervals import credible_interval
+from .decisions.peaks import map_estimate
+from .decisions.weighted import weighted_estimate
 from .errors import BayesModelsWarning
 from .models.conjugate import (
     beta_bernoulli,
@@ -36,15 +45,21 @@ __all__ = [
     "Posterior",
     "Report",
     "Verdict",
+    "bayes_estimate",
     "beta_bernoulli",
     "beta_binomial",
+    "choose",
+    "classify",
     "compare",
     "compile_model",
+    "credible_interval",
     "datasets",
     "dirichlet_multinomial",
+    "dominates",
     "empirical_bayes_normal",
     "exact",
     "exact_posterior",
+    "expected_loss",
     "flat_normal",
     "gamma_exponential",
     "gamma_poisson",
@@ -54,15 +69,21 @@ __all__ = [
     "jeffreys_normal_scale",
     "jeffreys_poisson",
     "linear_regression",
+    "map_estimate",
     "normal_inverse_gamma",
     "normal_mixture_prior",
     "normal_normal",
+    "polya_urn",
     "prior_shift",
+    "prob_greater",
     "quadrature_posterior",
+    "risk",
     "sample",
     "sbc",
+    "sequence_probability",
     "testing",
     "validate",
+    "weighted_estimate",
 ]
 
 __version__: str

@@ -3,20 +3,21 @@
 Each function takes the arguments of the factory of the same name, which documents them.
 """
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
-from scipy.special import betaln, gammaln, logsumexp, softmax, xlogy
+from scipy.special import betaln, gammaln, logsumexp, xlogy
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..posterior import Conditional, Dirichlet, Posterior, Variable
+from ..inputs.values import columns_like
+from ..posterior import Posterior
+from ..posterior.core import following
 from ..posterior.factors import log_beta
-from ..posterior.marginals import root_inverse_gamma
-from ..posterior.mixture import NormalMixture
-from . import statistics
+from . import families, statistics
 
 
 def beta_binomial(
@@ -31,12 +32,13 @@ def beta_binomial(
     """
     hits, tries = (values.array for values in inputs.binomial_data(successes, trials))
     log_orderings = -np.sum(np.log1p(tries) + betaln(hits + 1, tries - hits + 1))
-    return _beta_update(alpha, beta, float(hits.sum()), float(np.sum(tries - hits)), log_orderings)
+    totals = float(hits.sum()), float(np.sum(tries - hits))
+    return _beta_update(beta_binomial, alpha, beta, *totals, log_orderings)
 
 
 def beta_bernoulli(x: DataLike, *, alpha: float = 1, beta: float = 1) -> Posterior:
     """p | x ~ Beta(alpha + Σx, beta + n − Σx)."""
-    return _beta_update(alpha, beta, *statistics.successes_and_failures(x))
+    return _beta_update(beta_bernoulli, alpha, beta, *statistics.successes_and_failures(x))
 
 
 def normal_normal(x: DataLike, *, sigma: float, prior_mean: float, prior_sd: float) -> Posterior:
@@ -55,35 +57,32 @@ def normal_normal(x: DataLike, *, sigma: float, prior_mean: float, prior_sd: flo
         - np.log(n) / 2
         - data.sum_squares / (2 * sigma**2)
     )
-    mu = stats.norm(mean, error * prior_sd / gap_sd)
-    return Posterior({"mu": Variable(mu)}, log_evidence=log_evidence)
+    return following(
+        families.normal(normal_normal, prior_mean, prior_sd, sigma),
+        families.normal(normal_normal, mean, error * prior_sd / gap_sd, sigma),
+        log_evidence,
+    )
 
 
 def gamma_poisson(x: DataLike, *, alpha: float, beta: float, exposure: DataLike = 1) -> Posterior:
     """lam | x ~ Gamma(alpha + Σx, rate beta + Σ exposure)."""
     counts, exposures = np.broadcast_arrays(*(v.array for v in inputs.poisson_data(x, exposure)))
     log_constant = np.sum(xlogy(counts, exposures) - gammaln(counts + 1))
-    return _gamma_update(alpha, beta, float(counts.sum()), float(exposures.sum()), log_constant)
+    totals = float(counts.sum()), float(exposures.sum())
+    return _gamma_update(gamma_poisson, families.counts, alpha, beta, *totals, log_constant)
 
 
 def gamma_exponential(x: DataLike, *, alpha: float, beta: float) -> Posterior:
     """lam | x ~ Gamma(alpha + n, rate beta + Σx)."""
-    return _gamma_update(alpha, beta, *statistics.count_and_total(x))
+    totals = statistics.count_and_total(x)
+    return _gamma_update(gamma_exponential, families.waiting_time, alpha, beta, *totals)
 
 
 def dirichlet_multinomial(counts: DataLike, *, alpha: DataLike = 1) -> Posterior:
     """p | counts ~ Dirichlet(alpha + counts). Each component's marginal is a Beta."""
     data, concentration = inputs.category_counts(counts, alpha)
-    rows = np.atleast_2d(data.array)
-    prior = np.broadcast_to(concentration.array, rows.shape[1])
-    posterior = prior + rows.sum(axis=0)
-    log_orderings = gammaln(rows.sum(axis=1) + 1).sum() - gammaln(rows + 1).sum()
-    marginals = stats.beta(posterior, posterior.sum() - posterior)
-    return Posterior(
-        {"p": Variable(marginals, (data.index(-1),), simplex=True)},
-        [Dirichlet("p", posterior)],
-        log_evidence=log_orderings + log_beta(posterior) - log_beta(prior),
-    )
+    prior = concentration.array + np.zeros(data.array.shape[-1])
+    return _dirichlet_update(data.array, alpha=prior, labels=data.labels[-1])
 
 
 def normal_inverse_gamma(
@@ -105,7 +104,11 @@ def normal_inverse_gamma(
         + np.log(prior_count / count) / 2
         - n * np.log(2 * np.pi) / 2
     )
-    return normal_and_scale(mean, count, shape, scale, log_evidence)
+    return following(
+        families.normal_and_scale(normal_inverse_gamma, prior_mean, prior_count, alpha, beta),
+        families.normal_and_scale(normal_inverse_gamma, mean, count, shape, scale),
+        log_evidence,
+    )
 
 
 def normal_mixture_prior(
@@ -113,35 +116,34 @@ def normal_mixture_prior(
 ) -> Posterior:
     """mu | x mixes each hypothesis's own posterior, weighted by its prior and its evidence."""
     prior_weights, means, sds = inputs.mixture_prior(weights, prior_means, prior_sds)
+    return _mixture_update(x, sigma=sigma, log_weights=np.log(prior_weights), means=means, sds=sds)
+
+
+def _mixture_update(
+    x: DataLike, *, sigma: float, log_weights: Array, means: Array, sds: Array
+) -> Posterior:
     parts = [
         normal_normal(x, sigma=sigma, prior_mean=mean, prior_sd=sd)
         for mean, sd in zip(means, sds, strict=True)
     ]
-    log_weights = np.log(prior_weights) + np.array([part.log_evidence for part in parts])
+    joint = log_weights + np.array([part.log_evidence for part in parts])
     centres, spreads = np.transpose([part["mu"].args for part in parts])
-    origin = centres[np.argmax(log_weights)]
-    mu = NormalMixture(softmax(log_weights), centres - origin, spreads, origin)
-    return Posterior({"mu": Variable(mu)}, log_evidence=logsumexp(log_weights))
-
-
-def normal_and_scale(
-    mean: float, count: float, shape: float, scale: float, log_evidence: float | None
-) -> Posterior:
-    """sigma² ~ InvGamma(shape, scale), and mu | sigma ~ Normal(mean, sigma² / count)."""
-    sigma = root_inverse_gamma(shape, scale=np.sqrt(scale))
-    mu = stats.t(2 * shape, mean, np.sqrt(scale / (shape * count)))
-    return Posterior(
-        {"mu": Variable(mu), "sigma": Variable(sigma)},
-        [
-            Conditional("sigma", sigma),
-            Conditional("mu", partial(_mu_given_sigma, mean, count), given=("sigma",)),
-        ],
-        log_evidence=log_evidence,
+    return following(
+        families.normal_mixture(_mixture_update, log_weights, means, sds, sigma),
+        families.normal_mixture(_mixture_update, joint, centres, spreads, sigma),
+        logsumexp(joint),
     )
 
 
-def _mu_given_sigma(mean: float, count: float, sigma: Array) -> Any:
-    return stats.norm(mean, sigma / np.sqrt(count))
+def _dirichlet_update(counts: DataLike, *, alpha: Array, labels: pd.Index | None) -> Posterior:
+    rows = np.atleast_2d(columns_like(inputs.category_counts(counts, 1)[0], labels, len(alpha)))
+    updated = alpha + rows.sum(axis=0)
+    log_orderings = gammaln(rows.sum(axis=1) + 1).sum() - gammaln(rows + 1).sum()
+    return following(
+        families.dirichlet(_dirichlet_update, alpha, labels),
+        families.dirichlet(_dirichlet_update, updated, labels),
+        log_orderings + log_beta(updated) - log_beta(alpha),
+    )
 
 
 def _weighted_mean(
@@ -155,22 +157,36 @@ def _weighted_mean(
 
 
 def _beta_update(
-    alpha: float, beta: float, successes: float, failures: float, log_constant: float = 0.0
+    twin: families.Twin,
+    alpha: float,
+    beta: float,
+    successes: float,
+    failures: float,
+    log_constant: float = 0.0,
 ) -> Posterior:
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     a, b = alpha + successes, beta + failures
     log_evidence = log_constant + betaln(a, b) - betaln(alpha, beta)
-    return Posterior({"p": Variable(stats.beta(a, b))}, log_evidence=log_evidence)
+    return following(families.beta(twin, alpha, beta), families.beta(twin, a, b), log_evidence)
 
 
 def _gamma_update(
-    alpha: float, beta: float, events: float, time: float, log_constant: float = 0.0
+    twin: families.Twin,
+    predictive: Callable[..., Any],
+    alpha: float,
+    beta: float,
+    events: float,
+    time: float,
+    log_constant: float = 0.0,
 ) -> Posterior:
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     shape, rate = alpha + events, beta + time
     log_ratio = _log_gamma_integral(shape, rate) - _log_gamma_integral(alpha, beta)
-    lam = stats.gamma(shape, scale=1 / rate)
-    return Posterior({"lam": Variable(lam)}, log_evidence=log_constant + log_ratio)
+    return following(
+        families.gamma(twin, predictive, alpha, beta),
+        families.gamma(twin, predictive, shape, rate),
+        log_constant + log_ratio,
+    )
 
 
 def _log_gamma_integral(shape: float, rate: float) -> float:

@@ -1,13 +1,18 @@
 """Conjugate linear regression, by a QR factorisation, which nearly collinear data needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, special, stats
 
 from .. import inputs
 from ..arrays import Array, DataLike, Points
+from ..inputs.arguments import predictor_table
+from ..inputs.values import Values, align, columns_like, read
 from ..posterior import Conditional, Posterior, Variable
+from ..posterior.core import Conjugacy, following
 from ..posterior.marginals import root_inverse_gamma
 
 
@@ -23,34 +28,76 @@ def linear_regression(
     """sigma² | data is inverse-gamma, and given sigma the coefficients are multivariate normal."""
     data = inputs.regression_data(x, y, prior_mean, prior_scale)
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
-    n = len(data.y.array)
+    prior = _State(
+        data.prior_mean,
+        np.diag(1 / data.prior_scale),
+        alpha,
+        beta,
+        data.x.labels[1],
+        data.coefficients,
+    )
+    return _update(data.x.array, data.y.array, prior=prior)
 
-    # The prior is one more observation of each coefficient, and the rest is least squares.
-    design = np.vstack([np.column_stack([np.ones(n), data.x.array]), np.diag(1 / data.prior_scale)])
-    target = np.append(data.y.array, data.prior_mean / data.prior_scale)
+
+@dataclass(frozen=True, eq=False)
+class _State:
+    """sigma² ~ InvGamma(shape, scale), with coefficients as in `_Coefficients`."""
+
+    mean: Array
+    root: Array
+    shape: float
+    scale: float
+    predictors: pd.Index | None
+    coefficients: pd.Index
+
+    def design(self, x: Values) -> Array:
+        columns = columns_like(x, self.predictors, len(self.mean) - 1)
+        return np.column_stack([np.ones(len(columns)), columns])
+
+    def student(self, design: Array, noise: float) -> Any:
+        """Each row's combination of the coefficients, plus `noise` times a residual."""
+        whitened = linalg.solve_triangular(self.root, design.T, trans="T", lower=True)
+        spread = np.hypot(np.linalg.norm(whitened, axis=0), noise)
+        return stats.t(
+            2 * self.shape, design @ self.mean, spread * np.sqrt(self.scale / self.shape)
+        )
+
+    def predictive(self, x: DataLike) -> Any:
+        return self.student(self.design(predictor_table("x", x)), noise=1)
+
+    def log_integral(self) -> float:
+        gamma_part = special.gammaln(self.shape) - self.shape * np.log(self.scale)
+        return gamma_part - np.log(np.diag(self.root)).sum()
+
+    def distribution(self) -> Posterior:
+        coefficients = Variable(self.student(np.eye(len(self.mean)), 0), (self.coefficients,))
+        sigma = root_inverse_gamma(self.shape, scale=np.sqrt(self.scale))
+        return Posterior(
+            {"coefficients": coefficients, "sigma": Variable(sigma)},
+            [Conditional("sigma", sigma), _Coefficients(self.mean, self.root)],
+            conjugacy=Conjugacy(_update, {"prior": self}, self.predictive),
+        )
+
+
+def _update(x: DataLike, y: DataLike, *, prior: _State) -> Posterior:
+    table, responses = align(predictor_table("x", x), read("y", y, ndim=(1,)).finite())
+    n = len(responses.array)
+
+    # The prior is one more observation for each coefficient, and the rest is least squares.
+    design = np.vstack([prior.design(table), prior.root])
+    target = np.append(responses.array, prior.root @ prior.mean)
     # Reversed columns give a lower-triangular root, so each coefficient follows the earlier ones.
     r = np.linalg.qr(np.column_stack([design[:, ::-1], target])).R
     root, residual = r[:-1, :-1][::-1, ::-1], r[-1, -1]
-    mean = linalg.solve_triangular(root, r[:-1, -1][::-1], lower=True)
-    root = root * np.sign(np.diag(root))[:, None]
-
-    shape, scale = alpha + n / 2, beta + residual**2 / 2
-    spread = np.linalg.norm(linalg.solve_triangular(root, np.eye(len(root)), lower=True), axis=1)
-    coefficients = stats.t(2 * shape, mean, spread * np.sqrt(scale / shape))
-    sigma = root_inverse_gamma(shape, scale=np.sqrt(scale))
-    log_evidence = (
-        special.gammaln(shape)
-        - special.gammaln(alpha)
-        + alpha * np.log(beta)
-        - shape * np.log(scale)
-        - np.log(np.diag(root) * data.prior_scale).sum()
-        - n * np.log(2 * np.pi) / 2
+    state = replace(
+        prior,
+        mean=linalg.solve_triangular(root, r[:-1, -1][::-1], lower=True),
+        root=root * np.sign(np.diag(root))[:, None],
+        shape=prior.shape + n / 2,
+        scale=prior.scale + residual**2 / 2,
     )
-    return Posterior(
-        {"coefficients": Variable(coefficients, (data.coefficients,)), "sigma": Variable(sigma)},
-        [Conditional("sigma", sigma), _Coefficients(mean, root)],
-        log_evidence=log_evidence,
-    )
+    log_evidence = state.log_integral() - prior.log_integral() - n * np.log(2 * np.pi) / 2
+    return following(prior.distribution(), state.distribution(), log_evidence)
 
 
 @dataclass(frozen=True, eq=False)

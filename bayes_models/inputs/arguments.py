@@ -94,14 +94,19 @@ class RegressionData:
     prior_scale: Array
 
 
+def predictor_table(name: str, x: DataLike) -> Values:
+    """One predictor or several, as a table with a column for each."""
+    table = read(name, x.to_frame() if isinstance(x, pd.Series) else x, ndim=(1, 2)).finite()
+    if table.array.ndim == 1:
+        return Values(name, table.array[:, None], (*table.labels, None))
+    return table
+
+
 def regression_data(
     x: DataLike, y: DataLike, prior_mean: DataLike, prior_scale: DataLike
 ) -> RegressionData:
     """Check the arguments of `linear_regression`."""
-    table = read("x", x.to_frame() if isinstance(x, pd.Series) else x, ndim=(1, 2)).finite()
-    if table.array.ndim == 1:
-        table = Values("x", table.array[:, None], (*table.labels, None))
-    table, responses = align(table, read("y", y, ndim=(1,)).finite())
+    table, responses = align(predictor_table("x", x), read("y", y, ndim=(1,)).finite())
     labels = pd.Index(["intercept", *map(str, table.index(1))])
     slots = Values("x", np.zeros(len(labels)), (labels,)).distinct_labels()
     slots = replace(slots, name="coefficients")

@@ -136,6 +136,18 @@ def align(first: Values, second: Values, *, axis: int = 0) -> tuple[Values, Valu
     return replace(first, labels=tuple(labels)), replace(second, labels=(labels[axis],))
 
 
+def columns_like(values: Values, labels: pd.Index | None, count: int) -> Array:
+    """New data with its last axis in the order of earlier data's `count` columns."""
+    if values.array.shape[-1] != count:
+        raise ValueError(
+            f"`{values.name}` has {values.array.shape[-1]} columns, and the earlier data had "
+            f"{count}. Their lengths must match."
+        )
+    if labels is None or (own := values.labels[-1]) is None:
+        return values.array
+    return values.array[..., _order("earlier", labels, values.name, own)]
+
+
 def finite(name: str, value: DataLike) -> float:
     """A single finite number."""
     return float(read(name, value, ndim=(0,)).finite().array)

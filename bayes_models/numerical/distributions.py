@@ -31,6 +31,10 @@ class GridMarginal(Marginal):
         origin, axis = grid.frame.origin[0], grid.frame.axes[0]
         return cls(bounds, origin, axis, nodes, weights / weights.sum(), cumulative)
 
+    @property
+    def smallest_tail(self) -> float:
+        return 1e-7
+
     def mean(self) -> Any:
         centre = np.float64(self.bounds.value(np.array(self.origin)))
         return centre + self._moment(centre, 1)

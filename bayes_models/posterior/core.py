@@ -1,7 +1,9 @@
 """An exact posterior: marginals for people, and a chain of conditionals for the verdict."""
 
+import copy
+import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +34,15 @@ class Variable:
         return [f"{name}[{', '.join(map(str, at))}]" for at in itertools.product(*self.labels)]
 
 
+@dataclass(frozen=True, eq=False)
+class Conjugacy:
+    """`twin(data, **state)` updates a conjugate distribution, and `predictive()` predicts from it."""
+
+    twin: Callable[..., "Posterior"]
+    state: Mapping[str, Any]
+    predictive: Callable[..., Any]
+
+
 class Posterior(Mapping[str, Any]):
     """A read-only mapping from variable name to marginal distribution.
 
@@ -54,8 +65,9 @@ class Posterior(Mapping[str, Any]):
         variables: Mapping[str, Variable],
         factors: Sequence[Factor] | None = None,
         *,
-        log_evidence: float | None,
+        log_evidence: float | None = None,
         method: str = "closed form",
+        conjugacy: Conjugacy | None = None,
     ) -> None:
         self._variables = dict(variables)
         if factors is None:
@@ -63,6 +75,8 @@ class Posterior(Mapping[str, Any]):
         self._factors = tuple(factors)
         self._log_evidence = None if log_evidence is None else float(log_evidence)
         self._method = method
+        self._conjugacy = conjugacy
+        self._prior: Posterior | None = None
 
     def __getitem__(self, name: str) -> Any:
         return self._variables[name].marginal
@@ -82,6 +96,56 @@ class Posterior(Mapping[str, Any]):
     def method(self) -> str:
         """How the posterior was computed, with its error where it has one."""
         return self._method
+
+    @property
+    def prior(self) -> "Posterior | None":
+        """A conjugate model's prior, in this same form; `None` if it is improper or not conjugate."""
+        return self._prior
+
+    def predictive(self, *args: Any, **kwargs: Any) -> Any:
+        """A conjugate model's distribution for one new observation.
+
+        Counts of successes or of categories take `trials=1`, Poisson counts `exposure=1`, and a
+        regression its predictors `x`.
+
+        Examples
+        --------
+        >>> import bayes_models as bm
+        >>> float(bm.exact.beta_binomial(2, 10).predictive(trials=20).mean())
+        5.0
+        """
+        return self._conjugate("predictive").predictive(*args, **kwargs)
+
+    def update(self, *args: Any, **kwargs: Any) -> "Posterior":
+        """A conjugate posterior after more data, given as to its factory.
+
+        The result is that of the pooled data, with the first `prior` and the evidence of all of it.
+        A known `sigma` or `mu` stays as it was, unless it is given.
+
+        Examples
+        --------
+        >>> import bayes_models as bm
+        >>> bm.exact.beta_binomial(2, 10).update(successes=5, trials=6)["p"].args
+        (8.0, 10.0)
+        """
+        conjugacy = self._conjugate("update")
+        taken = [
+            k for k in inspect.signature(conjugacy.twin).parameters if k not in conjugacy.state
+        ]
+        if unknown := [name for name in kwargs if name not in taken]:
+            raise ValueError(f"`update` takes only the data, {taken}, and not `{unknown[0]}`.")
+        new = conjugacy.twin(*args, **kwargs, **conjugacy.state)
+        if self.log_evidence is None or new.log_evidence is None:
+            return following(self.prior, new, None)
+        return following(self.prior, new, self.log_evidence + new.log_evidence)
+
+    def _conjugate(self, method: str) -> Conjugacy:
+        if self._conjugacy is None:
+            raise ValueError(
+                f"Only a conjugate model's posterior has `{method}`. Compute this one again on "
+                "all the data, or predict from its `draw`s."
+            )
+        return self._conjugacy
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """A row per component: `mean`, `sd` and the equal-tailed interval `lower`, `upper`.
@@ -150,8 +214,23 @@ class Posterior(Mapping[str, Any]):
         return f"<p>{self._title()}</p>{self.summary().to_html(max_rows=40)}"
 
     def _title(self) -> str:
+        if self._prior is self:
+            return "Prior"
         evidence = "" if self.log_evidence is None else f", log evidence {self.log_evidence:.6f}"
         return f"Posterior by {self.method}{evidence}"
+
+
+def following(
+    prior: Posterior | None, posterior: Posterior, log_evidence: float | None
+) -> Posterior:
+    """`posterior`, as what data with this evidence made of `prior`."""
+    result = copy.copy(posterior)
+    result._log_evidence = None if log_evidence is None else float(log_evidence)
+    result._prior = copy.copy(prior)
+    if result._prior is not None:
+        # No data has the probability one, so updating the prior gives the right evidence.
+        result._prior._prior, result._prior._log_evidence = result._prior, 0.0
+    return result
 
 
 def outside_support(variable: Variable, values: Array) -> Array:

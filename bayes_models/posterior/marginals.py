@@ -10,9 +10,17 @@ from scipy import special, stats
 
 from ..arrays import Array, DataLike, Seed
 
+#: How far out a closed form's tails are trusted.
+CLOSED_FORM_TAIL = 1e-200
+
 
 class Marginal(ABC):
     """Derives the rest of a frozen distribution's methods from a few."""
+
+    @property
+    def smallest_tail(self) -> float:
+        """The least tail area that keeps some of its digits."""
+        return CLOSED_FORM_TAIL
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -120,6 +128,10 @@ class Stacked(Marginal):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.layout
+
+    @property
+    def smallest_tail(self) -> float:
+        return max(part.smallest_tail for part in self.parts)
 
     def _each(self, method: str, *arrays: Array) -> Any:
         leading = arrays[0].shape[: arrays[0].ndim - len(self.shape)] if arrays else ()

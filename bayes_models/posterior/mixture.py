@@ -10,6 +10,7 @@ from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, DataLike, Seed
 from .marginals import Marginal
+from .quadrature import SMALLEST_TAIL
 
 _BLOCK = 2**17
 
@@ -31,6 +32,10 @@ class NormalMixture(Marginal):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.means.shape[:-1]
+
+    @property
+    def smallest_tail(self) -> float:
+        return SMALLEST_TAIL
 
     def mean(self) -> Any:
         if self.moments < 1:

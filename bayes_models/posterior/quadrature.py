@@ -20,6 +20,7 @@ LogDensity = Callable[[Array], Array]
 
 #: How far below its peak a log density is followed; tail areas hold to about 1e-33.
 DEPTH = 90.0
+SMALLEST_TAIL = 1e-32
 
 _DEGREE = 16
 _NODES = chebyshev.chebpts2(_DEGREE + 1)
@@ -42,15 +43,16 @@ class Curve:
     def pieces(self) -> Array:
         """Edges between which the density changes little enough for one Gauss rule."""
         edges = self.edges
-        while True:
+        for _ in range(60):
             nodes = _between(edges[:-1], edges[1:], _GAUSS_NODES)
             values = self._relative(nodes)
             # The limit on width resolves exp(t) and the like, for moments.
             wide = np.diff(edges) > np.maximum(2, np.abs(nodes).min(axis=1) / 4)
             split = (wide | (np.ptp(values, axis=1) > 8)) & (values.max(axis=1) > -2 * DEPTH)
             if not split.any():
-                return edges
+                break
             edges = np.union1d(edges, (edges[:-1] + edges[1:])[split] / 2)
+        return edges
 
     @cached_property
     def _masses(self) -> Array:
@@ -136,9 +138,18 @@ def cover(
 
 
 def tabulate(
-    log_density: LogDensity, edges: Array, *, tolerance: float = 1e-10, depth: float = DEPTH
+    log_density: LogDensity,
+    edges: Array,
+    *,
+    tolerance: float = 1e-10,
+    depth: float = DEPTH,
+    resolution: Callable[[Array], Array] = np.zeros_like,
 ) -> Curve:
-    """Interpolate a log density between the first and last of `edges`, to within `tolerance`."""
+    """Interpolate a log density between the first and last of `edges`, to within `tolerance`.
+
+    `resolution` gives the rounding error of a position. It ends the halving at a jump, and
+    excuses the noise that rounding causes on a slope.
+    """
     left, right = edges[:-1], edges[1:]
     starts, tables, errors, peak = [], [], [], -np.inf
     while len(left):
@@ -152,14 +163,15 @@ def tabulate(
             )
         values = np.maximum(values, peak + _NOTHING * 1e6)
         error = np.abs(values @ _TO_COEFFICIENTS[:, -2:]).sum(axis=1)
+        blur, span = 16 * resolution(nodes).max(axis=1) / (right - left), np.ptp(values, axis=1)
         # A polynomial that spans a vast range would lose the peak's digits, even if it fits.
-        fits = (error <= tolerance + 2e-14 * abs(peak)) & (np.ptp(values, axis=1) < 1000)
+        fits = (error <= tolerance + 2e-14 * abs(peak) + blur * (span + 1)) & (span < 1000)
         # A maximum inside a panel may hide a peak between its nodes, however low they are.
         hides_peak = values.max(axis=1) > values[:, [0, -1]].max(axis=1)
-        done = fits | ((values.max(axis=1) < peak - depth) & ~hides_peak)
+        done = fits | (blur > 1) | ((values.max(axis=1) < peak - depth) & ~hides_peak)
         starts.append(left[done])
         tables.append(np.where(fits[:, None], values, -np.inf)[done])
-        errors.append(error[done])
+        errors.append((error * (blur < 1e-6))[done])
         middle = (left + right)[~done] / 2
         left, right = np.append(left[~done], middle), np.append(middle, right[~done])
 

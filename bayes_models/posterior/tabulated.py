@@ -8,7 +8,7 @@ from scipy import special
 
 from ..arrays import Array, DataLike
 from .marginals import Marginal
-from .quadrature import Curve
+from .quadrature import SMALLEST_TAIL, Curve
 
 
 class Scale(Protocol):
@@ -64,6 +64,10 @@ class Tabulated(Marginal):
     curve: Curve
     scale: Scale
     moments: float = np.inf
+
+    @property
+    def smallest_tail(self) -> float:
+        return SMALLEST_TAIL
 
     def mean(self) -> Any:
         if self.moments < 1:

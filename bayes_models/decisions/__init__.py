@@ -1,0 +1,1 @@
+"""Estimates, decisions and their frequency behaviour, from a distribution or from draws."""

@@ -1,0 +1,150 @@
+"""Which of two uncertain quantities is the greater, and what a wrong choice costs."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, DataLike
+from ..errors import BayesModelsWarning
+from .beliefs import Belief, Draws, Law, Shape, belief, common_shape, component, leading, plain
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """What `choose` found. Each member is a single value, or an array over components.
+
+    Attributes
+    ----------
+    choice
+        `"a"` or `"b"`, whichever has the lower expected loss; `"a"` on a tie.
+    prob_a_better, prob_b_better
+        The probability that each is strictly the better.
+    loss_a, loss_b
+        The expected loss of choosing each: by how much the other is better, counting zero where
+        it is not.
+    """
+
+    choice: Any
+    prob_a_better: Any
+    prob_b_better: Any
+    loss_a: Any
+    loss_b: Any
+
+
+def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any:
+    """The probability that `a` exceeds `b`.
+
+    Parameters
+    ----------
+    a, b
+        Distributions, draws or single numbers. Distributions are taken to be independent, so for
+        two variables of one posterior pass their joint draws, from `Posterior.draw`.
+    paired
+        Whether draws are joint, and so compared draw by draw. By default they are if they are
+        equally many. Pass `False` for separate runs, above all if those shared a seed.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(prob_greater(stats.beta(2, 1), stats.beta(1, 2)), 6)
+    0.833333
+    """
+    first, second, shape = _read(a, b, paired)
+    return plain(_prob_greater(first, second, shape))
+
+
+def choose(
+    a: DataLike, b: DataLike, *, higher_is_better: bool = True, paired: bool | None = None
+) -> Choice:
+    """Choose between two options, as in an A/B test. The arguments are as for `prob_greater`.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> result = choose(stats.beta(31, 971), stats.beta(45, 957))
+    >>> result.choice, round(result.prob_b_better, 3), round(result.loss_b, 5)
+    ('b', 0.951, 0.00018)
+    """
+    first, second, shape = _read(a, b, paired)
+    orders = [(first, second), (second, first)][:: 1 if higher_is_better else -1]
+    loss_b, loss_a = (_excess(*order, shape) for order in orders)
+    if (hopeless := ~(np.isfinite(loss_a) | np.isfinite(loss_b))).any():
+        raise ValueError(
+            f"Both expected losses are infinite{component(hopeless)}, because a mean does not "
+            "exist. Use `prob_greater`."
+        )
+    prob_a, prob_b = (_prob_greater(*order, shape) for order in orders)
+    choice = np.where(loss_a <= loss_b * (1 + 1e-9), "a", "b")
+    return Choice(*map(plain, (choice, prob_a, prob_b, loss_a, loss_b)))
+
+
+def _read(a: DataLike, b: DataLike, paired: bool | None) -> tuple[Belief, Belief, Shape]:
+    """Two independent quantities. Joint draws become their difference, and zero."""
+    first, second = belief("a", a, numbers=True), belief("b", b, numbers=True)
+    shape = common_shape(a=first.shape, b=second.shape)
+    if (
+        isinstance(first, Draws)
+        and isinstance(second, Draws)
+        and len(first.values) == len(second.values)
+        and paired is not False
+    ):
+        x, y = leading(first.values, shape), leading(second.values, shape)
+        if paired is None and _same_variable(a, b):
+            _warn_if_correlated(x, y)
+        return Draws(x - y), Draws(np.zeros(1)), shape
+    if paired:
+        raise ValueError("With `paired=True`, `a` and `b` must be equally many draws.")
+    return first, second, shape
+
+
+def _same_variable(a: DataLike, b: DataLike) -> bool:
+    """Whether ArviZ labels both alike, as it would the draws of two runs of like models."""
+    labelled = hasattr(a, "coords") and hasattr(b, "coords")
+    return labelled and a.name == b.name and a.coords.to_dataset().equals(b.coords.to_dataset())
+
+
+def _warn_if_correlated(x: Array, y: Array) -> None:
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    limit = max(0.1, 5 / np.sqrt(len(x))) * x.std(axis=0) * y.std(axis=0)
+    if np.any(np.abs((x * y).mean(axis=0)) > limit):
+        warnings.warn(
+            "`a` and `b` have the same name and are correlated, as two runs with one seed would "
+            "be. They were compared draw by draw. Pass `paired=False` if they come from separate "
+            "runs, and `paired=True` if from one.",
+            BayesModelsWarning,
+            stacklevel=4,
+        )
+
+
+def _prob_greater(a: Belief, b: Belief, shape: Shape) -> Array:
+    # A sum over one's values is exact, where an integral over the other's would meet steps.
+    if isinstance(a, Law) and not a.discrete and (isinstance(b, Draws) or b.discrete):
+        total = b.expect(a.above, shape)
+    else:
+        total = a.expect(b.below, shape, [b.quantile(0.5)])
+    return np.clip(total, 0, 1)
+
+
+def _excess(a: Belief, b: Belief, shape: Shape) -> Array:
+    """The mean of max(a − b, 0), which is that of a where a > b less that of b there."""
+    if isinstance(b, Draws) and len(b.values) == 1:
+        return a.expect(lambda x: np.maximum(x - b.values[0], 0), shape, b.values)
+    if isinstance(a, Draws) and len(a.values) == 1:
+        return b.expect(lambda x: np.maximum(a.values[0] - x, 0), shape, a.values)
+    a, b = _alike(a, b), _alike(b, a)
+    middle_a, middle_b = a.quantile(0.5), b.quantile(0.5)
+    centre = (middle_a + middle_b) / 2
+    gain = a.expect(lambda x: (x - centre) * b.below(x), shape, [middle_b])
+    cost = b.expect(lambda x: (x - centre) * a.above(x), shape, [middle_a])
+    return np.maximum(gain - cost, 0)
+
+
+def _alike(own: Belief, other: Belief) -> Belief:
+    """Beside draws or outcomes, whose CDF has steps, a density gives way to even quantiles."""
+    if isinstance(own, Law) and not own.discrete and (isinstance(other, Draws) or other.discrete):
+        if not np.isfinite(own.mean()).all():
+            raise ValueError("The expected loss is infinite, because a mean does not exist.")
+        return Draws(own.quantile((np.arange(2**15) + 0.5) / 2**15))
+    return own

@@ -1,0 +1,116 @@
+"""Whether one procedure's risk is nowhere higher than another's, on a grid."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .. import inputs
+from ..arrays import DataLike, Seed
+from .experiments import Family
+from .frequency import experiment, unsettled, warn_if_unsettled
+from .losses import Loss
+from .procedures import procedure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dominance:
+    """What `dominates` found. It is true only if `dominates` is.
+
+    Attributes
+    ----------
+    dominates
+        Whether the first's risk is nowhere higher and somewhere lower, on this grid alone. It is
+        `None` if simulation could not tell.
+    reason
+        The same in words.
+    table
+        A row for each true value: the risks `first` and `second`, their `difference` with its
+        Monte Carlo `error`, and `lower`: `"first"`, `"second"`, `"equal"` or `"unresolved"`.
+    """
+
+    dominates: bool | None
+    reason: str
+    table: pd.DataFrame
+
+    def __bool__(self) -> bool:
+        return bool(self.dominates)
+
+    def __repr__(self) -> str:
+        return f"{self.reason}\n{self.table}"
+
+
+def dominates(
+    first: Callable[[Any], Any],
+    second: Callable[[Any], Any],
+    family: Family,
+    grid: DataLike,
+    *,
+    n: int | None = None,
+    loss: Loss = "squared",
+    null: DataLike = None,
+    cost_type_i: float = 1,
+    cost_type_ii: float = 1,
+    replications: int = 10_000,
+    vectorized: bool = False,
+    false_alarm: float = 0.01,
+    random_seed: Seed = None,
+) -> Dominance:
+    """Compare the risks of two procedures on the same data sets. The arguments are as for `risk`.
+
+    `false_alarm` bounds the chance that simulation gives any difference the wrong sign.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> family = lambda p: stats.binom(10, p)
+    >>> dominates(lambda x: (x + 1) / 12, lambda x: x / 10, family, [0.3, 0.5]).dominates
+    True
+    >>> dominates(lambda x: (x + 1) / 12, lambda x: x / 10, family, [0.05, 0.5]).dominates
+    False
+    """
+    scoring = loss, null, (cost_type_i, cost_type_ii), vectorized
+    rules = procedure("first", first, *scoring), procedure("second", second, *scoring)
+    setting = experiment(family, grid, n, replications, random_seed)
+    level = inputs.probability("false_alarm", false_alarm) / len(setting.grid)
+    critical, rows, doubtful = stats.norm.isf(level / 2), [], []
+    for theta in setting.grid:
+        samples = setting.samples(theta)
+        scores = [
+            r.scores(np.array([theta]), samples.data, remember=samples.discrete) for r in rules
+        ]
+        if scores[0].keys() != scores[1].keys():
+            raise ValueError("`first` and `second` must both give estimates, or both intervals.")
+        losses = [score["risk"] for score in scores]
+        risks = [float(samples.mean(values)) for values in losses]
+        gaps = losses[0] - losses[1]
+        difference, error = float(samples.mean(gaps)), samples.error(gaps)
+        rounding = 1e-12 * np.abs(risks).max()
+        if abs(difference) > critical * error + rounding:
+            lower = "first" if difference < 0 else "second"
+        else:
+            lower = "equal" if error <= rounding else "unresolved"
+        rows.append([*risks, difference, error, lower])
+        doubtful.append(any(unsettled(values, samples) for values in losses))
+    warn_if_unsettled(setting, doubtful)
+    table = pd.DataFrame(rows, setting.index, ["first", "second", "difference", "error", "lower"])
+    return Dominance(*_conclude(table["lower"]), table)
+
+
+def _conclude(lower: pd.Series) -> tuple[bool | None, str]:
+    def where(outcome: str) -> str:
+        return f"{lower.index.name} {lower.index[(lower == outcome).argmax()]:g}"
+
+    if (lower == "second").any():
+        return False, f"The first does not dominate: its risk is higher at {where('second')}."
+    if (lower == "unresolved").any():
+        return (
+            None,
+            f"Simulation cannot order the risks at {where('unresolved')}. Raise `replications`.",
+        )
+    if (lower == "equal").all():
+        return False, "The first does not dominate: the risks are equal all over this grid."
+    return True, "The first dominates on this grid. That says nothing of other true values."

@@ -1,0 +1,129 @@
+"""Point estimates under a loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, DataLike
+from ..inputs.values import read
+from ..numerical.search import lowest, polish, valleys
+from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain, quietly
+from .losses import Loss, loss_function
+
+_SCAN = special.ndtr(np.sinh(np.linspace(-2.2, 2.2, 33)))
+
+
+def bayes_estimate(dist: DataLike, loss: Loss = "squared") -> Any:
+    """The estimate with the least expected loss, for each component.
+
+    Parameters
+    ----------
+    dist
+        A marginal of a `Posterior`, a SciPy frozen distribution, or draws: one-dimensional, or
+        `(chain, draw, ...)`.
+    loss
+        `"squared"` gives the mean and `"absolute"` the median. A function
+        `loss(theta, estimate)` is minimised numerically.
+
+    Raises
+    ------
+    ValueError
+        If the mean does not exist, or the expected loss has no finite minimum.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> bayes_estimate(stats.beta(3, 9))
+    0.25
+    >>> too_low_costs_more = lambda theta, d: np.where(d < theta, 9, 1) * abs(theta - d)
+    >>> round(bayes_estimate(stats.norm(), too_low_costs_more), 6)
+    1.281552
+    """
+    known, function = belief("dist", dist), loss_function(loss)
+    if callable(loss):
+        return plain(_minimise(known, function))
+    if loss == "absolute":
+        return plain(known.quantile(0.5))
+    mean = known.mean()
+    if (missing := ~np.isfinite(mean)).any():
+        raise ValueError(
+            f"The mean of `dist` does not exist{component(missing)}: its tails are too heavy. "
+            "Use loss='absolute', which gives the median."
+        )
+    return plain(mean)
+
+
+def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") -> Any:
+    """The posterior expected loss of an estimate; `inf` where it diverges.
+
+    `dist` and `loss` are as for `bayes_estimate`. `estimate` broadcasts against the components,
+    so an array of candidates for one parameter gives a curve.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> expected_loss(stats.norm(0, 2), [0, 1])
+    array([4., 5.])
+    """
+    known, function = belief("dist", dist), loss_function(loss)
+    value = read("estimate", estimate, ndim=tuple(range(10))).finite().array
+    common_shape(dist=known.shape, estimate=value.shape)
+    if not callable(loss) and isinstance(known, Law):
+        mean = known.mean()
+        if loss == "squared":
+            with quietly():
+                total = known.dist.var() + (mean - value) ** 2
+            return plain(np.where(np.isnan(total), np.inf, total))
+        if not np.isfinite(mean).any():
+            return plain(np.full(np.broadcast(mean, value).shape, np.inf))
+    total = _expected(known, function, value)
+    if (undefined := np.isnan(total)).any():
+        raise ValueError(
+            f"The expected loss is undefined{component(undefined)}: `loss` gives NaN for some "
+            "values of theta, or diverges in both directions."
+        )
+    return plain(total)
+
+
+def _expected(known: Belief, loss: Callable[[Array, Array], Array], estimate: Array) -> Array:
+    shape = np.broadcast_shapes(known.shape, estimate.shape)
+    return known.expect(lambda theta: loss(theta, estimate), shape, [estimate])
+
+
+def _minimise(known: Belief, loss: Callable[[Array, Array], Array]) -> Array:
+    def objective(estimates: Array) -> Array:
+        values = np.stack([_expected(known, loss, estimate) for estimate in estimates])
+        return np.where(np.isnan(values), np.inf, values)
+
+    grid = known.quantile(_SCAN)
+    width = grid[-1] - grid[0]
+    step = np.where(width > 0, width, np.maximum(np.abs(grid[0]), 1))
+    # Ties among the quantiles of a discrete variable would leave a minimum without a bracket.
+    grid = np.sort(grid + np.multiply.outer(np.linspace(-1e-9, 1e-9, len(grid)), step), axis=0)
+    values = objective(grid)
+    if (nowhere := ~np.isfinite(values.min(axis=0))).any():
+        raise ValueError(
+            f"The expected loss is infinite or undefined{component(nowhere)}, so it has no "
+            "minimum. Use a loss that grows more slowly than the tails of `dist` fall."
+        )
+    for _ in range(40):
+        inner = values[1:-1].min(axis=0)
+        if not (falling := np.minimum(values[0], values[-1]) < inner).any():
+            break
+        ends = np.stack([grid[0] - step, grid[-1] + step])
+        heights = objective(ends)
+        grid = np.concatenate([ends[:1], grid, ends[1:]])
+        values = np.concatenate([heights[:1], values, heights[1:]])
+        step = 3 * step
+    if (falling := falling | np.isinf(values.min(axis=0))).any():
+        raise ValueError(
+            f"The expected loss keeps falling{component(falling)} as the estimate moves away, so "
+            "it has no minimum. Check the sign of `loss(theta, estimate)`."
+        )
+    best = lowest(*valleys(objective, grid, values, most=3))
+    if isinstance(known, Draws) or not known.continuous:
+        return best
+    low, high = known.quantile([0.25, 0.75])
+    return polish(objective, best, (high - low) / 500)

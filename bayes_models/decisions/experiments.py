@@ -1,0 +1,82 @@
+"""A user's `family`: the distribution of the data as a function of the parameter."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..arrays import Array
+from .beliefs import Law
+
+Family: TypeAlias = Callable[[Any], Any]
+
+MOST_DATA_SETS = 100_000
+
+
+def distribution_at(family: Family, theta: Any) -> Any:
+    """`family(theta)`, checked."""
+    dist = family(theta) if callable(family) else None
+    if not hasattr(dist, "rvs"):
+        raise ValueError(
+            "`family` must be a function from the parameter to a SciPy frozen distribution, such "
+            "as `lambda p: stats.binom(10, p)`."
+        )
+    if hasattr(dist, "support") and np.isnan(dist.support()).any():
+        raise ValueError(f"`family` has invalid parameters at {theta}.")
+    return dist
+
+
+def simulate(dist: Any, n: int | None, count: int, rng: np.random.Generator) -> Array:
+    """`count` data sets along the first axis, each one draw of `dist`, or `n` of them."""
+    # Multivariate distributions add their own axes to `size`; the others want them stated.
+    own = np.shape(dist.support()[0]) if hasattr(dist, "support") else ()
+    size = (count, *(() if n is None else (n,)), *own)
+    return np.asarray(dist.rvs(size=size, random_state=rng))
+
+
+def enumerate_data(dist: Any, n: int | None) -> tuple[Array, Array] | None:
+    """Every data set with its probability, unless they are continuous or too many."""
+    if not hasattr(dist, "pmf"):
+        return None
+    shape: tuple[int, ...] = () if n is None else (n,)
+    if hasattr(dist, "support"):
+        own = np.shape(dist.support()[0])
+        table = Law(dist, own).outcomes(1e-40, MOST_DATA_SETS)
+        if table is None:
+            return None
+        values, mass = (part.reshape(len(part), -1).T for part in table)
+        if np.all(values == np.round(values)):
+            values = values.astype(int)
+        columns = [(x[p > 0], p[p > 0]) for x, p in zip(values, mass, strict=True)]
+        shape += own
+    elif type(dist).__name__ == "multinomial_frozen" and np.ndim(dist.p) == 1:
+        trials, kinds = int(dist.n), len(dist.p)
+        if math.comb(trials + kinds - 1, kinds - 1) > MOST_DATA_SETS:
+            return None
+        cuts = np.array(list(itertools.combinations_with_replacement(range(trials + 1), kinds - 1)))
+        counts = np.diff(cuts, prepend=0, append=trials)
+        columns = [(counts, dist.pmf(counts))]
+        shape += (kinds,)
+    else:
+        return None
+
+    repeats = n or 1
+    if repeats * sum(math.log(len(p)) for _, p in columns) > math.log(MOST_DATA_SETS):
+        return None
+    columns *= repeats
+    picks = np.array(list(itertools.product(*(range(len(p)) for _, p in columns)))).T
+    data = np.stack([x[pick] for (x, _), pick in zip(columns, picks, strict=True)], axis=1)
+    probabilities = np.prod([p[pick] for (_, p), pick in zip(columns, picks, strict=True)], axis=0)
+    return data.reshape(-1, *shape), probabilities
+
+
+def tail_index(values: Array) -> float:
+    """Hill's estimate of how many moments the values' distribution has."""
+    distances = np.sort(np.abs(values - np.median(values)))
+    top = distances[-max(10, int(np.sqrt(len(values)))) - 1 :]
+    # Repeated values are outcomes of discrete data, which say nothing of a power law.
+    if top[0] <= 0 or len(np.unique(top)) < len(top) / 2:
+        return np.inf
+    return float(1 / np.mean(np.log(top[1:] / top[0])))

@@ -1,0 +1,246 @@
+"""How a procedure behaves over repeated samples, at each of several true values."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import inputs
+from ..arrays import Array, DataLike, Seed
+from ..errors import BayesModelsWarning
+from ..inputs.values import read
+from .beliefs import Draws, Law, belief
+from .experiments import Family, distribution_at, enumerate_data, simulate, tail_index
+from .losses import Loss
+from .procedures import Procedure, procedure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Risk:
+    """What `risk` found.
+
+    Attributes
+    ----------
+    table
+        A row for each true value. Estimates have `bias`, `variance`, `mse` and `risk`; intervals
+        `coverage`, `width` and `risk` (the chance of a miss); tests `prob_reject`, `type_i`,
+        `type_ii` and `risk`. For a vector, `bias` is the length of the bias, the other errors
+        and losses are summed over its components, and the rates are averaged.
+    error
+        The Monte Carlo standard error of each entry, which is zero where it was summed.
+    method
+        `"exact"` if every row was summed, and otherwise `"simulation"`.
+    average, average_error
+        The risk averaged over `prior`, and its Monte Carlo standard error.
+    """
+
+    table: pd.DataFrame
+    error: pd.DataFrame
+    method: str
+    average: float | None = None
+    average_error: float | None = None
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Frequency behaviour, by {'exact sums' if self.method == 'exact' else self.method}"
+        ]
+        if self.method != "exact":
+            lines[0] += f" (Monte Carlo error of the risk up to {self.error['risk'].max():.2g})"
+        lines.append(repr(self.table))
+        if self.average is not None:
+            error = f" ± {self.average_error:.2g}" if self.average_error else ""
+            lines.append(f"Risk averaged over the prior: {self.average:.6g}{error}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Data sets along the first axis, with their probabilities if they are all there are."""
+
+    data: Array
+    probabilities: Array | None
+    discrete: bool
+
+    def mean(self, values: Array) -> Array:
+        return np.average(values, axis=0, weights=self.probabilities)
+
+    def error(self, values: Array) -> float:
+        if self.probabilities is not None:
+            return np.nan if np.isnan(values).any() else 0.0
+        with np.errstate(invalid="ignore"):
+            return float(np.std(values, ddof=1) / np.sqrt(len(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """How data arises, and the true values to try."""
+
+    family: Family
+    grid: Array
+    n: int | None
+    replications: int
+    rng: np.random.Generator
+
+    @property
+    def index(self) -> pd.Index:
+        if self.grid.ndim == 1:
+            return pd.Index(self.grid, name="theta")
+        return pd.RangeIndex(len(self.grid), name="point")
+
+    def samples(self, theta: Array) -> Samples:
+        dist = distribution_at(self.family, theta)
+        if (table := enumerate_data(dist, self.n)) is not None:
+            return Samples(*table, discrete=True)
+        data = simulate(dist, self.n, self.replications, self.rng)
+        return Samples(data, None, hasattr(dist, "pmf") and data[0].size == 1)
+
+
+def experiment(
+    family: Family, grid: DataLike, n: int | None, replications: int, random_seed: Seed
+) -> Experiment:
+    """Check the arguments that `risk` and `dominates` share."""
+    points = np.atleast_1d(read("grid", grid, ndim=(0, 1, 2)).finite().array)
+    if (replications := inputs.whole_number("replications", replications)) < 100:
+        raise ValueError(f"`replications` must be at least 100, but it is {replications}.")
+    size = None if n is None else inputs.whole_number("n", n)
+    return Experiment(family, points, size, replications, np.random.default_rng(random_seed))
+
+
+def risk(
+    estimator: Callable[[Any], Any],
+    family: Family,
+    grid: DataLike,
+    *,
+    n: int | None = None,
+    loss: Loss = "squared",
+    null: DataLike = None,
+    cost_type_i: float = 1,
+    cost_type_ii: float = 1,
+    prior: DataLike = None,
+    replications: int = 10_000,
+    vectorized: bool = False,
+    random_seed: Seed = None,
+) -> Risk:
+    """The frequency behaviour of an estimator, an interval or a test.
+
+    Discrete data is summed exactly, up to 100,000 possible data sets. Other data is simulated.
+
+    Parameters
+    ----------
+    estimator
+        A function from one data set to an estimate, to an interval `(lower, upper)` or, given
+        `null`, to a decision: 0, 1, or the probability of choosing 1. It must not be random.
+    family
+        A function from the true value to the SciPy frozen distribution of the data.
+    grid
+        The true values. For a vector parameter, a table with one in each row.
+    n
+        The number of independent draws in a data set, along its first axis. By default it is a
+        single draw, without that axis.
+    loss, null, cost_type_i, cost_type_ii
+        As for `bayes_estimate` and `classify`.
+    prior
+        A frozen distribution or draws of the parameter, over which to average the risk. The
+        average does not use the grid.
+    replications
+        The data sets to simulate for each true value.
+    vectorized
+        Call `estimator` once, on all the data sets along a first axis.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> result = risk(lambda x: (x + 1) / 12, lambda p: stats.binom(10, p), [0.1, 0.5])
+    >>> result.table["mse"].round(4).to_dict()
+    {0.1: 0.0107, 0.5: 0.0174}
+    """
+    rule = procedure("estimator", estimator, loss, null, (cost_type_i, cost_type_ii), vectorized)
+    setting = experiment(family, grid, n, replications, random_seed)
+    known = None if prior is None else belief("prior", prior)
+    rows, errors, exact, doubtful = [], [], True, []
+    for theta in setting.grid:
+        samples = setting.samples(theta)
+        scores = rule.scores(np.array([theta]), samples.data, remember=samples.discrete)
+        row, error = _summarise(scores, samples)
+        rows.append(row)
+        errors.append(error)
+        exact &= samples.probabilities is not None
+        doubtful.append(unsettled(scores["risk"], samples))
+    average = average_error = None
+    if known is not None:
+        average, average_error = _average(rule, setting, known)
+    warn_if_unsettled(setting, doubtful)
+    table, error_table = (pd.DataFrame(part, setting.index) for part in (rows, errors))
+    return Risk(table, error_table, "exact" if exact else "simulation", average, average_error)
+
+
+def unsettled(losses: Array, samples: Samples) -> bool:
+    """Whether the mean of these losses hangs on rare data."""
+    if samples.probabilities is None:
+        return tail_index(losses) < 1.3
+    terms = samples.probabilities * np.abs(losses)
+    return bool(terms[samples.probabilities < 1e-35].sum() > 1e-8 * terms.sum() > 1e-28)
+
+
+def warn_if_unsettled(setting: Experiment, doubtful: list[bool]) -> None:
+    if any(doubtful):
+        warnings.warn(
+            f"At {setting.index.name} {setting.index[np.argmax(doubtful)]:g}, rare data sets make "
+            "up much of the risk. It may be far higher than its error suggests, or infinite.",
+            BayesModelsWarning,
+            stacklevel=3,
+        )
+
+
+def _summarise(
+    scores: dict[str, Array], samples: Samples
+) -> tuple[dict[str, float], dict[str, float]]:
+    if "bias" in scores:
+        errors = scores["bias"]
+        bias = samples.mean(errors)
+        # The direction along which the errors average to the length of the bias.
+        length = np.linalg.norm(bias)
+        along = bias / length if len(bias) > 1 and length else np.eye(1, len(bias))[0]
+        scores = {
+            "bias": errors @ along,
+            "variance": np.sum((errors - bias) ** 2, axis=1),
+            "mse": np.sum(errors**2, axis=1),
+            "risk": scores["risk"],
+        }
+    means = {name: float(samples.mean(values)) for name, values in scores.items()}
+    return means, {name: samples.error(values) for name, values in scores.items()}
+
+
+class _NotSummableError(Exception):
+    """Some value that the prior allows has data that cannot be listed."""
+
+
+def _average(rule: Procedure, setting: Experiment, prior: Draws | Law) -> tuple[float, float]:
+    shape = setting.grid.shape[1:]
+    if prior.shape != shape and (prior.shape or isinstance(prior, Draws)):
+        raise ValueError(f"`prior` has the shape {prior.shape}, and the parameter {shape}.")
+
+    def exact_risk(theta: float) -> float:
+        table = enumerate_data(distribution_at(setting.family, theta), setting.n)
+        if table is None:
+            raise _NotSummableError
+        return float(table[1] @ rule.scores(np.array([theta]), table[0], remember=True)["risk"])
+
+    if isinstance(prior, Law) and not shape:
+        knots = [] if rule.null is None else list(rule.null[np.isfinite(rule.null)])
+        try:
+            return float(prior.expect(np.vectorize(exact_risk, "d"), (), knots)), 0.0
+        except _NotSummableError:
+            pass
+
+    count, rng = setting.replications, setting.rng
+    if isinstance(prior, Draws):
+        thetas = rng.choice(prior.values, count)
+    else:
+        thetas = np.asarray(prior.dist.rvs(size=(count, *shape), random_state=rng), dtype=float)
+    data = [simulate(distribution_at(setting.family, t), setting.n, 1, rng)[0] for t in thetas]
+    losses = rule.scores(thetas, np.stack(data), remember=False)["risk"]
+    return float(losses.mean()), float(losses.std(ddof=1) / np.sqrt(count))

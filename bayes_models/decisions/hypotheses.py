@@ -1,0 +1,205 @@
+"""The Bayes rule for choosing between two parts of the parameter space."""
+
+import itertools
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, DataLike
+from ..errors import BayesModelsWarning
+from ..inputs.values import read
+from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain, quietly
+
+_FORM = "Give `(lower, upper)`, with -inf or inf for an open end, or a list of such pairs."
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """What `classify` chose. Each member is a number, or an array over components.
+
+    Attributes
+    ----------
+    decision
+        0 for the null hypothesis, 1 for the alternative.
+    prob_null, prob_alternative
+        Their posterior probabilities. Each is computed apart, so that a tiny one keeps its digits.
+    threshold
+        The least `prob_alternative` at which the decision is 1.
+    expected_loss
+        The posterior expected cost of the decision.
+    prior_prob_null, bayes_factor
+        Given a `prior`: the null's prior probability, and the factor by which the data multiplied
+        the odds of H=1 against H=0.
+    """
+
+    decision: Any
+    prob_null: Any
+    prob_alternative: Any
+    threshold: Any
+    expected_loss: Any
+    prior_prob_null: Any = None
+    bayes_factor: Any = None
+
+
+def classify(
+    dist: DataLike,
+    *,
+    null: DataLike,
+    cost_type_i: DataLike = 1,
+    cost_type_ii: DataLike = 1,
+    prior: DataLike = None,
+) -> Classification:
+    """Choose H=1 where Pr(H=1 | data) ≥ cost_type_i / (cost_type_i + cost_type_ii).
+
+    Parameters
+    ----------
+    dist
+        As for `bayes_estimate`.
+    null
+        H=0, as a closed interval `(lower, upper)` or a list of them. H=1 is everything else.
+    cost_type_i, cost_type_ii
+        The costs of wrongly choosing H=1, and of wrongly choosing H=0: numbers, or one for each
+        component.
+    prior
+        The prior that led to `dist`, in any of the same forms, for the Bayes factor.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> result = classify(stats.beta(3, 9), null=(0.5, 1), cost_type_i=19, prior=stats.beta(1, 1))
+    >>> result.decision, round(result.prob_null, 4), round(result.bayes_factor, 1)
+    (1, 0.0327, 29.6)
+    """
+    known, intervals = belief("dist", dist), read_null(null)
+    costs = read_costs(cost_type_i, cost_type_ii)
+    shape = common_shape(dist=known.shape, cost_type_i=costs[0].shape, cost_type_ii=costs[1].shape)
+    null_mass, other_mass = _masses("dist", known, intervals)
+    if_one, if_zero = costs[0] * null_mass, costs[1] * other_mass
+    result = {
+        # Rounding must not break a tie.
+        "decision": (if_one <= if_zero * (1 + 1e-12)).astype(int),
+        "prob_null": null_mass,
+        "prob_alternative": other_mass,
+        "threshold": costs[0] / (costs[0] + costs[1]),
+        "expected_loss": np.minimum(if_one, if_zero),
+    }
+    if prior is not None:
+        before = belief("prior", prior)
+        shape = common_shape(dist=shape, prior=before.shape)
+        null_before, other_before = _masses("prior", before, intervals)
+        if (empty := (null_before == 0) | (other_before == 0)).any():
+            raise ValueError(
+                f"One hypothesis is empty{component(empty)}: `prior` gives it no probability, so "
+                "there is no Bayes factor. Check `null`."
+            )
+        with np.errstate(divide="ignore", over="ignore"):
+            factor = (other_mass / other_before) / (null_mass / null_before)
+        result |= {"prior_prob_null": null_before, "bayes_factor": factor}
+        _warn_if_unresolved("dist", known, np.minimum(null_mass, other_mass))
+        _warn_if_unresolved("prior", before, np.minimum(null_before, other_before))
+    return Classification(**{k: plain(np.broadcast_to(v, shape).copy()) for k, v in result.items()})
+
+
+def read_costs(cost_type_i: DataLike, cost_type_ii: DataLike) -> tuple[Array, Array]:
+    ndim = tuple(range(10))
+    return (
+        read("cost_type_i", cost_type_i, ndim=ndim).positive().array,
+        read("cost_type_ii", cost_type_ii, ndim=ndim).positive().array,
+    )
+
+
+def read_null(null: DataLike) -> Array:
+    """The null hypothesis as sorted, disjoint rows of `(lower, upper)`."""
+    ends = read("null", null, ndim=(0, 1, 2))
+    if ends.array.shape[-1:] != (2,):
+        raise ValueError(f"`null` has shape {ends.array.shape}. {_FORM}")
+    ends.require(~np.isnan(ends.array), "hold numbers", _FORM)
+    merged: list[list[float]] = []
+    for lower, upper in sorted(np.atleast_2d(ends.array).tolist()):
+        if lower > upper or lower == np.inf or upper == -np.inf:
+            raise ValueError(f"`null` has the empty interval ({lower:g}, {upper:g}). {_FORM}")
+        if merged and lower <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], upper)
+        else:
+            merged.append([lower, upper])
+    if merged == [[-np.inf, np.inf]]:
+        raise ValueError("`null` covers every value, which leaves the alternative empty.")
+    return np.array(merged)
+
+
+def in_null(values: Array, intervals: Array) -> Array:
+    return np.any([(lower <= values) & (values <= upper) for lower, upper in intervals], axis=0)
+
+
+def _masses(name: str, known: Belief, intervals: Array) -> tuple[Array, Array]:
+    """The probabilities of the null and of the alternative."""
+    if isinstance(known, Draws):
+        inside = in_null(known.values, intervals)
+        if np.all(intervals[:, 0] == intervals[:, 1]) and not inside.any():
+            _refuse_point_null(name)
+        return inside.mean(axis=0), (~inside).mean(axis=0)
+    _require_both_possible(name, known, intervals)
+    ends = [-np.inf, *intervals.ravel(), np.inf]
+    stretches = [_between(known, low, high) for low, high in itertools.pairwise(ends)]
+    null = sum(stretches[1::2]) + sum(known.atom(end) for end in np.unique(intervals))
+    return np.minimum(null, 1), np.minimum(sum(stretches[::2]), 1)
+
+
+def _between(law: Law, lower: float, upper: float) -> Array:
+    """The probability of an open interval, taken from the nearer tail."""
+    if lower == upper:
+        return np.zeros(law.shape)
+    low, high = np.array(lower), np.array(upper)
+    with quietly():
+        below, above = law.below(high), law.above(low)
+        mass = np.where(
+            below < above, below - law.dist.cdf(low), above - law.above(high) - law.atom(high)
+        )
+        if law.continuous and np.isfinite(upper - lower):
+            # A sliver's probability would be lost in the difference.
+            simpson = sum(
+                w * law.dist.pdf(x)
+                for w, x in zip((1, 4, 1), np.linspace(low, high, 3), strict=True)
+            )
+            sliver = simpson * (upper - lower) / 6
+            limit = 1e-6 * np.minimum(below, above)
+            mass = np.where((mass < limit) & (np.abs(sliver - mass) < 1e-8 * limit), sliver, mass)
+    return np.maximum(mass, 0)
+
+
+def _require_both_possible(name: str, law: Law, intervals: Array) -> None:
+    lowest, highest = law.dist.support()
+    if law.continuous and np.all(intervals[:, 0] == intervals[:, 1]):
+        _refuse_point_null(name)
+    overlaps = [np.minimum(b, highest) - np.maximum(a, lowest) for a, b in intervals]
+    touched = np.max(overlaps, axis=0) > 0 if law.continuous else np.max(overlaps, axis=0) >= 0
+    covered = np.any([(a <= lowest) & (highest <= b) for a, b in intervals], axis=0)
+    if np.any(~touched | covered):
+        which, how = ("alternative", "all") if np.any(covered) else ("null hypothesis", "none")
+        raise ValueError(
+            f"The {which} is empty: `null` covers {how} of the values that `{name}` can take, "
+            f"from {np.min(lowest):g} to {np.max(highest):g}."
+        )
+
+
+def _refuse_point_null(name: str) -> None:
+    raise ValueError(
+        f"The null hypothesis is empty: `{name}` gives a single point no probability. Give "
+        "`null` the width that matters in practice."
+    )
+
+
+def _warn_if_unresolved(name: str, known: Belief, smaller: Array) -> None:
+    if isinstance(known, Draws):
+        floor, remedy = 10 / len(known.values), "under ten draws fall in it. Use more draws, or"
+    else:
+        floor, remedy = getattr(known.dist, "smallest_tail", 1e-300), "it is too small. Only"
+    if (unresolved := smaller < floor).any():
+        warnings.warn(
+            f"One hypothesis's probability under `{name}` is not resolved{component(unresolved)}: "
+            f"{remedy} read the Bayes factor as a rough size.",
+            BayesModelsWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,123 @@
+"""The most probable value."""
+
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from ..arrays import Array, DataLike
+from ..numerical.search import lowest, polish, valleys
+from ..posterior.mixture import NormalMixture
+from .beliefs import Draws, Law, belief, component, leading, plain, quietly
+
+_SCORES = np.sinh(np.linspace(-2.7, 2.7, 65))
+
+
+def map_estimate(dist: DataLike) -> Any:
+    """The mode of each component's marginal, in the parameter as it is stated.
+
+    It may lie on the boundary. From draws it is the peak of a kernel density estimate, which is
+    far noisier than their mean. `dist` is as for `bayes_estimate`.
+
+    Raises
+    ------
+    ValueError
+        If a distribution's mode is not unique.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> map_estimate(stats.beta([3, 0.5], [9, 10.5])).round(9)
+    array([0.2, 0. ])
+    """
+    known = belief("dist", dist)
+    if isinstance(known, Draws):
+        return plain(np.apply_along_axis(_peak_of_draws, 0, known.ordered))
+    if known.discrete:
+        values, mass = known.table
+        _require_unique((mass >= mass.max(axis=0) * (1 - 1e-12)).sum(axis=0) > 1)
+        return plain(lowest(values, -mass))
+    require_density(known, "mode")
+    return plain(known.quantile(0.5) if is_bell(known) else _peak_of_density(known))
+
+
+def is_bell(law: Law) -> bool:
+    """Whether the density is known to be symmetric about a single peak."""
+    return getattr(getattr(law.dist, "dist", None), "name", None) in ("norm", "t")
+
+
+def require_density(law: Law, wanted: str) -> None:
+    if not law.continuous:
+        raise ValueError(
+            f"`dist` mixes a point mass with a density, so it has no {wanted}. Use its median, an "
+            "equal-tailed interval or `classify`."
+        )
+
+
+def density_grid(law: Law) -> tuple[Array, Array]:
+    """Sorted points that resolve a density, and its logarithm there."""
+    quantiles = law.at_scores(leading(_SCORES, law.shape))
+    parts = [quantiles[-1:], *np.linspace(quantiles[:-1], quantiles[1:], 6, endpoint=False)]
+    if isinstance(law.dist, NormalMixture) and len(law.dist.weights) < 30:
+        # A term with little weight can still be the highest peak.
+        means, sds = (np.moveaxis(part, -1, 0) for part in (law.dist.means, law.dist.sds))
+        parts += [law.dist.origin + means + z * sds for z in (-3.1, -1.1, 0.1, 1.3, 3.3)]
+    grid = np.sort(np.concatenate(parts), axis=0)
+    return grid, log_density(law, grid)
+
+
+def log_density(law: Law, x: Array) -> Array:
+    with quietly():
+        values = law.dist.logpdf(x)
+    return np.where(np.isnan(values), -np.inf, values)
+
+
+def _peak_of_density(law: Law) -> Array:
+    def depth(x: Array) -> Array:
+        return -log_density(law, x)
+
+    grid, heights = density_grid(law)
+    found, depths = valleys(depth, grid, -heights, most=4)
+    lower, upper = (bound + np.zeros(law.shape) for bound in law.dist.support())
+    bounds = np.stack([lower, upper])
+    points = np.concatenate([grid, found, bounds])
+    depths = np.concatenate([-heights, depths, depth(bounds)])
+    tied = depths <= depths.min(axis=0) + 1e-9
+    first = np.where(tied, points, np.inf).min(axis=0)
+    last = np.where(tied, points, -np.inf).max(axis=0)
+    at_lower = np.isfinite(lower) & (first <= grid[0])
+    at_upper = np.isfinite(upper) & (last >= grid[-1])
+    _require_unique(law.dist.cdf(last) - law.dist.cdf(first) > 1e-3)
+
+    low, high = law.quantile([0.25, 0.75])
+    peak = polish(depth, lowest(points, depths), (high - low) / 500)
+    return np.where(at_lower, lower, np.where(at_upper, upper, peak))
+
+
+def _require_unique(several: Array) -> None:
+    if np.any(several):
+        raise ValueError(
+            f"The mode of `dist` is not unique{component(several)}: it is flat at the top, or has "
+            "equally high peaks. Use `bayes_estimate`."
+        )
+
+
+def _peak_of_draws(ordered: Array) -> float:
+    values, counts = np.unique(ordered, return_counts=True)
+    low, middle, high = np.quantile(ordered, [0.25, 0.5, 0.75])
+    whole = np.all(values == np.round(values)) and len(values) < len(ordered) / 10
+    if whole or low == high:
+        return float(values[counts.argmax()])
+    # The spread of the densest quarter suits a peak in a skewed or many-peaked density too.
+    span = max(1, len(ordered) // 4)
+    spread = np.min(ordered[span:] - ordered[:-span]) / 0.6
+    if spread == 0:
+        return float(values[counts.argmax()])
+    centre = ordered[np.argmin(ordered[span:] - ordered[:-span]) + span // 2]
+    reach = min(10 * (high - low) + abs(centre - middle), 200 * spread)
+    window = max(ordered[0], centre - reach) - centre, min(ordered[-1], centre + reach) - centre
+    histogram, edges = np.histogram(ordered - centre, 2**13, window)
+    bandwidth = spread * len(ordered) ** (-1 / 6) / (edges[1] - edges[0])
+    # Reflection keeps a peak on the boundary where it is.
+    smooth = ndimage.gaussian_filter1d(histogram.astype(float), bandwidth, mode="reflect")
+    return float(centre + np.linspace(*window, len(smooth))[smooth.argmax()])

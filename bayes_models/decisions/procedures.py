@@ -1,0 +1,120 @@
+"""Runs a user's estimator or rule on many data sets, and scores what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import inputs
+from ..arrays import Array, DataLike
+from .hypotheses import in_null, read_null
+from .losses import Loss, loss_function
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure:
+    """An estimator, an interval or a test, with what its errors cost."""
+
+    name: str
+    function: Callable[[Any], Any]
+    loss: Callable[[Array, Array], Array]
+    null: Array | None
+    costs: tuple[float, float]
+    vectorized: bool
+    _known: dict[bytes, Array] = field(default_factory=dict)
+
+    def results(self, data: Array, *, remember: bool) -> Array:
+        """What it returns for each data set, along the first axis."""
+        if self.vectorized:
+            returned = self.function(data.copy())
+            results = self._numbers(returned)
+            if isinstance(returned, tuple):
+                results = results.swapaxes(0, min(1, results.ndim - 1))
+            if results.shape[:1] != data.shape[:1]:
+                raise ValueError(
+                    f"With `vectorized=True`, `{self.name}` must return a result for each of the "
+                    f"{len(data)} data sets along the first axis, not shape {results.shape}."
+                )
+            return results
+        if not remember:
+            return np.stack([self._numbers(self.function(x.copy())) for x in data])
+        for x in data:
+            if x.tobytes() not in self._known:
+                self._known[x.tobytes()] = self._numbers(self.function(x.copy()))
+        return np.stack([self._known[x.tobytes()] for x in data])
+
+    def scores(self, theta: Array, data: Array, *, remember: bool) -> dict[str, Array]:
+        """Values to average over the data sets. `theta` has one row, or one for each of them.
+
+        Estimates also give their errors, under `"bias"`.
+        """
+        results, shape = self.results(data, remember=remember), theta.shape[1:]
+        is_interval = self.null is None and results.shape[1:] == (2, *shape)
+        if results.shape[1:] != shape and not is_interval:
+            raise ValueError(
+                f"`{self.name}` must return the parameter's shape, {shape}, or a pair "
+                f"`(lower, upper)` of that shape, but it returns {results.shape[1:]}."
+            )
+        if is_interval:
+            lower, upper = results.swapaxes(0, 1)
+            self._require(data, lower <= upper, "an interval whose ends are in order")
+            covered = _flat((lower <= theta) & (theta <= upper)).mean(axis=1)
+            return {
+                "coverage": covered,
+                "width": _flat(upper - lower).mean(axis=1),
+                "risk": 1 - covered,
+            }
+        if self.null is not None:
+            self._require(data, (results >= 0) & (results <= 1), "0 or 1")
+            true_null = in_null(theta, self.null)
+            errors = _flat(results * true_null), _flat((1 - results) * ~true_null)
+            rates = {
+                name: wrong.sum(axis=1) / np.where(cases.any(axis=1), cases.sum(axis=1), np.nan)
+                for name, wrong, cases in zip(
+                    ("type_i", "type_ii"), errors, map(_flat, (true_null, ~true_null)), strict=True
+                )
+            }
+            cost = (self.costs[0] * errors[0] + self.costs[1] * errors[1]).sum(axis=1)
+            return {"prob_reject": _flat(results).mean(axis=1), **rates, "risk": cost}
+        self._require(data, np.isfinite(results), "finite numbers")
+        losses = self.loss(theta, results)
+        self._require(data, np.isfinite(losses), "estimates whose `loss` is finite")
+        return {"bias": _flat(results - theta), "risk": _flat(losses).sum(axis=1)}
+
+    def _numbers(self, result: Any) -> Array:
+        try:
+            return np.asarray(getattr(result, "decision", result), dtype=float)
+        except (TypeError, ValueError):
+            raise ValueError(f"`{self.name}` must return numbers, not {result!r:.60}.") from None
+
+    def _require(self, data: Array, ok: Array, wanted: str) -> None:
+        if (bad := ~_flat(ok).all(axis=1)).any():
+            shown = np.array2string(data[bad.argmax()], threshold=8)
+            raise ValueError(
+                f"`{self.name}` must return {wanted}, and for the data {shown} does not."
+            )
+
+
+def procedure(
+    name: str,
+    function: Callable[[Any], Any],
+    loss: Loss,
+    null: DataLike,
+    costs: tuple[float, float],
+    vectorized: bool,
+) -> Procedure:
+    """Check a procedure and its scoring."""
+    if not callable(function):
+        raise ValueError(f"`{name}` must be a function of the data, not {function!r:.60}.")
+    costs = inputs.positive("cost_type_i", costs[0]), inputs.positive("cost_type_ii", costs[1])
+    if null is None and costs != (1, 1):
+        raise ValueError("Costs apply to a test. Give `null`, the values that make up H=0.")
+    if null is not None and loss != "squared":
+        raise ValueError("A test is scored by its costs. Leave `loss` out, or else `null`.")
+    intervals = None if null is None else read_null(null)
+    return Procedure(name, function, loss_function(loss), intervals, costs, vectorized)
+
+
+def _flat(values: Array) -> Array:
+    return values.reshape(len(values), -1)

@@ -1,0 +1,203 @@
+"""The weighted likelihood estimate, ∫θ g L / ∫g L, and its spread over repeated samples."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .. import inputs
+from ..arrays import Array, DataLike, Seed
+from ..errors import BayesModelsWarning
+from ..inputs.values import read
+from ..numerical.line import normalise, read_support
+from ..posterior.tabulated import Tabulated
+from .beliefs import quietly
+from .experiments import Family, distribution_at, simulate, tail_index
+from .losses import elementwise
+
+_BLOCK = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedEstimate:
+    """What `weighted_estimate` found.
+
+    Attributes
+    ----------
+    estimate
+        The mean of the density ∝ weight × likelihood.
+    se, se_error
+        Its sd over data sets simulated at the estimate, and that figure's Monte Carlo error.
+    bias
+        Its mean over those data sets, less the estimate.
+    distribution
+        That density, with the methods of a frozen distribution. Its sd is not `se`.
+    """
+
+    estimate: float
+    se: float
+    se_error: float
+    bias: float
+    distribution: Any = field(repr=False)
+
+    def __float__(self) -> float:
+        return self.estimate
+
+
+def weighted_estimate(
+    family: Family,
+    x: DataLike,
+    *,
+    weight: Any = None,
+    support: tuple[float, float] | None = None,
+    replications: int | None = None,
+    random_seed: Seed = None,
+) -> WeightedEstimate:
+    """Average a parameter over its likelihood, with a weight, instead of maximising.
+
+    Parameters
+    ----------
+    family
+        A function from the parameter to the distribution of one observation: a SciPy frozen
+        distribution, or any object with `rvs` and `logpdf` or `logpmf`. It must take arrays.
+    x
+        Independent observations.
+    weight
+        A non-negative function of the parameter, or a frozen distribution. By default it is flat.
+    support
+        The parameter's range. By default it is the weight's, or wherever `family` is defined.
+    replications
+        The data sets to simulate for the standard error: by default 4,000, falling to 200 as `x`
+        grows from 100 observations to 2,000.
+
+    Raises
+    ------
+    ValueError
+        If either integral diverges.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> result = weighted_estimate(lambda mu: stats.norm(mu, 1), [1.2], random_seed=0)
+    >>> round(result.estimate, 9), round(result.se, 1)
+    (1.2, 1.0)
+    """
+    data = read("x", x, ndim=(1,)).finite().array
+    if support is None:
+        support = weight.support() if hasattr(weight, "support") else (-np.inf, np.inf)
+    count = np.clip(400_000 // len(data), 200, 4000) if replications is None else replications
+    if (count := inputs.whole_number("replications", count)) < 100:
+        raise ValueError(f"`replications` must be at least 100, but it is {count}.")
+
+    def log_density(theta: Array, rows: Array = data[None]) -> Array:
+        return _log_likelihood(family, theta, rows) + _log_weight(weight, theta)[:, None]
+
+    hints = [data.mean(), *np.quantile(data, [0, 0.5, 1]), (data.min() + data.max()) / 2]
+    if hasattr(weight, "ppf"):
+        hints += list(weight.ppf([0.01, 0.5, 0.99]))
+    what = "The weighted likelihood"
+    density = normalise(lambda theta: log_density(theta)[:, 0], read_support(support), what, hints)
+    if density.moments < 1:
+        raise ValueError(
+            f"{what} has no mean: its tails fall too slowly. Give more data, or a `weight` that "
+            "falls faster."
+        )
+    estimate = float(density.mean())
+    rng = np.random.default_rng(random_seed)
+    replicas = simulate(distribution_at(family, estimate), len(data), count, rng)
+    spread = _spread(_estimates(log_density, density, replicas.reshape(count, -1)), estimate)
+    return WeightedEstimate(estimate, *spread, density)
+
+
+def _log_likelihood(family: Family, theta: Array, rows: Array) -> Array:
+    """A `(theta, data set)` table."""
+    table = np.empty((len(theta), len(rows)))
+    step = max(1, _BLOCK // rows.size)
+    for start in range(0, len(theta), step):
+        with quietly():
+            dist = family(theta[start : start + step, None, None]) if callable(family) else None
+            method = getattr(dist, "logpdf", None) or getattr(dist, "logpmf", None)
+            if method is None:
+                raise ValueError(
+                    "`family` must be a function from the parameter to a distribution with "
+                    "`logpdf` or `logpmf`, such as `lambda mu: stats.norm(mu, 1)`."
+                )
+            table[start : start + step] = method(rows).sum(axis=-1)
+    return table
+
+
+def _log_weight(weight: Any, theta: Array) -> Array:
+    if weight is None:
+        return np.zeros_like(theta)
+    with quietly():
+        if hasattr(weight, "logpdf"):
+            return weight.logpdf(theta)
+        if not callable(weight):
+            raise ValueError("`weight` must be a function, or a continuous frozen distribution.")
+        values = elementwise("weight", weight, theta)
+        if np.any(values < 0):
+            raise ValueError(
+                f"`weight` is negative at {theta[values < 0][-1]:.3g}. Correct it, or give the "
+                "parameter's range as `support`."
+            )
+        return np.log(values)
+
+
+def _estimates(
+    log_density: Callable[[Array, Array], Array], observed: Tabulated, replicas: Array
+) -> Array:
+    """Each replica's estimate by the trapezoid rule, or NaN where it has none.
+
+    One grid serves them all, since they lie within a few widths of the observed peak.
+    """
+    rows, which = np.unique(replicas, axis=0, return_inverse=True)
+    scale: Any = observed.scale
+    t = np.linspace(*np.clip(scale.limits, -18, 18), 145)
+    centre, previous = scale.value(np.zeros(1)), None
+    logs = log_density(scale.value(t), rows)
+    for _ in range(7):
+        with np.errstate(invalid="ignore"):
+            masses = np.where(np.isnan(logs), -np.inf, logs) + scale.log_slope(t)[:, None]
+            terms = special.softmax(masses, axis=0) * (scale.value(t) - centre)[:, None]
+        means = terms.sum(axis=0)
+        if previous is not None and np.std(means - previous) <= 0.01 * np.std(means):
+            break
+        # Only stretches that hold some replica's mass need finer steps.
+        alive = np.flatnonzero((masses > masses.max(axis=0) - 40).any(axis=1))
+        kept = slice(max(alive[0] - 1, 0), alive[-1] + 2)
+        t, logs, previous = t[kept], logs[kept], means
+        middles, after = (t[:-1] + t[1:]) / 2, np.arange(1, len(t))
+        logs = np.insert(logs, after, log_density(scale.value(middles), rows), axis=0)
+        t = np.insert(t, after, middles)
+    else:
+        return np.full(len(replicas), np.nan)
+    unsettled = np.abs(terms[[0, -1]]).sum(axis=0) > 1e-3 * (t[1] - t[0]) * np.abs(terms).sum(
+        axis=0
+    )
+    return np.where(unsettled, np.nan, centre + means)[which]
+
+
+def _spread(estimates: Array, truth: float) -> tuple[float, float, float]:
+    """The standard error, its own error, and the bias."""
+
+    def warn(message: str) -> None:
+        warnings.warn(message, BayesModelsWarning, stacklevel=4)
+
+    if np.isnan(estimates).any():
+        warn(
+            "The estimate is undefined, or could not be integrated, for some data sets that could "
+            "have occurred, so it has no standard error. Use a `weight` that falls faster."
+        )
+        return np.nan, np.nan, np.nan
+    index, squares = tail_index(estimates), (estimates - estimates.mean()) ** 2
+    if index < 1.5:
+        warn("The estimate's sampling variance appears to be infinite, so `se` is inf.")
+        return np.inf, np.nan, np.nan
+    if index < 2.7:
+        warn("The estimate's sampling distribution is heavy-tailed, so `se` may be far too low.")
+    se = float(np.std(estimates, ddof=1))
+    error = float(squares.std() / (2 * se * np.sqrt(len(estimates)))) if se else 0.0
+    return se, error, float(estimates.mean() - truth)

@@ -1,0 +1,165 @@
+"""Normalises a density of one variable of which nothing is known but how to evaluate it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, DataLike
+from ..inputs.values import read
+from ..posterior.quadrature import Curve, tabulate
+from ..posterior.tabulated import Tabulated
+from .coordinates import Bounded
+from .search import valleys
+
+_DEPTH = 170.0
+_LOGS = np.concatenate([np.arange(-300, -30, 10), np.arange(-30, 30, 0.2), np.arange(30, 301, 10)])
+
+
+@dataclass(frozen=True)
+class Stretched:
+    """A scale that is linear about a peak, and logarithmic in the coordinate of `bounds` beyond."""
+
+    bounds: Bounded
+    centre: float
+    unit: float
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.bounds.lower, self.bounds.upper
+
+    @property
+    def limits(self) -> Array:
+        return np.arcsinh((np.array(self.bounds.limits) - self.centre) / self.unit)
+
+    def value(self, t: Array) -> Array:
+        return self.bounds.value(self._coordinate(t))
+
+    def position(self, x: Array) -> Array:
+        return np.arcsinh((self.bounds.position(x) - self.centre) / self.unit)
+
+    def log_slope(self, t: Array) -> Array:
+        stretch = np.log(self.unit / 2) + np.logaddexp(t, -t)
+        return stretch + self.bounds.log_slope(self._coordinate(t))
+
+    def resolution(self, t: Array) -> Array:
+        """The least step in t that changes the value."""
+        return np.spacing(np.abs(self.value(t))) / np.exp(self.log_slope(t)) + np.spacing(np.abs(t))
+
+    def _coordinate(self, t: Array) -> Array:
+        return self.centre + self.unit * np.sinh(t)
+
+
+def read_support(support: DataLike) -> Bounded:
+    """Check a parameter's range."""
+    ends = read("support", support, ndim=(1,)).array
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise ValueError(
+            f"`support` must be `(lower, upper)`, with -inf or inf for an open end, not {support}."
+        )
+    return Bounded((0,), float(ends[0]), float(ends[1]))
+
+
+def normalise(
+    log_density: Callable[[Array], Array], bounds: Bounded, what: str, hints: DataLike = ()
+) -> Tabulated:
+    """The distribution with this unnormalised log density, which is NaN where it is undefined.
+
+    The range is scanned at every scale, and at the `hints`. A peak that is lower than its
+    surroundings at all of those points is missed. `what` names the density in errors.
+    """
+
+    def over_coordinate(u: Array) -> Array:
+        with np.errstate(all="ignore"):
+            values = log_density(bounds.value(u).ravel()).reshape(u.shape) + bounds.log_slope(u)
+        return np.where(values == np.inf, np.nan, values)
+
+    def depth(u: Array) -> Array:
+        return -_defined(over_coordinate(u))
+
+    scan = _scan(bounds, np.asarray(hints, dtype=float))
+    heights = over_coordinate(scan)
+    if not np.isfinite(heights).any():
+        raise ValueError(
+            f"{what} is zero or undefined at every value tried. Check the data, and give the "
+            "parameter's range as `support`."
+        )
+    peaks, depths = valleys(depth, scan, -_defined(heights), most=12)
+    peaks = peaks[np.argsort(depths)][np.sort(depths) < depths.min() + 60]
+    scale = Stretched(bounds, float(peaks[0]), _width(depth, peaks[0], bounds))
+
+    def over_scale(t: Array) -> Array:
+        x = scale.value(t)
+        with np.errstate(all="ignore"):
+            values = log_density(x) + scale.log_slope(t)
+        return np.where(values == np.inf, -np.inf, _defined(values))
+
+    # Mass for each unit of the logarithm, which must die away wherever the scan stops.
+    line = np.isinf(scale.support).all()
+    masses = heights + (np.log(np.abs(scan) + 1e-300) if line else 0)
+    _require_ends(scan, masses, np.log(scale.unit) - depths.min(), bounds, what)
+
+    steps = np.arange(np.ceil(scale.limits[0]), scale.limits[1])
+    edges = np.union1d([*steps, *scale.limits], scale.position(bounds.value(peaks[1:])))
+    values = over_scale(edges)
+    alive = np.flatnonzero(values > values.max() - _DEPTH)
+    edges = edges[max(alive[0] - 1, 0) : alive[-1] + 2]
+    # Large terms that cancel leave noise in a log density, which no finer panel would cure.
+    for tolerance in (1e-10, 1e-8, 1e-6):
+        with suppress(ValueError):
+            curve = tabulate(
+                over_scale, edges, tolerance=tolerance, depth=_DEPTH, resolution=scale.resolution
+            )
+            return Tabulated(curve, scale, _moments(curve, scale))
+    raise ValueError(f"{what} is too rough to integrate in double precision.")
+
+
+def _defined(values: Array) -> Array:
+    return np.where(np.isnan(values), -np.inf, values)
+
+
+def _scan(bounds: Bounded, hints: Array) -> Array:
+    if np.isinf([bounds.lower, bounds.upper]).all():
+        scan = np.concatenate([-np.exp(_LOGS), [0], np.exp(_LOGS)])
+    else:
+        scan = _LOGS
+    return np.unique(np.clip(np.append(scan, bounds.position(hints)), *bounds.limits))
+
+
+def _width(depth: Callable[[Array], Array], peak: float, bounds: Bounded) -> float:
+    """How far from the peak, on its wider side, the log density has first fallen by a half."""
+    least = max(8 * np.spacing(abs(peak)), 1e-100)
+    for start in range(0, 700, 35):
+        steps = least * 2.0 ** np.arange(start, start + 35)
+        sides = np.clip(peak + np.multiply.outer([-1, 1], steps), *bounds.limits)
+        fallen = (depth(sides) > depth(np.array([peak])) + 0.5) | np.isin(sides, bounds.limits)
+        if fallen.all(axis=0).any():
+            return float(steps[fallen.all(axis=0).argmax()])
+    return float(steps[-1])
+
+
+def _require_ends(scan: Array, masses: Array, log_total: float, bounds: Bounded, what: str) -> None:
+    undefined = np.pad(np.isnan(masses), 1, constant_values=True)
+    alive = (undefined[:-2] | undefined[2:]) & (masses > log_total + np.log(1e-7))
+    if alive.any():
+        at = float(bounds.value(scan[alive][np.argmax(masses[alive])]))
+        raise ValueError(
+            f"{what} is improper, or undefined where it still has mass: it has not died away at "
+            f"{at:.3g}. Give more data or a proper prior, and check `support`."
+        )
+
+
+def _moments(curve: Curve, scale: Stretched) -> int:
+    """How many of the first two moments have settled where the table ends."""
+    nodes, weights = curve.rule()
+    distance = np.abs(scale.value(nodes) - scale.value(np.zeros(1)))
+    infinite = np.isinf(scale.support)
+    remote = (infinite[0] & (np.cumsum(weights) < 1e-60)) | (
+        infinite[1] & (np.cumsum(weights[::-1])[::-1] < 1e-60)
+    )
+    for power in (1, 2):
+        terms = weights * distance**power
+        if not terms[remote].sum() <= 1e-7 * terms.sum():
+            return power - 1
+    return 2
