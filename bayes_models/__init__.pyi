@@ -20,7 +20,9 @@ from .models.conjugate import (
     normal_normal,
 )
 from .models.empirical_bayes import empirical_bayes_normal
+from .models.exponential import exponential_family
 from .models.hierarchical import hierarchical_normal
+from .models.jeffreys import jeffreys_prior
 from .models.noninformative import (
     flat_normal,
     jeffreys_bernoulli,
@@ -60,6 +62,7 @@ __all__ = [
     "exact",
     "exact_posterior",
     "expected_loss",
+    "exponential_family",
     "flat_normal",
     "gamma_exponential",
     "gamma_poisson",
@@ -68,6 +71,7 @@ __all__ = [
     "jeffreys_normal",
     "jeffreys_normal_scale",
     "jeffreys_poisson",
+    "jeffreys_prior",
     "linear_regression",
     "map_estimate",
     "normal_inverse_gamma",

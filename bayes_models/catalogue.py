@@ -64,6 +64,7 @@ _ENTRIES = (
     Entry("gamma_exponential", "conjugate", "A rate, from waiting times", "Air-conditioner faults"),
     Entry("dirichlet_multinomial", "conjugate", "Shares of categories", "Mendel's peas"),
     Entry("normal_inverse_gamma", "conjugate", "A mean and a spread", "Michelson's speed of light"),
+    Entry("exponential_family", "exponential", "Any exponential family", "Air-conditioner faults"),
     Entry("flat_normal", "noninformative", "A mean, flat prior", "Michelson's speed of light"),
     Entry(
         "jeffreys_normal_scale",

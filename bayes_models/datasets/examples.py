@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+from scipy.special import gammaln
+
 from .. import datasets
 
 Arguments = dict[str, Any]
 
 # Today's value for the speed of light in air, on Michelson's scale (Stigler, 1977).
 _SPEED_OF_LIGHT = 734.5
+_GAMMA_SCALE = 150.0
 
 
 def beta_binomial() -> Arguments:
@@ -38,6 +42,32 @@ def dirichlet_multinomial() -> Arguments:
 def normal_inverse_gamma() -> Arguments:
     speeds = datasets.michelson()["speed"]
     return {"x": speeds, "prior_mean": 800, "prior_count": 1, "alpha": 2, "beta": 10_000}
+
+
+def exponential_family() -> Arguments:
+    # The shape of a Gamma with a known scale, whose conjugate prior has no name.
+    return {
+        "x": datasets.air_conditioning()["hours"],
+        "statistic": np.log,
+        "log_partition": _gamma_log_partition,
+        "prior_total": np.log(100),
+        "prior_count": 1,
+        "support": (0, np.inf),
+        "log_base": _gamma_log_base,
+        "simulate": _gamma_draws,
+    }
+
+
+def _gamma_log_partition(shape: Any) -> Any:
+    return gammaln(shape) + shape * np.log(_GAMMA_SCALE)
+
+
+def _gamma_log_base(x: Any) -> Any:
+    return -np.log(x) - x / _GAMMA_SCALE
+
+
+def _gamma_draws(shape: Any, rng: np.random.Generator) -> Any:
+    return rng.gamma(shape, _GAMMA_SCALE)
 
 
 def flat_normal() -> Arguments:

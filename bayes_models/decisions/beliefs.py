@@ -48,7 +48,8 @@ class Draws:
 
     def expect(self, function: Function, shape: Shape, knots: Iterable[Array] = ()) -> Array:
         values = leading(self.values, shape)
-        return sum(function(part).sum(axis=0) for part in _blocks(values, shape)) / len(values)
+        totals = [function(part).sum(axis=0) for part in _blocks(values, shape)]
+        return np.sum(totals, axis=0) / len(values)
 
     @cached_property
     def ordered(self) -> Array:

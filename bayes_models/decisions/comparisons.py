@@ -130,9 +130,11 @@ def _prob_greater(a: Belief, b: Belief, shape: Shape) -> Array:
 def _excess(a: Belief, b: Belief, shape: Shape) -> Array:
     """The mean of max(a − b, 0), which is that of a where a > b less that of b there."""
     if isinstance(b, Draws) and len(b.values) == 1:
-        return a.expect(lambda x: np.maximum(x - b.values[0], 0), shape, b.values)
+        [point] = b.values
+        return a.expect(lambda x: np.maximum(x - point, 0), shape, [point])
     if isinstance(a, Draws) and len(a.values) == 1:
-        return b.expect(lambda x: np.maximum(a.values[0] - x, 0), shape, a.values)
+        [point] = a.values
+        return b.expect(lambda x: np.maximum(point - x, 0), shape, [point])
     a, b = _alike(a, b), _alike(b, a)
     middle_a, middle_b = a.quantile(0.5), b.quantile(0.5)
     centre = (middle_a + middle_b) / 2

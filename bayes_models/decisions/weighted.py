@@ -155,7 +155,8 @@ def _estimates(
     """
     rows, which = np.unique(replicas, axis=0, return_inverse=True)
     scale: Any = observed.scale
-    t = np.linspace(*np.clip(scale.limits, -18, 18), 145)
+    lowest, highest = np.clip(scale.limits, -18, 18)
+    t = np.linspace(lowest, highest, 145)
     centre, previous = scale.value(np.zeros(1)), None
     logs = log_density(scale.value(t), rows)
     for _ in range(7):

@@ -9,6 +9,7 @@ from .conjugate import (
     normal_normal,
 )
 from .empirical_bayes import empirical_bayes_normal
+from .exponential import exponential_family
 from .hierarchical import hierarchical_normal
 from .noninformative import (
     flat_normal,
@@ -25,6 +26,7 @@ __all__ = [
     "beta_binomial",
     "dirichlet_multinomial",
     "empirical_bayes_normal",
+    "exponential_family",
     "flat_normal",
     "gamma_exponential",
     "gamma_poisson",

@@ -17,6 +17,7 @@ class Stored:
     total: DataLike = None
     mean: DataLike = None
     sum_squares: DataLike = None
+    log_base: DataLike = None
 
 
 @dataclass(frozen=True)

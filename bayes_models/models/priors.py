@@ -1,11 +1,17 @@
-"""Improper priors as distributions, so that their variables stay ordinary free variables.
+"""Priors that PyMC lacks, as distributions, so that their variables stay ordinary free variables.
 
 `start` only says where sampling begins; from 0, NUTS may never reach data near 1e9.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from .. import inputs
+from ..numerical.coordinates import Bounded
 from .containers import Tensor, fixed
 
 
@@ -26,6 +32,38 @@ def power_law(name: str, *, power: float, start: float) -> Tensor:
     )
 
 
+def within(
+    name: str,
+    bounds: Bounded,
+    log_density: Callable[[Tensor], Tensor],
+    *,
+    start: float,
+    draw: Callable[..., Any] | None = None,
+    **kwargs: Any,
+) -> Tensor:
+    """Any density between two bounds. `draw(size, rng)` gives its draws, if it is proper."""
+
+    def logp(value: Tensor, start: Tensor) -> Tensor:
+        inside = (value > fixed(bounds.lower)) & (value < fixed(bounds.upper))
+        return pt.switch(inside, log_density(pt.switch(inside, value, start)), -np.inf)
+
+    if draw is not None:
+        kwargs["random"] = lambda start, rng, size: draw(size, rng)
+    lower, upper = (np.array(b) if np.isfinite(b) else None for b in (bounds.lower, bounds.upper))
+    if lower is not None or upper is not None:
+        kwargs["default_transform"] = pm.distributions.transforms.Interval(lower, upper)
+    return pm.CustomDist(name, fixed(start), logp=logp, support_point=_at_start, **kwargs)
+
+
+def starting_value(bounds: Bounded, start: float | None) -> float:
+    """A user's `start`, checked, or else the middle of the range."""
+    if start is None:
+        return float(bounds.value(np.zeros(())))
+    if not bounds.lower < (value := inputs.finite("start", start)) < bounds.upper:
+        raise ValueError(f"`start` must lie inside `support`, but it is {value:g}.")
+    return value
+
+
 def _flat_logp(value: Tensor, start: Tensor) -> Tensor:
     return pt.zeros_like(value)
 
@@ -35,4 +73,4 @@ def _power_logp(value: Tensor, start: Tensor, power: Tensor) -> Tensor:
 
 
 def _at_start(rv: Tensor, size: Tensor, start: Tensor, *_: Tensor) -> Tensor:
-    return start
+    return pt.full(size, start) if rv.ndim else start

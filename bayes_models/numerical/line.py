@@ -86,6 +86,11 @@ def normalise(
             "parameter's range as `support`."
         )
     peaks, depths = valleys(depth, scan, -_defined(heights), most=12)
+    if not abs(depths.min()) < 1e12:
+        raise ValueError(
+            f"{what} is improper, or its logarithm is too large for double precision. Check the "
+            "model, and centre the data."
+        )
     peaks = peaks[np.argsort(depths)][np.sort(depths) < depths.min() + 60]
     scale = Stretched(bounds, float(peaks[0]), _width(depth, peaks[0], bounds))
 

@@ -36,7 +36,7 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Conjugacy:
-    """`twin(data, **state)` updates a conjugate distribution, and `predictive()` predicts from it."""
+    """`twin(data, **state)` updates a conjugate distribution; `predictive()` predicts from it."""
 
     twin: Callable[..., "Posterior"]
     state: Mapping[str, Any]
@@ -99,7 +99,7 @@ class Posterior(Mapping[str, Any]):
 
     @property
     def prior(self) -> "Posterior | None":
-        """A conjugate model's prior, in this same form; `None` if it is improper or not conjugate."""
+        """A conjugate model's prior, in this same form; `None` if improper or not conjugate."""
         return self._prior
 
     def predictive(self, *args: Any, **kwargs: Any) -> Any:

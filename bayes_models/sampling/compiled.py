@@ -1,10 +1,10 @@
 """Samples one model on many data sets, compiling only once."""
 
 import inspect
-import pickle
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -91,7 +91,7 @@ class CompiledModel:
             ranks = {name: value.ndim for name, value in data.items()}
             key = (
                 repr((sorted(sizes.items()), sorted(ranks.items()))),
-                pickle.dumps(recipe_of(model).options),
+                cloudpickle.dumps(recipe_of(model).options),
             )
         if key not in self._kernels:
             self._kernels[key] = compile_kernel(model)

@@ -104,7 +104,11 @@ def test_every_argument_refuses_nan_and_infinity_and_every_scale_zero(side, name
     arguments = entry.example()
     scales = {"alpha", "beta", "sigma", "se", "prior_sd", "prior_count", "tau_scale", "exposure"}
     scales |= {"prior_scale", "prior_sds", "weights"}
+    if name == "exponential_family":
+        scales.remove("prior_count")
     for key, value in arguments.items():
+        if callable(value) or key == "support":
+            continue
         flat_allowed = (entry.function, key) == ("hierarchical_normal", "prior_sd")
         for bad in [np.nan, -np.inf] + [np.inf] * (not flat_allowed) + [0, -1] * (key in scales):
             spoilt = np.array(pd.Series(value) if isinstance(value, dict) else value, dtype=float)
