@@ -33,7 +33,7 @@ def cell(name: str, sampler: str) -> str:
 
 
 def main() -> None:
-    logging.getLogger("pymc").setLevel(logging.CRITICAL)
+    logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     samplers = [s for s in sys.argv[1:] or SAMPLERS if s == "advi" or find_spec(s)]
     for sampler in samplers:

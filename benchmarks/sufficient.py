@@ -34,7 +34,7 @@ def examples(n: int) -> dict[str, dict]:
 
 
 def main() -> None:
-    logging.getLogger("pymc").setLevel(logging.CRITICAL)
+    logging.disable(logging.WARNING)
     data, rows = {n: examples(n) for n in SIZES}, {}
     for name in data[SIZES[0]]:
         models = {n: CATALOGUE[name].factory(**data[n][name], sufficient=True) for n in SIZES}

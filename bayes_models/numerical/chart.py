@@ -48,9 +48,10 @@ class Chart:
         inside = ops.clip(v, self.edges[0], self.edges[-1])
         panel = ops.sum(inside[..., None] > self.edges[1:-1], axis=-1)
         left, right = ops.take(self.edges, panel), ops.take(self.edges, panel + 1)
-        z, total = (2 * inside - left - right) / (right - left), 0.0
-        for column in self.coefficients.T[::-1]:
-            total = total * z + ops.take(column, panel)
+        z = (2 * inside - left - right) / (right - left)
+        rows = ops.take(self.coefficients, panel, axis=0)
+        powers = z[..., None] ** np.arange(1.0, _DEGREE + 1)
+        total = rows[..., 0] + ops.sum(rows[..., 1:] * powers, axis=-1)
         ends = zip(self.edges[[0, -1]], self.slopes, (ops.minimum, ops.maximum), strict=True)
         for edge, (by_position, by_value), beyond in ends:
             total = total + by_position * beyond(v - edge, 0)

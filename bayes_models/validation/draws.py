@@ -130,6 +130,10 @@ def _match(name: str, found: pd.Index, wanted: pd.Index) -> list[int]:
         keys = [str(label) for label in labels]
         if len(found) == count and place.keys() == set(keys):
             return [place[key] for key in keys]
+    # A reference without labels has only its order to offer to draws with names.
+    named = not all(label.isdecimal() for label in place)
+    if named and len(place) == count and wanted.equals(pd.RangeIndex(count)):
+        return list(range(count))
     raise ValueError(
         f"The components of {name!r} are labelled {_some(found)} in the draws and "
         f"{_some(wanted)} in the reference. Use the same labels, or number them from 0 or 1."

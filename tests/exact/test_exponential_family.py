@@ -78,7 +78,7 @@ def test_validate_passes_on_a_pareto_tail():
 def test_calibration_and_refits():
     model = bm.exponential_family([3, 0, 5], **POISSON)
     assert bm.sbc(model, replications=100, random_seed=0).verdict == "pass"
-    draws = bm.compile_model(model).sample(data={"x": [50, 60]}, random_seed=0)
+    draws = bm.compile_model(model).sample(data={"x": [50, 60]}, draws=2000, random_seed=0)
     assert bm.compare(draws, bm.exact.exponential_family([50, 60], **POISSON), false_alarm=1e-3)
 
 
