@@ -72,7 +72,8 @@ def exponential_family(
         return eta * fixed(total) - fixed(count) * partition - fixed(log_total)
 
     with new_model() as model:
-        eta = priors.within("eta", bounds, log_prior, start=start, draw=prior and prior.rvs)
+        draw = prior.rvs if prior else None
+        eta = priors.within("eta", bounds, log_prior, start=start, draw=draw)
         # PyMC would first call the functions when sampling, too late for a clear error.
         _logp(functions, eta, eta)
         if sufficient:

@@ -46,12 +46,16 @@ class Chart:
         """The function's value, by NumPy or by a module with the same functions."""
         v = position(self.bounds, x, ops)
         inside = ops.clip(v, self.edges[0], self.edges[-1])
-        panel = ops.sum(inside[..., None] > self.edges[1:-1], axis=-1)
-        left, right = ops.take(self.edges, panel), ops.take(self.edges, panel + 1)
+        # A mask picks the panel, because PyTensor cannot vectorise every kind of indexing.
+        cuts = np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]])
+        mask = (inside[..., None] > cuts[:-1]) & (inside[..., None] <= cuts[1:])
+        left, right, first = (
+            ops.sum(mask * own, axis=-1)
+            for own in (self.edges[:-1], self.edges[1:], self.coefficients[:, 0])
+        )
+        rest = ops.sum(mask[..., None] * self.coefficients[:, 1:], axis=-2)
         z = (2 * inside - left - right) / (right - left)
-        rows = ops.take(self.coefficients, panel, axis=0)
-        powers = z[..., None] ** np.arange(1.0, _DEGREE + 1)
-        total = rows[..., 0] + ops.sum(rows[..., 1:] * powers, axis=-1)
+        total = first + ops.sum(rest * z[..., None] ** np.arange(1.0, _DEGREE + 1), axis=-1)
         ends = zip(self.edges[[0, -1]], self.slopes, (ops.minimum, ops.maximum), strict=True)
         for edge, (by_position, by_value), beyond in ends:
             total = total + by_position * beyond(v - edge, 0)

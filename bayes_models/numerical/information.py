@@ -83,7 +83,8 @@ class Information:
         def integrands(t: Array) -> Array:
             u = centre + unit * np.sinh(t)
             x, log_slope = self._backward(theta, u.reshape(-1, *centre.shape))
-            terms = _powers(*self._at_reals(theta, x), log_slope).reshape(3, *t.shape)
+            log_density, score = self._at_reals(theta, x)
+            terms = _powers(log_density + log_slope, score).reshape(3, *t.shape)
             own = np.stack([terms[power, :, power] for power in range(3)], axis=1)
             return own * weight(u) * unit * np.cosh(t)
 
@@ -171,8 +172,8 @@ class Information:
         return pytensor.function([thetas, nodes], outputs, on_unused_input="ignore")
 
 
-def _powers(log_density: Array, score: Array, log_slope: Array | float = 0.0) -> Array:
-    density = np.exp(log_density + log_slope)
+def _powers(log_density: Array, score: Array) -> Array:
+    density = np.exp(log_density)
     return np.where(density > 0, np.stack([density, density * score, density * score * score]), 0)
 
 
@@ -196,7 +197,7 @@ def _checked(likelihood: Callable[[Any], Any], theta: Any) -> Any:
         raise ValueError(f"`likelihood` must be a function of the parameter, {example}.")
     with pm.Model(model=None) as scratch:
         rv = likelihood(theta)
-    op = getattr(getattr(rv, "owner", None), "op", None)
+    op: Any = getattr(getattr(rv, "owner", None), "op", None)
     if scratch.named_vars or not hasattr(op, "ndim_supp"):
         raise ValueError(f"`likelihood` must return an unnamed PyMC distribution, {example}.")
     if op.ndim_supp:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 import bayes_models as bm
 from bayes_models import compat
@@ -56,6 +57,11 @@ def test_stan_columns_past_nine_keep_their_order():
     assert report
     assert report.divergences == 3
     assert "3 of 2,000 transitions diverged" in report.reasons[-1]
+
+
+def test_a_reference_without_labels_takes_named_draws_in_their_order():
+    table = bm.compare(dataset(LABELS), {"theta": stats.norm(np.zeros(3))}).table
+    np.testing.assert_allclose(table["mean"], THETA.mean(axis=(0, 1)))
 
 
 @pytest.mark.parametrize(
