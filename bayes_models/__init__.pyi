@@ -22,6 +22,7 @@ from .models.conjugate import (
 from .models.empirical_bayes import empirical_bayes_normal
 from .models.exponential import exponential_family
 from .models.hierarchical import hierarchical_normal
+from .models.hierarchical_counts import hierarchical_binomial, hierarchical_poisson
 from .models.jeffreys import jeffreys_prior
 from .models.noninformative import (
     flat_normal,
@@ -37,6 +38,8 @@ from .posterior import Posterior
 from .sampling.calibration import sbc
 from .sampling.compiled import compile_model
 from .sampling.runner import sample
+from .shrinkage.counts import shrink_proportions, shrink_rates
+from .shrinkage.means import shrink_means
 from .validation.reference import exact_posterior
 from .validation.report import Report, Verdict
 from .validation.run import validate
@@ -66,7 +69,9 @@ __all__ = [
     "flat_normal",
     "gamma_exponential",
     "gamma_poisson",
+    "hierarchical_binomial",
     "hierarchical_normal",
+    "hierarchical_poisson",
     "jeffreys_bernoulli",
     "jeffreys_normal",
     "jeffreys_normal_scale",
@@ -85,6 +90,9 @@ __all__ = [
     "sample",
     "sbc",
     "sequence_probability",
+    "shrink_means",
+    "shrink_proportions",
+    "shrink_rates",
     "testing",
     "validate",
     "weighted_estimate",

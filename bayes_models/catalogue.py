@@ -93,6 +93,8 @@ _ENTRIES = (
         stored_twin="with_fitted_prior",
     ),
     Entry("hierarchical_normal", "hierarchical", "Group means, full Bayes", "Eight schools"),
+    Entry("hierarchical_binomial", "hierarchical_counts", "Group proportions", "Batters of 1970"),
+    Entry("hierarchical_poisson", "hierarchical_counts", "Group rates", "Pump failures"),
     Entry("prior_shift", "shift", "Class shares after a shift", "Spambase e-mail"),
     Entry(
         "linear_regression",

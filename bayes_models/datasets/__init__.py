@@ -28,6 +28,7 @@ __all__ = [
     "longley",
     "mendel_peas",
     "michelson",
+    "pumps",
     "spam_filter",
     "spambase",
 ]
@@ -81,6 +82,11 @@ def mendel_peas() -> pd.DataFrame:
 def michelson() -> pd.DataFrame:
     """A hundred measurements from 1879 of the `speed` of light in air, in km/s less 299,000."""
     return _load("michelson")
+
+
+def pumps() -> pd.DataFrame:
+    """The `failures` of ten pumps at a power plant, and the `thousand_hours` that each ran."""
+    return _load("pumps", index="pump")
 
 
 def spambase() -> pd.DataFrame:

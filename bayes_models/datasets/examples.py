@@ -103,6 +103,16 @@ def hierarchical_normal() -> Arguments:
     return {"x": schools["effect"], "se": schools["se"], "prior_sd": 5, "tau_scale": 5}
 
 
+def hierarchical_binomial() -> Arguments:
+    players = datasets.batters()
+    return {"successes": players["hits"], "trials": players["at_bats"]}
+
+
+def hierarchical_poisson() -> Arguments:
+    pumps = datasets.pumps()
+    return {"counts": pumps["failures"], "exposure": pumps["thousand_hours"]}
+
+
 def prior_shift() -> Arguments:
     inbox = datasets.spam_filter()
     return {"probabilities": inbox[["ham", "spam"]], "train_prior": inbox.attrs["train_prior"]}

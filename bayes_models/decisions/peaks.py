@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ..arrays import Array, DataLike
 from ..numerical.search import lowest, polish, valleys
-from ..posterior.mixture import NormalMixture
+from ..posterior.mixture import Mixture
 from .beliefs import Draws, Law, belief, component, leading, plain, quietly
 
 _SCORES = np.sinh(np.linspace(-2.7, 2.7, 65))
@@ -58,10 +58,12 @@ def density_grid(law: Law) -> tuple[Array, Array]:
     """Sorted points that resolve a density, and its logarithm there."""
     quantiles = law.at_scores(leading(_SCORES, law.shape))
     parts = [quantiles[-1:], *np.linspace(quantiles[:-1], quantiles[1:], 6, endpoint=False)]
-    if isinstance(law.dist, NormalMixture) and len(law.dist.weights) < 30:
+    if isinstance(dist := law.dist, Mixture) and dist.count < 30:
         # A term with little weight can still be the highest peak.
-        means, sds = (np.moveaxis(part, -1, 0) for part in (law.dist.means, law.dist.sds))
-        parts += [law.dist.origin + means + z * sds for z in (-3.1, -1.1, 0.1, 1.3, 3.3)]
+        terms = dist.kernel.on_line(*dist.terms(dist.rows.ravel())[1:])
+        centres, widths = (part.reshape(-1, *law.shape) for part in terms)
+        steps = (-3.1, -1.1, 0.1, 1.3, 3.3)
+        parts += [dist.origin + dist.kernel.value(centres + z * widths) for z in steps]
     grid = np.sort(np.concatenate(parts), axis=0)
     return grid, log_density(law, grid)
 

@@ -11,6 +11,7 @@ from .conjugate import (
 from .empirical_bayes import empirical_bayes_normal
 from .exponential import exponential_family
 from .hierarchical import hierarchical_normal
+from .hierarchical_counts import hierarchical_binomial, hierarchical_poisson
 from .noninformative import (
     flat_normal,
     jeffreys_bernoulli,
@@ -30,7 +31,9 @@ __all__ = [
     "flat_normal",
     "gamma_exponential",
     "gamma_poisson",
+    "hierarchical_binomial",
     "hierarchical_normal",
+    "hierarchical_poisson",
     "jeffreys_bernoulli",
     "jeffreys_normal",
     "jeffreys_normal_scale",

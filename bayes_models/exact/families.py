@@ -17,7 +17,7 @@ from ..inputs.values import read
 from ..posterior import Conditional, Dirichlet, Posterior, Variable
 from ..posterior.core import Conjugacy
 from ..posterior.marginals import root_inverse_gamma
-from ..posterior.mixture import NormalMixture
+from ..posterior.mixture import mixed_normals
 
 Twin = Callable[..., Posterior]
 
@@ -66,18 +66,22 @@ def normal_mixture(
 ) -> Posterior:
     """mu ~ a mixture of normals. Its weights stay in logs, so that more data can revive one."""
     origin = means[np.argmax(log_weights)]
-    mu = NormalMixture(special.softmax(log_weights), means - origin, sds, origin)
+    weights = special.softmax(log_weights)
+    mu = mixed_normals(weights, means - origin, sds, origin=origin)
     conjugacy = Conjugacy(
         partial(twin, sigma=sigma),
         {"log_weights": special.log_softmax(log_weights), "means": means, "sds": sds},
-        partial(_mixed_measurement, mu, sigma=sigma),
+        partial(_mixed_measurement, weights, means - origin, sds, origin, sigma=sigma),
     )
     return Posterior({"mu": Variable(mu)}, conjugacy=conjugacy)
 
 
-def _mixed_measurement(mu: NormalMixture, /, *, sigma: float) -> Any:
-    sds = np.hypot(mu.sds, inputs.positive("sigma", sigma))
-    return NormalMixture(mu.weights, mu.means, sds, mu.origin)
+def _mixed_measurement(
+    weights: Array, means: Array, sds: Array, origin: float, /, *, sigma: float
+) -> Any:
+    return mixed_normals(
+        weights, means, np.hypot(sds, inputs.positive("sigma", sigma)), origin=origin
+    )
 
 
 def dirichlet(twin: Twin, alpha: Array, labels: pd.Index | None) -> Posterior:

@@ -1,32 +1,35 @@
 """The hierarchical normal model. Given `tau` all else is normal, so one quadrature is enough."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from .. import inputs
-from ..arrays import Array, DataLike
-from ..inputs.arguments import Hyperprior
-from ..posterior import Conditional, Posterior, Variable
-from ..posterior.mixture import NormalMixture
-from ..posterior.quadrature import DEPTH, Curve, cover, describe, tabulate
+from ..arrays import Array, DataLike, Points
+from ..inputs.groups import Hyperprior
+from ..posterior import Conditional, Posterior, Variable, rules
+from ..posterior.mixture import Mixture, mixed_normals
+from ..posterior.quadrature import cover, describe, tabulate
+from ..posterior.spiked import pinned
 from ..posterior.tabulated import SinhScale, Tabulated
+from .normal_groups import GroupTerms, Line, NormalGroups
 
 
 def hierarchical_normal(
     x: DataLike,
     se: DataLike,
     *,
+    covariates: DataLike = None,
     prior_mean: float = 0,
     prior_sd: float = np.inf,
     tau_prior: str = "half-cauchy",
     tau_scale: float | None = None,
 ) -> Posterior:
-    """tau | x by quadrature; mu and each theta are mixtures of normals over it.
+    """tau | x by quadrature; mu, any slopes and each theta are mixtures of normals over it.
 
-    The evidence is `None` if either prior is flat.
+    The evidence is `None` if any prior is flat, as those of the slopes are.
 
     Examples
     --------
@@ -35,129 +38,173 @@ def hierarchical_normal(
     >>> print(posterior["tau"].mean().round(4), round(posterior.log_evidence, 4))
     3.5977 -31.3113
     """
-    estimates, errors = inputs.group_estimates(x, se)
-    groups = len(estimates.array)
-    prior = inputs.hyperprior(groups, errors, prior_mean, prior_sd, tau_prior, tau_scale)
-    origin = float(np.median(estimates.array))
-    model = _GivenTau(origin, estimates.array - origin, errors.array + np.zeros(groups), prior)
+    data = inputs.estimates(x, se, covariates)
+    prior = inputs.hyperprior(data, prior_mean, prior_sd, tau_prior, tau_scale)
+    return FullBayes(NormalGroups(data), prior).posterior
 
-    curve, scale = _integrate_tau(model)
-    positions, weights = _mixture_nodes(curve)
-    taus = scale.value(positions)
-    mu_mean, mu_sd, _ = model.solve(taus)
-    pull = model.pull(taus).T
-    y = model.y[:, None]
-    theta_mean = y + pull * (mu_mean - y)
-    theta_sd = np.sqrt(pull * taus**2 + (pull * mu_sd) ** 2)
 
-    moments = _finite_moments(groups, prior)
-    tau = Tabulated(curve, scale, moments)
-    mu = NormalMixture(weights, mu_mean, mu_sd, origin, moments if prior.flat_mean else np.inf)
-    theta = NormalMixture(weights, theta_mean, theta_sd, origin)
-    proper = not prior.flat_mean and prior.tau_prior != "flat"
-    return Posterior(
-        {"mu": Variable(mu), "tau": Variable(tau), "theta": Variable(theta, (estimates.index(),))},
-        [
-            Conditional("tau", tau),
-            Conditional("mu", model.mu, given=("tau",)),
-            Conditional("theta", model.theta, given=("mu", "tau"), shape=(groups,)),
-        ],
-        log_evidence=curve.log_total if proper else None,
-        method=describe(curve.error),
+class FullBayes:
+    """The quadrature over `tau`, and what follows from it."""
+
+    def __init__(self, groups: NormalGroups, prior: Hyperprior) -> None:
+        self.groups, self.prior = groups, prior
+        # Nothing varies with tau on a finer scale than the line's pooled sd or the prior's own.
+        pooled_sd = float(groups.sums[:, 0, 0] @ (1 / groups.nodes)) ** -0.5
+        self.scale = SinhScale(min(pooled_sd, prior.sd, prior.tau_scale))
+
+        # Every mode lies below the largest distance in the problem, so that range is scanned whole.
+        flat_intercept = groups.origin + groups.line(np.zeros(1)).own_mean[0, 0]
+        gap = 0 if prior.flat_mean else abs(prior.mean - flat_intercept)
+        reach = groups.reach + 3 * (gap + prior.tau_scale)
+        scan = np.arange(float(self.scale.position(np.array(reach))) + 1)
+        self.curve = tabulate(
+            self._log_density,
+            cover(self._log_density, scan, 1.0, sides=(1,)),
+            tolerance=1e-10 + 1e-14 * (groups.count + groups.condition),
+        )
+        self.positions, self.weights = rules.midpoints(self.curve)
+
+        # The density of tau falls like tau to the power of −`decay`.
+        decay = groups.count - (groups.p - 1) - prior.flat_mean
+        decay += 2 * (prior.tau_prior == "half-cauchy")
+        self.moments = np.inf if prior.tau_prior == "half-normal" else decay - 2
+        terms, line = self._terms(self.positions, self.weights)
+        self.theta, self.population = terms.mixture(self.moments), terms.population(self.moments)
+        self.posterior = self._posterior(line)
+
+    def cheaper(self) -> Iterator[Mixture]:
+        """Stand-ins for `theta` with few terms, the cheapest first."""
+        for count in (1, 2, 3, 4, 6, 8, 11, 14, 18, 24):
+            if count < len(self.weights) / 2:
+                terms, _ = self._terms(*rules.gauss(self.positions, self.weights, count))
+                yield terms.mixture(self.moments)
+
+    def _terms(self, positions: Array, weights: Array) -> tuple[GroupTerms, Line]:
+        taus = self.scale.value(positions)
+        line = self.groups.line(taus, self.prior)
+        return GroupTerms(self.groups, taus, weights, line.mean, line.root), line
+
+    def _log_density(self, t: Array) -> Array:
+        taus, prior = self.scale.value(t), self.prior
+        result = self.groups.line(taus, prior).log_likelihood + self.scale.log_slope(t)
+        ratio, log_scale = taus / prior.tau_scale, np.log(prior.tau_scale)
+        if prior.tau_prior == "half-cauchy":
+            return result + np.log(2 / np.pi) - log_scale - np.log1p(ratio**2)
+        if prior.tau_prior == "half-normal":
+            return result + np.log(2 / np.pi) / 2 - log_scale - ratio**2 / 2
+        return result
+
+    def _posterior(self, line: Line) -> Posterior:
+        groups, prior = self.groups, self.prior
+        tau = Tabulated(self.curve, self.scale, self.moments)
+        own = coefficient_variables(groups, self.weights, line, self.moments, prior.flat_mean)
+        proper = not prior.flat_mean and prior.tau_prior != "flat" and groups.p == 1
+        return Posterior(
+            {**own, "tau": Variable(tau), "theta": theta_variable(groups, self.theta)},
+            [Conditional("tau", tau), Coefficients(groups, prior), Thetas(groups)],
+            log_evidence=self.curve.log_total if proper else None,
+            method=describe(self.curve.error),
+        )
+
+
+def coefficient_variables(
+    groups: NormalGroups, weights: Array, line: Line, moments: float = np.inf, flat: bool = True
+) -> dict[str, Variable]:
+    """`mu`, and `slopes` if there are covariates."""
+    means, sds = line.own_mean, np.linalg.norm(line.own_root, axis=2)
+    mu = mixed_normals(
+        weights, means[:, 0], sds[:, 0], origin=groups.origin, moments=moments if flat else np.inf
     )
+    if (covariates := groups.data.covariates) is None:
+        return {"mu": Variable(mu)}
+    slopes = mixed_normals(weights, means[:, 1:], sds[:, 1:], moments=moments)
+    return {"mu": Variable(mu), "slopes": Variable(slopes, (covariates.index(1),))}
+
+
+def theta_variable(groups: NormalGroups, theta: Mixture) -> Variable:
+    """`theta` with its labels, in which an estimate without error stays as it is."""
+    data = groups.data
+    known = data.errors == 0
+    return Variable(pinned(theta, known, np.where(known, data.x.array, 0)), (data.x.index(),))
 
 
 @dataclass(frozen=True, eq=False)
-class _GivenTau:
-    """The model at fixed values of `tau`, with the data held as `origin + y`."""
+class Coefficients:
+    """The link for `mu` and any `slopes`, given `tau` or at a fixed one."""
 
-    origin: float
-    y: Array
-    se: Array
-    prior: Hyperprior
+    groups: NormalGroups
+    prior: Hyperprior | None = None
+    tau: float | None = None
 
-    def solve(self, taus: Array) -> tuple[Array, Array, Array]:
-        """The mean (less the origin) and sd of mu, and the log-likelihood with mu summed out."""
-        blocks = np.array_split(taus, min(len(taus), 1 + taus.size * self.y.size // 2**17))
-        mean, sd, log_likelihood = np.concatenate([self._solve(block) for block in blocks], axis=1)
-        return mean, sd, log_likelihood
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("mu", *("slopes",) * (self.groups.p > 1), *("tau",) * (self.tau is None))
 
-    def _solve(self, taus: Array) -> tuple[Array, Array, Array]:
-        prior_mean, prior_precision = self.prior.mean - self.origin, self.prior.sd**-2.0
-        weights = 1 / (self.se**2 + taus[:, None] ** 2)
-        precision = weights.sum(axis=1) + prior_precision
-        mean = (weights @ self.y + prior_precision * prior_mean) / precision
-        terms = np.log(weights / (2 * np.pi)) - weights * (self.y - mean[:, None]) ** 2
-        log_likelihood = (terms.sum(axis=1) - np.log(precision)) / 2
-        if not self.prior.flat_mean:
-            log_likelihood -= prior_precision * (mean - prior_mean) ** 2 / 2 + np.log(self.prior.sd)
-        return mean, precision**-0.5, log_likelihood
+    def logpdf(self, points: Points) -> Array:
+        z, root = self._standardised(points)
+        return _log_normal(z, np.diagonal(root, axis1=1, axis2=2))
 
-    def log_prior(self, taus: Array) -> Array:
-        ratio, log_scale = taus / self.prior.tau_scale, np.log(self.prior.tau_scale)
-        if self.prior.tau_prior == "half-cauchy":
-            return np.log(2 / np.pi) - log_scale - np.log1p(ratio**2)
-        if self.prior.tau_prior == "half-normal":
-            return np.log(2 / np.pi) / 2 - log_scale - ratio**2 / 2
-        return np.zeros_like(taus)
+    def scores(self, points: Points) -> dict[str, Array]:
+        scores = special.ndtr(self._standardised(points)[0])
+        return {"mu": scores[:, :1]} | ({"slopes": scores[:, 1:]} if self.groups.p > 1 else {})
 
-    def pull(self, taus: Array) -> Array:
-        """The share of the way that each estimate is pulled towards mu."""
-        return self.se**2 / (self.se**2 + taus[:, None] ** 2)
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        line = self._line(earlier)
+        own = line.own_mean + (line.own_root @ rng.normal(size=(size, self.groups.p, 1)))[..., 0]
+        return {"mu": self.groups.origin + own[:, 0], "slopes": own[:, 1:]}
 
-    def mu(self, taus: Array) -> Any:
-        mean, sd, _ = self.solve(taus)
-        return stats.norm(self.origin + mean, sd)
+    def _line(self, points: Points) -> Line:
+        return self.groups.line(_taus(points, self.tau), self.prior)
 
-    def theta(self, mus: Array, taus: Array) -> Any:
-        pull = self.pull(taus)
-        mean = self.y + pull * (mus[:, None] - self.origin - self.y)
-        sd = np.sqrt(pull) * np.maximum(taus[:, None], np.finfo(float).tiny)
-        return stats.norm(self.origin + mean, sd)
+    def _standardised(self, points: Points) -> tuple[Array, Array]:
+        line = self._line(points)
+        z = _own(self.groups, points) - line.own_mean
+        for k in range(self.groups.p):
+            z[:, k] -= (line.own_root[:, k, :k] * z[:, :k]).sum(axis=1)
+            z[:, k] /= line.own_root[:, k, k]
+        return z, line.own_root
 
 
-def _integrate_tau(model: _GivenTau) -> tuple[Curve, SinhScale]:
-    # Nothing varies with tau on a finer scale than mu's pooled sd or the prior's own.
-    pooled_sd = float(model.solve(np.zeros(1))[1][0])
-    scale = SinhScale(min(pooled_sd, model.prior.tau_scale))
+@dataclass(frozen=True, eq=False)
+class Thetas:
+    """The link for `theta`, given the coefficients, and given `tau` or at a fixed one."""
 
-    def log_density(t: Array) -> Array:
-        taus = scale.value(t)
-        return model.solve(taus)[2] + model.log_prior(taus) + scale.log_slope(t)
+    groups: NormalGroups
+    tau: float | None = None
 
-    # Every mode lies below the largest distance in the problem, so that range is scanned whole.
-    gap = 0 if model.prior.flat_mean else abs(model.prior.mean - model.origin)
-    reach = 3 * (np.ptp(model.y) + gap + model.se.max() + model.prior.tau_scale)
-    scan = np.arange(float(scale.position(reach)) + 1)
-    return tabulate(log_density, cover(log_density, scan, 1.0, sides=(1,))), scale
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("theta", *Coefficients(self.groups, tau=self.tau).needs)
 
+    def logpdf(self, points: Points) -> Array:
+        mean, sd = self._given(points)
+        return _log_normal((points["theta"] - self.groups.origin - mean) / sd, sd)
 
-def _mixture_nodes(curve: Curve) -> tuple[Array, Array]:
-    """Evenly spaced nodes with their weights.
+    def scores(self, points: Points) -> dict[str, Array]:
+        mean, sd = self._given(points)
+        return {"theta": special.ndtr((points["theta"] - self.groups.origin - mean) / sd)}
 
-    The midpoint rule converges geometrically here, because every integrand is smooth and is
-    either even in tau or negligible at the ends. It needs far fewer nodes than the Gauss rules.
-    """
-    nodes, _ = curve.rule()
-    values = curve.log_density(nodes)
-    alive = nodes[values > values.max() - DEPTH]
-    start, end = (0.0 if alive[0] == nodes[0] else alive[0]), alive[-1]
-    count, converged = max(16, int((end - start) / 0.3)), False
-    while count < 2**16:
-        step = (end - start) / count
-        positions = start + step * (np.arange(count) + 0.5)
-        weights = step * np.exp(curve.log_density(positions))
-        if converged:
-            return positions[weights > 0], weights[weights > 0] / weights.sum()
-        # One halving beyond this point squares the error.
-        converged = abs(weights.sum() - 1) < max(1e-7, 10 * curve.error)
-        count *= 2
-    raise ValueError("The posterior of `tau` could not be integrated. Check `x` and `se`.")
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        data, draws = self.groups.data, self.groups.origin + rng.normal(*self._given(earlier))
+        return {"theta": np.where(data.errors == 0, data.x.array, draws)}
+
+    def _given(self, points: Points) -> tuple[Array, Array]:
+        groups, taus = self.groups, _taus(points, self.tau)[:, None]
+        own, pull = _own(groups, points), 1 / (1 + taus**2 / groups.variance)
+        line = own[:, :1] + own[:, 1:] @ groups.data.table.T
+        sd = np.sqrt(pull) * np.maximum(taus, np.finfo(float).tiny)
+        return groups.y + pull * (line - groups.y), sd
 
 
-def _finite_moments(groups: int, prior: Hyperprior) -> float:
-    """How many moments tau has: its density falls like tau to the power of −`decay`."""
-    if prior.tau_prior == "half-normal":
-        return np.inf
-    decay = groups - prior.flat_mean + 2 * (prior.tau_prior == "half-cauchy")
-    return decay - 2
+def _taus(points: Points, tau: float | None) -> Array:
+    # Bad draws get a density of zero elsewhere, and must not stop the arithmetic here.
+    return np.nan_to_num(points["tau"]).clip(0, 1e150) if tau is None else np.array([tau])
+
+
+def _own(groups: NormalGroups, points: Points) -> Array:
+    slopes = [points["slopes"]] if groups.p > 1 else []
+    return np.column_stack([points["mu"] - groups.origin, *slopes])
+
+
+def _log_normal(z: Array, sd: Array) -> Array:
+    return -(z**2 / 2 + np.log(sd * np.sqrt(2 * np.pi))).sum(axis=1)

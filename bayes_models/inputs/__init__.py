@@ -7,8 +7,6 @@ from .arguments import (
     binomial_data,
     category_counts,
     durations,
-    group_estimates,
-    hyperprior,
     measurements,
     mixture_prior,
     outcomes,
@@ -18,6 +16,7 @@ from .arguments import (
     require_spread_about,
 )
 from .classifier import classifier_output
+from .groups import estimates, hyperprior, proportions, rates
 from .values import Values, finite, positive, probability, whole_number
 
 __all__ = [
@@ -26,8 +25,8 @@ __all__ = [
     "category_counts",
     "classifier_output",
     "durations",
+    "estimates",
     "finite",
-    "group_estimates",
     "hyperprior",
     "measurements",
     "mixture_prior",
@@ -35,6 +34,8 @@ __all__ = [
     "poisson_data",
     "positive",
     "probability",
+    "proportions",
+    "rates",
     "regression_data",
     "require_spread",
     "require_spread_about",

@@ -7,9 +7,7 @@ import pandas as pd
 
 from ..arrays import Array, DataLike
 from .shares import sum_to_one
-from .values import Values, align, finite, positive, read
-
-TAU_PRIORS = ("half-cauchy", "half-normal", "flat")
+from .values import Values, align, read
 
 
 def measurements(x: DataLike) -> Values:
@@ -32,10 +30,12 @@ def outcomes(x: DataLike) -> Values:
     )
 
 
-def binomial_data(successes: DataLike, trials: DataLike) -> tuple[Values, Values]:
+def binomial_data(
+    successes: DataLike, trials: DataLike, ndim: tuple[int, ...] = (0, 1)
+) -> tuple[Values, Values]:
     """Successes and the trials they came from."""
     tries = read("trials", trials, ndim=(0, 1)).counts()
-    hits = read("successes", successes, ndim=(1,) if tries.array.ndim else (0, 1)).counts()
+    hits = read("successes", successes, ndim=(1,) if tries.array.ndim else ndim).counts()
     hits, tries = align(hits, tries)
     hits.require(
         hits.array <= tries.array,
@@ -62,12 +62,6 @@ def category_counts(counts: DataLike, alpha: DataLike) -> tuple[Values, Values]:
         )
     data, prior = align(data, read("alpha", alpha, ndim=(0, 1)).positive(), axis=-1)
     return data.distinct_labels(-1), prior
-
-
-def group_estimates(x: DataLike, se: DataLike) -> tuple[Values, Values]:
-    """One estimate per group, and its standard error."""
-    estimates, errors = align(measurements(x), read("se", se, ndim=(0, 1)).positive())
-    return estimates.distinct_labels(), errors
 
 
 def mixture_prior(
@@ -134,44 +128,3 @@ def require_spread_about(has_spread: bool) -> None:
             "The posterior is improper: every value of `x` equals `mu`, so nothing bounds "
             "`sigma`. Give a value that differs from `mu`, or use `normal_inverse_gamma`."
         )
-
-
-@dataclass(frozen=True)
-class Hyperprior:
-    """The priors on a hierarchical model's `mu` and `tau`."""
-
-    mean: float
-    sd: float
-    tau_prior: str
-    tau_scale: float
-
-    @property
-    def flat_mean(self) -> bool:
-        return self.sd == np.inf
-
-
-def hyperprior(
-    groups: int,
-    se: Values,
-    prior_mean: DataLike,
-    prior_sd: DataLike,
-    tau_prior: str,
-    tau_scale: DataLike,
-) -> Hyperprior:
-    """Check the priors of `hierarchical_normal`, and that they give a proper posterior."""
-    sd = read("prior_sd", prior_sd, ndim=(0,))
-    sd.require(sd.array > 0, "be positive", "Give a value above zero, or inf for a flat prior.")
-    if not isinstance(tau_prior, str) or tau_prior not in TAU_PRIORS:
-        raise ValueError(f"`tau_prior` must be one of {TAU_PRIORS}, but it is {tau_prior!r}.")
-    if tau_prior == "flat" and tau_scale is not None:
-        raise ValueError("A flat `tau_prior` has no scale. Leave `tau_scale` out.")
-    scale = float(np.median(se.array)) if tau_scale is None else positive("tau_scale", tau_scale)
-    prior = Hyperprior(finite("prior_mean", prior_mean), float(sd.array), tau_prior, scale)
-
-    needed = 3 if prior.flat_mean else 2
-    if tau_prior == "flat" and groups < needed:
-        raise ValueError(
-            f"The posterior is improper: a flat `tau_prior` needs at least {needed} groups here, "
-            f"and `x` has {groups}. Use tau_prior='half-cauchy'."
-        )
-    return prior

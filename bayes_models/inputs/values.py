@@ -80,7 +80,9 @@ class Values:
     def distinct_labels(self, axis: int = 0) -> Self:
         """Refuse repeated labels on an axis whose labels will name parameters."""
         labels = self.labels[axis]
-        if labels is not None and not (text := labels.map(str)).is_unique:
+        # Labels of one plain type differ as text if they differ at all.
+        if labels is not None and not labels.is_unique:
+            text = labels.map(str)
             position = int(np.argmax(text.duplicated()))
             raise ValueError(
                 f"`{self.name}` repeats the label {text[position]!r} at position {position}. "
@@ -202,6 +204,8 @@ def _plain_labels(index: pd.Index) -> pd.Index:
     if isinstance(index, pd.MultiIndex):
         return pd.Index([", ".join(map(str, label)) for label in index])
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "biufM":
+        return index.rename(None)
+    if index.inferred_type == "string" and not index.hasnans:
         return index.rename(None)
     plain = pd.Index(list(index), tupleize_cols=False)
     if isinstance(plain.dtype, np.dtype) and plain.dtype.kind in "biuf":

@@ -36,12 +36,12 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
     >>> print(round(model["prior_sd"].get_value().item() ** 2, 6))
     5.0
     """
-    estimates, errors = inputs.group_estimates(x, se)
-    mean, sd = fit_normal_prior(estimates.array, errors.array)
+    data = inputs.estimates(x, se)
+    mean, sd = fit_normal_prior(data)
     if sd == 0:
         raise ValueError(f"There is nothing to sample. {NO_SPREAD}")
     with new_model() as model:
-        observed, noise = container(estimates, "group"), container(errors, "group")
+        observed, noise = container(data.x, "group"), container(data.se, "group")
         theta = pm.Normal("theta", fitted("prior_mean", mean), fitted("prior_sd", sd), dims="group")
         pm.Normal("obs", theta, noise, observed=observed, dims="group")
     return record(model, empirical_bayes_normal, fitted=("prior_mean", "prior_sd"))

@@ -14,6 +14,7 @@ def hierarchical_normal(
     x: DataLike,
     se: DataLike,
     *,
+    covariates: DataLike = None,
     prior_mean: float = 0,
     prior_sd: float = np.inf,
     tau_prior: str = "half-cauchy",
@@ -23,7 +24,7 @@ def hierarchical_normal(
     """Many noisy estimates, from groups whose true values share a normal distribution.
 
         mu ~ Normal(prior_mean, prior_sd²),  tau ~ tau_prior(tau_scale),
-        theta ~ Normal(mu, tau²),  x ~ Normal(theta, se²)
+        theta ~ Normal(mu + covariates · slopes, tau²),  x ~ Normal(theta, se²)
 
     Parameters
     ----------
@@ -31,6 +32,9 @@ def hierarchical_normal(
         One estimate per group. A Series' index names the groups.
     se
         Their standard errors: one number, or one per group.
+    covariates
+        One predictor of the groups' values, or a table of them. Their `slopes` have flat priors,
+        and `mu` is the intercept. They are used as they are: NUTS prefers them centred.
     prior_mean, prior_sd
         The prior for `mu`. An infinite `prior_sd` makes it flat.
     tau_prior
@@ -47,14 +51,13 @@ def hierarchical_normal(
     >>> hierarchical_normal([28, 8, -3, 7], [15, 10, 16, 11]).free_RVs
     [mu, tau, z]
     """
-    estimates, errors = inputs.group_estimates(x, se)
-    groups = len(estimates.array)
-    prior = inputs.hyperprior(groups, errors, prior_mean, prior_sd, tau_prior, tau_scale)
+    data = inputs.estimates(x, se, covariates)
+    prior = inputs.hyperprior(data, prior_mean, prior_sd, tau_prior, tau_scale)
     with new_model() as model:
-        observed, noise = container(estimates, "group"), container(errors, "group")
+        observed, noise = container(data.x, "group"), container(data.se, "group")
 
         if prior.flat_mean:
-            mu = priors.flat("mu", start=estimates.array.mean())
+            mu = priors.flat("mu", start=data.x.array.mean())
         else:
             mu = pm.Normal("mu", fixed(prior.mean), fixed(prior.sd))
 
@@ -65,11 +68,16 @@ def hierarchical_normal(
         else:
             tau = priors.power_law("tau", power=0, start=prior.tau_scale)
 
+        line = mu
+        if data.covariates is not None:
+            table = container(data.covariates, "group", "predictor")
+            line = mu + (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
+
         if centered:
-            theta = pm.Normal("theta", mu, tau, dims="group")
+            theta = pm.Normal("theta", line, tau, dims="group")
         else:
             z = pm.Normal("z", 0, 1, dims="group")
-            theta = pm.Deterministic("theta", mu + tau * z, dims="group")
+            theta = pm.Deterministic("theta", line + tau * z, dims="group")
 
         pm.Normal("obs", theta, noise, observed=observed, dims="group")
     return record(

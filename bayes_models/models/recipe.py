@@ -31,7 +31,8 @@ class Recipe:
 
     `options` are the arguments without a container, `summarised` the data that a
     `sufficient=True` model reduced to statistics, `fitted` the containers whose values came from
-    the data, and `built` every container's first value.
+    the data, and `built` every container's first value. A model outside the catalogue names its
+    own exact `twin`.
     """
 
     factory: Callable[..., pm.Model]
@@ -41,6 +42,7 @@ class Recipe:
     built: Mapping[str, Array]
     deterministics: tuple[str, ...]
     fingerprint: str
+    twin: Callable[..., Any] | None
 
     def containers(self, model: pm.Model) -> dict[str, Any]:
         """The current value of each container, with the model's labels."""
@@ -68,6 +70,7 @@ def record(
     factory: Callable[..., pm.Model],
     *data: Values,
     fitted: tuple[str, ...] = (),
+    twin: Callable[..., Any] | None = None,
     **options: Any,
 ) -> pm.Model:
     """Tag a finished model with its recipe, and return it."""
@@ -80,6 +83,7 @@ def record(
         built={variable.name: variable.get_value() for variable in model.data_vars},
         deterministics=deterministics,
         fingerprint=_fingerprint(model, deterministics),
+        twin=twin,
     )
     return model
 

@@ -1,118 +1,209 @@
-"""Mixtures of normal distributions, vectorised over a variable's components."""
+"""Mixtures, vectorised over a variable's components and worked out in cache-sized blocks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.interpolate import PchipInterpolator
 from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, DataLike, Seed
+from .kernels import Kernel, Normal
 from .marginals import Marginal
 from .quadrature import SMALLEST_TAIL
 
-_BLOCK = 2**17
+_BLOCK = 2**15
+
+
+class Terms(NamedTuple):
+    """Weights and the kernel's parameters, as `(term, component)`, or one shared column."""
+
+    weights: Array
+    a: Array
+    b: Array
+
+    def take(self, columns: Array) -> "Terms":
+        return Terms(*(part if part.shape[1] == 1 else part[:, columns] for part in self))
+
+    def average(self, values: Array) -> Array:
+        if self.weights.shape[1] == 1:
+            return self.weights[:, 0] @ values
+        return np.einsum("kn,kn->n", self.weights, values)
 
 
 @dataclass(frozen=True, eq=False)
-class NormalMixture(Marginal):
-    """`origin` plus a mixture with shared `weights`, and `(*shape, term)` means and sds.
+class Mixture(Marginal):
+    """`origin` plus a mixture of `count` terms, which `terms(rows)` makes for some components.
 
     The origin stays apart so that a distant one costs the spread no digits. Where the terms are
-    the nodes of a quadrature, `moments` says how many moments the integral really has.
+    the nodes of a quadrature, `moments` says how many moments each integral really has.
     """
 
-    weights: Array
-    means: Array
-    sds: Array
-    origin: float = 0.0
-    moments: float = np.inf
+    kernel: Kernel
+    terms: Callable[[Array], Terms]
+    count: int
+    rows: Array
+    origin: Any = 0.0
+    moments: Any = np.inf
+    trusted_tail: float = SMALLEST_TAIL
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.means.shape[:-1]
+        return self.rows.shape
 
     @property
     def smallest_tail(self) -> float:
-        return SMALLEST_TAIL
+        return self.trusted_tail
+
+    def take(self, at: Any) -> "Mixture":
+        """Some of the components."""
+        moments = np.broadcast_to(self.moments, self.shape)[at]
+        return replace(self, rows=np.asarray(self.rows[at]), moments=moments)
 
     def mean(self) -> Any:
-        if self.moments < 1:
-            return np.full(self.shape, np.nan)[()]
-        return self.origin + self.means @ self.weights
+        lacking = np.nan if self.kernel.support[0] < 0 else np.inf
+        return np.where(self.moments < 1, lacking, self.origin + self._mean_and_variance[0])[()]
 
     def var(self) -> Any:
-        if self.moments < 2:
-            return np.full(self.shape, np.inf if self.moments >= 1 else np.nan)[()]
-        centred = self.means - (self.means @ self.weights)[..., None]
-        return (centred**2 + self.sds**2) @ self.weights
+        lacking = np.where((self.moments < 1) & (self.kernel.support[0] < 0), np.nan, np.inf)
+        return np.where(self.moments < 2, lacking, self._mean_and_variance[1])[()]
+
+    @cached_property
+    def _mean_and_variance(self) -> Array:
+        rows, result = self.rows.ravel(), np.empty((2, self.rows.size))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for block in self._blocks(rows.size):
+                result[:, block] = moments_of(self.kernel, self.terms(rows[block]))
+        return result.reshape(2, *self.shape)
 
     def support(self) -> tuple[Any, Any]:
-        return np.full(self.shape, -np.inf)[()], np.full(self.shape, np.inf)[()]
+        lower, upper = self.kernel.support
+        return np.full(self.shape, lower)[()], np.full(self.shape, upper)[()]
 
     def logpdf(self, x: DataLike) -> Any:
-        def log_density(z: Array, sds: Array) -> Array:
-            terms = -0.5 * z**2 - np.log(sds * np.sqrt(2 * np.pi))
-            return special.logsumexp(terms, b=self.weights, axis=-1)
+        def log_density(x: Array, terms: Terms) -> Array:
+            inside = np.clip(x, *self.kernel.support)
+            values = self.kernel.logpdf(inside, terms.a, terms.b) + np.log(terms.weights)
+            return np.where(
+                (np.abs(x - inside) > 0) | np.isinf(x), -np.inf, special.logsumexp(values, axis=0)
+            )
 
-        return self._evaluate(log_density, x)
+        return self._evaluate(log_density, self._broadcast(x) - self.origin)
 
     def cdf(self, x: DataLike) -> Any:
-        return self._evaluate(lambda z, _: np.minimum(special.ndtr(z) @ self.weights, 1), x)
+        return self._evaluate(partial(self._tail, upper=False), self._broadcast(x) - self.origin)
 
     def sf(self, x: DataLike) -> Any:
-        return self._evaluate(lambda z, _: np.minimum(special.ndtr(-z) @ self.weights, 1), x)
+        return self._evaluate(partial(self._tail, upper=True), self._broadcast(x) - self.origin)
+
+    def cdf_of_draws(self, draws: Array) -> Array:
+        """`cdf` along a first axis of many draws, interpolated to 1e-4 where terms are many."""
+        if self.count < 500 or len(draws) < 500:
+            return self.cdf(draws)
+        knots = np.quantile(draws, special.ndtr(np.linspace(-4.5, 4.5, 61)), axis=0)
+        knots[0], knots[-1] = draws.min(axis=0), draws.max(axis=0)
+        scores, result = special.ndtri(self.cdf(knots)).clip(-9, 9), np.empty(draws.shape)
+        for at in np.ndindex(self.shape):
+            x, first = np.unique(knots[:, *at], return_index=True)
+            result[:, *at] = PchipInterpolator(x, scores[first, *at])(draws[:, *at])
+        return special.ndtr(result)
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
-        rng, shape = np.random.default_rng(random_state), self._size(size)
-        at = self._components(shape), rng.choice(len(self.weights), size=shape, p=self.weights)
-        means, sds = self._rows()
-        return self.origin + rng.normal(means[at], sds[at])
+        rng = np.random.default_rng(random_state)
 
-    def _rows(self) -> tuple[Array, Array]:
-        return self.means.reshape(-1, len(self.weights)), self.sds.reshape(-1, len(self.weights))
+        def draw(uniform: Array, terms: Terms) -> Array:
+            chosen = (np.cumsum(terms.weights[:-1], axis=0) < uniform).sum(axis=0)[None]
+            a, b = (np.take_along_axis(part, chosen, axis=0)[0] for part in terms[1:])
+            return self.kernel.draw(rng, a, b)
 
-    def _components(self, shape: tuple[int, ...]) -> Array:
-        return np.broadcast_to(np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape), shape)
-
-    def _evaluate(self, reduce: Callable[[Array, Array], Array], x: DataLike) -> Any:
-        x = self._broadcast(x) - self.origin
-        means, sds = self._rows()
-        flat, rows = x.ravel(), self._components(x.shape).ravel()
-        result = np.empty(x.size)
-        for block in self._blocks(x.size):
-            at = rows[block]
-            result[block] = reduce((flat[block, None] - means[at]) / sds[at], sds[at])
-        return result.reshape(x.shape)[()]
+        return self.origin + self._evaluate(draw, rng.random(self._size(size)))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
-        means, sds = self._rows()
-        rows, sign = self._components(tail.shape).ravel(), np.where(upper, -1.0, 1.0).ravel()
-        result = np.empty(tail.size)
-        for block in self._blocks(tail.size):
-            at = rows[block]
-            mirrored = sign[block, None] * means[at]
-            result[block] = _lower_quantile(tail.ravel()[block], self.weights, mirrored, sds[at])
-        return self.origin + (sign * result).reshape(tail.shape)
+        rows, result = np.broadcast_to(self.rows, tail.shape), np.empty(tail.shape)
+        for side in (False, True):
+            at = upper == side
+            solve = partial(_solve, self.kernel, upper=side)
+            result[at] = self._evaluate(solve, tail[at], rows[at])
+        return self.origin + result
+
+    def _tail(self, x: Array, terms: Terms, *, upper: bool) -> Array:
+        each = self.kernel.tail(np.clip(x, *self.kernel.support), upper, terms.a, terms.b)
+        return np.minimum(terms.average(each), 1)
+
+    def _evaluate(
+        self, function: Callable[[Array, Terms], Array], x: Array, rows: Array | None = None
+    ) -> Any:
+        rows = np.broadcast_to(self.rows if rows is None else rows, np.shape(x)).ravel()
+        flat, result = np.ravel(x), np.empty(len(rows))
+        with np.errstate(all="ignore"):
+            for block in self._blocks(len(rows)):
+                result[block] = function(flat[block], self.terms(rows[block]))
+        return result.reshape(np.shape(x))[()]
 
     def _blocks(self, size: int) -> list[slice]:
-        step = max(1, _BLOCK // len(self.weights))
+        step = max(64, _BLOCK // self.count)
         return [slice(start, start + step) for start in range(0, size, step)]
 
 
-def _lower_quantile(tail: Array, weights: Array, means: Array, sds: Array) -> Array:
+def stored(kernel: Kernel, weights: Array, a: Array, b: Array, **options: Any) -> Mixture:
+    """A mixture with shared weights, and parameters in `(term, *shape)` arrays."""
+    rows = np.arange(a[0].size).reshape(a.shape[1:])
+    terms = Terms(weights[:, None], a.reshape(len(a), -1), b.reshape(len(a), -1))
+    return Mixture(kernel, partial(_columns, terms), len(weights), rows, **options)
+
+
+def mixed_normals(weights: Array, means: Array, sds: Array, **options: Any) -> Mixture:
+    """A stored mixture of normal distributions."""
+    return stored(Normal(), weights, means, sds, **options)
+
+
+def moments_of(kernel: Kernel, terms: Terms) -> tuple[Array, Array]:
+    """The mean and the variance of each component."""
+    means, variances = kernel.moments(terms.a, terms.b)
+    mean = terms.average(means)
+    return mean, terms.average((means - mean) ** 2 + variances)
+
+
+def _columns(terms: Terms, rows: Array) -> Terms:
+    return Terms(terms.weights, terms.a[:, rows], terms.b[:, rows])
+
+
+def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool) -> Array:
+    """Quantiles by Newton's method on the normal score, from the kernel of the same moments."""
+    if len(terms.a) == 1:
+        return kernel.quantile(tail, upper, terms.a[0], terms.b[0])
+    matched = kernel.matching(*moments_of(kernel, terms))
+    result, width = kernel.quantile(tail, upper, *matched), kernel.on_line(*matched)[1]
+    left, target = np.arange(len(tail)), special.ndtri(tail)
+    for _ in range(10):
+        x = result[left]
+        score = special.ndtri(terms.average(kernel.tail(x, upper, terms.a, terms.b)))
+        density = terms.average(np.exp(kernel.logpdf(x, terms.a, terms.b))) * kernel.slope(x)
+        step = (target - score) * np.exp(-(score**2) / 2) / (np.sqrt(2 * np.pi) * density)
+        result[left] = kernel.move(x, np.clip(-step if upper else step, -2 * width, 2 * width))
+        # That step has squared the error.
+        done = (np.abs(target - score) < 1e-6) & (np.abs(step) < 1e-5 * width)
+        if done.all():
+            return result
+        if done.any():
+            left, target, width, terms = left[~done], target[~done], width[~done], terms.take(~done)
+    result[left] = _bracketed(kernel, target, terms, upper)
+    return result
+
+
+def _bracketed(kernel: Kernel, target: Array, terms: Terms, upper: bool) -> Array:
     """Solve on an asinh scale, since terms with tiny weights can be vastly wider than the rest."""
-    heaviest = np.argmax(weights)
-    centre, scale = means[:, heaviest], sds[:, heaviest]
-    means, sds = (means - centre[:, None]) / scale[:, None], sds / scale[:, None]
-    target = special.ndtri(tail)
+    heaviest = np.argmax(terms.weights, axis=0)[None]
+    centre, width = kernel.on_line(*(np.take_along_axis(p, heaviest, axis=0)[0] for p in terms[1:]))
 
-    def excess(y: Array, row: Array) -> Array:
-        below = special.ndtr((np.sinh(y)[..., None] - means[row]) / sds[row]) @ weights
-        return special.ndtri(np.clip(below, 5e-324, 1 - 1e-16)) - target[row]
+    def excess(y: Array, column: Array) -> Array:
+        own, x = terms.take(column), kernel.value(centre[column] + width[column] * np.sinh(y))
+        mass = own.average(kernel.tail(x, upper, own.a, own.b))
+        return special.ndtri(np.clip(mass, 5e-324, 1 - 1e-16)) - target[column]
 
-    own = np.arcsinh(means + sds * target[:, None])
-    bracket = own.min(axis=1) - 1e-6, own.max(axis=1) + 1e-6
-    root = find_root(excess, bracket, args=(np.arange(len(tail)),), tolerances={"xatol": 1e-13})
-    return centre + scale * np.sinh(root.x)
+    columns = np.arange(len(target))
+    root = find_root(excess, (-300.0, 301.0), args=(columns,), tolerances={"xatol": 1e-13})
+    return kernel.value(centre + width * np.sinh(root.x))

@@ -22,6 +22,22 @@ class Scale(Protocol):
 
 
 @dataclass(frozen=True)
+class LinearScale:
+    """x = t."""
+
+    support: tuple[float, float] = (-np.inf, np.inf)
+
+    def value(self, t: Array) -> Array:
+        return t
+
+    def position(self, x: Array) -> Array:
+        return x
+
+    def log_slope(self, t: Array) -> Array:
+        return np.zeros_like(t)
+
+
+@dataclass(frozen=True)
 class LogitScale:
     """x = 1 / (1 + exp(-t)), for a share."""
 
@@ -54,6 +70,27 @@ class SinhScale:
         return np.log(self.unit / 2) + np.logaddexp(t, -t)
 
 
+@dataclass(frozen=True)
+class StretchedScale:
+    """x = inner(centre + sinh(t)), which draws long tails in."""
+
+    inner: Scale
+    centre: float
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.inner.support
+
+    def value(self, t: Array) -> Array:
+        return self.inner.value(self.centre + np.sinh(t))
+
+    def position(self, x: Array) -> Array:
+        return np.arcsinh(self.inner.position(x) - self.centre)
+
+    def log_slope(self, t: Array) -> Array:
+        return self.inner.log_slope(self.centre + np.sinh(t)) + np.logaddexp(t, -t) - np.log(2)
+
+
 @dataclass(frozen=True, eq=False)
 class Tabulated(Marginal):
     """The distribution of `scale.value(t)`, where t has the density `curve`.
@@ -64,10 +101,11 @@ class Tabulated(Marginal):
     curve: Curve
     scale: Scale
     moments: float = np.inf
+    trusted_tail: float = SMALLEST_TAIL
 
     @property
     def smallest_tail(self) -> float:
-        return SMALLEST_TAIL
+        return self.trusted_tail
 
     def mean(self) -> Any:
         if self.moments < 1:

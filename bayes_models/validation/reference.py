@@ -48,7 +48,7 @@ def exact_posterior(model: "pm.Model") -> Posterior:
         else:
             # Totals give the same posterior, but the evidence of the data needs the data.
             arguments[name] = stored["total"] if recipe.statistics_changed(model) else data
-    twin = CATALOGUE[recipe.factory.__name__].model_twin
+    twin = recipe.twin or CATALOGUE[recipe.factory.__name__].model_twin
     return twin(**{k: v for k, v in arguments.items() if k in inspect.signature(twin).parameters})
 
 

@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..posterior import Factor, Posterior, Variable
 from ..posterior.core import parts
 from ..posterior.marginals import PointMass
+from ..posterior.spiked import Spiked
 from . import health
 from .draws import count_divergences, read_draws
 from .reference import Reference, as_posterior
@@ -82,9 +83,9 @@ def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[
     if not names or any(name not in variables for name in names):
         raise ValueError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
     for name in names:
-        if isinstance(variables[name].marginal, PointMass):
+        if isinstance(variables[name].marginal, PointMass | Spiked):
             raise ValueError(
-                f"The reference for {name!r} is a point mass, so there are no draws to judge. "
+                f"The reference for {name!r} has a point mass, which draws cannot be judged by. "
                 "Use `hierarchical_normal`, which allows for not knowing the spread."
             )
     return {name: variable for name, variable in variables.items() if name in names}
@@ -159,7 +160,11 @@ def _columns(
         for factor in factors:
             if set(factor.needs) <= arrays.keys():
                 chained |= factor.scores(points)
-        rest = {k: v.marginal.cdf(points[k]) for k, v in variables.items() if k not in chained}
+        rest = {
+            name: getattr(variable.marginal, "cdf_of_draws", variable.marginal.cdf)(points[name])
+            for name, variable in variables.items()
+            if name not in chained
+        }
     return [
         Column(name, label, np.nan_to_num(values).clip(0, 1).reshape(layout), name in chained)
         for name, scores in (chained | rest).items()

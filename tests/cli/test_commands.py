@@ -67,7 +67,7 @@ def test_the_table_has_a_row_per_model(sampler):
 
 def test_the_hard_targets_run_only_on_request():
     easy, everything = validating._entries((), hard=False), validating._entries((), hard=True)
-    assert (len(easy), len(everything)) == (15, 19)
+    assert (len(easy), len(everything)) == (len(CATALOGUE) - 4, len(CATALOGUE))
     assert not any(entry.hard for entry in easy)
 
 

@@ -3,8 +3,12 @@ import pytest
 from scipy import integrate, stats
 
 import bayes_models as bm
-from bayes_models.exact.empirical_bayes import fit_normal_prior
 from tests.helpers import SCHOOLS
+
+
+def fit_normal_prior(x, se):
+    model = bm.empirical_bayes_normal(x, se)
+    return model["prior_mean"].get_value().item(), model["prior_sd"].get_value().item()
 
 
 def test_bcg_fit_agrees_with_metafor():

@@ -106,6 +106,9 @@ def test_every_argument_refuses_nan_and_infinity_and_every_scale_zero(side, name
     scales |= {"prior_scale", "prior_sds", "weights"}
     if name == "exponential_family":
         scales.remove("prior_count")
+    if name == "hierarchical_poisson":
+        # A group may have no exposure, if it has no events.
+        scales.remove("exposure")
     for key, value in arguments.items():
         if callable(value) or key == "support":
             continue

@@ -1,0 +1,167 @@
+"""Hierarchical binomial and Poisson models. Given the prior each group is conjugate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from .. import inputs
+from ..arrays import Array, DataLike, Points
+from ..posterior import Conditional, Posterior, Variable
+from ..posterior.kernels import Beta
+from ..posterior.mixture import Mixture, Terms, stored
+from ..posterior.quadrature import describe
+from ..posterior.tabulated import Tabulated
+from .count_grid import SMALLEST_TAIL, CountGrid, Nodes
+from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
+
+
+def hierarchical_binomial(successes: DataLike, trials: DataLike) -> Posterior:
+    """mu and spread by quadrature; each theta is a mixture of Betas over them.
+
+    Examples
+    --------
+    >>> hierarchical_binomial([2, 9, 5, 12, 4], 20)["theta"].mean().round(2)
+    array([0.16, 0.42, 0.27, 0.53, 0.23])
+    """
+    return CountBayes(BetaBinomial(inputs.proportions(successes, trials))).posterior
+
+
+def hierarchical_poisson(counts: DataLike, exposure: DataLike = 1) -> Posterior:
+    """log_mu and cv by quadrature; each theta is a mixture of Gammas over them.
+
+    Examples
+    --------
+    >>> hierarchical_poisson([2, 9, 5, 22, 4])["theta"].mean().round(1)
+    array([ 3.1,  8.9,  5.6, 19.7,  4.8])
+    """
+    return CountBayes(GammaPoisson(inputs.rates(counts, exposure))).posterior
+
+
+class CountBayes:
+    """The quadrature over the prior, and what follows from it."""
+
+    def __init__(self, likelihood: CountLikelihood) -> None:
+        self.likelihood, self.grid = likelihood, CountGrid(likelihood)
+        self.increments = likelihood.increments()
+        nodes = self.grid.nodes
+        # Moments that diverge only through spreads too improbable to follow are given as finite.
+        self.moments = likelihood.moments(float(nodes.s.max()))
+        self.theta = self._mixture(nodes)
+        self.population = stored(
+            likelihood.kernel,
+            nodes.weights,
+            *likelihood.parameters(nodes.u, nodes.s),
+            moments=self.moments,
+            trusted_tail=SMALLEST_TAIL,
+        )
+
+    def cheaper(self) -> Iterator[Mixture]:
+        """Stand-ins for `theta` with few terms, the cheapest first."""
+        return map(self._mixture, self.grid.cheaper())
+
+    def _mixture(self, nodes: Nodes) -> Mixture:
+        likelihood, used = self.likelihood, self.likelihood.data.used
+        terms = _GroupTerms(likelihood, nodes, self.increments)
+        moments = np.where(used, np.inf, self.moments)
+        count, rows = int(nodes.term[-1]) + 1, np.arange(len(used))
+        return Mixture(likelihood.kernel, terms, count, rows, 0.0, moments, SMALLEST_TAIL)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        likelihood, grid = self.likelihood, self.grid
+        names, counts = likelihood.names, likelihood.counts
+        # As the spread grows, each group that is not all of one kind costs its square.
+        if isinstance(likelihood, BetaBinomial):
+            decay, own = 2 * np.sum((counts > 0) & (counts < likelihood.sizes)), np.inf
+        else:
+            decay = 2 * np.sum(counts > 0)
+            # log_mu is then about as large as that square.
+            own = decay // 2 - 1
+        spread = Tabulated(grid.curve, grid.scale, decay - 2, SMALLEST_TAIL)
+        location = Tabulated(*grid.location, own, SMALLEST_TAIL)
+        labels = likelihood.data.counts.index()
+        return Posterior(
+            {
+                names[0]: Variable(location),
+                names[1]: Variable(spread),
+                "theta": Variable(self.theta, (labels,)),
+            },
+            [
+                Conditional(names[1], spread),
+                _Location(grid),
+                Conditional("theta", self._theta_given, given=names, shape=(len(labels),)),
+            ],
+            log_evidence=None,
+            method=describe(max(grid.curve.error, 1e-7)),
+        )
+
+    def _theta_given(self, location: Array, s: Array) -> Any:
+        u = self.likelihood.location.position(location)
+        alpha, beta = self.likelihood.parameters(u[:, None], np.maximum(s[:, None], 1e-100))
+        return frozen(self.likelihood, alpha + self.increments[0], beta + self.increments[1])
+
+
+def frozen(likelihood: CountLikelihood, alpha: DataLike, beta: DataLike) -> Any:
+    """The likelihood's conjugate distribution, from SciPy."""
+    if isinstance(likelihood.kernel, Beta):
+        return stats.beta(alpha, beta)
+    return stats.gamma(alpha, scale=1 / beta)
+
+
+@dataclass(frozen=True, eq=False)
+class _GroupTerms:
+    likelihood: CountLikelihood
+    nodes: Nodes
+    increments: tuple[Array, Array]
+
+    @cached_property
+    def _prior(self) -> tuple[Array, Array]:
+        return self.likelihood.parameters(self.nodes.u[:, None], self.nodes.s[:, None])
+
+    def __call__(self, rows: Array) -> Terms:
+        a, b = (prior + own[rows] for prior, own in zip(self._prior, self.increments, strict=True))
+        count, kernel = self.nodes.term[-1] + 1, self.likelihood.kernel
+        if count == len(a):
+            return Terms(self.nodes.weights[:, None], a, b)
+        # The nodes of a term merge into one distribution with their mean and variance.
+        weights = self.nodes.weights.reshape(count, 1, -1)
+        totals = weights.sum(axis=2, keepdims=True)
+        means, variances = (part.reshape(count, -1, len(rows)) for part in kernel.moments(a, b))
+        mean = weights / totals @ means
+        variance = weights / totals @ (variances + (means - mean) ** 2)
+        return Terms(totals[:, 0], *kernel.matching(mean[:, 0], variance[:, 0]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Location:
+    """The link for the location, given the spread."""
+
+    grid: CountGrid
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.grid.likelihood.names
+
+    def logpdf(self, points: Points) -> Array:
+        grid, (u, t) = self.grid, self._coordinates(points)
+        joint = grid.log_joint(u, grid.scale.value(t)) - grid.curve.log_total
+        marginal = grid.curve.log_density(t) - grid.scale.log_slope(t)
+        given = joint - marginal - grid.likelihood.location.log_slope(u)
+        return np.where(np.isfinite(given), given, -np.inf)
+
+    def scores(self, points: Points) -> dict[str, Array]:
+        u, t = self._coordinates(points)
+        return {self.needs[0]: self.grid.location_scores(t, u)[:, None]}
+
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        t = self.grid.scale.position(earlier[self.needs[1]])
+        u = self.grid.location_at(t, special.ndtri(rng.random(size)))
+        return {self.needs[0]: self.grid.likelihood.location.value(u)}
+
+    def _coordinates(self, points: Points) -> tuple[Array, Array]:
+        location, s = (points[name] for name in self.needs)
+        return self.grid.likelihood.location.position(location), self.grid.scale.position(s)

@@ -1,0 +1,185 @@
+"""Normal estimates at a given `tau`, where everything else has a closed form.
+
+theta ~ Normal(mu + covariates · slopes, tau²),  x ~ Normal(theta, se²)
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from ..arrays import Array
+from ..inputs.groups import Estimates, Hyperprior
+from ..numerical.pooling import pool
+from ..posterior.kernels import Normal
+from ..posterior.mixture import Mixture, Terms, mixed_normals
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """The coefficients' normal posterior, with a leading axis over values of `tau`.
+
+    Each is `mean + root @ standard normals`. `mean` and `root` are in the orthogonal basis.
+    `own_mean` and `own_root` are for the intercept, less the origin, and the slopes; that root is
+    lower triangular. The likelihood has the coefficients integrated out.
+    """
+
+    mean: Array
+    root: Array
+    own_mean: Array
+    own_root: Array
+    log_likelihood: Array
+
+
+class NormalGroups:
+    """The data as `origin + y`, with the covariates in an orthogonal basis."""
+
+    def __init__(self, data: Estimates) -> None:
+        used, self.data, self.p = data.used, data, data.coefficients
+        self.count = int(used.sum())
+        self.origin = float(np.median(data.x.array[used]))
+        self.y = np.where(used, data.x.array - self.origin, 0)
+        self.variance = np.where(used, data.errors**2, np.inf)
+
+        self.centre = data.table[used].mean(axis=0)
+        centred = data.table - self.centre
+        whiten = np.linalg.inv(np.linalg.qr(centred[used], mode="r")) * np.sqrt(self.count)
+        self.design = np.column_stack([np.ones(len(used)), centred @ whiten])
+        self.to_own = np.eye(self.p)
+        self.to_own[0, 1:], self.to_own[1:, 1:] = -self.centre @ whiten, whiten
+
+        # Sums of squares are taken about a first fit, so that they keep their digits.
+        design, y, se = self.design[used], self.y[used], data.errors[used]
+        self.first, _, _, singular = np.linalg.lstsq(design / se[:, None], y / se, rcond=0)
+        self.condition = float(singular[0] / singular[-1]) ** 2
+        if self.condition > 1e11:
+            raise ValueError(
+                "A few values of `se` are so much smaller than the rest that the covariates cannot "
+                "be fitted in double precision. Give se=0 for a value that is known exactly."
+            )
+        residuals = y - design @ self.first
+        self.nodes, self.sums = pool(se**2, np.column_stack([design, residuals]))
+        #: No likelihood has a mode in `tau` beyond this.
+        self.reach = float(3 * (np.sqrt(self.p) * np.abs(residuals).max() * 2 + se.max()))
+
+    def line(self, taus: Array, prior: Hyperprior | None = None) -> Line:
+        """The coefficients, with flat priors but for any `prior` on the intercept."""
+        shift, root, log_likelihood = self._least_squares(taus)
+        log_likelihood += np.linalg.slogdet(root)[1] + self.p * np.log(2 * np.pi) / 2
+        # Turn the standard normals, so that the intercept depends on the first alone.
+        turn, upper = np.linalg.qr(np.swapaxes(self.to_own @ root, 1, 2))
+        signs = np.sign(np.diagonal(upper, axis1=1, axis2=2))[:, None]
+        root, own_root = root @ turn * signs, np.swapaxes(upper, 1, 2) * signs
+        mean = self.first + shift
+        own_mean = mean @ self.to_own.T
+        if prior is not None and not prior.flat_mean:
+            sd, gap = own_root[:, 0, 0].copy(), prior.mean - self.origin - own_mean[:, 0]
+            total = np.hypot(sd, prior.sd)
+            log_likelihood -= (gap / total) ** 2 / 2 + np.log(total * np.sqrt(2 * np.pi))
+            for centre, factor in ((mean, root), (own_mean, own_root)):
+                centre += factor[:, :, 0] * (sd / total * gap / total)[:, None]
+                factor[:, :, 0] *= (prior.sd / total)[:, None]
+        return Line(mean, root, own_mean, own_root, log_likelihood)
+
+    def log_likelihood(self, tau: float, own: Array) -> float:
+        """At this `tau`, and this intercept and slopes."""
+        used = self.data.used
+        line = own[0] - self.origin + self.data.table @ own[1:]
+        total = self.variance[used] + tau**2
+        squares = (self.y - line)[used] ** 2 / total
+        return float(-(squares + np.log(2 * np.pi * total)).sum() / 2)
+
+    def best(self, *, restricted: bool) -> tuple[Array, float]:
+        """The intercept and slopes, and `tau`, by maximum likelihood.
+
+        If `restricted`, `tau` is fitted with the others integrated out. With unequal standard
+        errors the likelihood can have several modes, so all are compared.
+        """
+        unit = np.sqrt(self.nodes.min())
+
+        def slope(t: Array) -> Array:
+            """Twice the derivative in tau², at tau = unit · sinh(t)."""
+            taus = unit * np.sinh(np.atleast_1d(t))
+            shift, root, _ = self._least_squares(taus)
+            weights = 1 / (self.nodes + taus[:, None] ** 2)
+            sums = np.tensordot(weights * (unit**2 * weights), self.sums, axes=1)
+            residual = np.column_stack([-shift, np.ones(len(taus))])
+            result = np.einsum("ti,tij,tj->t", residual, sums, residual)
+            if restricted:
+                result += np.einsum("tik,tij,tjk->t", root, sums[:, :-1, :-1], root)
+            return result - unit**2 * weights @ self.sums[:, 0, 0]
+
+        grid = np.arange(0, np.arcsinh(self.reach / unit) + 0.1, 0.05)
+        rising = slope(grid) > 0
+        peaks = [
+            _root(lambda t: slope(t)[0], grid[i], grid[i + 1])
+            for i in np.flatnonzero(rising[:-1] & ~rising[1:])
+        ]
+        # Below 1e-6 a root is rounding error about a maximum at zero.
+        taus = unit * np.sinh([0.0, *(peak for peak in peaks if peak > 1e-6)])
+        line = self.line(taus)
+        best = np.argmax(line.log_likelihood if restricted else self._least_squares(taus)[2])
+        return line.own_mean[best] + self.origin * np.eye(self.p)[0], float(taus[best])
+
+    def _least_squares(self, taus: Array) -> tuple[Array, Array, Array]:
+        """The coefficients less `first`, a root of their covariance, and the log-likelihood."""
+        totals = self.nodes + taus[:, None] ** 2
+        sums = np.tensordot(1 / totals, self.sums, axes=1)
+        inverse = np.linalg.inv(np.linalg.cholesky(sums[:, :-1, :-1]))
+        root, whitened = np.swapaxes(inverse, 1, 2), inverse @ sums[:, :-1, -1:]
+        squares = sums[:, -1, -1] - (whitened**2).sum(axis=(1, 2))
+        log_likelihood = -(squares + np.log(2 * np.pi * totals) @ self.sums[:, 0, 0]) / 2
+        return (root @ whitened)[..., 0], root, log_likelihood
+
+
+def _root(function: Callable[[Any], float], low: float, high: float) -> float:
+    ends = function(low), function(high)
+    if ends[0] * ends[1] > 0:
+        # One end is the root, to within rounding.
+        return low if abs(ends[0]) < abs(ends[1]) else high
+    return optimize.brentq(function, low, high, xtol=1e-15)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTerms:
+    """The groups' normal posteriors at some values of `tau`, given the coefficients' at each."""
+
+    groups: NormalGroups
+    taus: Array
+    weights: Array
+    mean: Array
+    root: Array
+
+    def __call__(self, rows: Array) -> Terms:
+        groups, spread = self.groups, self.taus[:, None] ** 2
+        y, design = groups.y[rows], groups.design[rows].T
+        # The share of the way that each estimate is pulled towards the line.
+        pull = 1 / (1 + spread / groups.variance[rows])
+        if groups.p == 1:
+            line, doubt = self.mean, self.root[:, 0] ** 2
+        else:
+            line, doubt = self.mean @ design, ((self._transposed @ design) ** 2).sum(axis=1)
+        sds = np.sqrt(pull * (spread + pull * doubt))
+        return Terms(self.weights[:, None], y + pull * (line - y), sds)
+
+    @cached_property
+    def _transposed(self) -> Array:
+        return np.ascontiguousarray(np.swapaxes(self.root, 1, 2))
+
+    def mixture(self, moments: float = np.inf) -> Mixture:
+        """Every group's posterior. Those without data have only this many `moments`."""
+        used = self.groups.data.used
+        own = np.inf if used.all() else np.where(used, np.inf, moments)
+        return Mixture(
+            Normal(), self, len(self.taus), np.arange(len(used)), self.groups.origin, own
+        )
+
+    def population(self, moments: float = np.inf) -> Mixture:
+        """A new group's distribution, at the average covariates."""
+        sds = np.sqrt(self.taus**2 + (self.root[:, 0] ** 2).sum(axis=1))
+        return mixed_normals(
+            self.weights, self.mean[:, 0], sds, origin=self.groups.origin, moments=moments
+        )

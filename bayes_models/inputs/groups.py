@@ -1,0 +1,192 @@
+"""Data with one row per group, and the priors that go with it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array, DataLike
+from .arguments import binomial_data, predictor_table
+from .values import Values, align, finite, positive, read
+
+TAU_PRIORS = ("half-cauchy", "half-normal", "flat")
+
+#: Beyond this many successes and failures, or events, the likelihood drowns in rounding.
+LARGEST_TOTAL = 1e12
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One estimate per group, its standard error, and any covariates."""
+
+    x: Values
+    se: Values
+    covariates: Values | None
+
+    @cached_property
+    def errors(self) -> Array:
+        return np.broadcast_to(self.se.array, self.x.array.shape)
+
+    @cached_property
+    def used(self) -> Array:
+        """The groups that the fit rests on."""
+        return (self.errors > 0) & (self.errors < np.inf)
+
+    @property
+    def table(self) -> Array:
+        """The covariates, of which there may be none."""
+        if self.covariates is None:
+            return np.zeros((len(self.x.array), 0))
+        return self.covariates.array
+
+    @property
+    def coefficients(self) -> int:
+        return 1 + self.table.shape[1]
+
+    def require_groups(self, needed: int, problem: str, remedy: str) -> None:
+        if (count := int(self.used.sum())) < needed:
+            usable = "" if self.used.all() else " with a finite `se` above zero"
+            raise ValueError(
+                f"{problem} needs at least {needed} group{'s' * (needed > 1)} here, and `x` has "
+                f"{count}{usable}. {remedy}"
+            )
+
+
+def estimates(
+    x: DataLike, se: DataLike, covariates: DataLike = None, *, extremes: bool = False
+) -> Estimates:
+    """With `extremes`, a standard error may be zero, or infinite; its estimate may then be NaN."""
+    values, errors = read("x", x, ndim=(1,)), read("se", se, ndim=(0, 1))
+    if extremes:
+        errors.require(errors.array >= 0, "be zero or more", "Give inf for a group without data.")
+        values, errors = align(values, errors)
+        unseen = np.isnan(values.array) & (errors.array == np.inf)
+        replace(values, array=np.where(unseen, 0, values.array)).finite()
+    else:
+        values, errors = align(values.finite(), errors.positive())
+    errors.require(
+        (errors.array == 0)
+        | np.isinf(errors.array)
+        | (np.abs(np.log10(errors.array + 1e-300)) < 100),
+        "lie between 1e-100 and 1e100",
+        "Change the units.",
+    )
+    table = None
+    if covariates is not None:
+        table = predictor_table("covariates", covariates).distinct_labels(1)
+        values, rows = align(values, table)
+        table = Values("covariates", rows.array, (values.labels[0], table.labels[1]))
+    data = Estimates(values.distinct_labels(), errors, table)
+    data.require_groups(data.coefficients, "The fit", "Give more groups.")
+    if table is not None:
+        _require_independent(table, table.array[data.used])
+    return data
+
+
+def _require_independent(table: Values, rows: Array) -> None:
+    rounding = 1e-14 * np.linalg.norm(rows, axis=0)
+    centred = rows - rows.mean(axis=0)
+    # What is left of each column, once the intercept and the earlier columns are taken out.
+    left = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
+    if (dependent := left <= 1e-8 * np.linalg.norm(centred, axis=0) + rounding).any():
+        raise ValueError(
+            f"`covariates` are collinear: column {table.index(1).tolist()[np.argmax(dependent)]!r} "
+            "is constant or follows from the columns before it. Drop it; an intercept is always "
+            "added."
+        )
+
+
+@dataclass(frozen=True)
+class Hyperprior:
+    """The priors on a hierarchical model's `mu` and `tau`."""
+
+    mean: float
+    sd: float
+    tau_prior: str
+    tau_scale: float
+
+    @property
+    def flat_mean(self) -> bool:
+        return self.sd == np.inf
+
+
+def hyperprior(
+    data: Estimates, prior_mean: DataLike, prior_sd: DataLike, tau_prior: str, tau_scale: DataLike
+) -> Hyperprior:
+    """Check the priors of `hierarchical_normal`, and that they give a proper posterior."""
+    sd = read("prior_sd", prior_sd, ndim=(0,))
+    sd.require(sd.array > 0, "be positive", "Give a value above zero, or inf for a flat prior.")
+    if not isinstance(tau_prior, str) or tau_prior not in TAU_PRIORS:
+        raise ValueError(f"`tau_prior` must be one of {TAU_PRIORS}, but it is {tau_prior!r}.")
+    if tau_prior == "flat" and tau_scale is not None:
+        raise ValueError("A flat `tau_prior` has no scale. Leave `tau_scale` out.")
+    scale = np.median(data.errors[data.used]) if tau_scale is None else tau_scale
+    prior = Hyperprior(
+        finite("prior_mean", prior_mean), float(sd.array), tau_prior, positive("tau_scale", scale)
+    )
+    if tau_prior == "flat":
+        data.require_groups(
+            data.coefficients + prior.flat_mean + 1,
+            "The posterior is improper: a flat `tau_prior`",
+            "Use tau_prior='half-cauchy'.",
+        )
+    return prior
+
+
+@dataclass(frozen=True)
+class Counts:
+    """One count per group, and the trials or the exposure behind it."""
+
+    counts: Values
+    sizes: Values
+
+    @cached_property
+    def size(self) -> Array:
+        return np.broadcast_to(self.sizes.array, self.counts.array.shape)
+
+    @cached_property
+    def used(self) -> Array:
+        """The groups that the fit rests on."""
+        return self.size > 0
+
+
+def proportions(successes: DataLike, trials: DataLike) -> Counts:
+    """Successes and trials by group, with enough in them to fit a prior."""
+    hits, tries = binomial_data(successes, trials, ndim=(1,))
+    if not np.any((hits.array > 0) & (hits.array < tries.array)):
+        raise ValueError(
+            "The posterior is improper, and the likelihood has no maximum: no group has both a "
+            "success and a failure, so nothing bounds the spread between groups. Pool them with "
+            "`beta_binomial`, or give more data."
+        )
+    data = Counts(hits.distinct_labels(), tries)
+    _require_modest("trials", data.size.sum())
+    return data
+
+
+def rates(counts: DataLike, exposure: DataLike) -> Counts:
+    """Events and exposures by group, with enough in them to fit a prior."""
+    events, sizes = align(
+        read("counts", counts, ndim=(1,)).counts(),
+        read("exposure", exposure, ndim=(0, 1)).non_negative(),
+    )
+    events.require(
+        (events.array == 0) | (sizes.array > 0),
+        "be zero where `exposure` is",
+        "Correct that count or its exposure.",
+    )
+    if not events.array.any():
+        raise ValueError(
+            "The posterior is improper, and the likelihood has no maximum: all `counts` are zero, "
+            "so nothing bounds the rates from below. Pool them with `gamma_poisson`."
+        )
+    _require_modest("counts", events.array.sum())
+    return Counts(events.distinct_labels(), sizes)
+
+
+def _require_modest(name: str, total: float) -> None:
+    if total > LARGEST_TOTAL:
+        raise ValueError(
+            f"`{name}` sum to {total:.3g}, and the limit is {LARGEST_TOTAL:.0e}. With counts that "
+            "large, use `shrink_means` on their logarithms or logits."
+        )

@@ -1,0 +1,61 @@
+"""Plots of shrunk estimates."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..arrays import Array
+from ..shrinkage.result import Shrinkage
+from .style import BLUE, GREY, ORANGE, as_typed, axes
+
+_MOST_NAMES = 40
+_MOST_MARKS = 2000
+
+
+def forest(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
+    """Each group's raw estimate, and its shrunk one with its interval, in order of size."""
+    shown = _spaced(result.table["mean"].to_numpy())
+    table, count = result.table.iloc[shown], len(shown)
+    named, y = count <= _MOST_NAMES, np.arange(count)
+    ax = axes(ax, 1.8 + 0.22 * count if named else 5)
+    size, width = (5, 1.5) if named else (1.5, 0.4)
+    ax.hlines(y, table["lower"], table["upper"], BLUE, lw=width, alpha=0.5, label=_interval(result))
+    ax.plot(result._raw[shown], y, "x", color=ORANGE, ms=size, label="Raw")
+    ax.plot(table["mean"], y, "o", color=BLUE, ms=size, label="Shrunk")
+    ax.axvline(result.population.median(), color=GREY, ls=":", label="Population median")
+    ax.set_yticks(y if named else [], list(map(as_typed, table.index)) if named else [])
+    ax.set(xlabel="Estimate", ylabel="Group" + _sampled(result, count), ylim=(-1, count))
+    _legend(ax)
+    return ax
+
+
+def shrinkage(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
+    """Shrunk estimates and their intervals against the raw ones."""
+    seen = np.flatnonzero(np.isfinite(result._raw))
+    shown = seen[_spaced(result._raw[seen])]
+    table, raw, ax = result.table.iloc[shown], result._raw[shown], axes(ax)
+    size, alpha = (5, 0.4) if len(shown) <= 100 else (2, 0.12)
+    ax.vlines(raw, table["lower"], table["upper"], BLUE, lw=1, alpha=alpha, label=_interval(result))
+    ax.plot(raw, table["mean"], "o", color=BLUE, ms=size, label="Shrunk")
+    ax.plot(raw[[0, -1]], raw[[0, -1]], color=ORANGE, ls="--", label="No shrinkage")
+    ax.axhline(result.population.median(), color=GREY, ls=":", label="Population median")
+    ax.set(xlabel="Raw estimate" + _sampled(result, len(shown)), ylabel="Shrunk estimate")
+    _legend(ax)
+    return ax
+
+
+def _spaced(values: Array) -> Array:
+    """Positions in order of value: all of them, or evenly spaced ranks with both extremes."""
+    ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_MARKS).round().astype(int))
+    return np.argsort(values, kind="stable")[ranks]
+
+
+def _sampled(result: Shrinkage, count: int) -> str:
+    return "" if count == len(result.table) else f" ({count:,} of {len(result.table):,} shown)"
+
+
+def _interval(result: Shrinkage) -> str:
+    return f"{100 * result._prob:g}% interval"
+
+
+def _legend(ax: Axes) -> None:
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small")

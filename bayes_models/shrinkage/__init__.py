@@ -1,0 +1,1 @@
+"""Shrinks many noisy estimates towards each other: labelled results over `exact/`."""

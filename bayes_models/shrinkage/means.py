@@ -1,0 +1,166 @@
+"""Shrinks estimates that come with standard errors."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import inputs
+from ..arrays import Array, DataLike
+from ..exact.hierarchical import FullBayes
+from ..exact.normal_groups import NormalGroups
+from ..exact.plug_in import normal_known, normal_restricted
+from ..inputs.groups import Estimates, Hyperprior
+from .result import TOO_NARROW, Shrinkage, build, labelled, one_of, pooled, warn
+from .sparse import shrink_sparse
+from .tables import describe, describe_many
+
+
+def shrink_means(
+    x: DataLike,
+    se: DataLike,
+    *,
+    prior: str = "normal",
+    method: str | None = None,
+    covariates: DataLike = None,
+    prob: float = 0.95,
+    prior_mean: float = 0,
+    prior_sd: float = np.inf,
+    tau_prior: str = "half-cauchy",
+    tau_scale: float | None = None,
+    center: float | str = 0,
+) -> Shrinkage:
+    """Better estimates for many groups, each of which borrows strength from the rest.
+
+        theta ~ a common prior,  x ~ Normal(theta, se²)
+
+    Parameters
+    ----------
+    x
+        One estimate per group. A Series' index names the groups.
+    se
+        Their standard errors: one number, or one per group. A group with 0 keeps its estimate, and
+        one with inf gets the population's distribution; neither takes part in the fit.
+    prior
+        `"normal"`, or `"sparse"` for a point mass at `center` and a mixture of normals about it.
+    method
+        `"full"` allows for not knowing the prior, and is the normal prior's default. `"ml"` and
+        `"reml"` fit the prior and take it as known. The sparse prior has only `"ml"`.
+    covariates
+        For the normal prior: one predictor of the groups' values, or a table of them. An intercept
+        is added.
+    prob
+        The intervals' probability.
+    prior_mean, prior_sd, tau_prior, tau_scale
+        For full Bayes: the priors of `hierarchical_normal`.
+    center
+        For the sparse prior: a number, or `"estimate"`.
+
+    Examples
+    --------
+    >>> shrink_means([28, 8, -3, 7], [15, 10, 16, 11]).table.round(1)
+       mean   sd  lower  upper
+    0  13.5  9.9   -3.5   36.4
+    1   9.0  7.5   -5.9   23.7
+    2   7.0  9.6  -14.2   24.4
+    3   8.8  7.9   -7.1   24.1
+    """
+    sparse = one_of("prior", prior, ("normal", "sparse")) == "sparse"
+    methods = ("ml",) if sparse else ("full", "ml", "reml")
+    method = methods[0] if method is None else one_of("method", method, methods)
+    prob = inputs.probability("prob", prob)
+    if sparse and covariates is not None:
+        raise ValueError("The sparse prior takes no `covariates`. Use prior='normal'.")
+    if not sparse and not np.array_equal(center, 0):
+        raise ValueError("`center` belongs to prior='sparse'. The normal prior fits its own.")
+    priors = (prior_mean, prior_sd, tau_prior, tau_scale)
+    if method != "full" and not all(map(np.array_equal, priors, (0, np.inf, "half-cauchy", None))):
+        raise ValueError(
+            "`prior_mean`, `prior_sd`, `tau_prior` and `tau_scale` belong to the normal prior with "
+            "method='full'. Leave them out."
+        )
+
+    data = inputs.estimates(x, se, covariates, extremes=True)
+    _warn_of_exact_groups(data)
+    if sparse:
+        columns, parts = shrink_sparse(data, center, prob)
+    elif method == "full":
+        columns, parts = _full(data, inputs.hyperprior(data, *priors), tau_scale, prob)
+    else:
+        columns, parts = _fitted(data, method == "reml", prob)
+    raw = np.where(np.isinf(data.errors), np.nan, data.x.array)
+    return Shrinkage(labelled(columns, data.x, x, se, covariates), _prob=prob, _raw=raw, **parts)
+
+
+def _warn_of_exact_groups(data: Estimates) -> None:
+    if (known := data.errors == 0).any():
+        first = data.x.describe((int(np.argmax(known)),))
+        warn(
+            f"`se` is zero for {known.sum():,} of the groups, first at {first}. Each keeps its "
+            "estimate and is left out of the fit, whose likelihood it would make unbounded."
+        )
+
+
+def _full(
+    data: Estimates, prior: Hyperprior, tau_scale: float | None, prob: float
+) -> tuple[dict[str, Array], dict[str, Any]]:
+    groups = NormalGroups(data)
+    fit = FullBayes(groups, prior)
+    leverage = (groups.design**2).sum(axis=1)
+    residual = groups.y - groups.design @ groups.first
+    features = [residual, residual / np.sqrt(groups.variance), groups.variance, leverage]
+    columns = {name: np.zeros(len(residual)) for name in ("mean", "sd", "lower", "upper")}
+    for name in ("mean", "lower", "upper"):
+        columns[name][:] = data.x.array
+    # Groups without data have the longest tails, and may need more terms than the rest.
+    for part in (data.used, np.isinf(data.errors)):
+        if len(rows := np.flatnonzero(part)):
+            found = describe_many(fit.theta, fit.cheaper(), rows, features, prob, 1e-7)
+            for name, values in found.items():
+                columns[name][rows] = values
+
+    own = [_typical(fit.posterior[name]) for name in ("mu", "slopes") if name in fit.posterior]
+    options = {"prior_mean": prior.mean, "prior_sd": prior.sd, "tau_prior": prior.tau_prior}
+    tau = float(_typical(fit.posterior["tau"]))
+    return columns, _normal_parts(groups, np.hstack(own), tau) | {
+        "posterior": fit.posterior,
+        "population": fit.population,
+        "_title": "Normal prior, full Bayes",
+        "_model": _model("hierarchical:hierarchical_normal", data, tau_scale=tau_scale, **options),
+    }
+
+
+def _fitted(
+    data: Estimates, restricted: bool, prob: float
+) -> tuple[dict[str, Array], dict[str, Any]]:
+    data.require_groups(data.coefficients + 1, "Fitting the spread", "Give more groups.")
+    groups = NormalGroups(data)
+    own, tau = groups.best(restricted=restricted)
+    if tau == 0:
+        warn(pooled("estimates", TOO_NARROW))
+    fit = normal_restricted(groups, tau) if restricted else normal_known(data, own[0], own[1:], tau)
+    return describe(fit.posterior["theta"], prob), _normal_parts(groups, own, tau) | {
+        "posterior": fit.posterior,
+        "population": fit.population,
+        "_title": f"Normal prior, by {'REML' if restricted else 'ML'}",
+        "_model": _model("plug_in:plug_in_normal", data, restricted=restricted),
+    }
+
+
+def _normal_parts(groups: NormalGroups, own: Array, tau: float) -> dict[str, Any]:
+    coefficients = {"coefficients": own} if len(own) > 1 else {}
+    return {
+        "hyperparameters": {"mu": float(own[0]), "tau": tau, **coefficients},
+        "log_marginal_likelihood": groups.log_likelihood(tau, own),
+    }
+
+
+def _model(factory: str, data: Estimates, **options: Any) -> Any:
+    arguments = {"x": data.x, "se": data.se, "covariates": data.covariates}
+    return partial(build, factory, arguments, data.used, **options)
+
+
+def _typical(marginal: Any) -> Array:
+    """The mean, or else the median."""
+    mean = marginal.mean()
+    return mean if np.all(np.isfinite(mean)) else marginal.median()

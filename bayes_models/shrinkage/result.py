@@ -1,0 +1,117 @@
+"""What the `shrink_*` functions return."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, DataLike
+from ..errors import BayesModelsWarning
+from ..inputs import Values
+from ..posterior import Posterior
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shrinkage:
+    """Shrunk estimates. The constructor is not public.
+
+    Attributes
+    ----------
+    table
+        A row per group, in the order and with the labels given: `mean`, `sd`, and the equal-tailed
+        interval `lower`, `upper`. The sparse prior adds `lfdr`, `lfsr` and `qvalue`.
+    hyperparameters
+        The groups' common prior.
+    log_marginal_likelihood
+        The log probability of the data under that prior.
+    posterior
+        The whole posterior, in which the groups are `theta`.
+    population
+        The distribution of a new group's true value.
+    """
+
+    table: pd.DataFrame
+    hyperparameters: dict[str, Any]
+    log_marginal_likelihood: float
+    posterior: Posterior
+    population: Any
+    _title: str
+    _prob: float
+    _raw: Array
+    _model: Callable[[], "pm.Model"]
+
+    def model(self) -> "pm.Model":
+        """The matching PyMC model, to sample or to extend. It omits groups that were not fitted."""
+        return self._model()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Raw against shrunk estimates: a forest plot for up to 40 groups, else a scatter plot."""
+        from ..plots.groups import forest, shrinkage
+
+        return (forest if len(self.table) <= 40 else shrinkage)(self, ax=ax)
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._heading()}</p>{self.table.to_html(max_rows=40)}"
+
+    def _heading(self) -> str:
+        numbers = [f"{k} = {v:.4g}" for k, v in self.hyperparameters.items() if np.ndim(v) == 0]
+        return f"{self._title}: {', '.join(numbers)}; {100 * self._prob:g}% intervals"
+
+
+def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
+    """An option, in any letter case."""
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise ValueError(f"`{name}` must be one of {choices} here, but it is {value!r}.")
+    return value.lower()
+
+
+def labelled(columns: Mapping[str, Array], values: Values, *given: DataLike) -> pd.DataFrame:
+    """A table with the index of the first pandas argument, just as the user made it."""
+    own = (argument for argument in given if isinstance(argument, pd.Series | pd.DataFrame | dict))
+    first = next(own, None)
+    return pd.DataFrame(columns, getattr(first, "index", values.index()))
+
+
+def build(
+    factory: str, data: Mapping[str, Values | None], used: Array, **options: Any
+) -> "pm.Model":
+    """Call a function of `models/` on the groups that were `used`."""
+    labels = next(v for v in data.values() if v is not None).index()[used]
+    arguments: dict[str, Any] = {}
+    for name, values in data.items():
+        if values is not None and values.array.ndim == 2:
+            arguments[name] = pd.DataFrame(values.array[used], labels, values.index(1))
+        elif values is not None:
+            whole = values.array.ndim == 0
+            arguments[name] = values.array if whole else pd.Series(values.array[used], labels)
+    return resolve_name(f"bayes_models.models.{factory}")(**arguments, **options)
+
+
+def warn(message: str) -> None:
+    """Warn the caller of a `shrink_*` function, from a function that it called."""
+    warnings.warn(message, BayesModelsWarning, stacklevel=4)
+
+
+def pooled(what: str, consequence: str) -> str:
+    """The warning for a fitted spread of zero."""
+    return (
+        f"The {what} vary no more than chance explains, so the fitted spread between groups is "
+        f"zero: {consequence}"
+    )
+
+
+TOO_NARROW = (
+    "every group gets the pooled value, and the intervals are too narrow. Use method='full', which "
+    "allows for not knowing the spread."
+)
