@@ -25,7 +25,7 @@ lint: $(VENV)/.dev ## Check the style of all code and the types of the package
 
 benchmarks: $(VENV)/.dev ## Measure the figures in docs/benchmarks.md (about an hour)
 	$(BIN)/python -m pip install --quiet simuk
-	set -e; for name in sufficient speed verdict scoreboard; do $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in sufficient speed shrinkage verdict scoreboard; do $(BIN)/python -m benchmarks.$$name; done
 
 clean: ## Remove the environments and caches
 	rm -rf .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -2,6 +2,7 @@ import os
 
 # The tests run on every core already.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["MPLBACKEND"] = "agg"
 
 from hypothesis import settings
 

@@ -56,21 +56,25 @@ class CountGrid:
     @cached_property
     def nodes(self) -> Nodes:
         """A rule for the groups' distributions, which at small spreads are sharp in `u`."""
-        s = self.scale.value(self.positions)
-        mode, sd = self._summits(s)
-        sharpness = np.hypot(1, sd / self.likelihood.width(mode, s))
-        u, logs, own = self._slices(s, mode, sd, np.minimum(0.6 / sharpness, 0.45))
-        weights = np.exp(logs - _log_sums(logs, own)[own]) * self.weights[own]
-        kept = weights > 1e-3 * SMALLEST_TAIL
-        u, s, weights = u[kept], s[own][kept], weights[kept]
-        return Nodes(u, s, weights / weights.sum(), np.arange(len(u)))
+        return self._rule(self.positions, self.weights, 0.6, 1e-3 * SMALLEST_TAIL)
 
     def cheaper(self) -> Iterator[Nodes]:
-        """Rules in which a term stands for all the locations at a spread, the cheapest first."""
-        first = self._merged(*rules.gauss(self.positions, self.weights, 3))
+        """Rules with fewer terms, about the cheapest first."""
+        first = self._merged(*rules.gauss_even(self.positions, self.weights, 3))
         yield Nodes(first.u, first.s, first.weights, np.zeros_like(first.term))
-        for count in (2, 3, 4, 6, 8, 12):
-            yield self._merged(*rules.gauss(self.positions, self.weights, count))
+        for count in (2, 3, 4, 6, 8, 12, 16):
+            yield self._merged(*rules.gauss_even(self.positions, self.weights, count))
+        for count in (3, 6, 12, 20):
+            yield self._rule(*rules.gauss_even(self.positions, self.weights, count), 1.1, 1e-7)
+
+    def _rule(self, positions: Array, weights: Array, step: float, least: float) -> Nodes:
+        s = self.scale.value(positions)
+        mode, sd = self._summits(s)
+        sharpness = np.hypot(1, sd / self.likelihood.width(mode, s))
+        u, logs, own = self._slices(s, mode, sd, step / np.maximum(sharpness, 1.33))
+        weights = np.exp(logs - _log_sums(logs, own)[own]) * weights[own]
+        u, s, weights = (part[weights > least] for part in (u, s[own], weights))
+        return Nodes(u, s, weights / weights.sum(), np.arange(len(u)))
 
     @cached_property
     def location(self) -> tuple[Curve, StretchedScale]:
@@ -128,6 +132,7 @@ class CountGrid:
         return _log_sums(logs, own) + self.scale.log_slope(t)
 
     def _merged(self, positions: Array, weights: Array) -> Nodes:
+        """A rule in which one term stands for all the locations at a spread."""
         s = self.scale.value(positions)
         u, logs, own = self._slices(s, *self._summits(s), np.full(len(s), 0.3))
         inner = [

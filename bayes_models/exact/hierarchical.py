@@ -74,9 +74,9 @@ class FullBayes:
 
     def cheaper(self) -> Iterator[Mixture]:
         """Stand-ins for `theta` with few terms, the cheapest first."""
-        for count in (1, 2, 3, 4, 6, 8, 11, 14, 18, 24):
+        for count in (1, 2, 3, 4, 6, 8, 10, 12, 14, 18, 24):
             if count < len(self.weights) / 2:
-                terms, _ = self._terms(*rules.gauss(self.positions, self.weights, count))
+                terms, _ = self._terms(*rules.gauss_even(self.positions, self.weights, count))
                 yield terms.mixture(self.moments)
 
     def _terms(self, positions: Array, weights: Array) -> tuple[GroupTerms, Line]:

@@ -1,6 +1,5 @@
 """Hierarchical binomial and Poisson models. Given the prior each group is conjugate."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,7 +24,7 @@ def hierarchical_binomial(successes: DataLike, trials: DataLike) -> Posterior:
     Examples
     --------
     >>> hierarchical_binomial([2, 9, 5, 12, 4], 20)["theta"].mean().round(2)
-    array([0.16, 0.42, 0.27, 0.53, 0.23])
+    array([0.16, 0.42, 0.27, 0.53, 0.24])
     """
     return CountBayes(BetaBinomial(inputs.proportions(successes, trials))).posterior
 
@@ -50,7 +49,8 @@ class CountBayes:
         nodes = self.grid.nodes
         # Moments that diverge only through spreads too improbable to follow are given as finite.
         self.moments = likelihood.moments(float(nodes.s.max()))
-        self.theta = self._mixture(nodes)
+        moments = np.where(likelihood.data.used, np.inf, self.moments)
+        self.theta = self.mixture(nodes, *self.increments, moments=moments)
         self.population = stored(
             likelihood.kernel,
             nodes.weights,
@@ -59,16 +59,11 @@ class CountBayes:
             trusted_tail=SMALLEST_TAIL,
         )
 
-    def cheaper(self) -> Iterator[Mixture]:
-        """Stand-ins for `theta` with few terms, the cheapest first."""
-        return map(self._mixture, self.grid.cheaper())
-
-    def _mixture(self, nodes: Nodes) -> Mixture:
-        likelihood, used = self.likelihood, self.likelihood.data.used
-        terms = _GroupTerms(likelihood, nodes, self.increments)
-        moments = np.where(used, np.inf, self.moments)
-        count, rows = int(nodes.term[-1]) + 1, np.arange(len(used))
-        return Mixture(likelihood.kernel, terms, count, rows, 0.0, moments, SMALLEST_TAIL)
+    def mixture(self, nodes: Nodes, gained: Array, lost: Array, moments: Any = np.inf) -> Mixture:
+        """The posteriors of groups that add `gained` to alpha and `lost` to beta."""
+        terms = _GroupTerms(self.likelihood, nodes, (gained, lost))
+        count, rows = int(nodes.term[-1]) + 1, np.arange(len(gained))
+        return Mixture(self.likelihood.kernel, terms, count, rows, 0.0, moments, SMALLEST_TAIL)
 
     @cached_property
     def posterior(self) -> Posterior:

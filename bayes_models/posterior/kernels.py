@@ -3,7 +3,7 @@
 Each has a map from the whole line onto its support, on which quantiles are solved for.
 """
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import special
@@ -40,8 +40,8 @@ class Kernel(Protocol):
 
     def value(self, position: Array) -> Array: ...
 
-    def slope(self, x: Array) -> Any:
-        """The change in x per unit of the line."""
+    def line_density(self, x: Array, a: Array, b: Array) -> Array:
+        """The density at x, per unit of the line."""
 
 
 class Normal:
@@ -76,8 +76,8 @@ class Normal:
     def value(self, position: Array) -> Array:
         return position
 
-    def slope(self, x: Array) -> Any:
-        return 1.0
+    def line_density(self, x: Array, a: Array, b: Array) -> Array:
+        return np.exp(-0.5 * ((x - a) / b) ** 2) / (b * np.sqrt(2 * np.pi))
 
 
 class Beta:
@@ -120,8 +120,8 @@ class Beta:
     def value(self, position: Array) -> Array:
         return special.expit(position)
 
-    def slope(self, x: Array) -> Any:
-        return x * (1 - x)
+    def line_density(self, x: Array, a: Array, b: Array) -> Array:
+        return np.exp(a * np.log(x) + b * np.log1p(-x) - special.betaln(a, b))
 
 
 class Gamma:
@@ -156,5 +156,5 @@ class Gamma:
     def value(self, position: Array) -> Array:
         return np.exp(position)
 
-    def slope(self, x: Array) -> Any:
-        return x
+    def line_density(self, x: Array, a: Array, b: Array) -> Array:
+        return np.exp(a * np.log(b * x) - b * x - special.gammaln(a))

@@ -40,6 +40,7 @@ class Mixture(Marginal):
 
     The origin stays apart so that a distant one costs the spread no digits. Where the terms are
     the nodes of a quadrature, `moments` says how many moments each integral really has.
+    Quantiles are solved for to about `precision` of an sd.
     """
 
     kernel: Kernel
@@ -49,6 +50,7 @@ class Mixture(Marginal):
     origin: Any = 0.0
     moments: Any = np.inf
     trusted_tail: float = SMALLEST_TAIL
+    precision: float = 1e-12
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,7 +127,7 @@ class Mixture(Marginal):
         rows, result = np.broadcast_to(self.rows, tail.shape), np.empty(tail.shape)
         for side in (False, True):
             at = upper == side
-            solve = partial(_solve, self.kernel, upper=side)
+            solve = partial(_solve, self.kernel, upper=side, close=self.precision**0.5)
             result[at] = self._evaluate(solve, tail[at], rows[at])
         return self.origin + result
 
@@ -171,7 +173,7 @@ def _columns(terms: Terms, rows: Array) -> Terms:
     return Terms(terms.weights, terms.a[:, rows], terms.b[:, rows])
 
 
-def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool) -> Array:
+def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool, close: float) -> Array:
     """Quantiles by Newton's method on the normal score, from the kernel of the same moments."""
     if len(terms.a) == 1:
         return kernel.quantile(tail, upper, terms.a[0], terms.b[0])
@@ -181,11 +183,11 @@ def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool) -> Array:
     for _ in range(10):
         x = result[left]
         score = special.ndtri(terms.average(kernel.tail(x, upper, terms.a, terms.b)))
-        density = terms.average(np.exp(kernel.logpdf(x, terms.a, terms.b))) * kernel.slope(x)
+        density = terms.average(kernel.line_density(x, terms.a, terms.b))
         step = (target - score) * np.exp(-(score**2) / 2) / (np.sqrt(2 * np.pi) * density)
         result[left] = kernel.move(x, np.clip(-step if upper else step, -2 * width, 2 * width))
         # That step has squared the error.
-        done = (np.abs(target - score) < 1e-6) & (np.abs(step) < 1e-5 * width)
+        done = (np.abs(target - score) < close) & (np.abs(step) < 10 * close * width)
         if done.all():
             return result
         if done.any():

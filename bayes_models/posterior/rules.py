@@ -46,3 +46,9 @@ def gauss(nodes: Array, weights: Array, count: int) -> tuple[Array, Array]:
         basis.append(vector / beside[-1])
     roots, vectors = linalg.eigh_tridiagonal(diagonal, beside[:-1])
     return centre + roots, vectors[0] ** 2
+
+
+def gauss_even(nodes: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """`gauss` for integrands that are even, which need only the even moments."""
+    squares, shares = gauss(nodes**2, weights, count)
+    return np.sqrt(squares), shares

@@ -11,7 +11,7 @@ from ..exact.hierarchical_counts import CountBayes, frozen
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
 from ..posterior.marginals import PointMass
 from .result import TOO_NARROW, Shrinkage, build, labelled, one_of, pooled, warn
-from .tables import describe, describe_many, distinct
+from .tables import Columns, by_counts, describe, describe_many
 
 
 def shrink_proportions(
@@ -64,7 +64,7 @@ def shrink_rates(
     Examples
     --------
     >>> shrink_rates([0, 9, 50], [1, 2, 20]).table["mean"].round(1).tolist()
-    [1.4, 3.7, 2.5]
+    [1.1, 3.9, 2.5]
     """
     likelihood = GammaPoisson(inputs.rates(counts, exposure))
     return _shrink(likelihood, "Gamma", "poisson", method, prob, counts, exposure)
@@ -75,14 +75,13 @@ def _shrink(
 ) -> Shrinkage:
     full = one_of("method", method, ("full", "ml")) == "full"
     prob, data = inputs.probability("prob", prob), likelihood.data
-    rows, back = distinct(data.counts.array, data.size)
     fit: CountBayes | PlugIn
     if full:
         fit = CountBayes(likelihood)
         middle = np.array(0.5), np.array(False)
         u = likelihood.pooled + float(np.sinh(fit.grid.location[0].quantile(*middle)))
         s = float(fit.grid.scale.value(fit.grid.curve.quantile(*middle)))
-        columns, factory = _full_table(fit, rows, u, prob), "hierarchical_counts:hierarchical_"
+        factory = "hierarchical_counts:hierarchical_"
     else:
         if data.used.sum() < 2:
             raise ValueError(
@@ -94,16 +93,22 @@ def _shrink(
         if s == 0:
             warn(pooled("counts", TOO_NARROW))
     alpha, beta = likelihood.parameters(np.array(u), np.array(s)) if s else (np.inf, np.inf)
-    if not full:
-        gained, lost = (part[rows] for part in likelihood.increments())
-        pooled_value = PointMass(np.full(len(rows), likelihood.mean(u)))
-        columns = describe(
-            frozen(likelihood, alpha + gained, beta + lost) if s else pooled_value, prob
-        )
 
+    def describe_groups(gained: Array, lost: Array) -> Columns:
+        if isinstance(fit, CountBayes):
+            return _describe_mixtures(fit, gained, lost, float(alpha), float(beta), prob)
+        if s == 0:
+            return describe(PointMass(np.full(len(gained), likelihood.mean(u))), prob)
+        return describe(frozen(likelihood, alpha + gained, beta + lost), prob)
+
+    columns = by_counts(describe_groups, *(part[data.used] for part in likelihood.increments()))
+    if not data.used.all():
+        for name, value in describe(fit.population, prob).items():
+            own, columns[name] = columns[name], np.full(len(data.used), value)
+            columns[name][data.used] = own
     arguments = {data.counts.name: data.counts, data.sizes.name: data.sizes}
     return Shrinkage(
-        table=labelled({k: v[back] for k, v in columns.items()}, data.counts, *given),
+        table=labelled(columns, data.counts, *given),
         hyperparameters={"alpha": float(alpha), "beta": float(beta)},
         log_marginal_likelihood=float(likelihood(np.array(u), np.array(s))) + likelihood.constant(),
         posterior=fit.posterior,
@@ -115,16 +120,14 @@ def _shrink(
     )
 
 
-def _full_table(fit: CountBayes, rows: Array, u: float, prob: float) -> dict[str, Array]:
-    data = fit.likelihood.data
-    counts, size = data.counts.array, np.where(data.used, data.size, 1)
-    residual = counts - size * fit.likelihood.mean(u)
-    features = [size, residual, residual / np.sqrt(size), counts + 1 / (2 + size)]
-    features += [counts - 1 / (2 + size), residual / size]
-    used = data.used[rows]
-    found = describe_many(fit.theta, fit.cheaper(), rows[used], features, prob, 1e-4)
-    new = {} if used.all() else describe(fit.population, prob)
-    columns = {name: np.full(len(rows), new.get(name, np.nan)) for name in found}
-    for name, values in found.items():
-        columns[name][used] = values
-    return columns
+def _describe_mixtures(
+    fit: CountBayes, gained: Array, lost: Array, alpha: float, beta: float, prob: float
+) -> Columns:
+    # What a group says of the prior's location, with and without regard to its own size.
+    pull = (alpha + gained) / (beta + lost) - alpha / beta
+    excess = gained - lost * alpha / beta
+    features = [gained + 1 / (2 + lost), gained - 1 / (2 + lost), lost, pull, excess]
+    features.append(excess / np.sqrt(gained + lost * alpha / beta))
+    cheaper = (fit.mixture(nodes, gained, lost) for nodes in fit.grid.cheaper())
+    full = fit.mixture(fit.grid.nodes, gained, lost)
+    return describe_many(full, cheaper, full.rows, features, prob, 1e-4)

@@ -115,7 +115,7 @@ def _full(
     # Groups without data have the longest tails, and may need more terms than the rest.
     for part in (data.used, np.isinf(data.errors)):
         if len(rows := np.flatnonzero(part)):
-            found = describe_many(fit.theta, fit.cheaper(), rows, features, prob, 1e-7)
+            found = describe_many(fit.theta, fit.cheaper(), rows, features, prob, 1e-5)
             for name, values in found.items():
                 columns[name][rows] = values
 

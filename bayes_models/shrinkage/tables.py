@@ -4,20 +4,25 @@ With many groups the prior is well known, and a mixture of a few terms is as goo
 hundreds. A cheap mixture is used only once it has matched the full one on the most extreme groups.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial import chebyshev
 
 from ..arrays import Array
 from ..posterior.mixture import Mixture
 
+Columns: TypeAlias = dict[str, Array]
+
 _AFFORDABLE = 100_000
+_NODES = chebyshev.chebpts1(8)
+_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, 7))
 
 
-def describe(marginal: Any, prob: float) -> dict[str, Array]:
+def describe(marginal: Any, prob: float) -> Columns:
     """The four columns of a table."""
     lower, upper = marginal.interval(prob)
     return {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
@@ -30,7 +35,7 @@ def describe_many(
     features: Sequence[Array],
     prob: float,
     tolerance: float,
-) -> dict[str, Array]:
+) -> Columns:
     """`describe` some `rows`, to within `tolerance` of an sd.
 
     The rows that are extreme or typical in any of the `features` stand for the others.
@@ -39,19 +44,50 @@ def describe_many(
         ranks = [0, len(rows) // 2, len(rows) - 1]
         probes = rows[np.unique([np.argpartition(f[rows], ranks)[ranks] for f in features])]
         wanted = _about_origin(full, probes, prob)
-        for cheap in cheaper:
+        for mixture in cheaper:
+            cheap = replace(mixture, precision=tolerance / 2)
             if np.all(np.abs(_about_origin(cheap, probes, prob) - wanted) <= tolerance * wanted[1]):
                 return describe(cheap.take(rows), prob)
     return describe(full.take(rows), prob)
 
 
-def distinct(first: Array, second: Array) -> tuple[Array, Array]:
-    """A row for each distinct pair of values, and which of those stands for each row."""
-    (a, _), (b, kinds) = pd.factorize(first), pd.factorize(second)
-    codes, pairs = pd.factorize(a * len(kinds) + b)
+def by_counts(function: Callable[[Array, Array], Columns], counts: Array, sizes: Array) -> Columns:
+    """`function(counts, sizes)`, from as few of its values as will do.
+
+    Equal groups are worked out once. Where many share a count and are close in size, the
+    function is interpolated between Chebyshev nodes in log(size), to about 1e-11 of its values.
+    """
+    (a, _), (b, kinds) = pd.factorize(counts, sort=True), pd.factorize(sizes, sort=True)
+    back, pairs = pd.factorize(a * len(kinds) + b, sort=True)
     rows = np.empty(len(pairs), dtype=int)
-    rows[codes] = np.arange(len(codes))
-    return rows, codes
+    rows[back] = np.arange(len(back))
+    counts, sizes = counts[rows], sizes[rows]
+
+    logs = np.log(np.maximum(sizes, 1e-300))
+    changes = (np.diff(counts, prepend=-1) != 0) | (np.diff(logs // 0.5, prepend=np.inf) != 0)
+    firsts = np.flatnonzero(changes)
+    lengths = np.diff(firsts, append=len(logs))
+    crowded = lengths > 2 * len(_NODES)
+    crowded &= logs[firsts + lengths - 1] - logs[firsts] > 1e-9
+    within = np.repeat(crowded, lengths)
+    firsts, lengths = firsts[crowded], lengths[crowded]
+    low, width = logs[firsts], logs[firsts + lengths - 1] - logs[firsts]
+    nodes = np.exp(low[:, None] + width[:, None] * (_NODES + 1) / 2)
+    found = function(
+        np.append(np.repeat(counts[firsts], len(_NODES)), counts[~within]),
+        np.append(nodes, sizes[~within]),
+    )
+
+    cell, result = np.repeat(np.arange(len(firsts)), lengths), {}
+    x = 2 * (logs[within] - low[cell]) / width[cell] - 1
+    for name, values in found.items():
+        at_nodes, own = values[: nodes.size].reshape(nodes.shape), np.empty(len(logs))
+        # Differences from the first node leave a constant exactly as it is.
+        coefficients = _TO_COEFFICIENTS @ (at_nodes - at_nodes[:, :1]).T
+        between = at_nodes[cell, 0] + chebyshev.chebval(x, coefficients[:, cell], tensor=False)
+        own[within], own[~within] = np.maximum(between, 0), values[nodes.size :]
+        result[name] = own[back]
+    return result
 
 
 def _about_origin(mixture: Mixture, rows: Array, prob: float) -> Array:

@@ -1,0 +1,31 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_models as bm
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_a_few_groups_get_a_forest_plot_with_their_names_as_typed():
+    result = bm.shrink_means(pd.Series({"$a_$": 5, "b": -3, "c": 1}), 1)
+    _, own = plt.subplots()
+    ax = result.plot(own)
+    ax.figure.canvas.draw()
+    assert ax is own
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "c", r"\$a_\$"]
+    raw, shrunk = (line.get_xdata() for line in ax.lines[:2])
+    assert raw.tolist() == [-3, 1, 5]
+    np.testing.assert_array_equal(shrunk, np.sort(result.table["mean"]))
+
+
+def test_many_groups_are_thinned_but_keep_the_extremes():
+    x = np.random.default_rng(0).normal(0, 2, 5000)
+    ax = bm.shrink_means(x, 1).plot()
+    assert ax.lines[0].get_xdata()[[0, -1]].tolist() == [x.min(), x.max()]
+    assert "2,000 of 5,000" in ax.get_xlabel()
