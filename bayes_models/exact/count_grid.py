@@ -66,6 +66,7 @@ class CountGrid:
             yield self._merged(*rules.gauss_even(self.positions, self.weights, count))
         for count in (3, 6, 12, 20):
             yield self._rule(*rules.gauss_even(self.positions, self.weights, count), 1.1, 1e-7)
+        yield self._rule(self.positions, self.weights, 1.1, 1e-8)
 
     def _rule(self, positions: Array, weights: Array, step: float, least: float) -> Nodes:
         s = self.scale.value(positions)

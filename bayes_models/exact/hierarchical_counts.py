@@ -71,9 +71,9 @@ class CountBayes:
         names, counts = likelihood.names, likelihood.counts
         # As the spread grows, each group that is not all of one kind costs its square.
         if isinstance(likelihood, BetaBinomial):
-            decay, own = 2 * np.sum((counts > 0) & (counts < likelihood.sizes)), np.inf
+            decay, own = 2 * int(np.sum((counts > 0) & (counts < likelihood.sizes))), np.inf
         else:
-            decay = 2 * np.sum(counts > 0)
+            decay = 2 * int(np.sum(counts > 0))
             # log_mu is then about as large as that square.
             own = decay // 2 - 1
         spread = Tabulated(grid.curve, grid.scale, decay - 2, SMALLEST_TAIL)

@@ -56,7 +56,7 @@ def best_weights(table: Array, extra: float = 0) -> tuple[Array, float]:
                 break
             size /= 2
         weights, (height, mixed) = weights + size * step, trial
-        if gain < 1e-9 + 1e-13 * count and size == 1:
+        if gain < 1e-9 + 1e-13 * count:
             return weights / weights.sum(), float(np.log(mixed / weights.sum()).sum())
     raise ValueError("The mixture's weights could not be fitted. Check for extreme values.")
 

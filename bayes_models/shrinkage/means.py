@@ -74,7 +74,7 @@ def shrink_means(
     if not sparse and not np.array_equal(center, 0):
         raise ValueError("`center` belongs to prior='sparse'. The normal prior fits its own.")
     priors = (prior_mean, prior_sd, tau_prior, tau_scale)
-    if method != "full" and not all(map(np.array_equal, priors, (0, np.inf, "half-cauchy", None))):
+    if method != "full" and priors != (0, np.inf, "half-cauchy", None):
         raise ValueError(
             "`prior_mean`, `prior_sd`, `tau_prior` and `tau_scale` belong to the normal prior with "
             "method='full'. Leave them out."
