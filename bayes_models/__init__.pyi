@@ -33,11 +33,15 @@ from .models.noninformative import (
 )
 from .models.regression import linear_regression
 from .models.shift import prior_shift
+from .models.shift_confusion import prior_shift_confusion
 from .numerical.quadrature import quadrature_posterior
 from .posterior import Posterior
 from .sampling.calibration import sbc
 from .sampling.compiled import compile_model
 from .sampling.runner import sample
+from .shift.adjust import adjust_probabilities
+from .shift.classifier import PriorShiftClassifier
+from .shift.estimate import estimate_shift
 from .shrinkage.counts import shrink_proportions, shrink_rates
 from .shrinkage.means import shrink_means
 from .validation.reference import exact_posterior
@@ -48,8 +52,10 @@ from .validation.verdict import compare
 __all__ = [
     "BayesModelsWarning",
     "Posterior",
+    "PriorShiftClassifier",
     "Report",
     "Verdict",
+    "adjust_probabilities",
     "bayes_estimate",
     "beta_bernoulli",
     "beta_binomial",
@@ -62,6 +68,7 @@ __all__ = [
     "dirichlet_multinomial",
     "dominates",
     "empirical_bayes_normal",
+    "estimate_shift",
     "exact",
     "exact_posterior",
     "expected_loss",
@@ -84,6 +91,7 @@ __all__ = [
     "normal_normal",
     "polya_urn",
     "prior_shift",
+    "prior_shift_confusion",
     "prob_greater",
     "quadrature_posterior",
     "risk",

@@ -97,6 +97,9 @@ _ENTRIES = (
     Entry("hierarchical_poisson", "hierarchical_counts", "Group rates", "Pump failures"),
     Entry("prior_shift", "shift", "Class shares after a shift", "Spambase e-mail"),
     Entry(
+        "prior_shift_confusion", "shift_confusion", "Class shares, from labels", "Spambase e-mail"
+    ),
+    Entry(
         "linear_regression",
         "regression",
         "Collinear coefficients",

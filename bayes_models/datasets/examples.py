@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln
 
 from .. import datasets
@@ -116,6 +117,16 @@ def hierarchical_poisson() -> Arguments:
 def prior_shift() -> Arguments:
     inbox = datasets.spam_filter()
     return {"probabilities": inbox[["ham", "spam"]], "train_prior": inbox.attrs["train_prior"]}
+
+
+def prior_shift_confusion() -> Arguments:
+    # The inbox and the validation set share no e-mail.
+    mail = datasets.spam_filter(spam_rate=0.4, size=1500)
+    predicted = mail[["ham", "spam"]].idxmax(axis=1)
+    rank = mail.groupby("label").cumcount()
+    new = rank < mail["label"].map({"ham": 450, "spam": 50})
+    confusion = pd.crosstab(mail["label"][~new], predicted[~new])
+    return {"counts": predicted[new].value_counts(), "confusion": confusion}
 
 
 def linear_regression() -> Arguments:

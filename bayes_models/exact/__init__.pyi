@@ -21,6 +21,7 @@ from .noninformative import (
 )
 from .regression import linear_regression
 from .shift import prior_shift
+from .shift_confusion import prior_shift_confusion
 
 __all__ = [
     "beta_bernoulli",
@@ -43,4 +44,5 @@ __all__ = [
     "normal_mixture_prior",
     "normal_normal",
     "prior_shift",
+    "prior_shift_confusion",
 ]

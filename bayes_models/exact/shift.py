@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 from scipy import optimize
 from scipy.interpolate import RectBivariateSpline
 from scipy.optimize.elementwise import find_root
@@ -15,12 +16,12 @@ from scipy.special import expit, log_expit, logit, ndtr, xlogy
 
 from .. import inputs
 from ..arrays import Array, DataLike, Points
-from ..errors import NoReferenceError
 from ..posterior import Posterior, Variable
 from ..posterior.factors import log_beta
 from ..posterior.marginals import Stacked
 from ..posterior.quadrature import Curve, cover, describe, tabulate
 from ..posterior.tabulated import LogitScale, Tabulated
+from .shift_draws import REFERENCE_ESS, draw_shares, shares_posterior
 from .shift_likelihood import ShareLikelihood, share_likelihood
 
 # Normal scores at which the conditional quantiles of three classes are tabulated.
@@ -34,8 +35,10 @@ def prior_shift(
     log_likelihoods: DataLike = None,
     alpha: DataLike = 1,
 ) -> Posterior:
-    """theta | items ∝ Dirichlet(theta; alpha) Πᵢ Σₖ rᵢₖ thetaₖ, for two or three classes.
+    """theta | items ∝ Dirichlet(theta; alpha) Πᵢ Σₖ rᵢₖ thetaₖ.
 
+    Two or three classes are integrated by quadrature. More are sampled, with a fixed seed, and the
+    verdict allows for that error.
     With `probabilities`, the evidence is relative to the mixture that `train_prior` gives.
 
     Examples
@@ -49,11 +52,6 @@ def prior_shift(
     data = inputs.classifier_output(probabilities, train_prior, log_likelihoods, alpha)
     table = data.table.array
     classes = table.shape[1]
-    if classes > 3:
-        raise NoReferenceError(
-            f"The exact posterior covers two or three classes, and `{data.table.name}` has "
-            f"{classes}. `bayes_models.prior_shift` builds a model to sample for any number."
-        )
     if data.train_prior is None:
         largest = table.max(axis=1, keepdims=True)
         ratios, log_scale = np.exp(table - largest), largest.sum()
@@ -61,6 +59,18 @@ def prior_shift(
         ratios, log_scale = table / data.train_prior.array, 0.0
 
     concentration = data.alpha.array + np.zeros(classes)
+    labels = data.table.index(1)
+    if classes <= 3:
+        return by_quadrature(ratios, concentration, labels, log_scale)
+    draws = draw_shares(ratios, concentration, REFERENCE_ESS, np.random.default_rng(0))
+    return shares_posterior(ratios, concentration, draws, labels, log_scale)
+
+
+def by_quadrature(
+    ratios: Array, concentration: Array, labels: pd.Index, log_scale: float = 0
+) -> Posterior:
+    """The posterior of two or three shares, from each item's likelihood ratios."""
+    classes = len(labels)
     density = _Density(share_likelihood(ratios, concentration), concentration)
     curves = [density.marginal(k) for k in range(classes)]
     totals = [curve.log_total for curve in curves]
@@ -70,7 +80,7 @@ def prior_shift(
     marginals = Stacked([Tabulated(curve, LogitScale()) for curve in curves], (classes,))
     log_constant = log_scale + density.likelihood.log_at_centre - log_beta(concentration)
     return Posterior(
-        {"theta": Variable(marginals, (data.table.index(1),), simplex=True)},
+        {"theta": Variable(marginals, (labels,), simplex=True)},
         [_Shares(density, curves[0])],
         log_evidence=log_constant + totals[0],
         method=describe(error),

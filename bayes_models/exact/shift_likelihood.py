@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array
+from .shift_draws import Items
 
 # A term below _SMALL leaves a remainder under 2e-16 after _ORDER powers.
 _ORDER = 20
@@ -53,7 +54,7 @@ class ShareLikelihood:
 
 def share_likelihood(ratios: Array, alpha: Array) -> ShareLikelihood:
     """Prepare the likelihood of items with these likelihood ratios, about the posterior's peak."""
-    centre = _peak(ratios, alpha)
+    centre = Items(ratios).peak(alpha)[0]
     mixed = ratios @ centre
     rows = ratios / mixed[:, None]
     slopes = rows - 1
@@ -96,30 +97,3 @@ def _series(loadings: Array) -> Array:
     degree = j + k
     signed = -((-1.0) ** degree) * special.comb(degree, j) / np.maximum(degree, 1)
     return np.where((degree >= 1) & (degree <= _ORDER), signed * moments, 0)
-
-
-def _peak(ratios: Array, alpha: Array) -> Array:
-    """The shares that maximise Π θ^alpha × likelihood, the density of their log-ratios.
-
-    That function is log-concave and vanishes on the boundary, so damped Newton steps find it.
-    """
-
-    def objective(shares: Array) -> float:
-        return np.log(ratios @ shares).sum() + alpha @ np.log(shares)
-
-    shares = np.full(len(alpha), 1 / len(alpha))
-    for _ in range(200):
-        # Steps are relative to the shares, which keeps the system well scaled near a boundary.
-        memberships = ratios * shares / (ratios @ shares)[:, None]
-        hessian = memberships.T @ memberships + np.diag(alpha)
-        gradient = memberships.sum(axis=0) + alpha - (len(ratios) + alpha.sum()) * shares
-        free, along = np.linalg.solve(hessian, np.stack([gradient, shares], axis=1)).T
-        step = free - along * (shares @ free) / (shares @ along)
-        if gradient @ step < 1e-6:
-            break
-        size, current = 1 / max(1, -step.min() / 0.9), objective(shares)
-        while objective(shares * (1 + size * step)) < current and size > 1e-9:
-            size /= 2
-        shares = shares * (1 + size * step)
-        shares /= shares.sum()
-    return shares

@@ -15,7 +15,7 @@ from .arguments import (
     require_spread,
     require_spread_about,
 )
-from .classifier import classifier_output
+from .classifier import classifier_output, confusion_data
 from .groups import estimates, hyperprior, proportions, rates
 from .values import Values, finite, positive, probability, whole_number
 
@@ -24,6 +24,7 @@ __all__ = [
     "binomial_data",
     "category_counts",
     "classifier_output",
+    "confusion_data",
     "durations",
     "estimates",
     "finite",

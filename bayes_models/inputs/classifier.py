@@ -1,14 +1,14 @@
 """A classifier's output on unlabelled items, and the class shares that go with it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import DataLike
 from ..errors import BayesModelsWarning
 from .shares import sum_to_one
-from .values import Values, align, read
+from .values import Values, align, columns_like, read
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ def classifier_output(
         )
     else:
         table = sum_to_one(_class_table("probabilities", probabilities).non_negative())
-        table, shares = _per_class(
+        table, shares = per_class(
             table, sum_to_one(read("train_prior", train_prior, ndim=(1,)).positive())
         )
-    table, prior = _per_class(table, read("alpha", alpha, ndim=(0, 1)).positive())
+    table, prior = per_class(table, read("alpha", alpha, ndim=(0, 1)).positive())
     return ClassifierOutput(table.distinct_labels(1), shares, prior)
 
 
@@ -62,7 +62,8 @@ def _log_likelihoods(value: DataLike) -> Values:
     return table.require(possible, "have a finite value in each row", "Correct or remove that row.")
 
 
-def _per_class(table: Values, values: Values) -> tuple[Values, Values]:
+def per_class(table: Values, values: Values) -> tuple[Values, Values]:
+    """Match one value per class to a table's columns."""
     labels = values.labels[0] if values.labels else None
     if table.labels[1] is None and labels is not None and not labels.is_monotonic_increasing:
         # Classifiers sort their columns; `value_counts` sorts by frequency.
@@ -74,3 +75,22 @@ def _per_class(table: Values, values: Values) -> tuple[Values, Values]:
             stacklevel=4,
         )
     return align(table, values, axis=1)
+
+
+def confusion_data(
+    counts: DataLike, confusion: DataLike, alpha: DataLike
+) -> tuple[Values, Values, Values]:
+    """Check the arguments of `prior_shift_confusion`, and put the classes in one order."""
+    table = read("confusion", confusion, ndim=(2,)).counts()
+    size = len(table.array)
+    if table.array.shape != (size, size) or size < 2:
+        raise ValueError(
+            "`confusion` needs a row and a column for each of at least two classes, but it has "
+            f"shape {table.array.shape}."
+        )
+    classes = table.distinct_labels().labels[0]
+    table = Values("confusion", columns_like(table, classes, size), (classes, classes))
+    table, batch = align(table, read("counts", counts, ndim=(1,)).counts())
+    table, prior = align(table, read("alpha", alpha, ndim=(0, 1)).positive())
+    labels = table.distinct_labels().labels[0]
+    return replace(batch, labels=(labels,)), replace(table, labels=(labels, labels)), prior

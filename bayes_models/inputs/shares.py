@@ -11,7 +11,9 @@ from .values import Values
 def sum_to_one(shares: Values) -> Values:
     """Renormalise rows that are off by no more than rounding, and refuse the rest."""
     totals = shares.array.sum(axis=-1, keepdims=True)
-    bad = np.abs(totals - 1) > _rounding_allowance(shares.array)
+    bad = np.abs(totals - 1) > 1e-4
+    if bad.any():
+        bad &= np.abs(totals - 1) > _rounding_allowance(shares.array)
     if bad.any():
         row = int(np.argmax(bad))
         where = f"the row at {shares.describe((row,))}" if shares.array.ndim == 2 else "it"

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from ..arrays import Array
 from ..shrinkage.result import Shrinkage
-from .style import BLUE, GREY, ORANGE, as_typed, axes
+from .style import BLUE, GREY, ORANGE, as_typed, axes, legend_above
 
 _MOST_NAMES = 40
 _MOST_MARKS = 2000
@@ -24,7 +24,7 @@ def forest(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     ax.axvline(result.population.median(), color=GREY, ls=":", label="Population median")
     ax.set_yticks(y if named else [], list(map(as_typed, table.index)) if named else [])
     ax.set(xlabel="Estimate", ylabel="Group" + _sampled(result, count), ylim=(-1, count))
-    _legend(ax)
+    legend_above(ax)
     return ax
 
 
@@ -39,7 +39,7 @@ def shrinkage(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     ax.plot(raw[[0, -1]], raw[[0, -1]], color=ORANGE, ls="--", label="No shrinkage")
     ax.axhline(result.population.median(), color=GREY, ls=":", label="Population median")
     ax.set(xlabel="Raw estimate" + _sampled(result, len(shown)), ylabel="Shrunk estimate")
-    _legend(ax)
+    legend_above(ax)
     return ax
 
 
@@ -55,7 +55,3 @@ def _sampled(result: Shrinkage, count: int) -> str:
 
 def _interval(result: Shrinkage) -> str:
     return f"{100 * result._prob:g}% interval"
-
-
-def _legend(ax: Axes) -> None:
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small")

@@ -18,3 +18,8 @@ def axes(ax: Axes | None, height: float = 4.0) -> Axes:
 def as_typed(label: object) -> str:
     """A user's label, which matplotlib must not take for mathematics."""
     return str(label).replace("$", r"\$")
+
+
+def legend_above(ax: Axes) -> None:
+    """A legend that hides no data."""
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small")

@@ -65,7 +65,7 @@ class Posterior(Mapping[str, Any]):
         variables: Mapping[str, Variable],
         factors: Sequence[Factor] | None = None,
         *,
-        log_evidence: float | None = None,
+        log_evidence: float | Callable[[], float] | None = None,
         method: str = "closed form",
         conjugacy: Conjugacy | None = None,
     ) -> None:
@@ -73,7 +73,7 @@ class Posterior(Mapping[str, Any]):
         if factors is None:
             factors = [Conditional(k, v.marginal, shape=v.shape) for k, v in variables.items()]
         self._factors = tuple(factors)
-        self._log_evidence = None if log_evidence is None else float(log_evidence)
+        self._log_evidence = log_evidence
         self._method = method
         self._conjugacy = conjugacy
         self._prior: Posterior | None = None
@@ -90,7 +90,8 @@ class Posterior(Mapping[str, Any]):
     @property
     def log_evidence(self) -> float | None:
         """The log marginal likelihood of the data as given; `None` under an improper prior."""
-        return self._log_evidence
+        value = self._log_evidence() if callable(self._log_evidence) else self._log_evidence
+        return None if value is None else float(value)
 
     @property
     def method(self) -> str:
@@ -239,7 +240,7 @@ def outside_support(variable: Variable, values: Array) -> Array:
     outside = ((values < lower) | (values > upper)).reshape(len(values), -1).any(axis=1)
     if variable.simplex:
         # Wide enough for single precision, and for files that keep six digits.
-        outside |= np.abs(values.sum(axis=-1) - 1) > 1e-4
+        outside |= (np.abs(values.sum(axis=-1) - 1) > 1e-4).reshape(len(values), -1).any(axis=1)
     return outside
 
 

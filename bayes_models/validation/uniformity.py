@@ -29,12 +29,16 @@ _HUBS = 3
 
 @dataclass(frozen=True)
 class Column:
-    """One component's `(chain, draw)` scores. `chained` ones should be mutually independent."""
+    """One component's `(chain, draw)` scores. `chained` ones should be mutually independent.
+
+    A reference that is itself a sample is worth `reference_ess` independent draws.
+    """
 
     variable: str
     label: str
     scores: Array
     chained: bool
+    reference_ess: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ def run_tests(columns: Sequence[Column], *, iid: bool = False) -> list[Finding]:
     )
 
     measured = []
+    reference_ess = {column.label: column.reference_ess for column in columns}
     location_ess: dict[str, float] = {}
     # In batches, so that memory does not grow with the number of tests.
     while batch := list(itertools.islice(features, 128)):
@@ -80,6 +85,7 @@ def run_tests(columns: Sequence[Column], *, iid: bool = False) -> list[Finding]:
                 location_ess[feature.label] = ess
             # A slow chain that has hardly seen a tail makes that tail look well sampled.
             ess = min(ess, 2 * location_ess.get(feature.label, np.inf))
+            ess = 1 / (1 / ess + 1 / reference_ess.get(feature.label, np.inf))
             z = _z_score(feature.kind, mean, ess)
             description = feature.too_high if z > 0 else feature.too_low
             measured.append((feature.label, feature.kind, description, z, float(ess)))

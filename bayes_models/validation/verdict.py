@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..posterior import Factor, Posterior, Variable
 from ..posterior.core import parts
 from ..posterior.marginals import PointMass
+from ..posterior.sampled import Resampled
 from ..posterior.spiked import Spiked
 from . import health
 from .draws import count_divergences, read_draws
@@ -142,7 +143,8 @@ def judge(
     )
     if mixing:
         return conclude(Verdict.INCONCLUSIVE, [*mixing, "Draw more, or reparameterise."])
-    what = "reference" if all(column.chained for column in columns) else "reference's marginals"
+    joint = all(column.chained or column.reference_ess < np.inf for column in columns)
+    what = "reference" if joint else "reference's marginals"
     return conclude(
         Verdict.PASS, [f"The draws match the {what} in {len(findings):,} tests.", power]
     )
@@ -155,24 +157,34 @@ def _columns(
     layout = next(iter(arrays.values())).shape[:2]
     points = {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
     chained: dict[str, Array] = {}
+    combinations = []
     # Draws on the edge of the support can leave a conditional undefined.
     with np.errstate(all="ignore"):
         for factor in factors:
-            if set(factor.needs) <= arrays.keys():
-                chained |= factor.scores(points)
+            if not isinstance(factor, Resampled):
+                chained |= factor.scores(points) if set(factor.needs) <= arrays.keys() else {}
+            elif "theta" in arrays and variables["theta"].shape[0] > 2:
+                combinations = list(factor.projections(points["theta"]).T)
         rest = {
             name: getattr(variable.marginal, "cdf_of_draws", variable.marginal.cdf)(points[name])
             for name, variable in variables.items()
             if name not in chained
         }
+
+    def column(name: str, label: str, values: Array) -> Column:
+        # Half, because that size is an estimate, and is for the mean alone.
+        ess = getattr(variables[name].marginal, "ess", np.inf) / 2
+        scores = np.nan_to_num(values).clip(0, 1).reshape(layout)
+        return Column(name, label, scores, name in chained, ess)
+
     return [
-        Column(name, label, np.nan_to_num(values).clip(0, 1).reshape(layout), name in chained)
+        column(name, label, values)
         for name, scores in (chained | rest).items()
         # Shares have one score fewer than they have labels.
         for label, values in zip(
             variables[name].rows(name), scores.reshape(len(scores), -1).T, strict=False
         )
-    ]
+    ] + [column("theta", f"theta's principal axis {k}", v) for k, v in enumerate(combinations, 1)]
 
 
 def _explain(

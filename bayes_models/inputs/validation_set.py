@@ -1,0 +1,104 @@
+"""A batch together with the labelled items that show what the classifier does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, DataLike
+from .batch import Output, class_codes, label_series, read_output, seen_classes
+from .values import Values, align
+
+_NAME = "validation[0]"
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """The batch, and the validation items' probabilities and classes, with columns in one order.
+
+    If `hard`, the classifier gave only labels, which are held as probabilities of 0 and 1.
+    """
+
+    batch: Output
+    probabilities: Array
+    labels: Array
+    hard: bool
+
+
+def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index | None) -> Validated:
+    """Check a batch and its `validation`."""
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise ValueError(
+            "`validation` must be a pair: the held-out probabilities, and their labels."
+        )
+    predictions, truth = validation
+    series = label_series("validation[1]", truth)
+    if _are_labels(predictions, series) and _are_labels(probabilities, series):
+        classes = seen_classes(series) if classes is None else classes
+        batch, held = (
+            read_labels("probabilities", probabilities, classes),
+            read_labels(_NAME, predictions, classes),
+        )
+    else:
+        batch, held = read_output("probabilities", probabilities), read_output(_NAME, predictions)
+        if batch.count != held.count:
+            raise ValueError(
+                f"`probabilities` covers {batch.count} classes, and `{_NAME}` {held.count}. Both "
+                "must come from one classifier."
+            )
+        for own in (batch.table.labels[1], held.table.labels[1]):
+            classes = own if classes is None else classes
+        if classes is None:
+            classes = _from_labels(series, batch.count)
+        batch, held = batch.named(classes), held.named(classes)
+
+    table, codes = align(held.table, class_codes("validation[1]", truth, classes))
+    labels = codes.array.astype(int)
+    if not (counts := np.bincount(labels, minlength=len(classes))).all():
+        raise ValueError(
+            f"The class {classes.tolist()[np.argmin(counts)]!r} is missing from the validation "
+            "set. Give some items of every class."
+        )
+    hard = all(
+        np.all(part.max(axis=1) == 1) and np.count_nonzero(part) == len(part)
+        for part in (table.array, batch.table.array)
+    )
+    return Validated(batch, table.array, labels, hard)
+
+
+def read_labels(name: str, predicted: DataLike, classes: pd.Index) -> Output:
+    """Predicted labels. Their corrected probabilities come back as a table."""
+    codes = class_codes(name, predicted, classes)
+    table = Values(name, np.eye(len(classes))[codes.array.astype(int)], (codes.labels[0], classes))
+    form = pd.DataFrame(index=label_series(name, predicted).index, columns=classes, dtype=bool)
+    return Output(table, form)
+
+
+def is_column(value: DataLike) -> bool:
+    """Whether this has one entry per item."""
+    first = next(iter(value), None) if isinstance(value, list | tuple) else None
+    return np.ndim(first) == 0 if first is not None else np.shape(value)[1:] in ((), (1,))
+
+
+def _are_labels(predictions: DataLike, truth: pd.Series) -> bool:
+    if not is_column(predictions) or not np.ndim(predictions):
+        return False
+    values = label_series("probabilities", predictions).dropna()
+    if not pd.api.types.is_float_dtype(values):
+        return True
+    return bool(values.isin(truth.dropna().unique()).all())
+
+
+def _from_labels(labels: pd.Series, count: int) -> pd.Index:
+    classes = seen_classes(labels)
+    if len(classes) != count:
+        problem = (
+            "a class is missing from the validation set"
+            if len(classes) < count
+            else "one is an unknown label"
+        )
+        raise ValueError(
+            f"The probabilities cover {count} classes, but the validation labels hold "
+            f"{len(classes)}, {classes[:12].tolist()}: {problem}. `classes=` names the columns."
+        )
+    return classes

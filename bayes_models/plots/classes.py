@@ -1,0 +1,22 @@
+"""Plots of class shares."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..shift.estimate import Shift
+from .style import BLUE, ORANGE, as_typed, axes, legend_above
+
+
+def shares(result: Shift, *, ax: Axes | None = None) -> Axes:
+    """Each class's share in training or validation, and in the new population."""
+    table, y = result.table, np.arange(len(result.table))
+    ax = axes(ax, 1.8 + 0.2 * min(len(y), 60))
+    interval = f"{100 * result._prob:g}% interval"
+    ax.hlines(y, table["lower"], table["upper"], BLUE, alpha=0.5, lw=2, label=interval)
+    ax.plot(result._before, y, "x", color=ORANGE, label="Before")
+    ax.plot(table["mean"], y, "o", color=BLUE, label="After")
+    named = y[:: 1 + (len(y) - 1) // 60]
+    ax.set_yticks(named, list(map(as_typed, table.index[named])))
+    ax.set(xlabel="Share", ylabel="Class", ylim=(len(y) - 0.5, -0.5), xlim=(0, None))
+    legend_above(ax)
+    return ax

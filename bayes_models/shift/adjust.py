@@ -1,0 +1,82 @@
+"""Corrects a classifier's probabilities for new class shares."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, DataLike
+from ..exact.shift_draws import blocks, leverages
+from ..inputs.batch import read_output, share_draws, training_shares
+
+_EXACT_WORK = 3e8
+_SLIGHT = 4e-4
+
+
+def adjust_probabilities(
+    probabilities: DataLike, *, train_prior: DataLike, test_prior: DataLike
+) -> Any:
+    """A classifier's probabilities, as they would be had it learnt from other class shares.
+
+        new probability ∝ probability · test_prior / train_prior
+
+    Parameters
+    ----------
+    probabilities
+        A row per item and a column per class, or the second class's probabilities alone. The
+        result has the same form.
+    train_prior
+        The class shares under which the classifier gives those probabilities.
+    test_prior
+        The new shares. Given draws of them, with the classes on the last axis, the result is the
+        average over the draws: the posterior's prediction.
+
+    Examples
+    --------
+    >>> adjust_probabilities([[0.5, 0.5], [0.2, 0.8]], train_prior=[0.5, 0.5], test_prior=[0.8, 0.2])
+    array([[0.8, 0.2],
+           [0.5, 0.5]])
+    """
+    output, train = training_shares(read_output("probabilities", probabilities), train_prior)
+    output, draws = share_draws(output, test_prior)
+    ratios = output.table.array / train
+    if not (draws > 0).all():
+        patterns = np.unique(draws > 0, axis=0)
+        possible = np.all([ratios @ pattern > 0 for pattern in patterns], axis=0)
+        if not possible.all():
+            raise ValueError(
+                f"The row at {output.table.describe((int(np.argmin(possible)),))} of "
+                "`probabilities` allows only classes whose `test_prior` is zero. Give them a share."
+            )
+    return output.like(averaged(ratios, draws))
+
+
+def averaged(ratios: Array, draws: Array, weights: Array | None = None) -> Array:
+    """Each item's class probabilities, averaged over draws of the shares.
+
+    Where that would take seconds, items on which the draws barely differ get a second-order
+    expansion, right to about 1e-5, and if the rest are still too many the draws are thinned.
+    """
+    equal = weights is None
+    weights = np.full(len(draws), 1 / len(draws)) if weights is None else weights
+    if len(ratios) * len(draws) <= _EXACT_WORK / 10 or len(draws) < 20:
+        return _exactly(ratios, draws, weights)
+    centre = weights @ draws
+    covariance = (draws - centre).T * weights @ (draws - centre)
+    variances, result = leverages(ratios, centre, covariance), np.empty(ratios.shape)
+    for block in blocks(len(ratios)):
+        rows = ratios[block] / (ratios[block] @ centre)[:, None]
+        result[block] = rows * (centre * (1 + variances[block, None]) - rows @ covariance)
+    rest = np.flatnonzero(variances > _SLIGHT)
+    if equal and (stride := min(len(rest) * len(draws) // int(_EXACT_WORK), len(draws) // 400)) > 1:
+        draws = draws[::stride] * centre / np.maximum(draws[::stride].mean(axis=0), 1e-300)
+        weights = np.full(len(draws), 1 / len(draws))
+    result[rest] = _exactly(ratios[rest], draws, weights)
+    return np.clip(result, 0, 1, out=result)
+
+
+def _exactly(ratios: Array, draws: Array, weights: Array) -> Array:
+    result, weighted = np.empty(ratios.shape), draws * weights[:, None]
+    for block in blocks(len(ratios), max(16, 2**16 // len(draws))):
+        mixed = ratios[block] @ draws.T
+        result[block] = ratios[block] * (np.reciprocal(mixed, out=mixed) @ weighted)
+    return np.minimum(result, 1, out=result)

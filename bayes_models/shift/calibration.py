@@ -1,0 +1,121 @@
+"""Turns a classifier's probabilities into likelihood ratios, by a fit to labelled items.
+
+A class's score is a broken line in asinh(logit / 2) of its probability, and a softmax joins the
+scores. The classes share one line, from which each may depart a little.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, special
+
+from ..arrays import Array
+from ..exact.shift_draws import blocks
+
+_KNOTS = np.array([-7, -3, -2, -1.2, -0.5, 0.5, 1.2, 2, 3, 7])
+_TERMS = len(_KNOTS)
+_MOST_ITEMS = 20_000
+
+# Prior sds: of the common slope, its change at a knot, a class's own slopes and its intercept.
+_SLOPE, _BEND, _OWN, _INTERCEPT = 3.0, 1.0, 0.25, 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`weights` has a row per class. `shares` are the classes' in the items that were fitted."""
+
+    weights: Array
+    shares: Array
+
+    def ratios(self, probabilities: Array) -> Array:
+        """Each item's likelihood under each class, up to a factor for the item."""
+        result = np.empty(probabilities.shape)
+        for block in blocks(len(result), 1024):
+            scores = np.einsum("ikj,kj->ik", _features(probabilities[block]), self.weights)
+            result[block] = _chances(scores) / self.shares
+        return result
+
+
+def calibrate(probabilities: Array, labels: Array) -> tuple[Calibration, Array]:
+    """The fit, and each item's ratios as a fit without that item would give them."""
+    k = probabilities.shape[1]
+    fitted = _balanced(probabilities, labels, _MOST_ITEMS // k)
+    features, truth = _features(probabilities[fitted]), np.eye(k)[labels[fitted]]
+    shares, precision = truth.mean(axis=0), _prior_precision(k)
+    # At these weights the classifier is about right as it is. Of two classes, each gives half.
+    prior = np.tile(np.append(np.full(_TERMS - 1, 1.0 if k == 2 else 2.0), 0), (k, 1))
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        logs = special.log_softmax(np.einsum("ikj,kj->ik", features, weights), axis=1)
+        gap = (weights - prior).ravel()
+        return float((logs * truth).sum() - gap @ precision @ gap / 2), logs
+
+    weights = np.zeros(prior.shape)
+    weights[:, -1] = np.log(shares)
+    height, logs = objective(weights)
+    by_class = np.moveaxis(features, 1, 0)
+    for _ in range(100):
+        chances = np.exp(logs)
+        slope = np.einsum("ik,ikj->kj", truth - chances, features).ravel()
+        slope -= precision @ (weights - prior).ravel()
+        weighted = features * chances[..., None]
+        flat = weighted.reshape(len(truth), -1)
+        curvature = linalg.block_diag(*(weighted.transpose(1, 2, 0) @ by_class)) - flat.T @ flat
+        inverse = np.linalg.inv(curvature + precision)
+        step = (inverse @ slope).reshape(weights.shape)
+        if slope @ step.ravel() < 1e-3:
+            break
+        while (trial := objective(weights + step))[0] < height:
+            step /= 2
+        weights, (height, logs) = weights + step, trial
+
+    # One Newton step takes an item's own pull out of its scores.
+    pulls = (features * (truth - chances)[..., None]).reshape(len(truth), -1) @ inverse
+    own = np.einsum("ikj,ikj->ik", features, pulls.reshape(features.shape))
+    calibration = Calibration(weights, shares)
+    held_out = np.empty(probabilities.shape)
+    held_out[~fitted] = calibration.ratios(probabilities[~fitted])
+    held_out[fitted] = _chances(logs - own) / shares
+    return calibration, held_out
+
+
+def logits(probabilities: Array) -> Array:
+    """Log odds that keep the digits of the others' probabilities, where one is nearly 1."""
+    others = probabilities @ (1 - np.eye(probabilities.shape[1]))
+    return np.log((probabilities + 1e-300) / (others + 1e-300))
+
+
+def _features(probabilities: Array) -> Array:
+    """`(item, class, term)`: how far each segment of the line is travelled from zero, then a one."""
+    z = np.arcsinh(logits(probabilities) / 2)
+    result = np.ones((_TERMS, *z.shape))
+    for row, low, high in zip(result, _KNOTS[:-1], _KNOTS[1:], strict=False):
+        np.clip(z, low, high, out=row)
+        row -= np.clip(0, low, high)
+        # The outer segments are long and mostly empty, and so they count for less.
+        row /= max(1, high - low)
+    return np.ascontiguousarray(np.moveaxis(result, 0, -1))
+
+
+def _prior_precision(classes: int) -> Array:
+    steps = np.abs(np.subtract.outer(*[np.arange(_TERMS - 1)] * 2))
+    common = linalg.block_diag(_SLOPE**2 * (1 - (_BEND / _SLOPE) ** 2 / 2) ** steps, 0)
+    own = np.diag([*[_OWN**2] * (_TERMS - 1), _INTERCEPT**2])
+    return np.linalg.inv(
+        np.kron(np.ones((classes, classes)), common) + np.kron(np.eye(classes), own)
+    )
+
+
+def _chances(scores: Array) -> Array:
+    # No class is ruled out, since no validation set could show that.
+    return special.softmax(scores, axis=1) + 1e-9
+
+
+def _balanced(probabilities: Array, labels: Array, most: int) -> Array:
+    """Which items to fit: all of a class, or `most` of them spread evenly by their probability."""
+    chosen = np.zeros(len(labels), dtype=bool)
+    for k in range(probabilities.shape[1]):
+        rows = np.flatnonzero(labels == k)
+        ranks = np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)
+        chosen[rows[np.argsort(probabilities[rows, k])[ranks]]] = True
+    return chosen

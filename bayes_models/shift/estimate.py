@@ -1,0 +1,191 @@
+"""Estimates the class shares of an unlabelled batch."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .. import inputs
+from ..arrays import Array, DataLike, Seed
+from ..errors import BayesModelsWarning
+from ..inputs.batch import batch_labels, by_class, class_names, read_output, training_shares
+from ..inputs.validation_set import is_column, read_labels, validated
+from ..inputs.values import read
+from ..posterior import Posterior
+from ..progress import if_slow
+from . import routes
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from matplotlib.axes import Axes
+
+MOST_CLASSES = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shift:
+    """Class shares after a shift, and the predictions that follow. The constructor is not public.
+
+    Attributes
+    ----------
+    table
+        The shares in the population that the batch came from. A row per class, in column order:
+        `mean`, `sd`, and the equal-tailed interval `lower`, `upper`.
+    probabilities
+        Each item's corrected probabilities, averaged over the posterior, in the form given.
+    posterior
+        The whole posterior, in which the population's shares are `theta`.
+    p_value
+        Of the check that only the shares changed; `None` without validation items.
+    """
+
+    table: pd.DataFrame
+    probabilities: Any
+    posterior: Posterior
+    p_value: float | None
+    _fit: routes.Fit
+    _prob: float
+    _before: Array
+    _known: Array
+    _count: int
+    _seed: int
+    _hard: bool
+
+    @cached_property
+    def batch_table(self) -> pd.DataFrame:
+        """As `table`, for the shares among the batch's own items."""
+        shares = (self._fit.realised(np.random.default_rng(self._seed)) + self._known) / self._count
+        lower, upper = np.quantile(shares, [(1 - self._prob) / 2, (1 + self._prob) / 2], axis=0)
+        columns = {"mean": shares.mean(0), "sd": shares.std(0), "lower": lower, "upper": upper}
+        return pd.DataFrame(columns, self.table.index)
+
+    def adjust(self, more_probabilities: DataLike) -> Any:
+        """Correct further items from the same population, without learning from them."""
+        name, classes = "more_probabilities", self.table.index
+        if self._hard and is_column(more_probabilities):
+            output = read_labels(name, more_probabilities, classes)
+        else:
+            output = read_output(name, more_probabilities).named(classes)
+        return output.like(self._fit.predict(output.table.array))
+
+    def model(self) -> "pm.Model":
+        """The PyMC model of what was fitted."""
+        return self._fit.model()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The class shares before the shift and after it."""
+        from ..plots.classes import shares
+
+        return shares(self, ax=ax)
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._heading()}</p>{self.table.to_html(max_rows=60)}"
+
+    def _heading(self) -> str:
+        intervals = f"{100 * self._prob:g}% intervals"
+        return f"Class shares from {self._count:,} items, {self._fit.title}; {intervals}"
+
+
+def estimate_shift(
+    probabilities: DataLike,
+    *,
+    validation: tuple[DataLike, DataLike] | None = None,
+    train_prior: DataLike = None,
+    classes: DataLike = None,
+    labels: DataLike = None,
+    alpha: DataLike = 1,
+    prob: float = 0.95,
+    random_seed: Seed = None,
+) -> Shift:
+    """The class shares of a new batch, if the classes look as they did and only their shares moved.
+
+    Parameters
+    ----------
+    probabilities
+        The classifier's output on the batch: a row per item and a column per class, or the second
+        class's probabilities alone. With `validation`, it may be predicted labels.
+    validation
+        `(probabilities, labels)` for labelled items that the classifier did not learn from. With
+        them, the intervals allow for a badly calibrated classifier.
+    train_prior
+        Needed only without `validation`: the class shares that the classifier learnt from. Its
+        probabilities are then taken as exact, with a warning.
+    classes
+        The names of an array's columns. By default they are the sorted validation labels.
+    labels
+        Labels known for items picked at random from the batch: one entry per item, with `None`
+        for the unknown, or a dict or Series for just those items.
+    alpha
+        The Dirichlet prior's pseudo-count: one number, or one per class.
+    prob
+        The intervals' probability.
+    random_seed
+        Makes the Monte Carlo repeatable.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> held, inbox = bm.datasets.spam_filter(0.4, 1000), bm.datasets.spam_filter(0.1)
+    >>> shift = estimate_shift(inbox["spam"], validation=(held["spam"], held["label"]), random_seed=0)
+    >>> shift.table["mean"].round(1).to_dict()
+    {'ham': 0.9, 'spam': 0.1}
+    """
+    prob, rng = inputs.probability("prob", prob), np.random.default_rng(random_seed)
+    names = None if classes is None else class_names(classes)
+    data = None if validation is None else validated(probabilities, validation, names)
+    if data is None and train_prior is None:
+        raise ValueError(
+            "Give `validation=(probabilities, labels)` for some held-out items, or else "
+            "`train_prior`, the class shares that the classifier learnt from."
+        )
+    output = read_output("probabilities", probabilities) if data is None else data.batch
+    if output.count > MOST_CLASSES:
+        raise ValueError(f"There are {output.count:,} classes, and the limit is {MOST_CLASSES}.")
+    if data is None and names is not None:
+        output = output.named(names)
+    if data is not None:
+        before = np.bincount(data.labels) / len(data.labels)
+    if train_prior is not None:
+        output, before = training_shares(output, train_prior)
+    output, prior = by_class(output, read("alpha", alpha, ndim=(0, 1)).positive())
+    known, rows, names = batch_labels(labels, output), output.table.array, output.table.index(1)
+    counted = np.bincount(known[known >= 0], minlength=len(names))
+
+    with if_slow(f"Estimating {len(names)} class shares from {len(rows):,} items"):
+        if data is None:
+            fit = routes.trusted(rows, known, before, pd.Series(prior, names), rng)
+        else:
+            route = routes.hard_labels if data.hard else routes.calibrated
+            fit = route(data, rows[known < 0], pd.Series(prior + counted, names), rng)
+        corrected = fit.predict(rows)
+    corrected[known >= 0] = np.eye(len(names))[known[known >= 0]]
+    theta = fit.posterior["theta"]
+    if (ess := getattr(theta, "ess", np.inf)) < 400:
+        fit.warnings.append(
+            f"The Monte Carlo mixed slowly, and its draws are worth only {ess:.0f} independent "
+            "ones, so the intervals are rough. Raise `alpha`, or sample `model()` with NUTS."
+        )
+    for message in fit.warnings:
+        warnings.warn(message, BayesModelsWarning, stacklevel=2)
+    lower, upper = theta.interval(prob)
+    return Shift(
+        pd.DataFrame(
+            {"mean": theta.mean(), "sd": theta.std(), "lower": lower, "upper": upper}, names
+        ),
+        output.like(corrected),
+        fit.posterior,
+        fit.p_value,
+        _fit=fit,
+        _prob=prob,
+        _before=before,
+        _known=counted,
+        _count=len(rows),
+        _seed=int(rng.integers(2**63)),
+        _hard=data is not None and data.hard,
+    )

@@ -1,0 +1,112 @@
+"""Sums up a batch and a validation set for the moment model, and checks that they fit together."""
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from ..arrays import Array
+from ..exact.shift_draws import Items
+from ..exact.shift_moments import Moments
+from .calibration import logits
+
+_MOST_CHECKED = 20_000
+
+
+def corrected(ratios: Array, shares: Array) -> Array:
+    """Each item's class probabilities under these shares."""
+    return ratios * shares / (ratios @ shares)[:, None]
+
+
+def pilot_shares(ratios: Array, alpha: Array) -> Array:
+    """A first estimate. Near the truth the features lose nothing, and far from it only width."""
+    return 0.9 * Items(ratios).peak(alpha)[0] + 0.1 / len(alpha)
+
+
+def moments_of(batch: Array, validation: Array, labels: Array) -> Moments:
+    """The moments of class probabilities, less the last, which the others fix.
+
+    Each class gains one imagined item, spread over all the corners, for the mistakes that its
+    validation items happen not to show.
+    """
+    k = batch.shape[1]
+    means, covariances, sizes = [], [], np.bincount(labels) + 1
+    for label, size in enumerate(sizes):
+        rows = validation[labels == label]
+        means.append((rows.sum(axis=0) + 1 / k) / size)
+        centred, corners = rows - means[-1], np.eye(k) - means[-1]
+        covariances.append((centred.T @ centred + corners.T @ corners / k) / size)
+    spreads = np.array(covariances)[:, :-1, :-1]
+    return Moments(
+        batch.mean(axis=0)[:-1],
+        np.array(means)[:, :-1],
+        spreads / len(batch),
+        spreads / sizes[:, None, None],
+    )
+
+
+def uninformative(classes: int) -> Moments:
+    """Moments whose likelihood is the same for all shares."""
+    ones = np.ones((classes, 1, 1))
+    return Moments(np.zeros(1), np.zeros((classes, 1)), ones, 0 * ones)
+
+
+def has_signal(held_out: Array, labels: Array) -> bool:
+    """Whether held-out likelihood ratios predict the labels clearly better than their shares do."""
+    shares = np.bincount(labels) / len(labels)
+    own = held_out[np.arange(len(labels)), labels] / (held_out @ shares)
+    return bool(np.log(own).sum() > 1.5)
+
+
+def ranks(batch: Array, validation: Array) -> tuple[Array, Array]:
+    """Features that a change in the classes would move: ranks of confidence and of each score."""
+    scores = logits(np.vstack([batch, validation]))
+    each = stats.rankdata(scores[:, : 1 if scores.shape[1] == 2 else None], axis=0) / len(scores)
+    sure = 2 * stats.rankdata(scores.max(axis=1)) / len(scores) - 1
+    shape = special.eval_legendre(np.arange(1, 4), sure[:, None])
+    both = np.hstack([shape, each]) if scores.shape[1] <= 20 else shape
+    return both[: len(batch)], both[len(batch) :]
+
+
+def checked_rows(count: int, rng: np.random.Generator) -> Array:
+    """The items of a batch that the check looks at."""
+    return (
+        rng.choice(count, _MOST_CHECKED, replace=False)
+        if count > _MOST_CHECKED
+        else np.arange(count)
+    )
+
+
+def mixture_p_value(batch: Array, validation: Array, labels: Array, start: Array) -> float:
+    """The chance of features' means this far from every mixture of the classes' means.
+
+    It is a minimum-distance test with Hotelling's allowance for estimated covariances.
+    """
+    pooled = np.vstack([batch, validation])
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pooled.T)))
+    whiten = axes[:, variances > 1e-9] / np.sqrt(variances[variances > 1e-9])
+    if not whiten.size:
+        return 1.0
+    size, sizes = whiten.shape[1], np.bincount(labels)
+    groups = [validation[labels == k] @ whiten for k in range(len(sizes))]
+    means = np.array([group.mean(axis=0) for group in groups])
+    # Two imagined items, as scattered as all the data, allow for what a small class has not shown.
+    spreads = np.array(
+        [
+            ((g - m).T @ (g - m) + 2 * np.eye(size)) / (len(g) + 1)
+            for g, m in zip(groups, means, strict=True)
+        ]
+    )
+    gaps, shares = means - batch.mean(axis=0) @ whiten, start
+    for _ in range(4):
+        weights = shares / len(batch) + shares**2 / sizes
+        # The batch's own rare items count too, whether or not validation saw their like.
+        covariance = np.tensordot(weights, spreads, axes=1) + np.eye(size) / len(batch) ** 2
+        scaled = np.linalg.solve(np.linalg.cholesky(covariance), gaps.T)
+        # The nearest point of a convex hull, as a least-squares problem with bounds.
+        found = optimize.nnls(np.vstack([scaled, np.ones(len(sizes))]), np.eye(size + 1)[-1])[0]
+        shares = found / found.sum()
+    distance, free = np.sum((scaled @ shares) ** 2), size + 1 - np.count_nonzero(shares)
+    known = weights.sum() ** 2 / np.sum(weights**2 / (sizes + 1))
+    if free < 1:
+        return 1.0
+    rest = max(known - size + 1, known / 2)
+    return float(stats.f.sf(distance / free * rest / known, free, rest))

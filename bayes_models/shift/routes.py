@@ -1,0 +1,223 @@
+"""The three ways to class shares: trusted probabilities, calibrated ones, and hard labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..exact.shift import by_quadrature
+from ..exact.shift_confusion import confusion_posterior
+from ..exact.shift_draws import QUICK_ESS, Items, draw_shares, leverages, shares_posterior
+from ..exact.shift_moments import moment_posterior
+from ..inputs.validation_set import Validated
+from ..posterior import Posterior
+from . import features
+from .adjust import averaged
+from .calibration import calibrate
+
+#: Of batches in which only the shares changed, about this share is warned of.
+FALSE_ALARM = 0.005
+
+_NO_SIGNAL = (
+    "The classifier does not tell the classes apart clearly enough on the validation set, so the "
+    "batch says next to nothing and the shares keep about their prior. Use a better classifier or "
+    "more validation items, or label some of the batch."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What a route found.
+
+    `predict` corrects rows of probabilities. `realised` draws the class counts of the unlabelled
+    items, and `model` builds the PyMC model.
+    """
+
+    title: str
+    posterior: Posterior
+    predict: Callable[[Array], Array]
+    realised: Callable[[np.random.Generator], Array]
+    model: Callable[[], Any]
+    warnings: list[str]
+    p_value: float | None = None
+
+
+def trusted(
+    probabilities: Array, known: Array, train: Array, alpha: pd.Series, rng: np.random.Generator
+) -> Fit:
+    """The probabilities are taken as exact. An item with a `known` class is certain of it."""
+    k = len(alpha)
+    ratios, prior = probabilities / train, alpha.to_numpy()
+    ratios[known >= 0] = np.eye(k)[known[known >= 0]] / train
+    if k == 2:
+        posterior = by_quadrature(ratios, prior, alpha.index)
+        nodes, weights = posterior["theta"].parts[0].curve.rule()
+        draws = np.exp(-np.logaddexp(0, np.outer(nodes.clip(-300, 300), [-1, 1])))
+    else:
+        found = draw_shares(ratios, prior, QUICK_ESS * 2, rng)
+        posterior = shares_posterior(ratios, prior, found, alpha.index)
+        draws, weights = found.points, None
+    warnings = [
+        "Without `validation`, the probabilities are trusted as exact. Few classifiers deserve "
+        "that, and the intervals are then too narrow or off centre. Pass "
+        "`validation=(probabilities, labels)` for some held-out items."
+    ]
+    if np.all(posterior["theta"].var() > 0.8 * _prior_variance(prior)):
+        warnings.append("The batch has next to no signal, so the shares keep about their prior.")
+    return Fit(
+        "probabilities taken as exact",
+        posterior,
+        partial(_predict, partial(np.multiply, 1 / train), draws, weights),
+        partial(_simulate_classes, ratios, known < 0, posterior),
+        partial(_trusted_model, ratios, train, alpha),
+        warnings,
+    )
+
+
+def calibrated(data: Validated, batch: Array, alpha: pd.Series, rng: np.random.Generator) -> Fit:
+    """The moment model, on calibrated probabilities."""
+    calibration, held_out = calibrate(data.probabilities, data.labels)
+    prior, p_value = alpha.to_numpy(), None
+    signal = features.has_signal(held_out, data.labels)
+    moments = features.uninformative(len(prior))
+    if len(batch):
+        ratios = calibration.ratios(batch)
+        pilot = features.pilot_shares(ratios, prior)
+        own, held = features.corrected(ratios, pilot), features.corrected(held_out, pilot)
+        if signal:
+            moments = features.moments_of(own, held, data.labels)
+        rows = features.checked_rows(len(batch), rng)
+        more = features.ranks(batch[rows], data.probabilities)
+        both = np.hstack([own[rows, :-1], more[0]]), np.hstack([held[:, :-1], more[1]])
+        p_value = features.mixture_p_value(*both, data.labels, pilot)
+    posterior = moment_posterior(moments, len(batch), prior, alpha.index, QUICK_ESS, rng)
+    warnings = [_NO_SIGNAL] * (not signal) + _more_than_shares(p_value)
+    return Fit(
+        "calibrated on validation items",
+        posterior,
+        partial(_predict, calibration.ratios, posterior["theta"].values, None),
+        partial(_scaled, posterior["batch"].values, len(batch)),
+        partial(
+            _build,
+            "shift_moments:moment_model",
+            moments.mean,
+            known=moments,
+            count=len(batch),
+            alpha=alpha,
+        ),
+        warnings,
+        p_value,
+    )
+
+
+def hard_labels(data: Validated, batch: Array, alpha: pd.Series, rng: np.random.Generator) -> Fit:
+    """The confusion-matrix model."""
+    classes, counts = alpha.index, batch.sum(axis=0)
+    confusion = np.eye(len(classes))[data.labels].T @ data.probabilities
+    posterior = confusion_posterior(counts, confusion, alpha.to_numpy(), classes, QUICK_ESS, rng)
+    joint = posterior["theta"].values[..., None] * posterior["rates"].values
+    given_prediction = np.swapaxes(joint / joint.sum(axis=1, keepdims=True), 1, 2)
+
+    sizes, p_value = confusion.sum(axis=1), None
+    # Each item's ratios, from the confusion matrix without that item.
+    predicted = data.probabilities.argmax(axis=1)
+    own = np.eye(len(classes))[data.labels]
+    held_out = (confusion.T[predicted] - own + 1) / (sizes - own + len(classes))
+    warnings = [_NO_SIGNAL] * (not features.has_signal(held_out, data.labels))
+    if sizes.min() < 3 * len(classes):
+        warnings.append(
+            f"A class has only {sizes.min():.0f} validation items, so the flat prior on its "
+            f"{len(classes)} error rates weighs heavily and biases the shares. Give more items, "
+            "or the classifier's probabilities."
+        )
+    if len(batch):
+        rows, start = features.checked_rows(len(batch), rng), posterior["theta"].mean()
+        p_value = features.mixture_p_value(batch[rows], data.probabilities, data.labels, start)
+    return Fit(
+        "from predicted labels",
+        posterior,
+        partial(_mapped, given_prediction.mean(axis=0)),
+        partial(_split_predictions, counts, given_prediction),
+        partial(
+            _build,
+            "shift_confusion:prior_shift_confusion",
+            pd.Series(counts, classes),
+            confusion,
+            alpha=alpha,
+        ),
+        warnings + _more_than_shares(p_value),
+        p_value,
+    )
+
+
+def _more_than_shares(p_value: float | None) -> list[str]:
+    if p_value is None or p_value >= FALSE_ALARM:
+        return []
+    return [
+        f"The batch does not look like any mixture of the validation classes (p = {p_value:.1g}): "
+        "more than the class shares has changed, or there is a new class. These shares and "
+        "predictions may be wrong. Label some of the new items, and use them as `validation`."
+    ]
+
+
+def _prior_variance(alpha: Array) -> Array:
+    mean = alpha / alpha.sum()
+    return mean * (1 - mean) / (alpha.sum() + 1)
+
+
+def _predict(
+    to_ratios: Callable[[Array], Array], draws: Array, weights: Array | None, rows: Array
+) -> Array:
+    return averaged(to_ratios(rows), draws, weights)
+
+
+def _mapped(table: Array, rows: Array) -> Array:
+    if np.count_nonzero(rows) > len(rows):
+        raise ValueError(
+            "This estimate was made from predicted labels, so it corrects only labels."
+        )
+    return rows @ table
+
+
+def _scaled(shares: Array, count: int, rng: np.random.Generator) -> Array:
+    return shares * count
+
+
+def _split_predictions(counts: Array, chances: Array, rng: np.random.Generator) -> Array:
+    return rng.multinomial(counts.astype(int), chances).sum(axis=1)
+
+
+def _simulate_classes(
+    ratios: Array, unknown: Array, posterior: Posterior, rng: np.random.Generator
+) -> Array:
+    """Draw the class of the 2,000 most telling items. The counts of any others are normal."""
+    draws, ratios = posterior.draw(2000, 1, rng)["theta"][0] + 1e-300, ratios[unknown]
+    centre = draws.mean(axis=0)
+    order = np.argsort(-leverages(ratios, centre, np.cov(draws.T)))
+    counts = np.zeros(draws.shape)
+    for row in ratios[order[:2000]]:
+        totals = np.cumsum(draws * row, axis=1)
+        chosen = (totals[:, :-1] < totals[:, -1:] * rng.random((len(draws), 1))).sum(axis=1)
+        counts[np.arange(len(draws)), chosen] += 1
+    if len(rest := order[2000:]):
+        slope, curvature = Items(ratios[rest]).derivatives(centre)
+        covariance = np.diag(slope * centre) - curvature * np.outer(centre, centre)
+        noise = rng.multivariate_normal(0 * centre, covariance, len(draws), check_valid="ignore")
+        mean = draws * (slope - (draws - centre) @ curvature)
+        more = np.maximum(mean + noise * np.sqrt(draws / centre), 0)
+        counts += np.round(more * len(rest) / more.sum(axis=1, keepdims=True))
+    return counts
+
+
+def _trusted_model(ratios: Array, train: Array, alpha: pd.Series) -> Any:
+    table = pd.DataFrame(ratios * train, columns=alpha.index)
+    return _build("shift:prior_shift", table, train_prior=train, alpha=alpha)
+
+
+def _build(factory: str, *data: Any, **options: Any) -> Any:
+    return resolve_name(f"bayes_models.models.{factory}")(*data, **options)
