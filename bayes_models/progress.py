@@ -10,7 +10,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 @contextmanager
 def if_slow(description: str, after: float = 2.0) -> Iterator[None]:
-    """A spinner and a clock in a terminal or a notebook, once the work has taken `after` seconds."""
+    """A spinner and a clock in a terminal or a notebook, after this many seconds of work."""
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter):
         yield

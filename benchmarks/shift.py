@@ -80,8 +80,8 @@ def study(cases: list, size: int, repeats: int, rivals: int) -> None:
             row |= {m: both[f"{m} error"] / both["baseline error"] for m in ("ours", *PEERS)}
         rows[", ".join(name)] = row
     table = pd.DataFrame(rows).T
-    ratios = table.columns.intersection(["width", "ours", *PEERS])
-    table.loc["Mean"] = table.mean().to_dict() | table[ratios].apply(stats.gmean).to_dict()
+    ratios = {name: stats.gmean(table[name]) for name in ("width", "ours", *PEERS) if rivals}
+    table.loc["Mean"] = table.mean().to_dict() | ratios
     print(f"{size:,} items, {repeats:,} repeats; 90% intervals. Width and each method's error are")
     print(f"over the baseline's, in the first {rivals} repeats, and their means are geometric.")
     print(table.round(3).to_string(), end="\n\n", flush=True)
@@ -101,7 +101,10 @@ def changed(name: tuple[str, str], seed: int) -> dict[str, bool]:
         "20% strangers": np.vstack([rng.permutation(x)[:400], strangers]),
     }
     return {
-        change: bm.estimate_shift(data.classifier.predict_proba(new), validation=validation, random_seed=rng).p_value < FALSE_ALARM
+        change: bm.estimate_shift(
+            data.classifier.predict_proba(new), validation=validation, random_seed=rng
+        ).p_value
+        < FALSE_ALARM
         for change, new in changes.items()
     }
 

@@ -1,4 +1,4 @@
-"""The posterior of any number of class shares, by Monte Carlo, with probabilities taken as exact."""
+"""Any number of class shares by Monte Carlo, with the probabilities taken as exact."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -122,7 +122,7 @@ def draw_shares(ratios: Array, alpha: Array, ess: float, rng: np.random.Generato
 def shares_posterior(
     ratios: Array, alpha: Array, draws: ShareDraws, classes: pd.Index, log_scale: float = 0
 ) -> Posterior:
-    """Those draws as a `Posterior`. `log_scale` is what scaling the ratios took from the evidence."""
+    """Those draws as a `Posterior`. `log_scale` is what scaling the ratios took out."""
     return sampled_posterior(
         {"theta": draws.points},
         classes,

@@ -29,7 +29,7 @@ class Output:
         return self.table.array.shape[1]
 
     def named(self, classes: pd.Index) -> "Output":
-        """With these classes as its columns. One column goes to the class that it is named after."""
+        """With these classes as its columns. One column goes to a class that it is named after."""
         if self.table.labels[1] is None and len(classes) != self.count:
             raise ValueError(
                 f"`{self.table.name}` has probabilities for {self.count} classes, but there are "

@@ -90,7 +90,7 @@ class Unbounded:
         )
 
     def gradient(self, x: Array) -> Array:
-        point, y, soft, total = self._parts(x)
+        point, _, soft, total = self._parts(x)
         k, result = len(self.alpha), self.likelihood.gradient(point)
         own, rising = result[:, :k], -np.expm1(-soft)
         common = np.einsum("ck,ck->c", own, point[:, :k])[:, None]

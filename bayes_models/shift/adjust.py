@@ -32,7 +32,8 @@ def adjust_probabilities(
 
     Examples
     --------
-    >>> adjust_probabilities([[0.5, 0.5], [0.2, 0.8]], train_prior=[0.5, 0.5], test_prior=[0.8, 0.2])
+    >>> rows = [[0.5, 0.5], [0.2, 0.8]]
+    >>> adjust_probabilities(rows, train_prior=[0.5, 0.5], test_prior=[0.8, 0.2])
     array([[0.8, 0.2],
            [0.5, 0.5]])
     """

@@ -86,7 +86,7 @@ def logits(probabilities: Array) -> Array:
 
 
 def _features(probabilities: Array) -> Array:
-    """`(item, class, term)`: how far each segment of the line is travelled from zero, then a one."""
+    """`(item, class, term)`: the distance from zero along each segment of the line, then 1."""
     z = np.arcsinh(logits(probabilities) / 2)
     result = np.ones((_TERMS, *z.shape))
     for row, low, high in zip(result, _KNOTS[:-1], _KNOTS[1:], strict=False):

@@ -132,7 +132,8 @@ def estimate_shift(
     --------
     >>> import bayes_models as bm
     >>> held, inbox = bm.datasets.spam_filter(0.4, 1000), bm.datasets.spam_filter(0.1)
-    >>> shift = estimate_shift(inbox["spam"], validation=(held["spam"], held["label"]), random_seed=0)
+    >>> validation = held["spam"], held["label"]
+    >>> shift = estimate_shift(inbox["spam"], validation=validation, random_seed=0)
     >>> shift.table["mean"].round(1).to_dict()
     {'ham': 0.9, 'spam': 0.1}
     """

@@ -20,8 +20,8 @@ from . import features
 from .adjust import averaged
 from .calibration import calibrate
 
-#: Of batches in which only the shares changed, about this share is warned of.
-FALSE_ALARM = 0.005
+#: The check warns below this p-value.
+FALSE_ALARM = 0.001
 
 _NO_SIGNAL = (
     "The classifier does not tell the classes apart clearly enough on the validation set, so the "
@@ -59,7 +59,7 @@ def trusted(
         nodes, weights = posterior["theta"].parts[0].curve.rule()
         draws = np.exp(-np.logaddexp(0, np.outer(nodes.clip(-300, 300), [-1, 1])))
     else:
-        found = draw_shares(ratios, prior, QUICK_ESS * 2, rng)
+        found = draw_shares(ratios, prior, QUICK_ESS * (3 if k < 5 else 1), rng)
         posterior = shares_posterior(ratios, prior, found, alpha.index)
         draws, weights = found.points, None
     warnings = [

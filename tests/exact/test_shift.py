@@ -1,4 +1,5 @@
 import itertools
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayes_models as bm
+from bayes_models.exact.shift_draws import Condensed, Items, draw_shares
 from bayes_models.exact.shift_likelihood import share_likelihood
 
 
@@ -120,8 +122,93 @@ def test_probabilities_are_weighed_by_the_training_shares():
     assert list(posterior.summary().index) == ["theta[ham]", "theta[spam]"]
 
 
-def test_more_classes_have_a_model_but_no_reference():
-    rows = simulate(20, [0.25] * 4, [0, 1, 2, 3])
-    assert bm.prior_shift(log_likelihoods=rows).coords["category"] == (0, 1, 2, 3)
-    with pytest.raises(ValueError, match="two or three classes"):
-        bm.exact.prior_shift(log_likelihoods=rows)
+def mixture_of_dirichlets(ratios, alpha):
+    """The posterior's weight on each vector of class counts, summed item by item."""
+    terms = {(0,) * len(alpha): 1.0}
+    for row in ratios:
+        grown = Counter()
+        for counts, weight in terms.items():
+            for k, ratio in enumerate(row):
+                more = (*counts[:k], counts[k] + 1, *counts[k + 1 :])
+                grown[more] += weight * ratio * (alpha[k] + counts[k]) / (alpha.sum() + sum(counts))
+        terms = grown
+    return np.array(list(terms)) + alpha, np.array(list(terms.values()))
+
+
+@pytest.mark.parametrize("alpha", [[1, 1, 1, 1, 1], [0.3, 2, 0.5, 4, 0.3]])
+def test_five_classes_agree_with_the_mixture_of_dirichlets(alpha):
+    rows = simulate(12, [0.5, 0.3, 0.2, 0, 0], [0, 1, 2, 3, 4])
+    shapes, weights = mixture_of_dirichlets(np.exp(rows), np.array(alpha))
+    posterior = bm.exact.prior_shift(log_likelihoods=rows, alpha=alpha)
+    assert posterior.method.startswith("Monte Carlo")
+    assert posterior.log_evidence == pytest.approx(np.log(weights.sum()), abs=0.02)
+    theta, own = posterior["theta"], stats.beta(shapes, shapes.sum(axis=1, keepdims=True) - shapes)
+    weights /= weights.sum()
+    assert np.all(np.abs(theta.mean() - weights @ own.mean()) < 0.02 * theta.std())
+    for q in (0.025, 0.5, 0.975):
+        np.testing.assert_allclose(
+            weights @ own.cdf(theta.ppf(q)), q, atol=0.025 * (q * (1 - q)) ** 0.5
+        )
+
+
+@pytest.mark.parametrize("counts", [[30_000, 9000, 900, 12, 0], [60, 0, 0, 3, 9] * 10])
+def test_a_certain_classifier_gives_a_dirichlet_however_many_items_or_classes(counts):
+    k = len(counts)
+    rows = np.repeat(np.eye(k), counts, axis=0)
+    with pytest.warns(bm.BayesModelsWarning, match="trusted"):
+        theta = bm.estimate_shift(rows, train_prior=np.full(k, 1 / k), random_seed=0).posterior[
+            "theta"
+        ]
+    exact = stats.beta(np.add(counts, 1), sum(counts) + k - 1 - np.array(counts))
+    assert np.all(np.abs(theta.mean() - exact.mean()) < 0.12 * exact.std())
+    np.testing.assert_allclose(theta.std(), exact.std(), rtol=0.15)
+
+
+def test_the_condensed_likelihood_is_the_whole_one_where_the_posterior_lies():
+    ratios, alpha = np.exp(simulate(40_000, [0.6, 0.39, 0.01, 0, 0], [0, 1, 2, 3, 4])), np.ones(5)
+    points = draw_shares(ratios, alpha, 1000, np.random.default_rng(0)).points[::20]
+    condensed = Condensed(ratios, *Items(ratios).peak(alpha), 500)
+    assert len(condensed.whole) + len(condensed.sample) < 600
+    gap = condensed.log_density(points) - np.log(points @ ratios.T).sum(axis=1)
+    assert gap.std() < 0.005
+
+
+def test_the_verdict_allows_for_a_sampled_references_error_and_still_sees_faults():
+    counts, rng = np.array([40, 25, 9, 3]), np.random.default_rng(0)
+    rows = np.repeat(np.eye(4), counts, axis=0)
+    with pytest.warns(bm.BayesModelsWarning, match="trusted"):
+        rough = bm.estimate_shift(rows, train_prior=[0.25] * 4, random_seed=0).posterior
+    # So many right draws would expose the reference's own noise.
+    assert bm.compare({"theta": rng.dirichlet(counts + 1, (4, 40_000))}, rough)
+    reference = bm.exact.prior_shift(rows, train_prior=[0.25] * 4)
+    wrong = rng.dirichlet(counts + np.array([1, 1, 1.6, 1]), (4, 1000))
+    assert bm.compare({"theta": wrong}, reference).verdict == "fail"
+
+
+def test_nuts_on_four_classes():
+    report = bm.validate(
+        bm.prior_shift(log_likelihoods=simulate(300, [0.5, 0.3, 0.2, 0], [0, 1, 2, 3])),
+        random_seed=0,
+    )
+    assert report, report
+    assert "density matches" in str(report)
+
+
+def test_the_confusion_model_agrees_with_a_grid():
+    counts, confusion, alpha = [700, 300], np.array([[45, 5], [6, 24]]), [2, 3]
+    theta, first, second = np.meshgrid(
+        *[(np.arange(150) + 0.5) / 150] * 3, sparse=True, indexing="ij"
+    )
+    density = stats.beta.pdf(theta, *alpha) * stats.binom.pmf(
+        700, 1000, theta * first + (1 - theta) * second
+    )
+    density = density * stats.binom.pmf(45, 50, first) * stats.binom.pmf(6, 30, second)
+    posterior = bm.exact.prior_shift_confusion(counts, confusion, alpha=alpha)
+    assert posterior.log_evidence == pytest.approx(np.log(density.mean()), abs=0.02)
+    density /= density.sum()
+    mean = (density * theta).sum()
+    assert posterior["theta"].mean()[0] == pytest.approx(mean, abs=0.001)
+    assert posterior["theta"].var()[0] == pytest.approx(
+        (density * (theta - mean) ** 2).sum(), rel=0.04
+    )
+    assert posterior["rates"].mean()[1, 0] == pytest.approx((density * second).sum(), abs=0.0015)

@@ -53,7 +53,8 @@ def test_model_has_the_twins_density_and_so_has_its_copy(name):
     model, exact = entry.example_model(), entry.twin(**arguments)
     assert type(model) is pm.Model
     assert not model.potentials
-    assert set(model.coords) <= {"observation", "group", "category", "predictor", "coefficient"}
+    dims = {"observation", "group", "category", "predicted", "predictor", "coefficient"}
+    assert set(model.coords) <= dims
     data = {k for k, v in arguments.items() if hasattr(v, "iloc")}
     assert data <= {container.name for container in model.data_vars}
     assert density_agrees(model, exact)
@@ -77,19 +78,20 @@ def test_pymc_workflow(name, caplog):
         if name != "prior_shift":
             predicted = pm.sample_posterior_predictive(few, random_seed=0, progressbar=False)
             # Anything else in this list would have been redrawn from its prior.
-            assert "Sampling: [obs]" in caplog.messages
+            names = ", ".join(sorted(rv.name for rv in model.observed_RVs))
+            assert f"Sampling: [{names}]" in caplog.messages
             replicas = predicted.posterior_predictive["obs"]
             assert replicas.dims[2:] == observed.dims
             assert replicas.shape[2:] == observed.shape
             assert abs(replicas.mean() - observed.mean()) < 2 * replicas.std()
     pointwise = few.log_likelihood["obs"]
-    assert pointwise.dims[2:] == tuple(dim for dim in observed.dims if dim != "category")
+    assert pointwise.dims[2:] == tuple(d for d in observed.dims if d in ("observation", "group"))
     assert np.isfinite(pointwise).all()
     if pointwise.ndim > 2:
         assert az.loo(few, pointwise=True).pareto_k.shape == pointwise.shape[2:]
 
 
-@every_model
+@pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "prior_shift_confusion"])
 def test_set_data_with_a_new_length(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
@@ -101,6 +103,13 @@ def test_set_data_with_a_new_length(name):
     assert density_agrees(model, exact)
     if name != "empirical_bayes_normal":
         assert_same(exact, entry.twin(**arguments | new))
+
+
+def test_set_data_with_another_batch_of_predicted_labels():
+    model = bm.prior_shift_confusion([70, 30], [[9, 1], [2, 8]])
+    pm.set_data({"counts": [20, 300]}, model=model)
+    assert density_agrees(model, bm.exact.prior_shift_confusion([20, 300], [[9, 1], [2, 8]]))
+    assert bm.exact_posterior(model)["theta"].mean()[1] > 0.8
 
 
 @pytest.mark.parametrize("name", SUFFICIENT)

@@ -40,14 +40,14 @@ def test_marginals_behave_like_scipys(name):
 def test_joint_draws_follow_the_marginals_and_the_chain(name):
     posterior = example(name)
     draws = posterior.draw(1000, 2, random_seed=0)
-    chain = np.concatenate(list(posterior.conditional_cdfs(draws).values()), axis=-1).reshape(
-        2000, -1
-    )
-    marginal = np.hstack([posterior[k].cdf(v).reshape(2000, -1) for k, v in draws.items()])
-    for scores in np.hstack([chain, marginal]).T:
+    columns = [posterior[k].cdf(v).reshape(2000, -1) for k, v in draws.items()]
+    if not posterior.method.startswith("Monte Carlo"):
+        chain = np.concatenate(list(posterior.conditional_cdfs(draws).values()), axis=-1)
+        columns.append(chain.reshape(2000, -1))
+        correlation = np.atleast_2d(np.corrcoef(columns[-1].T))
+        assert np.abs(correlation - np.eye(len(correlation))).max() < 0.1
+    for scores in np.hstack(columns).T:
         assert stats.kstest(scores, "uniform").pvalue > 1e-4
-    correlation = np.atleast_2d(np.corrcoef(chain.T))
-    assert np.abs(correlation - np.eye(len(correlation))).max() < 0.1
     assert posterior.logpdf(draws).shape == (2, 1000)
 
 

@@ -29,3 +29,10 @@ def test_many_groups_are_thinned_but_keep_the_extremes():
     ax = bm.shrink_means(x, 1).plot()
     assert ax.lines[0].get_xdata()[[0, -1]].tolist() == [x.min(), x.max()]
     assert "2,000 of 5,000" in ax.get_xlabel()
+
+
+def test_shares_before_and_after():
+    with pytest.warns(bm.BayesModelsWarning):
+        result = bm.estimate_shift([0.1, 0.2, 0.9], train_prior=0.4)
+    before, after = (line.get_xdata() for line in result.plot().lines)
+    np.testing.assert_allclose([before, after], [[0.6, 0.4], result.table["mean"]])
