@@ -15,6 +15,7 @@ from ..arrays import Array, DataLike
 from ..inputs.values import read
 from ..numerical.adaptive import integrate
 from ..posterior.marginals import CLOSED_FORM_TAIL, PointMass
+from ..posterior.sampled import SampledShares
 
 Function = Callable[[Array], Array]
 Shape: TypeAlias = tuple[int, ...]
@@ -227,6 +228,8 @@ def belief(name: str, dist: DataLike, *, numbers: bool = False) -> Belief:
     """Check the argument `name`. With `numbers`, a single number is a value known for certain."""
     if isinstance(dist, PointMass):
         return Draws(dist.value[None])
+    if isinstance(dist, SampledShares):
+        return Draws(dist.values)
     if all(hasattr(dist, method) for method in ("cdf", "sf", "ppf", "isf", "support")):
         median = dist.median()
         if not np.all(np.isfinite(median)):

@@ -17,7 +17,7 @@ from ..arrays import Array, DataLike, Points
 from ..numerical.simplex import ShareDraws, peak, sample_shares
 from ..posterior import Posterior
 from ..posterior.sampled import sampled_posterior
-from .shift_draws import REFERENCE_ESS, evidence_of, log_dirichlet
+from .shift_draws import REFERENCE_ESS, log_dirichlet
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,8 @@ def moment_posterior(
         classes,
         draws.ess,
         partial(_log_density, moments, count, alpha, draws),
-        partial(evidence_of, draws, 0),
+        # The likelihood is that of a summary, so the data has no evidence.
+        None,
     )
 
 

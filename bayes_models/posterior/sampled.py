@@ -117,7 +117,7 @@ def sampled_posterior(
     classes: pd.Index,
     ess: float,
     log_density: Callable[[Points], Array],
-    log_evidence: Callable[[], float],
+    log_evidence: Callable[[], float] | None,
 ) -> Posterior:
     """A posterior of variables that are all shares of `classes`, or tables of them."""
     return Posterior(

@@ -9,7 +9,7 @@ from ..exact.shift_draws import blocks, leverages
 from ..inputs.batch import read_output, share_draws, training_shares
 
 _EXACT_WORK = 3e8
-_SLIGHT = 4e-4
+_SLIGHT = 2e-4
 
 
 def adjust_probabilities(

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.model_selection import StratifiedKFold, cross_validate
+from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -75,7 +75,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         check_classification_targets(y)
         self.estimator_ = clone(self._base()).fit(X, y)
-        self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        self.classes_, counts = np.unique(y, return_counts=True)
         if len(counts) < 2 or counts.min() < 2:
             raise ValueError(
                 "Held-out predictions need at least 2 classes with 2 samples each, but `y` has "
@@ -86,8 +86,21 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             cv = StratifiedKFold(
                 min(cv, counts.min()), shuffle=True, random_state=self.random_state
             )
-        held_out = cross_val_predict(self._base(), X, y, cv=cv, method=self._method())
-        self.validation_ = self._as_probabilities(held_out), self.classes_[codes]
+        X, y = indexable(X, y)
+        folds = cross_validate(
+            self._base(),
+            X,
+            y,
+            cv=cv,
+            scoring=_unscored,
+            error_score="raise",
+            return_estimator=True,
+            return_indices=True,
+        )
+        self._folds, parts = folds["estimator"], folds["indices"]["test"]
+        if any(len(fold.classes_) < len(counts) for fold in self._folds):
+            raise ValueError("`cv` leaves a class out of a training fold. Use stratified folds.")
+        self._validation = self._by_folds(X, parts), y[np.concatenate(parts)]
         self.shift_: Shift | None = None
         return self
 
@@ -96,10 +109,16 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         `labels` holds any that are known, as for `estimate_shift`.
         """
-        rows = self._raw(X)
+        check_is_fitted(self)
+        [X] = indexable(X)
+        # The folds' classifiers share the items, since validation shows what those do, and the
+        # final one differs from them a little.
+        order = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        parts = [order[k :: len(self._folds)] for k in range(len(self._folds))]
+        rows = self._by_folds(X, parts)[np.argsort(np.concatenate(parts))]
         self.shift_ = estimate_shift(
             pd.DataFrame(rows, X.index) if isinstance(X, pd.DataFrame) else rows,
-            validation=self.validation_,
+            validation=self._validation,
             classes=self.classes_,
             labels=labels,
             alpha=self.alpha,
@@ -110,7 +129,8 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def predict_proba(self, X: DataLike) -> Array:
         """Each item's class probabilities."""
-        rows = self._raw(X)
+        check_is_fitted(self)
+        rows = _probabilities(self.estimator_, X)
         return rows if self.shift_ is None else self.shift_.adjust(rows)
 
     def predict(self, X: DataLike) -> Array:
@@ -126,19 +146,21 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _base(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
-    def _method(self) -> str:
-        methods = ("predict_proba", "decision_function", "predict")
-        return next(name for name in methods if hasattr(self.estimator_, name))
+    def _by_folds(self, X: DataLike, parts: list[Array]) -> Array:
+        pairs = zip(self._folds, parts, strict=True)
+        return np.vstack([_probabilities(f, _safe_indexing(X, at)) for f, at in pairs if len(at)])
 
-    def _raw(self, X: DataLike) -> Array:
-        check_is_fitted(self)
-        return self._as_probabilities(getattr(self.estimator_, self._method())(X))
 
-    def _as_probabilities(self, output: Array) -> Array:
-        if self._method() == "predict":
-            return (output[:, None] == self.classes_).astype(float)
-        if self._method() == "decision_function":
-            # Calibration needs only the scores' order and rough scale.
-            scores = np.column_stack([0 * output, output]) if output.ndim == 1 else output
-            return special.softmax(scores, axis=1)
-        return output
+def _probabilities(classifier: Any, X: DataLike) -> Array:
+    if hasattr(classifier, "predict_proba"):
+        return classifier.predict_proba(X)
+    if hasattr(classifier, "decision_function"):
+        # Calibration needs only the scores' order and rough scale.
+        scores = classifier.decision_function(X)
+        scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+        return special.softmax(scores, axis=1)
+    return (classifier.predict(X)[:, None] == classifier.classes_).astype(float)
+
+
+def _unscored(classifier: Any, X: DataLike, y: DataLike) -> float:
+    return 0.0

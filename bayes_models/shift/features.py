@@ -56,13 +56,17 @@ def has_signal(held_out: Array, labels: Array) -> bool:
     return bool(np.log(own).sum() > 1.5)
 
 
-def ranks(batch: Array, validation: Array) -> tuple[Array, Array]:
-    """Features that a change in the classes would move: ranks of confidence and of each score."""
-    scores = logits(np.vstack([batch, validation]))
-    each = stats.rankdata(scores[:, : 1 if scores.shape[1] == 2 else None], axis=0) / len(scores)
-    sure = 2 * stats.rankdata(scores.max(axis=1)) / len(scores) - 1
+def shapes(batch: Array, validation: Array) -> tuple[Array, Array]:
+    """Features that a change in the classes would move: of the confidence, and of each score.
+
+    They are smooth, unlike ranks, so that rounding a much-repeated value changes nothing.
+    """
+    scores = np.arcsinh(logits(np.vstack([batch, validation])) / 2)
+    scores = np.column_stack([scores.max(axis=1), scores[:, : 1 if scores.shape[1] == 2 else None]])
+    levels = special.ndtr((scores - scores.mean(axis=0)) / (scores.std(axis=0) + 0.01))
+    sure, each = 2 * levels[:, 0] - 1, levels[:, 1:]
     shape = special.eval_legendre(np.arange(1, 4), sure[:, None])
-    both = np.hstack([shape, each]) if scores.shape[1] <= 20 else shape
+    both = np.hstack([shape, each]) if each.shape[1] <= 20 else shape
     return both[: len(batch)], both[len(batch) :]
 
 
