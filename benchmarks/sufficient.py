@@ -25,6 +25,8 @@ def examples(n: int) -> dict[str, dict]:
         "gamma_exponential": {"x": rng.exponential(2, n), **gamma},
         "dirichlet_multinomial": {"counts": rng.multinomial(5, [0.2, 0.3, 0.5], n)},
         "normal_inverse_gamma": {"x": normal, "prior_mean": 0, "prior_count": 1, **gamma},
+        "exponential_family": CATALOGUE["exponential_family"].example()
+        | {"x": rng.gamma(2, 150, n)},
         "flat_normal": {"x": normal, "sigma": 2},
         "jeffreys_normal_scale": {"x": normal, "mu": 5},
         "jeffreys_normal": {"x": normal},
