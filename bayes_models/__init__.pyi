@@ -1,4 +1,4 @@
-from . import datasets, exact, testing
+from . import datasets, exact, plots, testing
 from .decisions.comparisons import choose, prob_greater
 from .decisions.dominance import dominates
 from .decisions.estimates import bayes_estimate, expected_loss
@@ -89,6 +89,7 @@ __all__ = [
     "normal_inverse_gamma",
     "normal_mixture_prior",
     "normal_normal",
+    "plots",
     "polya_urn",
     "prior_shift",
     "prior_shift_confusion",

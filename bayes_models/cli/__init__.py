@@ -3,7 +3,11 @@
 import click
 
 from .. import __version__
+from .comparing import compare
+from .fitting import fit
 from .listing import list_models
+from .shifting import shift
+from .shrinking import shrink
 from .validating import validate
 
 
@@ -13,5 +17,5 @@ def main() -> None:
     """PyMC models whose right answer is known."""
 
 
-main.add_command(list_models)
-main.add_command(validate)
+for command in (list_models, validate, fit, compare, shrink, shift):
+    main.add_command(command)

@@ -1,11 +1,25 @@
-"""Tables for the terminal."""
+"""Results for the terminal."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
 
+import click
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from ..formatting import at_precision_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from ..validation.report import Report
+
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+_MOST_ROWS = 50
+_IN_UNITS = ("mean", "sd", "lower", "upper")
 
 
 def print_table(
@@ -14,7 +28,52 @@ def print_table(
     """Print a table at its natural width, so that no name or number is ever cut short."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for header in headers:
-        table.add_column(header, justify="right" if header in numeric else "left", no_wrap=True)
+        justify = "right" if header in numeric else "left"
+        table.add_column(Text(visible(header)), justify=justify, no_wrap=True)  # type: ignore[arg-type]
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(Text(visible(cell)) if isinstance(cell, str) else cell for cell in row))
     Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
+
+
+def visible(text: str) -> str:
+    """Users' text, with the characters that would steer a terminal spelt out."""
+    return "".join(c if c.isprintable() or c == "\u00a0" else repr(c)[1:-1] for c in text)
+
+
+def print_estimates(table: "pd.DataFrame") -> None:
+    """A row per estimate, with as many digits as its interval's width calls for."""
+    rows = []
+    for label, row in table.head(_MOST_ROWS).iterrows():
+        width = (row["upper"] - row["lower"]) / 4 or row["sd"]
+        cells = (
+            at_precision_of(v, width) if k in _IN_UNITS else f"{v:.3g}" for k, v in row.items()
+        )
+        rows.append([str(label), *cells])
+    print_table([str(table.index.name), *table.columns], rows, table.columns)
+    _print_rest(len(table))
+
+
+def print_rows(table: "pa.Table") -> None:
+    columns = [column.to_pylist() for column in table[:_MOST_ROWS].columns]
+    rows = [
+        [f"{x:.4g}" if isinstance(x, float) else "" if x is None else str(x) for x in row]
+        for row in zip(*columns, strict=True)
+    ]
+    print_table(table.column_names, rows)
+    _print_rest(len(table))
+
+
+def print_report(report: "Report") -> None:
+    click.echo(report._title())
+    for reason in report.reasons:
+        click.echo(f"- {visible(reason)}")
+    shown = report._shown(_MOST_ROWS)
+    click.echo()
+    rows = [[str(label), *row] for label, row in zip(shown.index, shown.to_numpy(), strict=True)]
+    print_table(["variable", *shown.columns], rows, shown.columns)
+    _print_rest(len(report.table))
+
+
+def _print_rest(count: int) -> None:
+    if count > _MOST_ROWS:
+        click.echo(f"The first {_MOST_ROWS} of {count:,} rows. --output or --json gives them all.")

@@ -11,7 +11,7 @@ from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.console import Console
@@ -20,13 +20,14 @@ from rich.text import Text
 from ..catalogue import CATALOGUE, Entry, find
 from ..formatting import at_precision_of
 from ..sampling import SAMPLERS, check_sampler
-from .output import print_table
+from . import options
+from .job import running, save_figure
+from .output import EXIT_CODES, print_table
 
 if TYPE_CHECKING:
     from ..validation.report import Report
 
 FALSE_ALARM = 0.001
-EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 _MOST_WORKERS = 4
 _COLOURS = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 _NUMERIC = ("exact mean", "sampled", "exact sd", "ESS", "time")
@@ -48,14 +49,15 @@ class _Result:
     show_default=True,
     help="The sampler to judge.",
 )
-@click.option(
-    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The random seed."
-)
+@options.seed
 @click.option(
     "--hard", is_flag=True, help="Add the hard targets, which NUTS is not expected to pass."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the full reports as JSON.")
-def validate(names: tuple[str, ...], sampler: str, seed: int, hard: bool, as_json: bool) -> None:
+@options.plot
+def validate(
+    names: tuple[str, ...], sampler: str, seed: int, hard: bool, as_json: bool, plot: str | None
+) -> None:
     """Sample each model's real example, and judge the draws against the exact posterior.
 
     Without a NAME, every model runs but the hard ones. If all is right, at most one call in 1,000
@@ -71,7 +73,10 @@ def validate(names: tuple[str, ...], sampler: str, seed: int, hard: bool, as_jso
         check_sampler(sampler)
     except (ValueError, ImportError) as error:
         raise click.UsageError(str(error)) from None
-    results = _run(entries, sampler, seed)
+    with running({"plot": plot}) as job:
+        results = _run(entries, sampler, seed)
+        if plot:
+            save_figure(partial(_figure, results), job.draft(plot))
 
     counts = Counter(result.report.verdict.value for result in results)
     verdict = next(name for name in ("fail", "inconclusive", "pass") if counts[name])
@@ -133,6 +138,12 @@ def _validate_one(entry: Entry, *, sampler: str, seed: int, false_alarm: float) 
             random_seed=np.random.default_rng([seed, *entry.name.encode()]),
         )
     return _Result(entry, report, round(time.perf_counter() - started, 2))
+
+
+def _figure(results: list[_Result]) -> Any:
+    from .figures import reports_figure
+
+    return reports_figure({result.entry.command_name: result.report for result in results})
 
 
 def _print(results: list[_Result]) -> None:

@@ -40,6 +40,7 @@ class Risk:
     table: pd.DataFrame
     error: pd.DataFrame
     method: str
+    _grid: Array
     average: float | None = None
     average_error: float | None = None
 
@@ -174,7 +175,8 @@ def risk(
         average, average_error = _average(rule, setting, known)
     warn_if_unsettled(setting, doubtful)
     table, error_table = (pd.DataFrame(part, setting.index) for part in (rows, errors))
-    return Risk(table, error_table, "exact" if exact else "simulation", average, average_error)
+    method = "exact" if exact else "simulation"
+    return Risk(table, error_table, method, setting.grid, average, average_error)
 
 
 def unsettled(losses: Array, samples: Samples) -> bool:

@@ -1,6 +1,7 @@
 """Plots of shrunk estimates."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from ..arrays import Array
@@ -13,17 +14,31 @@ _MOST_MARKS = 2000
 
 def forest(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     """Each group's raw estimate, and its shrunk one with its interval, in order of size."""
-    shown = _spaced(result.table["mean"].to_numpy())
-    table, count = result.table.iloc[shown], len(shown)
+    return estimates(result.table, result._prob, ax, result._raw, result.population.median())
+
+
+def estimates(
+    table: pd.DataFrame,
+    prob: float,
+    ax: Axes | None,
+    raw: Array | None = None,
+    centre: float | None = None,
+) -> Axes:
+    """A table's means and intervals, one above the other."""
+    shown = _spaced(table["mean"].to_numpy())
+    rows, count = table.iloc[shown], len(shown)
     named, y = count <= _MOST_NAMES, np.arange(count)
     ax = axes(ax, 1.8 + 0.22 * count if named else 5)
     size, width = (5, 1.5) if named else (1.5, 0.4)
-    ax.hlines(y, table["lower"], table["upper"], BLUE, lw=width, alpha=0.5, label=_interval(result))
-    ax.plot(result._raw[shown], y, "x", color=ORANGE, ms=size, label="Raw")
-    ax.plot(table["mean"], y, "o", color=BLUE, ms=size, label="Shrunk")
-    ax.axvline(result.population.median(), color=GREY, ls=":", label="Population median")
-    ax.set_yticks(y if named else [], list(map(as_typed, table.index)) if named else [])
-    ax.set(xlabel="Estimate", ylabel="Group" + _sampled(result, count), ylim=(-1, count))
+    ax.hlines(y, rows["lower"], rows["upper"], BLUE, lw=width, alpha=0.5, label=_interval(prob))
+    if raw is not None:
+        ax.plot(raw[shown], y, "x", color=ORANGE, ms=size, label="Raw")
+    ax.plot(rows["mean"], y, "o", color=BLUE, ms=size, label="Mean" if raw is None else "Shrunk")
+    if centre is not None:
+        ax.vlines(centre, -1, count - 0.5, GREY, ":", label="Population median")
+    ax.set_yticks(y if named else [], list(map(as_typed, rows.index)) if named else [])
+    kind = "Component" if raw is None else "Group"
+    ax.set(xlabel="Estimate", ylabel=kind + _sampled(len(table), count), ylim=(-1, count))
     legend_above(ax)
     return ax
 
@@ -34,12 +49,16 @@ def shrinkage(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     shown = seen[_spaced(result._raw[seen])]
     table, raw, ax = result.table.iloc[shown], result._raw[shown], axes(ax)
     size, alpha = (5, 0.4) if len(shown) <= 100 else (2, 0.12)
-    ax.vlines(raw, table["lower"], table["upper"], BLUE, lw=1, alpha=alpha, label=_interval(result))
+    ax.vlines(
+        raw, table["lower"], table["upper"], BLUE, lw=1, alpha=alpha, label=_interval(result._prob)
+    )
     ax.plot(raw, table["mean"], "o", color=BLUE, ms=size, label="Shrunk")
     ax.plot(raw[[0, -1]], raw[[0, -1]], color=ORANGE, ls="--", label="No shrinkage")
     ax.axhline(result.population.median(), color=GREY, ls=":", label="Population median")
-    ax.set(xlabel="Raw estimate" + _sampled(result, len(shown)), ylabel="Shrunk estimate")
-    legend_above(ax)
+    ax.set(
+        xlabel="Raw estimate" + _sampled(len(result.table), len(shown)), ylabel="Shrunk estimate"
+    )
+    ax.legend(loc="upper left", frameon=False, fontsize="small")
     return ax
 
 
@@ -49,9 +68,9 @@ def _spaced(values: Array) -> Array:
     return np.argsort(values, kind="stable")[ranks]
 
 
-def _sampled(result: Shrinkage, count: int) -> str:
-    return "" if count == len(result.table) else f" ({count:,} of {len(result.table):,} shown)"
+def _sampled(total: int, count: int) -> str:
+    return "" if count == total else f" ({count:,} of {total:,} shown)"
 
 
-def _interval(result: Shrinkage) -> str:
-    return f"{100 * result._prob:g}% interval"
+def _interval(prob: float) -> str:
+    return f"{100 * prob:g}% interval"

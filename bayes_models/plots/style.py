@@ -4,14 +4,18 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#666666"
+BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#666666"
+#: Curves differ in their dashes too, for print in black and white.
+LINES = ((BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (PINK, (0, (5, 1, 1, 1, 1, 1))), (GREY, ":"))
 
 
 def axes(ax: Axes | None, height: float = 4.0) -> Axes:
     """The user's axes, or new ones."""
-    if ax is None:
-        _, ax = plt.subplots(figsize=(6.5, height), layout="constrained")
-        ax.spines[["top", "right"]].set_visible(False)
+    return bare(plt.subplots(figsize=(6.5, height), layout="constrained")[1]) if ax is None else ax
+
+
+def bare(ax: Axes) -> Axes:
+    ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
@@ -21,5 +25,9 @@ def as_typed(label: object) -> str:
 
 
 def legend_above(ax: Axes) -> None:
-    """A legend that hides no data."""
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small")
+    """A legend in a strip of its own above the data, but inside the axes, to leave a title room."""
+    inches = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + (top - bottom) * min(0.3 / inches, 0.4))
+    spacing = {"columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.5, "borderaxespad": 0}
+    ax.legend(loc="upper center", ncols=4, frameon=False, fontsize="small", **spacing)

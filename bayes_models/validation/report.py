@@ -3,13 +3,19 @@
 import html
 import math
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from ..arrays import Array
 from ..formatting import at_precision_of
+from ..posterior import Variable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_ROWS = 24
 _IN_UNITS = ("mean", "sd", "lower", "upper")
@@ -59,6 +65,8 @@ class Report:
     divergences: int | None = None
     detectable_shift: float | None = None
     detectable_spread: float | None = None
+    _arrays: Mapping[str, Array]
+    _variables: Mapping[str, Variable]
 
     @property
     def passed(self) -> bool:
@@ -66,6 +74,17 @@ class Report:
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def plot(
+        self, component: str | None = None, axes: "Sequence[Axes] | None" = None
+    ) -> "tuple[Axes, Axes]":
+        """The draws over the exact density, beside the difference of their ECDF from the exact CDF.
+
+        `component` is a row of `table`; by default, the one that differs most.
+        """
+        from ..plots.checks import both
+
+        return both(self, component, axes)
 
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON types. A number that is not finite becomes `None`."""
@@ -99,9 +118,9 @@ class Report:
     def _title(self) -> str:
         return f"{self.verdict.upper()} ({self.chains} × {self.draws:,} draws)"
 
-    def _shown(self) -> pd.DataFrame:
+    def _shown(self, most: int | None = None) -> pd.DataFrame:
         """The table as text, each row with as many digits as its posterior's width calls for."""
-        table = self.table
+        table = self.table[:most]
         widths = (table["exact_upper"] - table["exact_lower"]) / 4
         shown = {
             column: list(map(at_precision_of, table[column], widths))

@@ -105,6 +105,8 @@ def judge(
         chains=chains,
         draws=length,
         divergences=count_divergences(draws),
+        _arrays=arrays,
+        _variables=variables,
     )
 
     def conclude(verdict: Verdict, reasons: list[str], *, final: bool = False) -> Judgement:

@@ -6,12 +6,6 @@ import pytest
 import bayes_models as bm
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def test_a_few_groups_get_a_forest_plot_with_their_names_as_typed():
     result = bm.shrink_means(pd.Series({"$a_$": 5, "b": -3, "c": 1}), 1)
     _, own = plt.subplots()

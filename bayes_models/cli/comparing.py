@@ -1,0 +1,99 @@
+"""`bayes-models compare`."""
+
+import sys
+from typing import Any
+
+import click
+
+from ..catalogue import Entry
+from . import options
+from .job import running
+from .model_commands import ModelGroup, model_arguments
+from .output import EXIT_CODES, print_report
+
+
+def _compare(entry: Entry, **given: Any) -> None:
+    paths = [*given["draws"], *given["more_draws"]]
+    with running(given, given["file"], *paths) as job:
+        from ..files.draws import load_draws
+        from ..files.writing import from_frame
+        from ..progress import if_slow
+        from ..validation import verdict
+
+        exact = entry.twin(**model_arguments(job, entry, given)[0])
+        names = [name.strip() for word in given["var"] for name in word.split(",")] or list(exact)
+        if unknown := [name for name in [*names, *given["rename"].values()] if name not in exact]:
+            raise ValueError(
+                f"The model has no variable {unknown[0]!r}. It has {', '.join(exact)}."
+            )
+        with if_slow("Judging the draws"):
+            settings = {name: given[name] for name in ("encoding", "decimal")}
+            draws = load_draws(paths, names, given["rename"], **settings)
+            report = verdict.compare(
+                draws, exact, false_alarm=given["false_alarm"], var_names=names
+            )
+
+        def figure() -> Any:
+            from .figures import report_figure
+
+            return report_figure(report)
+
+        job.finish(
+            from_frame(report.table.rename_axis("variable")),
+            show=lambda: print_report(report),
+            summary=lambda: {"model": entry.name, **report.to_dict()},
+            figure=figure,
+        )
+    sys.exit(EXIT_CODES[report.verdict])
+
+
+def _renamed(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> dict[str, str]:
+    pairs = [part.partition("=") for word in words for part in word.split(",")]
+    if not all(theirs and ours for theirs, _, ours in pairs):
+        raise click.BadParameter("Write the draws' name and then the model's, as in lambda=lam.")
+    return {theirs.strip(): ours.strip() for theirs, _, ours in pairs}
+
+
+compare = ModelGroup(
+    name="compare",
+    run=_compare,
+    tail=" --draws chain-*.csv",
+    flags=options.together(
+        click.option(
+            "--draws",
+            type=options.INPUT,
+            multiple=True,
+            required=True,
+            metavar="DRAWS...",
+            help="netCDF, CmdStan's CSV files, or one table with the columns chain and draw.",
+        ),
+        # An option cannot take a varying number of values, so the rest arrive as arguments.
+        click.argument("more_draws", type=options.INPUT, nargs=-1, metavar="--draws DRAWS..."),
+        click.option(
+            "--rename",
+            multiple=True,
+            metavar="THEIRS=OURS",
+            callback=_renamed,
+            help="Judge a variable of the draws as this one of the model.",
+        ),
+        click.option("--var", multiple=True, metavar="NAME", help="Judge only these variables."),
+        click.option(
+            "--false-alarm",
+            type=click.FloatRange(0, 1, min_open=True, max_open=True),
+            default=0.01,
+            show_default=True,
+            help="At most this share of right runs fail.",
+        ),
+    ),
+    short_help="Judge another sampler's draws.",
+    help="""Judge another sampler's draws against a model's exact posterior on your file.
+
+    The model's flags are those of `fit`. Exits 0 for pass, 1 for fail, 2 for bad input and 3 for
+    inconclusive.
+
+    \b
+    Example:
+      bayes-models compare gamma-poisson kicks.csv --x deaths --alpha 2 \\
+        --beta 2 --draws output_*.csv --rename lambda=lam
+    """,
+)

@@ -1,0 +1,50 @@
+"""The figures that `--plot` saves."""
+
+import math
+from collections.abc import Mapping
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..plots import checks
+from ..plots.densities import updating
+from ..plots.groups import estimates
+from ..plots.style import bare
+from ..posterior import Posterior
+from ..posterior.core import parts, summarise
+from ..validation.report import Report
+
+
+def posterior_figure(posterior: Posterior, prob: float) -> Figure:
+    """A panel for each variable: a scalar's density, or a vector's intervals."""
+    variables = parts(posterior)[0]
+    longest = max(math.prod(variable.shape) for variable in variables.values())
+    figure, panels = _grid(len(variables), 2, 3.6 + 0.15 * min(max(longest - 12, 0), 28))
+    for (name, variable), ax in zip(variables.items(), panels, strict=True):
+        if variable.shape:
+            estimates(summarise({name: variable}, prob), prob, ax)
+        else:
+            updating(posterior, name, ax=ax)
+    return figure
+
+
+def report_figure(report: Report) -> Figure:
+    return report.plot()[0].figure  # type: ignore[return-value]
+
+
+def reports_figure(reports: Mapping[str, Report]) -> Figure:
+    """Each model's component that differs most from the exact one."""
+    if len(reports) == 1:
+        return report_figure(*reports.values())
+    figure, panels = _grid(len(reports), 4, 3)
+    for (name, report), ax in zip(reports.items(), panels, strict=True):
+        checks.draws(report, ax=ax).set_title(f"{name}: {report.verdict}")
+    return figure
+
+
+def _grid(count: int, most: int, height: float) -> tuple[Figure, list[Axes]]:
+    columns = min(count, most)
+    rows = math.ceil(count / columns)
+    figure = plt.figure(figsize=(2 + 4.5 * columns, height * rows), layout="constrained")
+    return figure, [bare(figure.add_subplot(rows, columns, at + 1)) for at in range(count)]

@@ -1,0 +1,121 @@
+"""`bayes-models fit`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..catalogue import Entry
+from ..sampling import SAMPLERS, check_sampler
+from . import options
+from .job import Job, note, running
+from .model_commands import ModelGroup, model_arguments
+from .output import EXIT_CODES, print_estimates, print_report
+
+if TYPE_CHECKING:
+    from ..posterior import Posterior
+    from ..validation.report import Report
+
+
+def _fit(entry: Entry, **given: Any) -> None:
+    sampled = given["sample"] or given["save_draws"] or given["sampler"]
+    sampler = given["sampler"] or "nutpie"
+    try:
+        check_sampler(sampler)
+    except ImportError as error:
+        raise click.UsageError(str(error)) from None
+    with running(given, given["file"]) as job:
+        from ..files.writing import from_frame, records
+        from ..progress import if_slow
+
+        arguments, own = model_arguments(job, entry, given)
+        with if_slow("Computing the posterior"):
+            exact = entry.twin(**arguments)
+            summary = exact.summary(given["prob"]).rename_axis("variable")
+        report = (
+            _sample(job, entry.factory(**arguments, **own), exact, sampler) if sampled else None
+        )
+        table = from_frame(summary)
+
+        def show() -> None:
+            evidence = exact.log_evidence
+            known = "" if evidence is None else f"; log evidence {evidence:.6f}"
+            click.echo(f"Posterior by {exact.method}{known}; {100 * given['prob']:g}% intervals")
+            print_estimates(summary)
+            if report is not None:
+                click.echo()
+                print_report(report)
+
+        def figure() -> Any:
+            from .figures import posterior_figure, report_figure
+
+            return (
+                posterior_figure(exact, given["prob"]) if report is None else report_figure(report)
+            )
+
+        job.finish(
+            table,
+            show=show,
+            figure=figure,
+            summary=lambda: {
+                "model": entry.name,
+                "method": exact.method,
+                "log_evidence": exact.log_evidence,
+                "prob": given["prob"],
+                "table": records(table),
+                **({} if report is None else {"report": report.to_dict()}),
+            },
+        )
+    sys.exit(0 if report is None else EXIT_CODES[report.verdict])
+
+
+def _sample(job: Job, model: Any, exact: "Posterior", sampler: str) -> "Report":
+    from ..files.draws import save_draws
+    from ..sampling.runner import sample
+    from ..validation.run import validate
+
+    runs = []
+
+    def keeping(model: Any, **settings: Any) -> Any:
+        note(f"Sampling {settings['chains']} × {settings['draws']:,} draws with {sampler}.")
+        quiet = {} if sampler == "advi" else {"compute_convergence_checks": False}
+        runs[:] = [sample(model, sampler=sampler, **settings, **quiet)]
+        return runs[0]
+
+    with redirect_stdout(sys.stderr):
+        report = validate(model, exact, sampler=keeping, random_seed=job.options["seed"])
+    if job.options["save_draws"]:
+        save_draws(runs[0], job.draft(job.options["save_draws"]))
+    return report
+
+
+fit = ModelGroup(
+    name="fit",
+    run=_fit,
+    flags=options.together(
+        options.prob,
+        click.option("--sample", is_flag=True, help="Also run NUTS, and judge its draws."),
+        click.option(
+            "--sampler",
+            type=click.Choice(SAMPLERS, case_sensitive=False),
+            help="Sample with this in place of nutpie.",
+        ),
+        click.option(
+            "--save-draws",
+            type=options.OutputPath(".nc", ".nc4", ".netcdf"),
+            help="Sample, and save the draws as netCDF (.nc).",
+        ),
+    ),
+    short_help="Compute a model's exact posterior from your file.",
+    help="""Compute a model's exact posterior from a CSV, TSV, xlsx or Parquet file.
+
+    A data flag names a column, and the others take numbers. `bayes-models fit NAME --help` lists a
+    model's flags. FILE may be - for standard input.
+
+    \b
+    Example:
+      bayes-models fit normal-normal light.csv --x speed --sigma 80 \\
+        --prior-mean 800 --prior-sd 100
+    """,
+)

@@ -1,0 +1,104 @@
+"""The options that the commands on files share."""
+
+import codecs
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class OutputPath(click.Path):
+    """A file to write, whose extension names its format."""
+
+    def __init__(self, *suffixes: str, allow_dash: bool = False) -> None:
+        super().__init__(dir_okay=False, writable=True, readable=False, allow_dash=allow_dash)
+        self.suffixes = suffixes
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if (
+            not (self.allow_dash and value == "-")
+            and Path(value).suffix.lower() not in self.suffixes
+        ):
+            self.fail(f"{value!r} must end in one of {', '.join(self.suffixes)}.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+def number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    """`0.5`, `0.6,0.4` or `ham=0.6,spam=0.4`, as a number, a list or a dict."""
+    if text is None:
+        return None
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    names, values = [name.strip() for name, _, _ in pairs], [number(v) for _, _, v in pairs]
+    if None in values or (any(names) and len(set(names) - {""}) < len(names)):
+        raise click.BadParameter(f"{text!r} is none of 0.5, 0.6,0.4 and ham=0.6,spam=0.4 in form.")
+    if any(names):
+        return dict(zip(names, values, strict=True))
+    return values if len(values) > 1 else values[0]
+
+
+def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
+    try:
+        codecs.lookup(name)
+        "".encode(name)
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not a text encoding, as cp1252 is.") from None
+    return name
+
+
+seed = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The random seed."
+)
+prob = click.option(
+    "--prob",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The intervals' probability.",
+)
+plot = click.option(
+    "--plot", type=OutputPath(".png", ".svg", ".pdf"), help="Save a plot: .png, .svg or .pdf."
+)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+on_files = together(
+    click.option("--id", metavar="COL", help="The column that names the rows."),
+    click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+    click.option(
+        "--encoding", default="utf-8", show_default=True, callback=_encoding, help="Of text files."
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, where the cells do not show it.",
+    ),
+    click.option("--sheet", help="The sheet of an xlsx file, where several have the columns."),
+    click.option(
+        "--output",
+        type=OutputPath(".csv", ".tsv", ".xlsx", ".parquet", ".json", allow_dash=True),
+        help="Save the full table: .csv, .tsv, .xlsx, .parquet or .json. With -, print it as CSV.",
+    ),
+    plot,
+    click.option("--json", "as_json", is_flag=True, help="Print the full result as JSON."),
+    seed,
+)

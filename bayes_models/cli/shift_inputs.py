@@ -1,0 +1,119 @@
+"""Reads the batch and the validation set of `bayes-models shift`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ..files.numbers import MISSING
+from ..files.selection import Selection
+from ..files.sheet import Sheet, listed
+from ..shift.estimate import MOST_CLASSES
+from .classes import class_key, classes_of, distinct, read_labels, spelt
+from .columns import find_all, spellings
+from .job import Job
+from .messages import Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The library's `arguments`, and the `columns` of `rows` that the classifier's output is in."""
+
+    rows: Selection
+    columns: list[int]
+    classes: list[str]
+    arguments: dict[str, Any]
+
+
+def read_batch(job: Job, path: str) -> Batch:
+    given = job.options
+    words = [given["predicted"]] if given["predicted"] else list(given["probabilities"])
+    named = [name.strip() for name in given["classes"].split(",")] if given["classes"] else []
+    priors = {k: given[k] for k in ("train_prior", "test_prior", "alpha") if given[k] is not None}
+    known = named or next((list(v) for v in priors.values() if isinstance(v, dict)), [])
+    held = None
+    if given["validation"]:
+        held = job.read(given["validation"], [given["label"], *spellings(words)])
+        known = named or _classes_in(held, held.find(given["label"]))
+    if not (words or known):
+        raise ValueError(
+            "Name the columns of probabilities with `--probabilities ham,spam`, or with "
+            "`--train-prior ham=0.6,spam=0.4`."
+        )
+
+    sheet = job.read(path, [*(spellings(words) or known), given["id"], given["known"]])
+    columns = find_all(sheet, words) if words else _named_after(sheet, known)
+    headers = [sheet.names[at] for at in columns]
+    if named or given["predicted"]:
+        classes = known
+    else:
+        classes = classes_of(headers, known) if known else headers
+        classes = classes if len(headers) > 1 or known else [f"not {headers[0]}", *headers]
+    if not given["predicted"] and len(classes) != max(len(columns), 2):
+        raise ValueError(f"There are {len(columns)} columns for the classes {listed(classes)}.")
+
+    def output(rows: Selection, own: list[int], argument: str) -> Any:
+        job.origins[argument] = Origin(rows, own)
+        if given["predicted"]:
+            return read_labels(rows, own[0], classes)
+        frame = rows.frame(own).set_axis(classes[-len(own) :], axis=1)
+        return frame if len(own) > 1 else frame.iloc[:, 0]
+
+    def select(sheet: Sheet, own: list[int], text: int | None) -> Selection:
+        return job.select(sheet, *(([], [*own, text]) if given["predicted"] else (own, [text])))
+
+    rows = select(sheet, columns, job.id_column(sheet))
+    arguments = {"probabilities": output(rows, columns, "probabilities")}
+    arguments |= {name: _by_class(name, value, classes) for name, value in priors.items()}
+    if held is not None:
+        own, label = [held.find(name) for name in headers], held.find(given["label"])
+        checked = select(held, own, label)
+        truth = read_labels(checked, label, classes)
+        arguments["validation"] = output(checked, own, "validation[0]"), truth
+    if given["known"]:
+        arguments["labels"] = read_labels(rows, sheet.find(given["known"]), classes)
+    return Batch(rows, columns, classes, arguments)
+
+
+def _classes_in(sheet: Sheet, column: int) -> list[str]:
+    labels: pd.Series = sheet.text(column).to_pandas()
+    classes = [name for name in distinct(labels) if name]
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"Column {sheet.names[column]!r} of {sheet.source} has {len(classes):,} different "
+            f"labels, and the limit is {MOST_CLASSES} classes."
+        )
+    # NA may be a class, but then it has a column.
+    for name in classes:
+        if name.lower() in MISSING[1:5] and not sheet.matches(name):
+            raise ValueError(
+                f"{sheet.cell(int((labels == name).argmax()), column)}, is {name!r}. If that means "
+                "missing, empty the cell; if it is a class, list the classes with `--classes`."
+            )
+    return classes
+
+
+def _named_after(sheet: Sheet, classes: list[str]) -> list[int]:
+    keys = [class_key(name) for name in sheet.names]
+    found = {
+        name: sheet.matches(name) or [at for at, own in enumerate(keys) if own == class_key(name)]
+        for name in classes
+    }
+    if absent := [name for name in classes if not found[name]]:
+        raise ValueError(
+            f"{sheet.source} has no column for the class {absent[0]!r}. Its columns are "
+            f"{listed(sheet.names)}. List those of probabilities with `--probabilities`; for two "
+            "classes, one is enough."
+        )
+    return [sheet.find(sheet.names[found[name][0]]) for name in classes]
+
+
+def _by_class(name: str, value: Any, classes: list[str]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    result = {spelt(label, classes): share for label, share in value.items()}
+    if set(result) != set(classes) or len(result) < len(value):
+        raise ValueError(
+            f"`{name}` names {listed(list(value))}, but the classes are {listed(classes)}."
+        )
+    return result

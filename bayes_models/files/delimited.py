@@ -1,0 +1,122 @@
+"""Reads text in which a separator divides the cells."""
+
+import codecs
+import csv
+import io
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .sheet import HEAD, Header, Sheet, assemble, find_header, require_size
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+#: Stands for no separator, so that a comma in a single column is a decimal mark.
+_NONE = "\x1f"
+_BLOCK = 4096
+
+
+def lines_of(source: str, content: bytes, encoding: str) -> Iterator[str]:
+    """The lines, with any ending, and without a byte-order mark."""
+    require_size(source, rows=max(content.count(b"\n"), content.count(b"\r")) - HEAD)
+    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    try:
+        yield from io.TextIOWrapper(io.BytesIO(content), codec, newline="")
+    except UnicodeError:
+        raise _wrong_encoding(source, encoding) from None
+
+
+def read_delimited(
+    source: str, lines: Iterable[str], wanted: Collection[str], encoding: str
+) -> Sheet:
+    """The separator and the header are those that show the `wanted` names."""
+    csv.field_size_limit(2**26)
+    lines = iter(lines)
+    head = list(islice(lines, HEAD))
+    if "\0" in "".join(head):
+        raise _wrong_encoding(source, encoding)
+    separator, header, above = _layout(source, head, wanted)
+    body = _reader(chain(head[_line_count(head, separator, len(above)) :], lines), separator, True)
+
+    number, numbers = len(above), []
+    blocks: list[pa.ListArray] = []
+    width = least = max(i for i, name in enumerate(header) if name.strip()) + 1
+    rows: list[list[str]] = []
+    try:
+        for number, row in enumerate(body, len(above) + 1):
+            # A spreadsheet saves an empty row as separators, and a lone missing value as "".
+            if not any(map(str.strip, row)) and (row != [""] or separator != _NONE):
+                continue
+            if not numbers:
+                width = max(len(row), least)
+            if len(row) != width or (width > len(header) and "".join(row[len(header) :]).strip()):
+                raise _ragged(source, number, len(row), len(header), width)
+            numbers.append(number)
+            rows.append(row)
+            if len(rows) == _BLOCK:
+                blocks.append(pa.array(rows, pa.list_(pa.string())))
+                rows.clear()
+    except csv.Error as error:
+        raise ValueError(
+            f"{source}, row {number + 1}, has a stray or unclosed quote ({error}). Put the whole "
+            "cell in quotes, and double the quotes inside it."
+        ) from None
+    blocks.append(pa.array(rows, pa.list_(pa.string())))
+    columns = [pc.list_element(pa.chunked_array(blocks), i) for i in range(width)]
+    skipped = sum(bool("".join(row).strip()) for row in above[:-1])
+    return assemble(
+        source, header, columns, np.array(numbers), skipped=skipped, separator=separator
+    )
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    spaced = separator not in (_NONE, "\t")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=strict)
+
+
+def _layout(
+    source: str, head: list[str], wanted: Collection[str]
+) -> tuple[str, list[str], list[list[str]]]:
+    """The separator, the header's cells, and the rows up to and with the header."""
+    options: list[tuple[tuple[int, ...], str, Header, list[list[str]]]] = []
+    for separator in _SEPARATORS:
+        rows = list(_reader(head, separator))
+        if (header := find_header(rows, wanted)) is None:
+            continue
+        cells, below = rows[header.position], rows[header.position + 1 :]
+        regular = len(next((row for row in below if "".join(row).strip()), cells)) == len(cells)
+        if separator != " " or (regular and not set("".join(cells)) & set(_SEPARATORS[:-1])):
+            score = header.found, regular, header.is_table, header.width, len(cells)
+            options.append((score, separator, header, rows))
+    if not options:
+        raise ValueError(f"{source} is empty.")
+    _, separator, header, rows = max(options, key=lambda option: option[0])
+    cells = rows[header.position]
+    return separator if len(cells) > 1 else _NONE, cells, rows[: header.position + 1]
+
+
+def _line_count(head: list[str], separator: str, rows: int) -> int:
+    """The lines that the first rows take up, which is more if a cell holds a line break."""
+    reader = _reader(head, separator)
+    for _ in range(rows):
+        next(reader)
+    return reader.line_num
+
+
+def _ragged(source: str, row: int, cells: int, header: int, usual: int) -> ValueError:
+    other = f"the header has {header}" if cells != header else f"the rows above have {usual}"
+    return ValueError(
+        f"{source}, row {row}, has {cells} cell{'s' * (cells != 1)}, and {other}. Give each row a "
+        "cell for every column, quote cells that hold the separator, and delete any notes below "
+        "the table."
+    )
+
+
+def _wrong_encoding(source: str, encoding: str) -> ValueError:
+    return ValueError(
+        f"{source} is neither {encoding} text, xlsx nor Parquet. If it is text, name its encoding, "
+        "as in `--encoding cp1252` or `--encoding utf-16`."
+    )

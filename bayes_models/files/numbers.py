@@ -1,0 +1,140 @@
+"""Turns cells into numbers, and refuses to guess where 1,234 could mean two things."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..arrays import Array
+from ..errors import BayesModelsWarning
+from .sheet import Sheet
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", ".", "?")
+TRUE, FALSE = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
+
+_OTHER = {".": ",", ",": "."}
+_TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GAP = "[ \u00a0\u2009\u202f'’]"
+_Text = pa.ChunkedArray
+
+
+def read_numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> dict[int, Array]:
+    """These columns as floats, with NaN for a missing value. Yes and no are 1 and 0."""
+    texts = {at: _text(sheet, at) for at in columns if not _is_numeric(sheet.data[at].type)}
+    mark, grouped = (decimal, True) if decimal else _convention(sheet, texts)
+    return {
+        at: _parse(sheet, at, texts[at], mark, grouped)
+        if at in texts
+        else sheet.data[at].cast(pa.float64(), safe=False).to_numpy()
+        for at in columns
+    }
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return any(test(kind) for test in tests)
+
+
+def _text(sheet: Sheet, column: int) -> _Text:
+    """The cells that are text, with ASCII minus signs and without gaps between thousands."""
+    text = sheet.text(column)
+    if column in sheet.typed:
+        text = pc.if_else(np.isnan(sheet.typed[column]), text, "")
+    if _plain(text) is not None:
+        return text
+    text = pc.utf8_lower(pc.replace_substring(text, "−", "-"))
+    spaced = _match(text, rf"^[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([.,]\d+)?$")
+    return pc.if_else(spaced, pc.replace_substring_regex(text, _GAP, ""), text)
+
+
+def _plain(text: _Text) -> Array | None:
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64()).to_numpy()
+    return None
+
+
+def _match(text: _Text, pattern: str) -> Array:
+    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+
+
+def _pattern(mark: str, grouped: bool = True) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER[mark]}]\d{{3}})+)" if grouped else r"\d+"
+    return rf"^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|inf|infinity)$"
+
+
+def _shows(texts: Iterable[_Text], mark: str, holding: str = ".,") -> bool:
+    """Whether a cell `holding` one of those signs is a number only with this decimal mark."""
+    for part in (part for text in texts for part in text.chunks):
+        cells = part.filter(_match(part, f"[{holding}]"))
+        if np.any(_match(cells, _pattern(mark)) & ~_match(cells, _pattern(_OTHER[mark]))):
+            return True
+    return False
+
+
+def _convention(sheet: Sheet, texts: dict[int, _Text]) -> tuple[str, bool]:
+    """The decimal mark, and whether some cell proves that the other sign groups thousands."""
+    commas = any(pc.any(pc.match_substring(text, ",")).as_py() for text in texts.values())
+    if not commas and (sheet.separator == "," or _shows(texts.values(), ".")):
+        return ".", False
+    for mark in ",.":
+        if _shows(texts.values(), mark):
+            return mark, _shows(texts.values(), mark, _OTHER[mark])
+
+    doubts = [(at, hit) for at, text in texts.items() if (hit := _match(text, _TWO_WAYS)).any()]
+    if not doubts:
+        return ".", False
+    others = [at for at, kind in enumerate(sheet.data.schema.types) if not _is_numeric(kind)]
+    shown = [m for m in ",." if _shows((_text(sheet, at)[:1000] for at in others), m)]
+    if len(shown) == 1:
+        return shown[0], False
+    column, row = doubts[0][0], int(np.argmax(doubts[0][1]))
+    # Semicolons are what spreadsheets use where a point groups thousands.
+    if commas or sheet.separator == ";":
+        raise _ambiguous(sheet, row, column)
+    warnings.warn(
+        f"{sheet.cell(row, column)}, is {sheet.text(column)[row].as_py()}, which was read with a "
+        "decimal point. If points group thousands here, give `--decimal ,`.",
+        BayesModelsWarning,
+        stacklevel=2,
+    )
+    return ".", False
+
+
+def _parse(sheet: Sheet, column: int, text: _Text, mark: str, grouped: bool) -> Array:
+    values = _plain(text) if mark == "." else None
+    if values is None:
+        missing, yes, no = (_among(text, words) for words in (MISSING, TRUE, FALSE))
+        valid = _match(text, _pattern(mark, grouped))
+        digits = pc.replace_substring(pc.replace_substring(text, _OTHER[mark], ""), mark, ".")
+        values = pc.if_else(valid, digits, "nan").cast(pa.float64()).to_numpy().copy()
+        # A stray "no" among measurements is no zero.
+        if np.isin(values[valid], (0, 1)).all() and column not in sheet.typed:
+            values[yes], values[no], valid = 1, 0, valid | yes | no
+        if (bad := ~(valid | missing)).any():
+            raise _no_number(sheet, int(np.argmax(bad)), column, text, mark)
+    return values if column not in sheet.typed else np.fmax(values, sheet.typed[column])
+
+
+def _among(text: _Text, words: Sequence[str]) -> Array:
+    return pc.is_in(pc.utf8_lower(text), pa.array(words)).to_numpy()
+
+
+def _no_number(sheet: Sheet, row: int, column: int, text: _Text, mark: str) -> ValueError:
+    cell = text[row : row + 1]
+    if _match(cell, _TWO_WAYS)[0]:
+        return _ambiguous(sheet, row, column)
+    why = f" where the decimal mark is {mark!r}" if _match(cell, _pattern(_OTHER[mark]))[0] else ""
+    return ValueError(
+        f"{sheet.cell(row, column)}, is {sheet.text(column)[row].as_py()!r:.60}, which is not a "
+        f"number{why}. Correct that cell."
+    )
+
+
+def _ambiguous(sheet: Sheet, row: int, column: int) -> ValueError:
+    return ValueError(
+        f"{sheet.cell(row, column)}, is {sheet.text(column)[row].as_py()}, where the sign could "
+        "mark decimals or thousands. Name the decimal mark with `--decimal .` or `--decimal ,`."
+    )

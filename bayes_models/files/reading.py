@@ -1,0 +1,73 @@
+"""Opens a table in any of the supported formats."""
+
+import re
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from . import sheet as limits
+from .delimited import lines_of, read_delimited
+from .sheet import Sheet, require_size
+from .workbook import read_workbook
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
+
+
+def source_name(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def read_bytes(path: str) -> bytes:
+    """A file's content, or standard input's for `-`."""
+    if path == "-":
+        content = sys.stdin.buffer.read(limits.MOST_BYTES + 1)
+    else:
+        require_size(path, size=Path(path).stat().st_size)
+        with open(path, "rb") as file:
+            content = file.read(limits.MOST_BYTES + 1)
+    require_size(source_name(path), size=len(content))
+    return content
+
+
+def read_sheet(
+    source: str, content: bytes, wanted: Collection[str], *, encoding: str, name: str | None
+) -> Sheet:
+    """The table that has the `wanted` columns. The content tells the format."""
+    if content.startswith(_WORKBOOKS):
+        sheet = read_workbook(source, content, wanted, name)
+    elif content.startswith(b"PAR1"):
+        sheet = _read_parquet(source, content)
+    else:
+        sheet = read_delimited(source, lines_of(source, content, encoding), wanted, encoding)
+    if not len(sheet.rows):
+        raise ValueError(f"{sheet.source} has a header, but no rows below it.")
+    # A row of totals would pass for one more observation.
+    if len(sheet.rows) > 1:
+        last = (str(column[-1].as_py()).strip() for column in sheet.data.columns)
+        for column, word in enumerate(last):
+            if _SUMMARY.fullmatch(word) and sheet.text(column).to_pylist().count(word) == 1:
+                raise ValueError(
+                    f"{sheet.cell(-1, column)}, says {word!r}, so that row seems to sum up the "
+                    "others. Delete it, or move it up if it is data."
+                )
+    return sheet
+
+
+def _read_parquet(source: str, content: bytes) -> Sheet:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        rows = file.metadata.num_rows
+        require_size(source, rows=rows, cells=rows * file.metadata.num_columns)
+        data = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{source} cannot be read as Parquet: {error}") from None
+    columns = [
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for column in data.columns
+    ]
+    return Sheet(source, pa.table(columns, data.column_names), np.arange(1, rows + 1))

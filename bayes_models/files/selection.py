@@ -1,0 +1,66 @@
+"""The columns of a sheet that a command uses, in the rows where none of them is missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from ..arrays import Array
+from .numbers import read_numbers
+from .sheet import Sheet
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """`kept` holds the rows' positions in the sheet."""
+
+    sheet: Sheet
+    kept: Array
+    numbers: dict[int, Array]
+
+    @property
+    def dropped(self) -> int:
+        return len(self.sheet.rows) - len(self.kept)
+
+    def text(self, column: int) -> pd.Series:
+        return self.sheet.text(column).take(self.kept).to_pandas().rename(self.sheet.names[column])
+
+    def index(self, column: int | None, unnamed: str) -> pd.Index:
+        """A column's ids as typed, or else each row's place in the table, counted from 1."""
+        return (
+            pd.Index(self.kept + 1, name=unnamed) if column is None else pd.Index(self.text(column))
+        )
+
+    def frame(self, columns: Sequence[int], index: pd.Index | None = None) -> pd.DataFrame:
+        values = np.column_stack([self.numbers[at] for at in columns])
+        return pd.DataFrame(values, index, [self.sheet.names[at] for at in columns], copy=False)
+
+
+def select(
+    sheet: Sheet,
+    numeric: Sequence[int],
+    textual: Sequence[int] = (),
+    *,
+    decimal: str | None,
+    drop_missing: bool,
+) -> Selection:
+    """Text is missing only where it is empty, so that NA can be an id."""
+    numbers = read_numbers(sheet, numeric, decimal)
+    gaps = {at: np.isnan(values) for at, values in numbers.items()}
+    for at in textual:
+        gaps[at] = gaps.get(at, False) | pc.equal(sheet.text(at), "").to_numpy()
+    incomplete = np.any(list(gaps.values()), axis=0)
+    if incomplete.all() or (incomplete.any() and not drop_missing):
+        row, count = int(np.argmax(incomplete)), int(incomplete.sum())
+        column = min(at for at in gaps if gaps[at][row])
+        remedy = (
+            "Every row has a missing value."
+            if incomplete.all()
+            else f"Fill it in, or give `--drop-missing` to leave out the {count:,} "
+            f"row{'s' * (count > 1)} with a missing value."
+        )
+        raise ValueError(f"{sheet.cell(row, column)}, is missing. {remedy}")
+    kept = np.flatnonzero(~incomplete)
+    return Selection(sheet, kept, {at: values[kept] for at, values in numbers.items()})

@@ -1,0 +1,137 @@
+"""A table as it stands in a file, and how its header is told from a title."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..arrays import Array
+
+MOST_BYTES = 2 * 10**9
+MOST_ROWS = 10**7
+MOST_CELLS = 2 * 10**8
+
+#: The header must be among this many first rows.
+HEAD = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """`rows` holds each row's number in the file. `separator` is `None` unless the file is text.
+
+    Where a spreadsheet's column mixes numbers and text, `typed` has the numbers, and NaN elsewhere.
+    """
+
+    source: str
+    data: pa.Table
+    rows: Array
+    separator: str | None = None
+    typed: dict[int, Array] = field(default_factory=dict)
+    skipped: int = 0
+
+    @property
+    def names(self) -> list[str]:
+        return self.data.column_names
+
+    def matches(self, name: str) -> list[int]:
+        """The columns of just this name, or else those that differ in letter case and spaces."""
+        exact = [i for i, own in enumerate(self.names) if own == name]
+        return exact or [i for i, own in enumerate(self.names) if key(own) == key(name)]
+
+    def find(self, name: str) -> int:
+        if len(found := self.matches(name)) > 1:
+            raise ValueError(
+                f"{self.source} has {len(found)} columns named {name!r}. Rename all but one."
+            )
+        if not found:
+            raise ValueError(
+                f"{self.source} has no column {name!r}. Its columns are {listed(self.names)}."
+            )
+        return found[0]
+
+    def text(self, column: int) -> pa.ChunkedArray:
+        """A column's cells as text, without the spaces around them."""
+        return pc.utf8_trim_whitespace(as_text(self.data[column]).fill_null(""))
+
+    def cell(self, row: int, column: int) -> str:
+        """Where a cell is, for a message."""
+        return f"{self.source}, row {self.rows[row]}, column {self.names[column]!r}"
+
+
+def key(name: str) -> str:
+    """A name without letter case, spaces, underscores or R's leading dot."""
+    return re.sub(r"[\s_]+|^\.(?=\D)", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def listed(names: Sequence[str], most: int = 40) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+        return pa.chunked_array([[str(x) for x in column.to_pylist()]], pa.string())
+    return column.cast(pa.string())
+
+
+@dataclass(frozen=True)
+class Header:
+    """The row that looks most like a header, and how much."""
+
+    position: int
+    found: int
+    is_table: bool
+    width: int
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Header | None:
+    """The first row with the most of the `wanted` names, or else the first of the widest."""
+    keys, headers = set(map(key, wanted)), []
+    for position, row in enumerate(rows):
+        if filled := [cell for cell in row if cell.strip()]:
+            found = len(keys.intersection(map(key, filled)))
+            # A title may repeat a column's name, but it stands alone in the first cell.
+            alone = len(filled) == 1 and bool(row[0].strip())
+            headers.append(Header(position, found, not alone, len(filled)))
+    return max(
+        headers, key=lambda h: (h.found, h.is_table, 0 if h.found else h.width), default=None
+    )
+
+
+def assemble(
+    source: str,
+    header: Sequence[str],
+    columns: Sequence[pa.ChunkedArray],
+    rows: Array,
+    *,
+    skipped: int,
+    separator: str | None = None,
+    typed: Sequence[Array | None] = (),
+) -> Sheet:
+    """Name the columns, and leave out those with neither a name nor a value."""
+    names = [name.strip() for name in header] + [""] * (len(columns) - len(header))
+    kept = [
+        i
+        for i, column in enumerate(columns)
+        if names[i] or pc.any(pc.match_substring_regex(as_text(column), r"\S")).as_py()
+    ]
+    data = pa.table([columns[i] for i in kept], [names[i] or f"column {i + 1}" for i in kept])
+    mixed = {at: part for at, i in enumerate(kept) if typed and (part := typed[i]) is not None}
+    return Sheet(source, data, np.asarray(rows), separator, mixed, skipped)
+
+
+def require_size(source: str, *, size: int = 0, rows: int = 0, cells: int = 0) -> None:
+    for count, most, unit in (
+        (size, MOST_BYTES, "bytes"),
+        (rows, MOST_ROWS, "rows"),
+        (cells, MOST_CELLS, "cells"),
+    ):
+        if count > most:
+            raise ValueError(
+                f"{source} is past the limit of {most:,} {unit}. Leave out the columns that are "
+                "not needed, or use the Python functions."
+            )

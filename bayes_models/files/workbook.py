@@ -1,0 +1,76 @@
+"""Reads a spreadsheet."""
+
+import datetime
+import io
+import zipfile
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from ..arrays import Array
+from .sheet import HEAD, Sheet, assemble, find_header, key, listed, require_size
+
+
+def read_workbook(source: str, content: bytes, wanted: Collection[str], name: str | None) -> Sheet:
+    """The sheet of this `name`, or else the one that has the `wanted` columns."""
+    try:
+        if content.startswith(b"PK"):
+            members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+            require_size(f"{source}, unpacked,", size=sum(member.file_size for member in members))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = [own for own in book.sheet_names if name is None or key(own) == key(name)]
+        grids = {own: book.get_sheet_by_name(own).to_python(skip_empty_area=False) for own in names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{source} cannot be read as a spreadsheet: {error}") from None
+    if not names:
+        raise ValueError(f"{source} has no sheet {name!r}. It has {listed(book.sheet_names)}.")
+    heads = {own: [list(map(_text, row)) for row in grid[:HEAD]] for own, grid in grids.items()}
+    headers = {own: found for own in names if (found := find_header(heads[own], wanted))}
+    if not headers:
+        raise ValueError(f"{source} is empty.")
+    most = max(header.found for header in headers.values())
+    best = [own for own, header in headers.items() if header.found == most]
+    if len(best) > 1 and most:
+        raise ValueError(
+            f"In {source}, the sheets {listed(best)} all have those columns. Pick one with `--sheet`."
+        )
+
+    grid, head, top = grids[best[0]], heads[best[0]], headers[best[0]].position
+    rows = [i for i in range(top + 1, len(grid)) if any(map(_filled, grid[i]))]
+    parts = [_column([grid[i][at] for i in rows]) for at in range(len(head[top]))]
+    return assemble(
+        source if len(book.sheet_names) == 1 else f"{source}, sheet {best[0]!r}",
+        head[top],
+        [pa.chunked_array([cells]) for cells, _ in parts],
+        np.array(rows) + 1,
+        skipped=sum(any(map(_filled, row)) for row in grid[:top]),
+        typed=[numbers for _, numbers in parts],
+    )
+
+
+def _filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _column(cells: Sequence[Any]) -> tuple[pa.Array, Array | None]:
+    """Cells of one type keep it. Mixed ones become text, beside an array of their numbers."""
+    kinds = {type(cell) for cell in cells if cell != ""}
+    if kinds and (kinds <= {int, float} or kinds in ({bool}, {datetime.date})):
+        values = [None if cell == "" else _whole(cell) for cell in cells]
+        exact = float not in map(type, values)
+        return pa.array(values if exact else [x if x is None else float(x) for x in values]), None
+    numbers = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], float)
+    return pa.array(map(_text, cells), pa.string()), numbers if kinds & {int, float} else None
+
+
+def _whole(cell: Any) -> Any:
+    return (
+        int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63 else cell
+    )
+
+
+def _text(cell: Any) -> str:
+    return str(_whole(cell))

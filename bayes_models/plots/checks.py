@@ -1,0 +1,159 @@
+"""Plots that show whether a sampler is right."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import stats
+
+from ..arrays import Array
+from ..validation.report import Report
+from .components import component_of
+from .style import BLUE, GREY, ORANGE, as_typed, axes, bare, legend_above
+
+if TYPE_CHECKING:
+    from ..sampling.calibration import Calibration
+
+_LEVELS = np.linspace(0, 1, 101)[1:-1]
+_FALSE_ALARM = 0.01
+#: Neighbouring levels stray together, so the 99 of them are worth about this many.
+_INDEPENDENT_LEVELS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class _Gaps:
+    """Each component's ECDF less its exact CDF at the levels, and its effective sample size."""
+
+    values: Array
+    sizes: Array
+
+    def band(self, column: int) -> Array:
+        """Where all of a right sampler's curves stay, at this component's sample size."""
+        size = max(round(self.sizes[column]), 1)
+        level = _FALSE_ALARM / _INDEPENDENT_LEVELS / len(self.sizes)
+        return np.array(stats.binom.interval(1 - level, size, _LEVELS)) / size - _LEVELS
+
+    @property
+    def worst(self) -> int:
+        scores = self.values**2 * self.sizes / (_LEVELS * (1 - _LEVELS))[:, None]
+        return int(scores.max(axis=0).argmax())
+
+
+def draws(report: Report, component: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """A histogram of the draws over the exact density.
+
+    `component` is a row of the report's table; by default, the one that differs most.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> exact = bm.exact.beta_binomial(2, 10)
+    >>> draws(bm.compare(exact.draw(random_seed=0), exact)).get_xlabel()
+    'p'
+    """
+    _require_draws(report)
+    one = component_of(report._variables, component or report.table.index[_gaps(report).worst])
+    values = report._arrays[one.name][:, :, *one.at].ravel()
+    span, finite = one.span(), values[np.isfinite(values)]
+    x = np.linspace(*span, 301)
+    if len(finite):
+        low, high = np.quantile(finite, [0.1, 0.9])
+        reach = np.clip(
+            [finite.min(), finite.max()], 1.7 * low - 0.7 * high, 1.7 * high - 0.7 * low
+        )
+        span = np.array([min(span[0], reach[0]), max(span[1], reach[1])])
+    counts, edges = np.histogram(finite, np.linspace(*span, 51))
+    # Draws beyond the picture count too, so that the bars and the curve share one scale.
+    heights, x = counts / len(values) / np.diff(edges), np.union1d(x, edges)
+    density, ax = one("pdf", x), axes(ax)
+    ax.stairs(heights, edges, fill=True, color=ORANGE, alpha=0.55, label="Draws")
+    ax.plot(x, density, color=BLUE, label="Exact")
+    exact_bars = np.diff(one("cdf", edges)) / np.diff(edges)
+    top = max(heights.max(), min(np.nanmax(density), 1.5 * exact_bars.max()))
+    ax.set(xlabel=as_typed(one.label), ylabel="Density", ylim=(0, 1.08 * top))
+    ax.locator_params(axis="x", nbins=6)
+    legend_above(ax)
+    return ax
+
+
+def ecdf(report: Report, component: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The draws' ECDF less the exact CDF, in a band that holds 99% of right runs whole.
+
+    The band allows for autocorrelation and for the number of components. The other components are
+    rescaled to the same band. It shows marginals alone, so it is the report that decides.
+    """
+    return _ecdf(report, _gaps(report), component, ax)
+
+
+def both(report: Report, component: str | None, given: Sequence[Axes] | None) -> tuple[Axes, Axes]:
+    """`draws` and `ecdf`, side by side."""
+    gaps = _gaps(report)
+    label = component_of(report._variables, component or report.table.index[gaps.worst]).label
+    if given is None:
+        figure, pair = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+        figure.suptitle(report._title())
+        given = list(map(bare, pair))
+    if np.shape(given) != (2,):
+        raise ValueError("`axes` must be a pair. For one, use `plots.draws` or `plots.ecdf`.")
+    return draws(report, label, ax=given[0]), _ecdf(report, gaps, label, given[1])
+
+
+def ranks(result: "Calibration", component: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """A histogram of the ranks from `sbc`, in a band that holds 99% of right runs whole.
+
+    `component` is a column of the ranks; by default, the least uniform. A slope means that the
+    fits are off centre, a U that they are too narrow, and a hump that they are too wide.
+    """
+    table, values = result.ranks, result.max_rank + 1
+    if table.empty or (component is not None and component not in table):
+        raise ValueError(f"`component` must be one of the columns of ranks, {list(table)[:12]}.")
+    edges = np.linspace(0, values, int(np.clip(len(table) // 20, 5, 20)) + 1).round()
+    chances = np.diff(edges) / values
+    counts = {name: np.histogram(table[name], edges)[0] for name in table}
+    name = component or max(counts, key=lambda name: np.sum(counts[name] ** 2 / chances))
+    level = _FALSE_ALARM / len(chances) / len(counts)
+    lower, upper = stats.binom.interval(1 - level, len(table), chances)
+    ax = axes(ax)
+    ax.stairs(upper, edges, baseline=lower, fill=True, color=BLUE, alpha=0.15, label="99% band")
+    ax.stairs(len(table) * chances, edges, baseline=None, color=BLUE, ls=":", label="Uniform")
+    ax.stairs(counts[name], edges, color=ORANGE, lw=2, label="Ranks")
+    ax.set(xlabel=f"Rank of the true {as_typed(name)} among the draws", ylabel="Replications")
+    ax.set_ylim(0, 1.08 * max(upper.max(), counts[name].max()))
+    legend_above(ax)
+    return ax
+
+
+def _require_draws(report: Report) -> None:
+    if not report.chains * report.draws:
+        raise ValueError("This report has no draws to plot.")
+
+
+def _gaps(report: Report) -> _Gaps:
+    _require_draws(report)
+    gaps, errors, count = [], [], report.chains * report.draws
+    for name, variable in report._variables.items():
+        values = np.sort(report._arrays[name].reshape(count, -1), axis=0)
+        points = variable.marginal.ppf(_LEVELS.reshape(-1, *[1] * len(variable.shape)))
+        for own, at in zip(values.T, points.reshape(len(_LEVELS), -1).T, strict=True):
+            gaps.append(np.searchsorted(own, at, side="right") / count - _LEVELS)
+            errors.append(2 / getattr(variable.marginal, "ess", np.inf))
+    sizes = report.table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(count).clip(1, count)
+    return _Gaps(np.transpose(gaps), 1 / (1 / sizes.to_numpy() + errors))
+
+
+def _ecdf(report: Report, gaps: _Gaps, component: str | None, ax: Axes | None) -> Axes:
+    label = component_of(report._variables, component or report.table.index[gaps.worst]).label
+    column, ax = report.table.index.get_loc(label), axes(ax)
+    ax.fill_between(_LEVELS, *gaps.band(column), color=BLUE, alpha=0.15, lw=0, label="99% band")
+    others = np.delete(gaps.values * np.sqrt(gaps.sizes / gaps.sizes[column]), column, axis=1)
+    if others.size:
+        alpha = float(np.clip(4 / others.shape[1] ** 0.7, 0.04, 0.5))
+        ax.plot(_LEVELS, others, color=GREY, lw=0.6, alpha=alpha)
+        ax.plot([], [], color=GREY, lw=0.6, label=f"{others.shape[1]:,} more, rescaled")
+    ax.plot(_LEVELS, gaps.values[:, column], color=ORANGE, lw=2, label=as_typed(label))
+    ax.set(xlabel="Exact CDF", ylabel="ECDF − exact CDF", xlim=(0, 1))
+    legend_above(ax)
+    return ax

@@ -1,0 +1,73 @@
+"""Plots of what data does to a prior."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..arrays import Array
+from ..posterior import Posterior
+from ..posterior.core import parts
+from ..posterior.marginals import PointMass
+from ..posterior.spiked import Spiked
+from .components import Component, component_of
+from .style import BLUE, GREY, ORANGE, as_typed, axes, legend_above
+
+
+def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The prior, the likelihood and the posterior of one component; by default, the first.
+
+    The likelihood is averaged over any other parameters, and scaled to the posterior's height. A
+    posterior without a `prior` is drawn alone.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> ax = updating(bm.exact.beta_binomial(2, 10, alpha=5, beta=5))
+    >>> [line.get_label() for line in ax.lines]
+    ['Prior', 'Likelihood (scaled)', 'Posterior']
+    """
+    after = component_of(parts(posterior)[0], component)
+    if isinstance(after.marginal, PointMass | Spiked):
+        raise ValueError(f"{after.label} has a point mass, and so no density. Use `forest`.")
+    prior, own = posterior.prior, after.span()
+    before = None if prior is None else component_of(parts(prior)[0], after.label)
+    x = _inside(after, own if before is None else _shared_span(before, after))
+    x = np.union1d(x, _inside(after, own))
+    density, ax = after("pdf", x), axes(ax)
+    # A density may be infinite on the boundary.
+    height = after("pdf", after("ppf", np.linspace(0.05, 0.95, 91))).max()
+    height = min(density.max(), 2 * height)
+    top = height
+    if before is not None:
+        ax.plot(x, prior_density := before("pdf", x), color=GREY, ls=":", label="Prior")
+        likelihood = _likelihood(before, after, x)
+        ax.plot(x, height * likelihood, color=ORANGE, ls="--", label="Likelihood (scaled)")
+        top = max(height, min(prior_density.max(), 1.5 * height))
+    ax.plot(x, density, color=BLUE, label="Posterior")
+    ax.fill_between(x, density, color=BLUE, alpha=0.12, lw=0)
+    ax.set(xlabel=as_typed(after.label), ylabel="Density", ylim=(0, 1.08 * top))
+    legend_above(ax)
+    return ax
+
+
+def _inside(component: Component, span: Array) -> Array:
+    lower, upper = component.support()
+    return np.linspace(max(span[0], lower), min(span[1], upper), 403)[1:-1]
+
+
+def _likelihood(before: Component, after: Component, x: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        logs = after("logpdf", x) - before("logpdf", x)
+    return np.exp(logs - logs[np.isfinite(logs)].max())
+
+
+def _shared_span(before: Component, after: Component) -> Array:
+    """The posterior's range, with the prior's and the likelihood's unless they would dwarf it."""
+    own = after.span()
+    width = own[1] - own[0]
+    x = _inside(after, own + np.array([-4, 4]) * width)
+    likely = x[_likelihood(before, after, x) > 0.05]
+    span = own + np.array([-0.1, 0.1]) * width
+    for other in (likely[[0, -1]], before.span(0.025)):
+        wider = np.array([min(span[0], other[0]), max(span[1], other[1])])
+        span = wider if wider[1] - wider[0] < 8 * width else span
+    return span

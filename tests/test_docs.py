@@ -1,0 +1,45 @@
+"""The examples in the README and the docs run, and the generated page is current."""
+
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+from click.testing import CliRunner
+
+from bayes_models.cli import main
+from tools.build_docs import models_page
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for language, code in blocks(page):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), {})
+        for line in re.findall(r"^bayes-models (.*)", code, re.M):
+            result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "notebooks/README.md"], ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_models_page_is_current():
+    assert (ROOT / "docs/models.md").read_text("utf-8") == models_page(), "Run `make docs`."
