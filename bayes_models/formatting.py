@@ -1,4 +1,4 @@
-"""Numbers for people to read."""
+"""Numbers and labels for people to read."""
 
 import math
 
@@ -12,3 +12,8 @@ def at_precision_of(value: float, spread: float) -> str:
         return f"{value:.{max(decimals, 0)}f}"
     magnitude = math.floor(math.log10(abs(value))) if value else -decimals
     return f"{value:.{min(max(decimals + magnitude, 0), 16)}e}"
+
+
+def visible(text: str) -> str:
+    """Users' text, with the characters that would steer a terminal spelt out."""
+    return "".join(c if c.isprintable() or c == "\u00a0" else repr(c)[1:-1] for c in text)

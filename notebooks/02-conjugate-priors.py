@@ -78,7 +78,7 @@ plt.show()
 # | Poisson | Gamma, rate $\beta$ | Add $s$ to $\alpha$, and the exposure to $\beta$ |
 # | Exponential | Gamma, rate $\beta$ | Add $n$ to $\alpha$, and $s$ to $\beta$ |
 # | Multinomial | $\mathrm{Dirichlet}(\alpha)$ | Add the counts to $\alpha$ |
-# | Normal, known $\sigma$ | Normal | Add $n / \sigma^2$ to the precision; weigh means by precision |
+# | Normal, known $\sigma$ | Normal | Add $n / \sigma^2$ to the precision; weigh the means by it |
 # | Normal | Normal and inverse-gamma | The same family; the mean is Student-t |
 
 # %%

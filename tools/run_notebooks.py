@@ -1,4 +1,4 @@
-"""Runs the notebooks from their sources. With `--check`, the committed ones are left as they are."""
+"""Runs the notebooks from their sources. With `--check`, their saved output is left alone."""
 
 import argparse
 import os

@@ -75,7 +75,7 @@ def _sample(job: Job, model: Any, exact: "Posterior", sampler: str) -> "Report":
     from ..sampling.runner import sample
     from ..validation.run import validate
 
-    runs = []
+    runs: list[Any] = []
 
     def keeping(model: Any, **settings: Any) -> Any:
         note(f"Sampling {settings['chains']} × {settings['draws']:,} draws with {sampler}.")

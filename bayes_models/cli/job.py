@@ -18,7 +18,6 @@ from .messages import Origin, reworded
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from matplotlib.figure import Figure
 
     from ..files.selection import Selection
     from ..files.sheet import Sheet
@@ -79,7 +78,7 @@ class Job:
         *,
         show: Callable[[], None],
         summary: Callable[[], dict[str, Any]],
-        figure: "Callable[[], Figure] | None" = None,
+        figure: Callable[[], Any] | None = None,
         has_id: bool = True,
     ) -> None:
         """Write the files that were asked for, and print the result."""
@@ -96,8 +95,8 @@ class Job:
                 guarded = write_table(table, file, Path(output).suffix.lower(), has_id=has_id)
         if guarded:
             note(
-                f"Put an apostrophe before {counted(guarded, 'cell')} that a spreadsheet would take "
-                "for a formula. xlsx, Parquet and JSON keep such text unchanged."
+                f"Put an apostrophe before {counted(guarded, 'cell')} that a spreadsheet would "
+                "take for a formula. xlsx, Parquet and JSON keep such text unchanged."
             )
         if self.options["as_json"]:
             result = {"dropped_rows": self.dropped, "warnings": self.warnings, **summary()}
@@ -125,7 +124,7 @@ def running(options: Mapping[str, Any], *inputs: str | None) -> Iterator[Job]:
         ):
             job = own = Job(options, draft)
             warnings.simplefilter("always", BayesModelsWarning)
-            warnings.showwarning = lambda message, *_, **__: own.warn(str(message))  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_, **__: own.warn(str(message))
             yield job
     except BrokenPipeError:
         raise
@@ -140,7 +139,7 @@ def running(options: Mapping[str, Any], *inputs: str | None) -> Iterator[Job]:
         signal.signal(signal.SIGTERM, before)
 
 
-def save_figure(figure: "Callable[[], Figure]", path: Path) -> None:
+def save_figure(figure: Callable[[], Any], path: Path) -> None:
     import matplotlib
 
     matplotlib.use("agg")

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..formatting import at_precision_of
+from ..formatting import at_precision_of, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,11 +33,6 @@ def print_table(
     for row in rows:
         table.add_row(*(Text(visible(cell)) if isinstance(cell, str) else cell for cell in row))
     Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
-
-
-def visible(text: str) -> str:
-    """Users' text, with the characters that would steer a terminal spelt out."""
-    return "".join(c if c.isprintable() or c == "\u00a0" else repr(c)[1:-1] for c in text)
 
 
 def print_estimates(table: "pd.DataFrame") -> None:

@@ -99,7 +99,7 @@ def _kind(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if set(needs) <= named <= set(needs + takes):
             return function, {name: given[name] for name in needs + takes}
     raise click.UsageError(
-        "Give one pair of flags: --x and --se, --successes and --trials, or --counts and --exposure."
+        "Give one pair: --x and --se, --successes and --trials, or --counts and --exposure."
     )
 
 

@@ -41,7 +41,8 @@ def read_delimited(
     separator, header, above = _layout(source, head, wanted)
     body = _reader(chain(head[_line_count(head, separator, len(above)) :], lines), separator, True)
 
-    number, numbers = len(above), []
+    number = len(above)
+    numbers: list[int] = []
     blocks: list[pa.ListArray] = []
     width = least = max(i for i, name in enumerate(header) if name.strip()) + 1
     rows: list[list[str]] = []

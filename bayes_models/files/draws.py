@@ -33,7 +33,7 @@ def load_draws(
     decimal: str | None,
 ) -> Any:
     """What `compare` takes, with the draws' variables under the names of the `variables`."""
-    frames = []
+    frames: list[pd.DataFrame] = []
     for chain, path in enumerate(paths):
         source, content = source_name(path), read_bytes(path)
         if is_stan := re.search(rb"(?m)^(?:\xef\xbb\xbf)?\"?lp__\b", content[: 2**16]) and (

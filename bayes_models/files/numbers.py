@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ TRUE, FALSE = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
 _OTHER = {".": ",", ",": "."}
 _TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _GAP = "[ \u00a0\u2009\u202f'’]"
-_Text = pa.ChunkedArray
+_Text: TypeAlias = pa.ChunkedArray
 
 
 def read_numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> dict[int, Array]:

@@ -92,11 +92,13 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
     """The first row with the most of the `wanted` names, or else the first of the widest."""
     keys, headers = set(map(key, wanted)), []
     for position, row in enumerate(rows):
-        if filled := [cell for cell in row if cell.strip()]:
-            found = len(keys.intersection(map(key, filled)))
+        if filled := [at for at, cell in enumerate(row) if cell.strip()]:
+            found = len(keys.intersection(key(row[at]) for at in filled))
             # A title may repeat a column's name, but it stands alone in the first cell.
-            alone = len(filled) == 1 and bool(row[0].strip())
-            headers.append(Header(position, found, not alone, len(filled)))
+            headers.append(Header(position, found, filled != [0], filled[-1] + 1))
+            if filled != [0]:
+                # From here on, a 0 or a 1 is more likely data than the name of a class.
+                keys = {name for name in keys if not re.fullmatch(r"[-+.,\d]+", name)}
     return max(
         headers, key=lambda h: (h.found, h.is_table, 0 if h.found else h.width), default=None
     )

@@ -35,7 +35,7 @@ def read_workbook(source: str, content: bytes, wanted: Collection[str], name: st
     best = [own for own, header in headers.items() if header.found == most]
     if len(best) > 1 and most:
         raise ValueError(
-            f"In {source}, the sheets {listed(best)} all have those columns. Pick one with `--sheet`."
+            f"In {source}, the sheets {listed(best)} have those columns. Pick one with `--sheet`."
         )
 
     grid, head, top = grids[best[0]], heads[best[0]], headers[best[0]].position

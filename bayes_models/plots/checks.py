@@ -56,16 +56,16 @@ def draws(report: Report, component: str | None = None, *, ax: Axes | None = Non
     """
     _require_draws(report)
     one = component_of(report._variables, component or report.table.index[_gaps(report).worst])
-    values = report._arrays[one.name][:, :, *one.at].ravel()
+    values = np.moveaxis(report._arrays[one.name], (0, 1), (-2, -1))[one.at].ravel()
     span, finite = one.span(), values[np.isfinite(values)]
-    x = np.linspace(*span, 301)
+    x = np.linspace(span[0], span[1], 301)
     if len(finite):
         low, high = np.quantile(finite, [0.1, 0.9])
         reach = np.clip(
             [finite.min(), finite.max()], 1.7 * low - 0.7 * high, 1.7 * high - 0.7 * low
         )
         span = np.array([min(span[0], reach[0]), max(span[1], reach[1])])
-    counts, edges = np.histogram(finite, np.linspace(*span, 51))
+    counts, edges = np.histogram(finite, np.linspace(span[0], span[1], 51))
     # Draws beyond the picture count too, so that the bars and the curve share one scale.
     heights, x = counts / len(values) / np.diff(edges), np.union1d(x, edges)
     density, ax = one("pdf", x), axes(ax)
@@ -96,7 +96,7 @@ def both(report: Report, component: str | None, given: Sequence[Axes] | None) ->
         figure, pair = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
         figure.suptitle(report._title())
         given = list(map(bare, pair))
-    if np.shape(given) != (2,):
+    if isinstance(given, Axes) or len(given) != 2:
         raise ValueError("`axes` must be a pair. For one, use `plots.draws` or `plots.ecdf`.")
     return draws(report, label, ax=given[0]), _ecdf(report, gaps, label, given[1])
 

@@ -3,6 +3,8 @@
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
+from ..formatting import visible
+
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#666666"
 #: Curves differ in their dashes too, for print in black and white.
@@ -20,8 +22,9 @@ def bare(ax: Axes) -> Axes:
 
 
 def as_typed(label: object) -> str:
-    """A user's label, which matplotlib must not take for mathematics."""
-    return str(label).replace("$", r"\$")
+    """A user's label, short enough to leave the plot room, and never taken for mathematics."""
+    text = visible(str(label))
+    return (text if len(text) <= 40 else f"{text[:24]}…{text[-15:]}").replace("$", r"\$")
 
 
 def legend_above(ax: Axes) -> None:

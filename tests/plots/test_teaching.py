@@ -42,8 +42,12 @@ def test_every_models_report_plots_and_pickles(name):
     exact = CATALOGUE[name].twin(**CATALOGUE[name].example())
     report = pickle.loads(pickle.dumps(bm.compare(exact.draw(250, 2, random_seed=0), exact)))
     left, right = report.plot()
-    x, density = lines(left)["Exact"]
-    assert 0.85 < np.trapezoid(density, x) < 1.1
+    # The ends are left out, where a density may be infinite.
+    (x, density), bars = lines(left)["Exact"], left.patches[0].get_data()
+    inner = (x >= bars.edges[1]) & (x <= bars.edges[-2])
+    drawn = np.sum((bars.values * np.diff(bars.edges))[1:-1])
+    assert drawn > 0.5
+    assert np.trapezoid(density[inner], x[inner]) == pytest.approx(drawn, abs=0.07)
     assert np.abs(right.lines[-1].get_ydata()).max() < 0.1
     assert bm.plots.updating(exact).get_ylim()[1] < np.inf
 
