@@ -12,6 +12,7 @@ import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pymc as pm
 from scipy import stats
 
 import bayes_models as bm
@@ -89,7 +90,7 @@ plt.show()
 exact.summary().round(2)
 
 # %% [markdown]
-# Given the model and the prior, the rate lies between 0.51 and 1.49 with a probability of 95%.
+# Given the model and the prior, the rate lies between 0.51 and 1.48 with a probability of 95%.
 #
 # ## The same answer from a sampler
 #
@@ -97,9 +98,11 @@ exact.summary().round(2)
 # the draws of its sampler, NUTS, laid over the answer that we know.
 
 # %%
-model = bm.gamma_exponential(times, alpha=2, beta=2)
-print(model.str_repr())
-report = bm.validate(model, random_seed=1)
+with pm.Model() as model:  # bm.gamma_exponential(times, alpha=2, beta=2) builds this too
+    lam = pm.Gamma("lam", alpha=2, beta=2)
+    pm.Exponential("waits", lam, observed=times)
+
+report = bm.validate(model, exact, random_seed=1)
 assert report.passed
 report.plot()
 plt.show()

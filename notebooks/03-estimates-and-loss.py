@@ -12,6 +12,7 @@ import logging
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import stats
 
 import bayes_models as bm
@@ -84,10 +85,12 @@ for kind in ("eti", "hdi"):
 # The same functions take a sampler's draws, where no formula is to be had.
 
 # %%
-model = bm.gamma_poisson(**data)
-print(model.str_repr())
+with pm.Model() as model:  # bm.gamma_poisson(**data) builds this too
+    lam = pm.Gamma("lam", alpha=1, beta=1)
+    pm.Poisson("failures", lam * pump["thousand_hours"], observed=pump["failures"])
+
 draws = bm.sample(model, draws=2000, random_seed=1)
-report = bm.compare(draws, bm.exact_posterior(model))
+report = bm.compare(draws, {"lam": rate})
 assert report.passed
 report.plot()
 plt.show()
@@ -119,7 +122,7 @@ risks = {
     "MLE": bm.risk(lambda count: count / hours, failures, grid),
     "Posterior mean": bm.risk(lambda count: (1 + count) / (1 + hours), failures, grid),
 }
-bm.plots.risk(risks, "mse").set(xlabel="True rate", title="A little bias buys a lot of variance")
+bm.plots.risk(risks, "mse").set(xlabel="True rate", title="A little bias saves a lot of variance")
 plt.show()
 risks["Posterior mean"].table.iloc[19::20, :3].round(3)
 

@@ -43,12 +43,13 @@ plt.show()
 # %%
 choice = bm.choose(arms["vaccinated"], arms["unvaccinated"])
 print(f"The vaccine is better with probability {choice.prob_a_better:.2f}")
-print(f"Cases lost per 1,000, if we vaccinate: {1000 * choice.loss_a:.1f}")
-print(f"Cases lost per 1,000, if we do not: {1000 * choice.loss_b:.1f}")
+print(f"Needless cases per 1,000, if we vaccinate: {1000 * choice.loss_a:.1f}")
+print(f"Needless cases per 1,000, if we do not: {1000 * choice.loss_b:.1f}")
 
 # %% [markdown]
-# The vaccine is better with probability 0.94. The two mistakes also differ in size: vaccinating
-# stands to lose 0.7 cases per thousand people against the better arm, and holding back 45.8.
+# The vaccine is better with probability 0.94. The two mistakes also differ in size. Set against
+# the arm that is truly better, vaccinating is expected to cost 0.8 cases per thousand people, and
+# holding back 45.9.
 #
 # In PyMC the two arms make one small model. We judge its draws by the exact marginals.
 
@@ -118,17 +119,17 @@ for cost in (1, 3, 19):
 
 
 # %%
+def estimates(theta):
+    return stats.norm(theta, trial["se"])
+
+
 def judge(threshold):
-    def rule(estimate):
-        precision = 1 / trial["se"] ** 2 + 1
-        posterior = stats.norm(estimate / trial["se"] ** 2 / precision, precision**-0.5)
-        return posterior.cdf(null[0]) >= threshold
-
-    def estimates(theta):
-        return stats.norm(theta, trial["se"])
-
+    # The posterior mean is a fixed share of the estimate, so a rule is a cut-off on the estimate.
+    share = 1 / (1 + trial["se"] ** 2)
+    cut_off = (null[0] - stats.norm.ppf(threshold) * effect["mu"].std()) / share
     settings = {"null": null, "cost_type_i": 3, "prior": effect.prior["mu"], "vectorized": True}
-    return bm.risk(rule, estimates, np.linspace(-3, 1, 41), **settings, random_seed=0)
+    grid = np.linspace(-3, 1, 41)
+    return bm.risk(lambda x: x <= cut_off, estimates, grid, **settings, random_seed=0)
 
 
 rules = {f"Threshold {threshold}": judge(threshold) for threshold in (0.5, 0.75, 0.95)}

@@ -155,7 +155,8 @@ print(bm.dominates(james_stein, lambda x: x, measurements, truths(10), **setting
 #
 # - Endless exchangeable sequences are independent given a parameter with a prior.
 # - Finite ones need not be.
-# - Bayes rules are admissible, and admissible rules are Bayes rules or their limits.
+# - Under regularity conditions Bayes rules are admissible, and admissible rules are Bayes rules or
+#   their limits.
 # - Unbiased estimates of three or more normal means can be beaten everywhere.
 #
 # ## Exercises

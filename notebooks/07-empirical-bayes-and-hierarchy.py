@@ -45,7 +45,7 @@ assert np.allclose(by_hand, bm.exact.empirical_bayes_normal(average, se)["theta"
 print(f"The mean is {average.mean():.3f}, and each player keeps {kept:.1%} of his gap from it.")
 
 # %% [markdown]
-# Luck explains nearly all the spread, so each player keeps only 5.5% of his gap from the mean.
+# Luck explains nearly all the spread, so each player keeps only 5.4% of his gap from the mean.
 #
 # ## Or put a prior on the prior
 #
@@ -72,7 +72,7 @@ errors = pd.Series({k: ((v - players["later_average"]) ** 2).sum() for k, v in g
 # ## A deliberate failure
 #
 # Eight schools each tested coaching for an exam. Their estimates vary less than their standard
-# errors alone would explain, so $S/n - \sigma^2$ is negative, and the fitted spread is zero.
+# errors alone would explain, so the fitted spread is zero.
 
 # %%
 schools = bm.datasets.eight_schools()

@@ -13,6 +13,7 @@ import warnings
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 import bayes_models as bm
 
@@ -71,9 +72,13 @@ known = bm.adjust_probabilities(p, train_prior=train, test_prior={"ham": 0.9, "s
 # classes, one integral is quicker.
 
 # %%
-model = bm.prior_shift(p, train_prior=train, alpha=2)
-print(model.str_repr())
-exact, draws = bm.exact_posterior(model), bm.sample(model, draws=2000, random_seed=1)
+ratios = (p / pd.Series(train)).to_numpy()
+with pm.Model(coords={"class": ["ham", "spam"]}) as model:  # bm.prior_shift builds this too
+    theta = pm.Dirichlet("theta", [2, 2], dims="class")
+    pm.Potential("messages", pm.math.log(pm.math.dot(ratios, theta)).sum())
+
+exact = bm.exact.prior_shift(p, train_prior=train, alpha=2)
+draws = bm.sample(model, draws=2000, random_seed=1)
 report = bm.compare(draws, exact)
 assert report.passed
 report.plot("theta[spam]")
@@ -86,14 +91,14 @@ exact.summary().round(3)
 
 # %%
 averaged = bm.adjust_probabilities(p, train_prior=train, test_prior=draws.posterior["theta"])
-f"{log_loss(averaged['spam']):.2f}"
+print(f"Log loss: {log_loss(averaged['spam']):.2f}")
 
 # %% [markdown]
 # ## A deliberate failure
 #
-# The sampler is right, and still the interval misses the true 10%. The model trusts the filter's
-# probabilities, and naive Bayes is badly calibrated: it counts related features as if they were
-# independent. The labelled mail shows it, once weighted to the training shares.
+# The sampler is right, and still the interval lies above the true 10%. The model trusts the
+# filter's probabilities, and naive Bayes is badly calibrated: it counts related features as if they
+# were independent. The labelled mail shows it, once weighted to the training shares.
 
 # %%
 weight = held["label"].map(train) / held["label"].map(held["label"].value_counts())

@@ -14,6 +14,7 @@ import logging
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import special, stats
 
 import bayes_models as bm
@@ -62,8 +63,11 @@ plt.show()
 # cancels. NUTS also follows the gradient of the log density, where the evidence is a constant.
 
 # %%
-model = bm.linear_regression(x, y, **prior)
-print(model.str_repr())
+with pm.Model(coords={"coefficient": ["intercept", *x]}) as model:  # as bm.linear_regression
+    sigma = pm.Deterministic("sigma", pm.InverseGamma("variance", 2, 0.05) ** 0.5)
+    coefficients = pm.Normal("coefficients", 0, 10 * sigma, dims="coefficient")
+    pm.Normal("y", pm.math.dot(design, coefficients), sigma, observed=y)
+
 nuts = bm.sample(model, draws=3000, random_seed=1)
 report = bm.compare(nuts, exact)
 assert report.passed
@@ -142,4 +146,4 @@ print(report.verdict)
 report.table[["mean", "exact_mean", "sd", "exact_sd"]].round(3)
 
 # %% [markdown]
-# The sds are now close. The verdict still sees that normals are not the exact Student-t marginals.
+# The sds are now close, though each is still a little too small, and the verdict sees that.

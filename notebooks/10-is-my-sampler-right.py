@@ -106,7 +106,7 @@ def sampler(target):
 
 _, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained", sharey=True)
 for ax, target in zip(axes, (log_density, mended), strict=True):
-    result = bm.sbc(model, sampler=sampler(target), replications=500, draws=1000, random_seed=0)
+    result = bm.sbc(model, sampler=sampler(target), replications=500, draws=500, random_seed=0)
     bm.plots.ranks(result, "lam", ax=ax).set_title(f"{target.__name__}: {result.verdict}")
 plt.show()
 

@@ -6,10 +6,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import jupytext
 import nbformat
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 FOLDER = Path(__file__).resolve().parents[1] / "notebooks"
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -18,14 +20,17 @@ KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 def run(source: Path, save: bool) -> bool:
     """Whether the notebook ran without a word on standard error."""
     started, notebook = time.perf_counter(), jupytext.read(source)
-    NotebookClient(
-        notebook,
-        kernel_name=KERNEL["name"],
-        timeout=600,
-        record_timing=False,
-        coalesce_streams=True,
-        resources={"metadata": {"path": FOLDER}},
-    ).execute()
+    with TemporaryDirectory() as folder:
+        NotebookClient(
+            notebook,
+            kernel_name=KERNEL["name"],
+            timeout=600,
+            record_timing=False,
+            coalesce_streams=True,
+            resources={"metadata": {"path": FOLDER}},
+            # The kernel listens on files, and not on a network port.
+            config=Config({"KernelManager": {"transport": "ipc", "ip": f"{folder}/kernel"}}),
+        ).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     noise = [output.text for output in outputs if output.get("name") == "stderr"]
     print(f"{source.stem}: {time.perf_counter() - started:.0f} s", *noise, sep="\n", flush=True)

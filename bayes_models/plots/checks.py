@@ -110,7 +110,7 @@ def ranks(result: "Calibration", component: str | None = None, *, ax: Axes | Non
     table, values = result.ranks, result.max_rank + 1
     if table.empty or (component is not None and component not in table):
         raise ValueError(f"`component` must be one of the columns of ranks, {list(table)[:12]}.")
-    edges = np.linspace(0, values, int(np.clip(len(table) // 20, 5, 20)) + 1).round()
+    edges = np.linspace(0, values, 11 if len(table) >= 150 else 6).round()
     chances = np.diff(edges) / values
     counts = {name: np.histogram(table[name], edges)[0] for name in table}
     name = component or max(counts, key=lambda name: np.sum(counts[name] ** 2 / chances))

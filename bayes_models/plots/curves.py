@@ -89,6 +89,8 @@ def risk(
         ax.plot(x[order], y, color=colour, ls=style, marker=marker, label=as_typed(name))
         ax.fill_between(x[order], y - 2 * error, y + 2 * error, color=colour, alpha=0.15, lw=0)
         ax.set_xlabel("Length of the true vector" if vector else "True value")
+    if column != "bias":
+        ax.set_ylim(bottom=0)
     ax.set_ylabel(_MEANINGS.get(column, column.capitalize()))
     if any(named):
         ax.legend(frameon=False)

@@ -25,7 +25,7 @@ def estimates(
     centre: float | None = None,
 ) -> Axes:
     """A table's means and intervals, one above the other."""
-    shown = _spaced(table["mean"].to_numpy())
+    shown = _spaced(table["mean"].to_numpy(), *([] if raw is None else [raw]))
     rows, count = table.iloc[shown], len(shown)
     named, y = count <= _MOST_NAMES, np.arange(count)
     ax = axes(ax, 1.8 + 0.22 * count if named else 5)
@@ -62,10 +62,10 @@ def shrinkage(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _spaced(values: Array) -> Array:
+def _spaced(values: Array, *for_ties: Array) -> Array:
     """Positions in order of value: all of them, or evenly spaced ranks with both extremes."""
     ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_MARKS).round().astype(int))
-    return np.argsort(values, kind="stable")[ranks]
+    return np.lexsort([*for_ties, values])[ranks]
 
 
 def _sampled(total: int, count: int) -> str:
