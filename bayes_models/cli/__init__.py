@@ -1,5 +1,8 @@
 """The `bayes-models` command. Each command imports what it needs when it runs."""
 
+import io
+import sys
+
 import click
 
 from .. import __version__
@@ -15,6 +18,9 @@ from .validating import validate
 @click.version_option(__version__, prog_name="bayes-models")
 def main() -> None:
     """PyMC models whose right answer is known."""
+    # A terminal that lacks a character should not cost the user the result.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for command in (list_models, validate, fit, compare, shrink, shift):

@@ -43,6 +43,7 @@ def read_batch(job: Job, path: str) -> Batch:
 
     sheet = job.read(path, [*(spellings(words) or known), given["id"], given["known"]])
     columns = find_all(sheet, words) if words else _named_after(sheet, known)
+    columns = columns if words or named else sorted(columns)
     headers = [sheet.names[at] for at in columns]
     if named or given["predicted"]:
         classes = known
@@ -109,6 +110,8 @@ def _named_after(sheet: Sheet, classes: list[str]) -> list[int]:
 
 
 def _by_class(name: str, value: Any, classes: list[str]) -> Any:
+    if isinstance(value, list) and len(value) == len(classes):
+        return dict(zip(classes, value, strict=True))
     if not isinstance(value, dict):
         return value
     result = {spelt(label, classes): share for label, share in value.items()}

@@ -40,7 +40,7 @@ class _Result:
     seconds: float
 
 
-@click.command()
+@click.command(short_help="Sample each model's real example, and judge the draws.")
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option(
     "--sampler",

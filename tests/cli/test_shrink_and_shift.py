@@ -97,6 +97,7 @@ def test_columns_find_their_classes(cli, expected, names, labels, flags):
     [
         "--train-prior a=0.5,B=0.5 --test-prior b=0.2,a=0.8",
         "--probabilities b,a --train-prior 0.5,0.5 --test-prior 0.2,0.8",
+        "--train-prior b=0.5,a=0.5 --test-prior 0.8,0.2",
         "--probabilities b --train-prior 0.5 --test-prior 0.2",
         "--probabilities b --train-prior b=0.5,a=0.5 --test-prior b=0.2,a=0.8",
     ],

@@ -106,3 +106,13 @@ def test_outputs_that_cannot_work_are_refused(cli, monkeypatch):
     assert "xlsx holds 7 rows" in cli.error(f"{SHRINK} --output out.xlsx")
     TABLE.rename(columns={"=id": "mean"}).to_csv("in.csv")
     assert "two columns named 'mean'" in cli.error(SHRINK.replace("=id", "mean --output a.json"))
+
+
+def test_an_ascii_terminal_still_gets_the_table(cli):
+    cli.write("in.csv", "=id,hits\nZoë,3\nb,20\n")
+    done = subprocess.run(
+        [sys.executable, "-m", "bayes_models", *SHRINK.split()],
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    assert done.returncode == 0 and rb"Zo\xeb" in done.stdout
