@@ -1,4 +1,4 @@
-"""Names for the array types used throughout the package."""
+"""Names for the array types used throughout the package, and a way to walk long arrays."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -15,3 +15,8 @@ DataLike: TypeAlias = Any
 Points: TypeAlias = Mapping[str, Array]
 
 Seed: TypeAlias = int | np.random.Generator | None
+
+
+def blocks(count: int, size: int = 2**13) -> list[slice]:
+    """Slices of a long axis, short enough to keep the work in the processor's cache."""
+    return [slice(start, start + size) for start in range(0, count, size)]

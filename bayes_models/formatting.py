@@ -2,6 +2,9 @@
 
 import math
 
+#: The columns of a table that are in the parameter's own units.
+IN_UNITS = ("mean", "sd", "lower", "upper")
+
 
 def at_precision_of(value: float, spread: float) -> str:
     """`value`, down to the third significant digit of `spread`."""

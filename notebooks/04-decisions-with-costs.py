@@ -114,8 +114,9 @@ for cost in (1, 3, 19):
 #
 # ## A deliberate failure
 #
-# Suppose that the real ratio is 3, and that we demand 0.95 from habit. Averaged over data, a
-# rule's risk weighs its two error rates by their costs and by the prior.
+# Suppose that the real ratio is 3, and that we demand 0.95 from habit. A rule's *average risk*,
+# over both the data and the prior, weighs its two error rates by their costs and by how probable
+# each hypothesis is.
 
 
 # %%

@@ -89,6 +89,9 @@ for name, dist in posteriors.items():
 # | A normal sd | $1 / \sigma$ | $\sigma^2 \sim \mathrm{InvGamma}(n/2, \sum (x - \mu)^2 / 2)$ |
 # | Both | $1 / \sigma$ | $\mu$ is Student-t; $\sigma^2 \sim \mathrm{InvGamma}((n-1)/2, S/2)$ |
 # | A Poisson rate | $\lambda^{-1/2}$ | $\mathrm{Gamma}(s + 1/2, \text{exposure})$ |
+#
+# The prior for both is the product of the two above it. Applied to the pair at once, the rule would
+# give $1 / \sigma^2$.
 
 # %%
 speed = bm.datasets.michelson()["speed"][:20]

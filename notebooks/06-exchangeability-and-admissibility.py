@@ -116,7 +116,7 @@ print(bm.dominates(bayes, raw, counts, grid).reason)
 # lower average risk under the prior, and the Bayes estimate already has the least.
 #
 # The converse is the deep part. Under regularity conditions, every admissible estimator is a Bayes
-# rule or a limit of them. An estimator that no prior explains can be beaten.
+# rule or a limit of them. An estimator that is neither can be beaten.
 #
 # ## Stein's surprise
 #

@@ -30,7 +30,7 @@ players.head()
 #
 # Suppose $x_i \sim \mathrm{Normal}(\theta_i, \sigma^2)$ and $\theta_i \sim \mathrm{Normal}(a,
 # b^2)$. With the $\theta_i$ integrated out, $x_i \sim \mathrm{Normal}(a, \sigma^2 + b^2)$, so the
-# data's mean $m$ and variance $S / n$ reveal the prior:
+# data's mean $m$ and its sum of squares $S = \sum (x_i - m)^2$ reveal the prior:
 #
 # $$\hat a = m, \qquad \hat b^2 = \max(0, S/n - \sigma^2), \qquad
 # E[\theta_i \mid x] = \hat a + \frac{\hat b^2}{\sigma^2 + \hat b^2} (x_i - \hat a)$$

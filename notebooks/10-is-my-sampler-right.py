@@ -131,7 +131,7 @@ print(f"{report.verdict}, and the fault is the {report.fault}'s.", report.reason
 # %% [markdown]
 # Most models have no closed form. Up to three parameters, quadrature supplies the reference. It
 # comes from the model's own density, so it judges the sampler alone. Here the waits are Weibull,
-# which lets the rate change as the unit ages.
+# which lets the rate change with the time since the last repair.
 
 # %%
 with pm.Model() as ageing:
@@ -143,7 +143,8 @@ report.plot("shape")
 plt.show()
 
 # %% [markdown]
-# That one line can go into a test suite. It fails by chance at most once in a thousand runs.
+# That one line can go into a test suite. Chance makes it fail at most once in a thousand runs. It
+# also raises if the sampler mixes too poorly to be judged.
 #
 # ## Summary
 #

@@ -27,10 +27,17 @@ def classes_of(columns: Sequence[str], known: Sequence[str]) -> list[str]:
     for column in columns:
         words = re.split(r"[\s_.:()\[\]=]+", column.strip(" )]"))
         parts = {"".join(p) for at in range(len(words)) for p in (words[at:], words[: at + 1])}
+        # `not_spam` is not for spam.
+        parts = set() if {"not", "non", "no"} & set(map(key, words[:-1])) else parts
         named = [name for name in known if class_key(name) == class_key(column)] or [
             name for name in known if class_key(name) in map(class_key, parts)
         ]
-        if not named and len(columns) == 1 and sorted(map(class_key, known)) == ["0", "1"]:
+        if (
+            not named
+            and parts
+            and len(columns) == 1
+            and sorted(map(class_key, known)) == ["0", "1"]
+        ):
             named = [max(known, key=class_key)]
         if len(named) != 1 or named[0] in found:
             raise ValueError(

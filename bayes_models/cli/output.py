@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..formatting import at_precision_of, visible
+from ..formatting import IN_UNITS, at_precision_of, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 _MOST_ROWS = 50
-_IN_UNITS = ("mean", "sd", "lower", "upper")
 
 
 def print_table(
@@ -40,9 +39,7 @@ def print_estimates(table: "pd.DataFrame") -> None:
     rows = []
     for label, row in table.head(_MOST_ROWS).iterrows():
         width = (row["upper"] - row["lower"]) / 4 or row["sd"]
-        cells = (
-            at_precision_of(v, width) if k in _IN_UNITS else f"{v:.3g}" for k, v in row.items()
-        )
+        cells = (at_precision_of(v, width) if k in IN_UNITS else f"{v:.3g}" for k, v in row.items())
         rows.append([str(label), *cells])
     print_table([str(table.index.name), *table.columns], rows, table.columns)
     _print_rest(len(table))

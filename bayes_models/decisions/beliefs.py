@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, blocks
 from ..inputs.values import read
 from ..numerical.adaptive import integrate
 from ..posterior.marginals import CLOSED_FORM_TAIL, PointMass
@@ -307,4 +307,4 @@ def quietly() -> Iterator[None]:
 
 def _blocks(values: Array, shape: Shape) -> list[Array]:
     step = max(1, _BLOCK // int(np.prod(shape)))
-    return [values[start : start + step] for start in range(0, len(values), step)]
+    return [values[block] for block in blocks(len(values), step)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array, DataLike
 from ..errors import BayesModelsWarning
+from ..posterior.sampled import SampledShares
 from .beliefs import Belief, Draws, Law, Shape, belief, common_shape, component, leading, plain
 
 
@@ -84,6 +85,9 @@ def _read(a: DataLike, b: DataLike, paired: bool | None) -> tuple[Belief, Belief
     """Two independent quantities. Joint draws become their difference, and zero."""
     first, second = belief("a", a, numbers=True), belief("b", b, numbers=True)
     shape = common_shape(a=first.shape, b=second.shape)
+    if paired is None and any(isinstance(dist, SampledShares) for dist in (a, b)):
+        # These are distributions, and the draws behind two of them may share a seed.
+        paired = False
     if (
         isinstance(first, Draws)
         and isinstance(second, Draws)

@@ -123,7 +123,7 @@ class CountGrid:
             log_density = partial(self.log_joint, s=np.array(s))
             edges = cover(log_density, mode + sd * np.array([-3, 0, 3]), 6 * sd, depth=DEPTH)
             curve = tabulate(log_density, edges, tolerance=self.tolerance, depth=DEPTH)
-            rows.append(curve.quantile(special.ndtr(-np.abs(_SCORES)), _SCORES > 0))
+            rows.append(curve.at_scores(_SCORES))
         table = np.arcsinh(np.array(rows) - self.likelihood.pooled)
         return RectBivariateSpline(self._knots, _SCORES, table, kx=5, ky=5)
 

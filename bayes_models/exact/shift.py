@@ -171,7 +171,7 @@ class _Shares:
         return {"theta": np.stack(scores, axis=1)}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        t = _at_scores(self.first, rng.standard_normal(size))
+        t = self.first.at_scores(rng.standard_normal(size))
         three = len(self.density.alpha) == 3
         s = self._quantiles.ev(t, rng.standard_normal(size)) if three else None
         return {"theta": np.exp(_log_shares(0, t, s))}
@@ -184,8 +184,8 @@ class _Shares:
         than CDFs, because they stay smooth along a thin ridge.
         """
         rows = {
-            t: _at_scores(self.density.conditional(0, t), _SCORES)
-            for t in _at_scores(self.first, _SCORES[::8])
+            t: self.density.conditional(0, t).at_scores(_SCORES)
+            for t in self.first.at_scores(_SCORES[::8])
         }
         trials: dict[float, Curve] = {}
         while len(rows) < 1000:
@@ -196,7 +196,7 @@ class _Shares:
                     trials[t] = self.density.conditional(0, t)
                 reached = trials[t].tail(spline.ev(t, _SCORES), upper=False)
                 if np.abs(reached - ndtr(_SCORES)).max() > 1e-5:
-                    rows[t] = _at_scores(trials[t], _SCORES)
+                    rows[t] = trials[t].at_scores(_SCORES)
             if len(rows) == len(knots):
                 return spline
         raise ValueError("The joint distribution of the shares could not be tabulated accurately.")
@@ -206,7 +206,3 @@ def _log_shares(k: int, t: Array, s: Array | None) -> Array:
     own, rest = log_expit(t), log_expit(-t)
     columns = [own, rest] if s is None else [own, rest + log_expit(s), rest + log_expit(-s)]
     return np.stack(columns[-k:] + columns[:-k], axis=1)
-
-
-def _at_scores(curve: Curve, scores: Array) -> Array:
-    return curve.quantile(ndtr(-np.abs(scores)), scores > 0)

@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..arrays import Array, Points
+from ..arrays import Array, Points, blocks
 from ..numerical.simplex import ShareDraws, peak, sample_shares
 from ..posterior import Posterior
 from ..posterior.sampled import sampled_posterior
 
 #: The effective sample sizes of a reference, and of an analyst's answer.
 REFERENCE_ESS, QUICK_ESS = 40_000, 1200
-
-_BLOCK = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +41,6 @@ class Items:
             Items(self.ratios[::10].copy()).peak(alpha)[0] if len(self.ratios) > 50_000 else None
         )
         return peak(self, alpha, start)
-
-
-def blocks(count: int, size: int = _BLOCK) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def leverages(ratios: Array, centre: Array, covariance: Array) -> Array:

@@ -15,13 +15,13 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from .. import compat
+from ..validation.draws import DIVERGENCE_NAMES
 from .delimited import lines_of, read_delimited
 from .numbers import read_numbers
 from .reading import read_bytes, read_sheet, source_name
 from .sheet import Sheet, key, listed
 
 _NETCDF = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
-_DIVERGENCES = ("diverging", "divergent__")
 
 
 def load_draws(
@@ -104,7 +104,7 @@ def _frame(
 ) -> pd.DataFrame:
     # `theta[1]` and `theta.1` belong to `theta`, unless the whole name is asked for.
     stems = [n if n in renamed else re.split(r"\s*\[|(?<=.)\.", n)[0] for n in sheet.names]
-    names = _names(sheet.source, stems, variables, renamed) | {n: n for n in _DIVERGENCES}
+    names = _names(sheet.source, stems, variables, renamed) | {n: n for n in DIVERGENCE_NAMES}
     columns = {
         at: names[stem] + sheet.names[at][len(stem) :].strip()
         for at, stem in enumerate(stems)

@@ -42,6 +42,17 @@ class Output:
             Values(self.table.name, array, (self.table.labels[0], classes)), self.given, single
         )
 
+    def like_column_of(self, single: int | None) -> "Output":
+        """Refuse a column without a name, if an earlier one was named after the first class."""
+        classes = self.table.index(1)
+        if single == 0 and self.single == 1 and _column_name(self.given) != str(classes[1]):
+            raise ValueError(
+                f"`{self.table.name}` is one column that is not named after a class, so it would "
+                f"stand for {str(classes[1])!r}, but the other probabilities are for "
+                f"{str(classes[0])!r}. Pass it as a Series that is named after its class."
+            )
+        return self
+
     def like(self, probabilities: Array) -> Any:
         """New probabilities, in the form and with the labels of those given."""
         given = self.given
@@ -94,9 +105,10 @@ def share_draws(output: Output, test_prior: DataLike) -> tuple[Output, Array]:
         test_prior = pd.DataFrame(rows, columns=test_prior[over].to_numpy())
     shares = _with_both_classes(output, read("test_prior", test_prior, ndim=(0, 1, 2, 3)))
     rows = shares.non_negative().array.reshape(-1, shares.array.shape[-1])
-    labels = shares.labels[-1]
+    labels, classes = shares.labels[-1], output.table.labels[1]
+    # 0, 1, ... are mere positions, unless they are the classes' names.
     if labels is not None and labels.equals(pd.RangeIndex(len(labels))):
-        labels = None
+        labels = labels if classes is not None and labels.isin(classes).all() else None
     output, order = by_class(output, Values("test_prior", np.arange(rows.shape[1]), (labels,)))
     rows = sum_to_one(
         Values("test_prior", rows.squeeze(0) if len(rows) == 1 else rows, (None,) * 2)

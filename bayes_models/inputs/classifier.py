@@ -90,7 +90,7 @@ def confusion_data(
         )
     classes = table.distinct_labels().labels[0]
     table = Values("confusion", columns_like(table, classes, size), (classes, classes))
-    table, batch = align(table, read("counts", counts, ndim=(1,)).counts())
-    table, prior = align(table, read("alpha", alpha, ndim=(0, 1)).positive())
-    labels = table.distinct_labels().labels[0]
+    table, batch = per_class(table, read("counts", counts, ndim=(1,)).counts())
+    table, prior = per_class(table, read("alpha", alpha, ndim=(0, 1)).positive())
+    labels = table.distinct_labels(1).labels[1]
     return replace(batch, labels=(labels,)), replace(table, labels=(labels, labels)), prior

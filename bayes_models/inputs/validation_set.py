@@ -51,6 +51,7 @@ def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index |
         if classes is None:
             classes = _from_labels(series, batch.count)
         batch, held = batch.named(classes), held.named(classes)
+        batch, held = batch.like_column_of(held.single), held.like_column_of(batch.single)
 
     table, codes = align(held.table, class_codes("validation[1]", truth, classes))
     labels = codes.array.astype(int)

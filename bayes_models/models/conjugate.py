@@ -211,7 +211,14 @@ def dirichlet_multinomial(
         pseudo_counts = fixed(prior.array) * pt.ones(length("category"))
         p = pm.Dirichlet("p", pseudo_counts, dims="category")
         pm.Multinomial("obs", as_trials(observed.sum(axis=-1)), p, observed=observed, dims=dims)
-    return record(model, dirichlet_multinomial, data, alpha=prior.array, sufficient=sufficient)
+    return record(
+        model,
+        dirichlet_multinomial,
+        data,
+        given={"alpha": alpha},
+        alpha=prior.array,
+        sufficient=sufficient,
+    )
 
 
 def normal_inverse_gamma(

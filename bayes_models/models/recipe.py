@@ -7,6 +7,7 @@ The record is a tag on `obs`, because tags survive `model.copy()`. They also sur
 import hashlib
 import inspect
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,7 +33,8 @@ class Recipe:
     `options` are the arguments without a container, `summarised` the data that a
     `sufficient=True` model reduced to statistics, `fitted` the containers whose values came from
     the data, and `built` every container's first value. A model outside the catalogue names its
-    own exact `twin`.
+    own exact `twin`. `labelled` holds the priors that came with labels, by which new data is
+    matched to them.
     """
 
     factory: Callable[..., pm.Model]
@@ -43,6 +45,7 @@ class Recipe:
     deterministics: tuple[str, ...]
     fingerprint: str
     twin: Callable[..., Any] | None
+    labelled: Mapping[str, Any]
 
     def containers(self, model: pm.Model) -> dict[str, Any]:
         """The current value of each container, with the model's labels."""
@@ -62,7 +65,8 @@ class Recipe:
         taken = inspect.signature(self.factory).parameters.keys() - set(self.fitted)
         current = {k: _bare(v) for k, v in self.containers(model).items() if k in taken}
         summarised = {} if self.statistics_changed(model) else self.summarised
-        return {**self.options, **summarised, **current}
+        labelled = {k: v for k, v in self.labelled.items() if k not in self.changed(model)}
+        return {**self.options, **summarised, **current, **labelled}
 
 
 def record(
@@ -71,9 +75,10 @@ def record(
     *data: Values,
     fitted: tuple[str, ...] = (),
     twin: Callable[..., Any] | None = None,
+    given: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> pm.Model:
-    """Tag a finished model with its recipe, and return it."""
+    """Tag a finished model with its recipe, and return it. `given` holds priors as they came."""
     deterministics = tuple(variable.name for variable in model.deterministics)
     model["obs"].tag.bayes_models_recipe = Recipe(
         factory=factory,
@@ -84,6 +89,11 @@ def record(
         deterministics=deterministics,
         fingerprint=_fingerprint(model, deterministics),
         twin=twin,
+        labelled={
+            name: deepcopy(value)
+            for name, value in (given or {}).items()
+            if isinstance(value, Mapping | pd.Series) or hasattr(value, "dims")
+        },
     )
     return model
 

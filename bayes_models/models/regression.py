@@ -60,6 +60,7 @@ def linear_regression(
     return record(
         model,
         linear_regression,
+        given={"prior_mean": prior_mean, "prior_scale": prior_scale},
         prior_mean=data.prior_mean,
         prior_scale=data.prior_scale,
         alpha=alpha,

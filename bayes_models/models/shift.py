@@ -51,7 +51,8 @@ def prior_shift(
         else:
             weights, logp = theta / container(data.train_prior, "category"), _mix
         pm.CustomDist("obs", weights, logp=logp, signature="(k)->(k)", observed=items, dims=dims)
-    return record(model, prior_shift, alpha=data.alpha.array)
+    given = {"alpha": alpha, "train_prior": train_prior}
+    return record(model, prior_shift, given=given, alpha=data.alpha.array)
 
 
 def _mix(rows: Tensor, weights: Tensor) -> Tensor:

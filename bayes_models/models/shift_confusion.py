@@ -45,4 +45,4 @@ def prior_shift_confusion(
         predicted = (theta[:, None] * rates).sum(axis=0)
         size = as_trials(observed.sum())
         pm.Multinomial("obs", size, predicted, observed=whole(observed), dims="predicted")
-    return record(model, prior_shift_confusion, alpha=prior.array)
+    return record(model, prior_shift_confusion, given={"alpha": alpha}, alpha=prior.array)

@@ -1,1 +1,1 @@
-"""A reference posterior for a small model of the user's own, by quadrature."""
+"""Numerical methods: integrals of users' densities, and searches and samplers for the twins."""

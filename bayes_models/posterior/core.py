@@ -254,12 +254,15 @@ def summarise(variables: Mapping[str, Variable], prob: float) -> pd.DataFrame:
     return pd.concat([_summarise(name, variable, prob) for name, variable in variables.items()])
 
 
-def _summarise(name: str, variable: Variable, prob: float) -> pd.DataFrame:
-    marginal = variable.marginal
-    mean = marginal.mean()
-    # SciPy gives a Cauchy-tailed Student-t the mean +inf, though both tails diverge.
-    two_sided = np.all(np.isinf(marginal.support()), axis=0)
-    mean = np.where(np.isinf(mean) & two_sided, np.nan, mean)
+def describe(marginal: Any, prob: float) -> dict[str, Array]:
+    """The four columns of a table of estimates."""
     lower, upper = marginal.interval(prob)
-    columns = {"mean": mean, "sd": marginal.std(), "lower": lower, "upper": upper}
+    return {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
+
+
+def _summarise(name: str, variable: Variable, prob: float) -> pd.DataFrame:
+    columns = describe(variable.marginal, prob)
+    # SciPy gives a Cauchy-tailed Student-t the mean +inf, though both tails diverge.
+    two_sided = np.all(np.isinf(variable.marginal.support()), axis=0)
+    columns["mean"] = np.where(np.isinf(columns["mean"]) & two_sided, np.nan, columns["mean"])
     return pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, index=variable.rows(name))

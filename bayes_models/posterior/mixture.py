@@ -10,7 +10,7 @@ from scipy import special
 from scipy.interpolate import PchipInterpolator
 from scipy.optimize.elementwise import find_root
 
-from ..arrays import Array, DataLike, Seed
+from ..arrays import Array, DataLike, Seed, blocks
 from .kernels import Kernel, Normal
 from .marginals import Marginal
 from .quadrature import SMALLEST_TAIL
@@ -146,8 +146,7 @@ class Mixture(Marginal):
         return result.reshape(np.shape(x))[()]
 
     def _blocks(self, size: int) -> list[slice]:
-        step = max(64, _BLOCK // self.count)
-        return [slice(start, start + step) for start in range(0, size, step)]
+        return blocks(size, max(64, _BLOCK // self.count))
 
 
 def stored(kernel: Kernel, weights: Array, a: Array, b: Array, **options: Any) -> Mixture:

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from scipy.optimize.elementwise import find_root
+from scipy.special import ndtr
 
 from ..arrays import Array
 
@@ -84,6 +85,10 @@ class Curve:
         else:
             mass = self._beyond(upper)[piece] + self._integral(self.pieces[piece], t)
         return np.minimum(mass / self._masses.sum(), 1)
+
+    def at_scores(self, scores: Array) -> Array:
+        """The quantiles that match these points of a standard normal."""
+        return self.quantile(ndtr(-np.abs(scores)), scores > 0)
 
     def quantile(self, tail: Array, upper: Array) -> Array:
         """The points with `tail` of the mass above them where `upper`, else below them."""

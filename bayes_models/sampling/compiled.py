@@ -91,6 +91,8 @@ class CompiledModel:
             ranks = {name: value.ndim for name, value in data.items()}
             key = (
                 repr((sorted(sizes.items()), sorted(ranks.items()))),
+                # The data may choose a transform, which names the sampled variable.
+                tuple(variable.name for variable in model.value_vars),
                 cloudpickle.dumps(recipe_of(model).options),
             )
         if key not in self._kernels:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, DataLike
-from ..exact.shift_draws import blocks, leverages
+from ..arrays import Array, DataLike, blocks
+from ..exact.shift_draws import leverages
 from ..inputs.batch import read_output, share_draws, training_shares
 
 _EXACT_WORK = 3e8
@@ -37,7 +37,9 @@ def adjust_probabilities(
     array([[0.8, 0.2],
            [0.5, 0.5]])
     """
-    output, train = training_shares(read_output("probabilities", probabilities), train_prior)
+    # Either argument may name the classes, which settles what one column stands for.
+    output = share_draws(read_output("probabilities", probabilities), test_prior)[0]
+    output, train = training_shares(output, train_prior)
     output, draws = share_draws(output, test_prior)
     ratios = output.table.array / train
     if not (draws > 0).all():

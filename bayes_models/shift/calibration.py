@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, special
 
-from ..arrays import Array
-from ..exact.shift_draws import blocks
+from ..arrays import Array, blocks
 
 _KNOTS = np.array([-7, -3, -2, -1.2, -0.5, 0.5, 1.2, 2, 3, 7])
 _TERMS = len(_KNOTS)

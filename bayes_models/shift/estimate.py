@@ -15,6 +15,7 @@ from ..inputs.batch import batch_labels, by_class, class_names, read_output, tra
 from ..inputs.validation_set import is_column, read_labels, validated
 from ..inputs.values import read
 from ..posterior import Posterior
+from ..posterior.core import describe
 from ..progress import if_slow
 from . import routes
 
@@ -53,6 +54,7 @@ class Shift:
     _count: int
     _seed: int
     _hard: bool
+    _single: int | None
 
     @cached_property
     def batch_table(self) -> pd.DataFrame:
@@ -68,7 +70,9 @@ class Shift:
         if self._hard and is_column(more_probabilities):
             output = read_labels(name, more_probabilities, classes)
         else:
-            output = read_output(name, more_probabilities).named(classes)
+            output = (
+                read_output(name, more_probabilities).named(classes).like_column_of(self._single)
+            )
         return output.like(self._fit.predict(output.table.array))
 
     def model(self) -> "pm.Model":
@@ -152,9 +156,11 @@ def estimate_shift(
         output = output.named(names)
     if data is not None:
         before = np.bincount(data.labels) / len(data.labels)
+    pseudo_counts = read("alpha", alpha, ndim=(0, 1)).positive()
     if train_prior is not None:
-        output, before = training_shares(output, train_prior)
-    output, prior = by_class(output, read("alpha", alpha, ndim=(0, 1)).positive())
+        # Either argument may name the classes, which settles what one column stands for.
+        output, before = training_shares(by_class(output, pseudo_counts)[0], train_prior)
+    output, prior = by_class(output, pseudo_counts)
     known, rows, names = batch_labels(labels, output), output.table.array, output.table.index(1)
     counted = np.bincount(known[known >= 0], minlength=len(names))
 
@@ -174,11 +180,8 @@ def estimate_shift(
         )
     for message in fit.warnings:
         warnings.warn(message, BayesModelsWarning, stacklevel=2)
-    lower, upper = theta.interval(prob)
     return Shift(
-        pd.DataFrame(
-            {"mean": theta.mean(), "sd": theta.std(), "lower": lower, "upper": upper}, names
-        ),
+        pd.DataFrame(describe(theta, prob), names),
         output.like(corrected),
         fit.posterior,
         fit.p_value,
@@ -189,4 +192,5 @@ def estimate_shift(
         _count=len(rows),
         _seed=int(rng.integers(2**63)),
         _hard=data is not None and data.hard,
+        _single=output.single,
     )

@@ -147,7 +147,7 @@ def hard_labels(data: Validated, batch: Array, alpha: pd.Series, rng: np.random.
             _build,
             "shift_confusion:prior_shift_confusion",
             pd.Series(counts, classes),
-            confusion,
+            pd.DataFrame(confusion, classes, classes),
             alpha=alpha,
         ),
         warnings + _more_than_shares(p_value),

@@ -9,9 +9,10 @@ from ..arrays import Array, DataLike
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.hierarchical_counts import CountBayes, frozen
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
+from ..posterior.core import describe
 from ..posterior.marginals import PointMass
 from .result import TOO_NARROW, Shrinkage, build, labelled, one_of, pooled, warn
-from .tables import Columns, by_counts, describe, describe_many
+from .tables import Columns, by_counts, describe_many
 
 
 def shrink_proportions(

@@ -11,9 +11,10 @@ from ..exact.hierarchical import FullBayes
 from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
 from ..inputs.groups import Estimates, Hyperprior
+from ..posterior.core import describe
 from .result import TOO_NARROW, Shrinkage, build, labelled, one_of, pooled, warn
 from .sparse import shrink_sparse
-from .tables import describe, describe_many
+from .tables import describe_many
 
 
 def shrink_means(

@@ -77,8 +77,10 @@ def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
 
 
 def labelled(columns: Mapping[str, Array], values: Values, *given: DataLike) -> pd.DataFrame:
-    """A table with the index of the first pandas argument, just as the user made it."""
-    own = (argument for argument in given if isinstance(argument, pd.Series | pd.DataFrame | dict))
+    """A table with the index of the first labelled argument, just as the user made it."""
+    own = (
+        x for x in given if isinstance(x, pd.Series | pd.DataFrame | Mapping) or hasattr(x, "dims")
+    )
     first = next(own, None)
     return pd.DataFrame(columns, getattr(first, "index", values.index()))
 

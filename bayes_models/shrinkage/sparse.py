@@ -9,9 +9,9 @@ from ..arrays import Array
 from ..exact.sparse import best_center, fit_sparse
 from ..inputs.groups import Estimates
 from ..posterior import Posterior, Variable
+from ..posterior.core import describe
 from ..posterior.marginals import PointMass
 from .result import pooled, warn
-from .tables import describe
 
 
 def shrink_sparse(

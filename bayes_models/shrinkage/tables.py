@@ -6,13 +6,14 @@ hundreds. A cheap mixture is used only once it has matched the full one on the m
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.polynomial import chebyshev
 
 from ..arrays import Array
+from ..posterior.core import describe
 from ..posterior.mixture import Mixture
 
 Columns: TypeAlias = dict[str, Array]
@@ -20,12 +21,6 @@ Columns: TypeAlias = dict[str, Array]
 _AFFORDABLE = 100_000
 _NODES = chebyshev.chebpts1(8)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, 7))
-
-
-def describe(marginal: Any, prob: float) -> Columns:
-    """The four columns of a table."""
-    lower, upper = marginal.interval(prob)
-    return {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
 
 
 def describe_many(

@@ -12,7 +12,7 @@ from .. import compat
 from ..arrays import Array
 from ..posterior import Variable
 
-_DIVERGENCE_NAMES = ("diverging", "divergent__")
+DIVERGENCE_NAMES = ("diverging", "divergent__")
 
 
 def read_draws(draws: Any, variables: Mapping[str, Variable]) -> dict[str, Array]:
@@ -47,7 +47,7 @@ def read_draws(draws: Any, variables: Mapping[str, Variable]) -> dict[str, Array
 def count_divergences(draws: Any) -> int | None:
     """How many transitions diverged, where the draws say."""
     stats = draws if isinstance(draws, pd.DataFrame) else compat.groups(draws).get("sample_stats")
-    for name in _DIVERGENCE_NAMES:
+    for name in DIVERGENCE_NAMES:
         if stats is not None and name in stats:
             return int(stats[name].sum())
     return None

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from ..arrays import Array
-from ..formatting import at_precision_of
+from ..formatting import IN_UNITS, at_precision_of
 from ..posterior import Variable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_ROWS = 24
-_IN_UNITS = ("mean", "sd", "lower", "upper")
 
 
 class Verdict(StrEnum):
@@ -124,7 +123,7 @@ class Report:
         widths = (table["exact_upper"] - table["exact_lower"]) / 4
         shown = {
             column: list(map(at_precision_of, table[column], widths))
-            for name in _IN_UNITS
+            for name in IN_UNITS
             for column in (name, f"exact_{name}")
         }
         for column, style in (("ess_bulk", "{:.0f}"), ("ess_tail", "{:.0f}"), ("r_hat", "{:.3f}")):

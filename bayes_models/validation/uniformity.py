@@ -129,7 +129,7 @@ def _features(column: Column) -> Iterator[_Feature]:
 
 def _joint_features(first: Column, second: Column) -> Iterator[_Feature]:
     label, wrong = f"{first.label} and {second.label}", "depend on each other wrongly"
-    for j, k in ((1, 1), (1, 2), (2, 2)):
+    for j, k in itertools.product((1, 2), repeat=2):
         product = _legendre(j, first.scores) * _legendre(k, second.scores)
         yield _Feature(label, "dependence", product, wrong, wrong)
 

@@ -144,6 +144,8 @@ def test_bad_input_to_shift(cli, expected):
     assert "row 5, column 'label', is 'eggs'" in cli.error(f"{SHIFT} --classes ham,spam")
     HELD.assign(ham=HELD["ham"].mask(HELD.index == 3, 7)).to_csv("held.csv")
     assert "row 5 of held.csv sums to" in cli.error(SHIFT)
+    line = "shift - --probabilities not_spam --train-prior ham=0.5,spam=0.5"
+    assert "does not say which" in cli.error(line, "not_spam\n0.5\n")
     # A row of certain predictions is no header, though it spells the classes.
     line, text = "shift - --train-prior 0=0.5,1=0.5", "p0,p1\n0.3,0.7\n0,1\n0.2,0.8\n"
     assert "Its columns are 'p0', 'p1'" in cli.error(line, text)

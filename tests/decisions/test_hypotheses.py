@@ -129,3 +129,14 @@ def test_joint_draws_are_paired():
     x = np.random.default_rng(0).normal(size=1000)
     assert bm.prob_greater(x + 0.01, x) == 1
     assert bm.prob_greater(x + 0.01, x, paired=False) == pytest.approx(0.5, abs=0.01)
+
+
+def test_monte_carlo_posteriors_are_independent_though_they_share_a_seed():
+    confusion = [[90, 10], [20, 80]]
+    a, b = (bm.exact.prior_shift_confusion([n, 300], confusion)["theta"] for n in (720, 700))
+    rng = np.random.default_rng(0)
+    expected = np.mean(a.rvs((100_000, 2), rng) > b.rvs((100_000, 2), rng), axis=0)
+    np.testing.assert_allclose(bm.prob_greater(a, b), expected, atol=0.01)
+    first = a.values[:4000]
+    shifted = (type(a)(first + gap, 4000) for gap in (0.001, 0))
+    assert np.all(bm.prob_greater(*shifted) < 0.6)

@@ -88,3 +88,17 @@ def test_a_model_of_ones_own(compilations):
     ):
         with pytest.raises(ValueError, match=message):
             compiled.sample(data=data)
+
+
+def test_a_labelled_prior_follows_its_labels_in_new_data():
+    prior, counts = {"a": 100, "b": 1}, {"b": 2, "a": 1}
+    compiled = bm.compile_model(bm.dirichlet_multinomial({"a": 5, "b": 5}, alpha=prior))
+    draws = compiled.sample(data={"counts": counts}, draws=2000, random_seed=0)
+    assert agrees(draws, bm.exact.dirichlet_multinomial(counts, alpha=prior))
+
+
+def test_new_data_may_choose_another_transform():
+    compiled = bm.compile_model(bm.hierarchical_poisson([20, 21, 19, 22]))
+    counts = [20, 200, 60, 900]
+    draws = compiled.sample(data={"counts": counts}, draws=2000, random_seed=0)
+    assert agrees(draws, bm.exact.hierarchical_poisson(counts))

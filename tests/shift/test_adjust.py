@@ -78,3 +78,37 @@ def test_the_shortcut_for_many_items_matches_the_plain_average():
 def test_refused(rows, train, test, message):
     with pytest.raises(ValueError, match=message):
         bm.adjust_probabilities(rows, train_prior=train, test_prior=test)
+
+
+def test_the_classes_may_be_named_by_either_argument():
+    ham, shares = pd.Series([0.5], name="ham"), {"ham": 0.8, "spam": 0.2}
+    for train, test in ((0.8, shares), (shares, 0.8)):
+        assert bm.adjust_probabilities(ham, train_prior=train, test_prior=test)[0] == pytest.approx(
+            0.5
+        )
+    with pytest.warns(bm.BayesModelsWarning):
+        named, plain = (
+            bm.estimate_shift(ham, train_prior=0.8, alpha=alpha).probabilities[0]
+            for alpha in ({"ham": 2, "spam": 2}, 2)
+        )
+    assert named == pytest.approx(plain)
+
+
+def test_classes_named_0_and_1_are_matched_by_name():
+    rows = pd.DataFrame([HALVES], columns=[1, 0])
+    adjusted = bm.adjust_probabilities(rows, train_prior=HALVES, test_prior={0: 0.9, 1: 0.1})
+    assert adjusted.loc[0, 0] == pytest.approx(0.9)
+
+
+def test_a_column_for_the_first_class_is_not_mixed_with_unnamed_ones():
+    mail = bm.datasets.spam_filter(0.4, 200)
+    with pytest.raises(ValueError, match="would stand for 'spam'"):
+        bm.estimate_shift(mail["ham"], validation=(mail["ham"].to_numpy(), mail["label"]))
+    shift = bm.estimate_shift(mail["ham"], validation=(mail["ham"], mail["label"]), random_seed=0)
+    with pytest.raises(ValueError, match="would stand for 'spam'"):
+        shift.adjust([0.9])
+
+
+def test_counts_in_order_of_frequency_warn_beside_an_unnamed_confusion_matrix():
+    with pytest.warns(bm.BayesModelsWarning, match="have no names"):
+        bm.exact.prior_shift_confusion(pd.Series({1: 70, 0: 30}), [[90, 10], [20, 80]])

@@ -263,3 +263,9 @@ def test_labels_are_kept_and_the_result_pickles(options):
 def test_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         bm.shrink_means(**{"x": [1, 5, 2], "se": 1} | arguments)
+
+
+def test_rows_follow_an_xarray_that_comes_first():
+    x = pd.Series({"a": 9.0, "b": 0, "c": -9})
+    table = bm.shrink_means(x.to_xarray(), pd.Series(1.0, ["c", "b", "a"])).table
+    assert table["mean"].idxmax() == "a"

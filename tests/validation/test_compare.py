@@ -6,7 +6,7 @@ import arviz as az
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
 import bayes_models as bm
 from bayes_models import compat
@@ -179,3 +179,14 @@ def test_detectable_errors_are_detected_about_nine_times_in_ten():
             for seed in range(1, 101)
         ]
         assert 78 <= sum(run.verdict == "fail" for run in runs) <= 99
+
+
+@pytest.mark.parametrize("degrees", [(1, 2), (2, 1)])
+def test_curved_dependence_fails_either_way_round(degrees):
+    rng = np.random.default_rng(0)
+    u = rng.random((40_000, 2))
+    bend = special.eval_legendre(degrees, 2 * u - 1).prod(axis=1)
+    kept = u[rng.random(len(u)) < (1 + bend) / 2][:16_000]
+    exact = bm.exact.empirical_bayes_normal([0, 10], 1)
+    report = bm.compare({"theta": exact["theta"].ppf(kept).reshape(4, -1, 2)}, exact)
+    assert report.verdict == "fail" and "depend" in report.reasons[0]
