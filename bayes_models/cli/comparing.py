@@ -7,7 +7,7 @@ import click
 
 from ..catalogue import Entry
 from . import options
-from .job import running
+from .job import Job, running
 from .model_commands import ModelGroup, model_arguments
 from .output import EXIT_CODES, print_report
 
@@ -26,6 +26,7 @@ def _compare(entry: Entry, **given: Any) -> None:
             raise ValueError(
                 f"The model has no variable {unknown[0]!r}. It has {', '.join(exact)}."
             )
+        _warn_of_shuffled_ids(job, exact)
         with if_slow("Judging the draws"):
             settings = {name: given[name] for name in ("encoding", "decimal")}
             draws = load_draws(paths, names, given["rename"], **settings)
@@ -45,6 +46,21 @@ def _compare(entry: Entry, **given: Any) -> None:
             figure=figure,
         )
     sys.exit(EXIT_CODES[report.verdict])
+
+
+def _warn_of_shuffled_ids(job: Job, exact: Any) -> None:
+    """Ids such as 3, 1, 2 look like a sampler's own numbering of the rows."""
+    from ..posterior.core import parts
+
+    axes = [axis for variable in parts(exact)[0].values() for axis in variable.labels]
+    for ids in ([str(label) for label in axis] for axis in axes):
+        for numbers in ([str(k + start) for k in range(len(ids))] for start in (0, 1)):
+            if ids != numbers and set(ids) == set(numbers):
+                job.warn(
+                    "Numbered components are matched to the ids, which are not in the rows' order. "
+                    "If the sampler numbered the rows, leave out --id."
+                )
+                return
 
 
 def _renamed(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> dict[str, str]:

@@ -57,6 +57,7 @@ def reworded(message: str, origins: Mapping[str, Origin]) -> str:
 
     if (first := re.search(r"`([^`]+)`", message)) and first[1] in origins:
         message = _POSITION.sub(origins[first[1]].place, message, count=1)
+        message = re.sub(r"^`\w+` (?=repeats the label)", "`id` ", message)
     message = re.sub(r", or pass an array[^.]*", "", message)
     message = re.sub(r"`(\w+(?:\[\d\])?)(?:=[^`]*)?`", argument, message)
     message = re.sub(r"\b(\w+)='([\w-]+)'", setting, message)

@@ -39,6 +39,7 @@ def print_estimates(table: "pd.DataFrame") -> None:
     rows = []
     for label, row in table.head(_MOST_ROWS).iterrows():
         width = (row["upper"] - row["lower"]) / 4 or row["sd"]
+        width = row["sd"] if 100 * width < row["sd"] < float("inf") else width
         cells = (at_precision_of(v, width) if k in IN_UNITS else f"{v:.3g}" for k, v in row.items())
         rows.append([str(label), *cells])
     print_table([str(table.index.name), *table.columns], rows, table.columns)

@@ -11,7 +11,7 @@ from ..files.sheet import Sheet, listed
 from ..shift.estimate import MOST_CLASSES
 from .classes import class_key, classes_of, distinct, read_labels, spelt
 from .columns import find_all, spellings
-from .job import Job
+from .job import Job, note
 from .messages import Origin
 
 
@@ -31,6 +31,8 @@ def read_batch(job: Job, path: str) -> Batch:
     named = [name.strip() for name in given["classes"].split(",")] if given["classes"] else []
     priors = {k: given[k] for k in ("train_prior", "test_prior", "alpha") if given[k] is not None}
     known = named or next((list(v) for v in priors.values() if isinstance(v, dict)), [])
+    if not given["validation"] and len(known) == 1:
+        raise ValueError(f"Only the class {known[0]!r} is named. Name every class.")
     held = None
     if given["validation"]:
         held = job.read(given["validation"], [given["label"], *spellings(words)])
@@ -52,6 +54,11 @@ def read_batch(job: Job, path: str) -> Batch:
         classes = classes if len(headers) > 1 or known else [f"not {headers[0]}", *headers]
     if not given["predicted"] and len(classes) != max(len(columns), 2):
         raise ValueError(f"There are {len(columns)} columns for the classes {listed(classes)}.")
+
+    if not given["predicted"] and (meant := classes[-len(columns) :]) != headers:
+        pairs = (f"{header!r} for {name!r}" for header, name in zip(headers, meant, strict=True))
+        note(f"Taking the probabilities in {', '.join(pairs)}.")
+    _require_one_order(priors, classes)
 
     def output(rows: Selection, own: list[int], argument: str) -> Any:
         job.origins[argument] = Origin(rows, own)
@@ -107,6 +114,14 @@ def _named_after(sheet: Sheet, classes: list[str]) -> list[int]:
             "classes, one is enough."
         )
     return [sheet.find(sheet.names[found[name][0]]) for name in classes]
+
+
+def _require_one_order(priors: dict[str, Any], classes: list[str]) -> None:
+    """A list follows the columns, which would surprise beside names typed in another order."""
+    orders = [[spelt(x, classes) for x in v] for v in priors.values() if isinstance(v, dict)]
+    lists = [name for name, value in priors.items() if isinstance(value, list)]
+    if lists and any(order != classes for order in orders):
+        raise ValueError(f"The order of `{lists[0]}` is in doubt. Name its classes too.")
 
 
 def _by_class(name: str, value: Any, classes: list[str]) -> Any:

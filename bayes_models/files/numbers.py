@@ -24,6 +24,11 @@ _Text: TypeAlias = pa.ChunkedArray
 
 def read_numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> dict[int, Array]:
     """These columns as floats, with NaN for a missing value. Yes and no are 1 and 0."""
+    if timed := [at for at in columns if pa.types.is_temporal(sheet.data[at].type)]:
+        raise ValueError(
+            f"Column {sheet.names[timed[0]]!r} of {sheet.source} holds dates or durations. Convert "
+            "them to numbers, in the unit that you want."
+        )
     texts = {at: _text(sheet, at) for at in columns if not _is_numeric(sheet.data[at].type)}
     mark, grouped = (decimal, True) if decimal else _convention(sheet, texts)
     return {

@@ -1,6 +1,5 @@
 """Opens a table in any of the supported formats."""
 
-import re
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -15,7 +14,6 @@ from .sheet import Sheet, require_size
 from .workbook import read_workbook
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def source_name(path: str) -> str:
@@ -46,15 +44,6 @@ def read_sheet(
         sheet = read_delimited(source, lines_of(source, content, encoding), wanted, encoding)
     if not len(sheet.rows):
         raise ValueError(f"{sheet.source} has a header, but no rows below it.")
-    # A row of totals would pass for one more observation.
-    if len(sheet.rows) > 1:
-        last = (str(column[-1].as_py()).strip() for column in sheet.data.columns)
-        for column, word in enumerate(last):
-            if _SUMMARY.fullmatch(word) and sheet.text(column).to_pylist().count(word) == 1:
-                raise ValueError(
-                    f"{sheet.cell(-1, column)}, says {word!r}, so that row seems to sum up the "
-                    "others. Delete it, or move it up if it is data."
-                )
     return sheet
 
 

@@ -1,5 +1,7 @@
 """The columns of a sheet that a command uses, in the rows where none of them is missing."""
 
+import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,8 +10,11 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from ..arrays import Array
+from ..errors import BayesModelsWarning
 from .numbers import read_numbers
 from .sheet import Sheet
+
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean|all|overall)( ?\(.*\))?:?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,4 +68,29 @@ def select(
         )
         raise ValueError(f"{sheet.cell(row, column)}, is missing. {remedy}")
     kept = np.flatnonzero(~incomplete)
-    return Selection(sheet, kept, {at: values[kept] for at, values in numbers.items()})
+    rows = Selection(sheet, kept, {at: values[kept] for at, values in numbers.items()})
+    if len(kept) > 1:
+        _check_for_totals(rows)
+    return rows
+
+
+def _check_for_totals(rows: Selection) -> None:
+    """A last row that sums up the others would pass for one more observation."""
+    sheet, last = rows.sheet, int(rows.kept[-1])
+    for at, column in enumerate(sheet.data.columns):
+        word = str(column[last].as_py()).strip()
+        if _SUMMARY.fullmatch(word) and pc.sum(pc.equal(sheet.text(at), word)).as_py() == 1:
+            raise ValueError(
+                f"{sheet.cell(last, at)}, says {word!r}, so that row seems to sum up the others. "
+                "Delete it, or move it up if it is data."
+            )
+    columns = [x for x in rows.numbers.values() if np.isfinite(x).all()]
+    # Among a few small counts, such a sum comes about by chance.
+    telling = any(np.count_nonzero(x) > 2 and x[-1] not in range(10) for x in columns)
+    if telling and all(np.isclose(x[-1], x[:-1].sum(), rtol=1e-9, atol=0) for x in columns):
+        warnings.warn(
+            f"{sheet.source}, row {sheet.rows[last]}, is the sum of the rows above, and was read "
+            "as data. If it is a total, delete it.",
+            BayesModelsWarning,
+            stacklevel=2,
+        )

@@ -10,7 +10,7 @@ from .style import BLUE, ORANGE, as_typed, axes, legend_above
 def shares(result: Shift, *, ax: Axes | None = None) -> Axes:
     """Each class's share in training or validation, and in the new population."""
     table, y = result.table, np.arange(len(result.table))
-    ax = axes(ax, 1.8 + 0.2 * min(len(y), 60))
+    ax = axes(ax, 1.8 + 0.2 * min(len(y), 60), table.index)
     interval = f"{100 * result._prob:g}% interval"
     ax.hlines(y, table["lower"], table["upper"], BLUE, alpha=0.5, lw=2, label=interval)
     ax.plot(result._before, y, "x", color=ORANGE, label="Before")

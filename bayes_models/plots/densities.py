@@ -40,7 +40,9 @@ def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | N
     if before is not None:
         ax.plot(x, prior_density := before("pdf", x), color=GREY, ls=":", label="Prior")
         likelihood = _likelihood(before, after, x)
-        ax.plot(x, height * likelihood, color=ORANGE, ls="--", label="Likelihood (scaled)")
+        ax.plot(
+            x, height * likelihood, color=ORANGE, ls="--", zorder=3, label="Likelihood (scaled)"
+        )
         top = max(height, min(prior_density.max(), 1.5 * height))
     ax.plot(x, density, color=BLUE, label="Posterior")
     ax.fill_between(x, density, color=BLUE, alpha=0.12, lw=0)

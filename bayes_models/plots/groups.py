@@ -28,7 +28,7 @@ def estimates(
     shown = _spaced(table["mean"].to_numpy(), *([] if raw is None else [raw]))
     rows, count = table.iloc[shown], len(shown)
     named, y = count <= _MOST_NAMES, np.arange(count)
-    ax = axes(ax, 1.8 + 0.22 * count if named else 5)
+    ax = axes(ax, 1.8 + 0.22 * count, rows.index) if named else axes(ax, 5)
     size, width = (5, 1.5) if named else (1.5, 0.4)
     ax.hlines(y, rows["lower"], rows["upper"], BLUE, lw=width, alpha=0.5, label=_interval(prob))
     if raw is not None:

@@ -160,8 +160,9 @@ def _more_than_shares(p_value: float | None) -> list[str]:
         return []
     return [
         f"The batch does not look like any mixture of the validation classes (p = {p_value:.1g}): "
-        "more than the class shares has changed, or there is a new class. These shares and "
-        "predictions may be wrong. Label some of the new items, and use them as `validation`."
+        "more than the class shares has changed, there is a new class, or the two sets of "
+        "probabilities were rounded differently. These shares and predictions may be wrong. Label "
+        "some of the new items, and use them as `validation`."
     ]
 
 

@@ -149,3 +149,15 @@ def test_compare_reads_one_table(cli, chains):
     table.iloc[5, 3] = np.nan
     assert "row 7, column 'tau', is missing" in cli.error(line, table.to_csv())
     assert cli(line, table.to_csv(na_rep="nan")).exit_code == 1
+
+
+def test_ids_that_look_like_a_samplers_numbering_get_a_warning(cli):
+    cli.write("ids.csv", "id,c\n3,10\n1,20\n2,70\n")
+    shares = bm.exact.dirichlet_multinomial([10, 20, 70]).draw(2000, 1, random_seed=0)["p"][0]
+    draws = pd.DataFrame(shares, columns=["p.1", "p.2", "p.3"]).assign(chain=1)
+    line, text = (
+        "compare dirichlet-multinomial ids.csv --counts c --draws -",
+        draws.to_csv(index_label="draw"),
+    )
+    assert cli(line, text).exit_code == 0
+    assert "leave out --id" in cli(line + " --id id", text).stderr

@@ -95,7 +95,7 @@ REFUSED = {
     "is 1.029, where the sign": SEMICOLONS.replace("1028,5", "1.029"),
     "not a number where the decimal mark is ','": SEMICOLONS.replace("10,5", "10.5"),
     "but row 3 of data is -10.5": CLEAN.replace("10.5", "-10.5"),
-    "repeats the label 'NA' at row 4 of data": CLEAN.replace("Zoë", "NA"),
+    "--id repeats the label 'NA' at row 4 of data": CLEAN.replace("Zoë", "NA"),
     "`--encoding cp1252`": CLEAN.encode("cp1252"),
     "`--encoding utf-16`": CLEAN.replace("ë", "e").encode("utf-16-le"),
     "is empty": "\n \n",
@@ -103,6 +103,9 @@ REFUSED = {
     "Pick one with `--sheet`": workbook(a=ROWS, b=ROWS),
     "row 4, column 'effect', is missing": workbook(a=[["Title"], *ROWS[:2], ["NA", None, 1]]),
     "cannot be read as a spreadsheet": workbook(a=ROWS)[:500],
+    "holds dates or durations": pd.DataFrame(
+        {"site": ["a"], "effect": [pd.Timedelta(hours=1)], "std_err": [1]}
+    ).to_parquet(),
     "cannot be read as Parquet": parquet()[:500],
 }
 
@@ -157,6 +160,13 @@ def test_rows_are_dropped_on_request_and_counted(cli):
     assert result["dropped_rows"] == 2
     assert [row["group"] for row in result["table"]] == [1, 4, 5]
     assert [row["mean"] for row in result["table"]] == EXPECTED["mean"].tolist()
+
+
+def test_totals_are_noticed_without_a_name_or_above_a_note(cli):
+    line, text = "fit beta-binomial - --successes k --trials n", "id,k,n\na,10,100\nb,20,100\n"
+    assert "row 4, is the sum" in cli.json(line, text + ",30,200\n")["warnings"][0]
+    assert not cli.json(line, text + ",30,100\n")["warnings"]
+    assert "says 'All'" in cli.error(line + " --drop-missing", text + "All,30,200\nA note,,\n")
 
 
 def test_limits(cli, monkeypatch):

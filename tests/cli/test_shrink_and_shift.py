@@ -97,7 +97,7 @@ def test_columns_find_their_classes(cli, expected, names, labels, flags):
     [
         "--train-prior a=0.5,B=0.5 --test-prior b=0.2,a=0.8",
         "--probabilities b,a --train-prior 0.5,0.5 --test-prior 0.2,0.8",
-        "--train-prior b=0.5,a=0.5 --test-prior 0.8,0.2",
+        "--train-prior a=0.5,b=0.5 --test-prior 0.8,0.2",
         "--probabilities b --train-prior 0.5 --test-prior 0.2",
         "--probabilities b --train-prior b=0.5,a=0.5 --test-prior b=0.2,a=0.8",
     ],
@@ -146,6 +146,8 @@ def test_bad_input_to_shift(cli, expected):
     assert "row 5 of held.csv sums to" in cli.error(SHIFT)
     line = "shift - --probabilities not_spam --train-prior ham=0.5,spam=0.5"
     assert "does not say which" in cli.error(line, "not_spam\n0.5\n")
+    line = "shift inbox.csv --train-prior spam=0.4,ham=0.6 --test-prior 0.9,0.1"
+    assert "order of --test-prior is in doubt" in cli.error(line)
     # A row of certain predictions is no header, though it spells the classes.
     line, text = "shift - --train-prior 0=0.5,1=0.5", "p0,p1\n0.3,0.7\n0,1\n0.2,0.8\n"
     assert "Its columns are 'p0', 'p1'" in cli.error(line, text)
