@@ -16,6 +16,8 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 import bayes_models as bm
+from bayes_models.shift import features
+from bayes_models.shift.calibration import calibrate
 from bayes_models.shift.routes import FALSE_ALARM
 
 from .shift_cases import FURTHER, MAIN, case
@@ -43,7 +45,6 @@ def trial(name: tuple[str, str], size: int, rivals: int, seed: int) -> dict[str,
 
     ours = estimate(p, validation=(checked, labels))
     row = scores("ours", ours.table) | {"loss": loss(ours.probabilities), "raw loss": loss(p)}
-    row["alarm"] = ours.p_value < FALSE_ALARM
     if seed < rivals:
         baseline = estimate(p.argmax(axis=1), validation=(checked.argmax(axis=1), labels))
         row |= scores("baseline", baseline.table)
@@ -72,7 +73,7 @@ def study(cases: list, size: int, repeats: int, rivals: int) -> None:
         case(*name)
         trials = repeat(partial(trial, name, size, rivals), repeats)
         row = {"covers": trials["ours covers"].mean(), "se": trials["ours covers"].sem()}
-        row |= trials[["loss", "raw loss", "alarm"]].mean().to_dict()
+        row |= trials[["loss", "raw loss"]].mean().to_dict()
         if rivals:
             both = trials.head(rivals).mean()
             row["baseline covers"] = both["baseline covers"]
@@ -88,25 +89,30 @@ def study(cases: list, size: int, repeats: int, rivals: int) -> None:
 
 
 def changed(name: tuple[str, str], seed: int) -> dict[str, bool]:
-    """Whether the check warns of batches whose classes changed."""
+    """Whether the check warns of batches whose classes changed, and of one where none did."""
     data, rng = case(*name), np.random.default_rng([1, seed])
     _, batch, held = data.draw(500, rng)
-    x, validation = data.features[batch], (data.probabilities[held], data.labels[held])
+    x, checked, labels = data.features[batch], data.probabilities[held], data.labels[held]
     noise = rng.normal(0, data.features.std(axis=0), x.shape)
     # Each feature comes from another item, which makes an item of no class.
     strangers = rng.permuted(data.features, axis=0)[:100]
     changes = {
+        "no change": x,
         "noise of 0.5 sd": x + noise / 2,
         "drift of 0.25 sd": x + np.sign(noise[0]) * data.features.std(axis=0) / 4,
         "20% strangers": np.vstack([rng.permutation(x)[:400], strangers]),
     }
-    return {
-        change: bm.estimate_shift(
-            data.classifier.predict_proba(new), validation=validation, random_seed=rng
-        ).p_value
-        < FALSE_ALARM
-        for change, new in changes.items()
-    }
+    calibration, held_out = calibrate(checked, labels)
+
+    def warns(new: np.ndarray) -> bool:
+        # The steps of `estimate_shift`, without the posterior, which takes most of its time.
+        p = data.classifier.predict_proba(new)
+        ratios = calibration.ratios(p)
+        pilot = features.pilot_shares(ratios, np.ones(p.shape[1]))
+        own, held = (features.corrected(part, pilot) for part in (ratios, held_out))
+        return features.calibrated_p_value(p, checked, own, held, labels, pilot) < FALSE_ALARM
+
+    return {change: warns(new) for change, new in changes.items()}
 
 
 def check(repeats: int) -> None:
@@ -116,8 +122,8 @@ def check(repeats: int) -> None:
         rows[", ".join(name)] = repeat(partial(changed, name), repeats).mean()
     table = pd.DataFrame(rows).T
     table.loc["Mean"] = table.mean()
-    print(f"The share of {repeats} changed batches of 500 items that get a warning.")
-    print(table.round(2).to_string(), end="\n\n", flush=True)
+    print(f"The share of {repeats} batches of 500 items that get a warning.")
+    print(table.round(3).to_string(), end="\n\n", flush=True)
 
 
 def simulated(size: int, present: int) -> np.ndarray:
@@ -159,7 +165,7 @@ if __name__ == "__main__":
         "main": partial(study, MAIN, 500, many, few),
         "further": partial(study, FURTHER, 500, many // 2, few),
         "large": partial(study, MAIN, 10_000, few, 0),
-        "check": partial(check, few // 4),
+        "check": partial(check, many // 2),
         "speed": speed,
     }
     for part in [word for word in sys.argv[1:] if not word[0].isdigit()] or parts:

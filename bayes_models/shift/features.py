@@ -70,6 +70,15 @@ def shapes(batch: Array, validation: Array) -> tuple[Array, Array]:
     return both[: len(batch)], both[len(batch) :]
 
 
+def calibrated_p_value(
+    batch: Array, validation: Array, own: Array, held: Array, labels: Array, pilot: Array
+) -> float:
+    """The check on raw probabilities, and on those corrected for the `pilot` shares."""
+    more = shapes(batch, validation)
+    both = np.hstack([own[:, :-1], more[0]]), np.hstack([held[:, :-1], more[1]])
+    return mixture_p_value(*both, labels, pilot)
+
+
 def checked_rows(count: int, rng: np.random.Generator) -> Array:
     """The items of a batch that the check looks at."""
     return (
@@ -92,12 +101,11 @@ def mixture_p_value(batch: Array, validation: Array, labels: Array, start: Array
     size, sizes = whiten.shape[1], np.bincount(labels)
     groups = [validation[labels == k] @ whiten for k in range(len(sizes))]
     means = np.array([group.mean(axis=0) for group in groups])
-    # Two imagined items, as scattered as all the data, allow for what a small class has not shown.
+    # Imagined items allow for what a small class has not shown: two as scattered as all the data,
+    # and one whose features do not move together, as an outlier's do not.
+    unseen = 2 * np.eye(size) + (whiten.T * pooled.var(axis=0)) @ whiten
     spreads = np.array(
-        [
-            ((g - m).T @ (g - m) + 2 * np.eye(size)) / (len(g) + 1)
-            for g, m in zip(groups, means, strict=True)
-        ]
+        [((g - m).T @ (g - m) + unseen) / (len(g) + 1) for g, m in zip(groups, means, strict=True)]
     )
     gaps, shares = means - batch.mean(axis=0) @ whiten, start
     for _ in range(4):

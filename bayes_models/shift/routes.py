@@ -92,9 +92,9 @@ def calibrated(data: Validated, batch: Array, alpha: pd.Series, rng: np.random.G
         if signal:
             moments = features.moments_of(own, held, data.labels)
         rows = features.checked_rows(len(batch), rng)
-        more = features.shapes(batch[rows], data.probabilities)
-        both = np.hstack([own[rows, :-1], more[0]]), np.hstack([held[:, :-1], more[1]])
-        p_value = features.mixture_p_value(*both, data.labels, pilot)
+        p_value = features.calibrated_p_value(
+            batch[rows], data.probabilities, own[rows], held, data.labels, pilot
+        )
     posterior = moment_posterior(moments, len(batch), prior, alpha.index, QUICK_ESS, rng)
     warnings = [_NO_SIGNAL] * (not signal) + _more_than_shares(p_value)
     return Fit(
