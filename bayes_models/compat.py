@@ -35,6 +35,16 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     return xr.DataTree.from_dict(dict(groups)) if _ARVIZ_1 else az.InferenceData(**groups)
 
 
+def mend(model: Any) -> None:
+    """PyMC 5's `sample_posterior_predictive` lists the model's observed variables a second time.
+
+    The model then has no density, until the repeats are taken out.
+    """
+    if len(distinct := list(dict.fromkeys(model.observed_RVs))) < len(model.observed_RVs):
+        model.observed_RVs.clear()
+        model.observed_RVs.extend(distinct)
+
+
 def ess(draws: Array, method: str) -> Array:
     """ArviZ's effective sample size for each column of `(chain, draw, column)` draws."""
     # The generations differ in their default for the tails.

@@ -20,6 +20,7 @@ from pytensor.graph.basic import Constant
 from pytensor.scalar import Identity
 from pytensor.tensor.elemwise import DimShuffle
 
+from .. import compat
 from ..arrays import Array
 from ..errors import NoReferenceError
 from ..inputs import Values
@@ -99,9 +100,10 @@ def record(
 
 
 def require_model(model: object) -> None:
-    """Refuse anything but a PyMC model."""
+    """Refuse anything but a PyMC model, and undo what predicting may have done to one."""
     if not isinstance(model, pm.Model):
         raise ValueError(f"`model` must be a PyMC model, but it is a {type(model).__name__}.")
+    compat.mend(model)
 
 
 def built_by_factory(model: pm.Model) -> bool:

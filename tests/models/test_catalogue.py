@@ -78,7 +78,7 @@ def test_pymc_workflow(name, caplog):
         if name != "prior_shift":
             predicted = pm.sample_posterior_predictive(few, random_seed=0, progressbar=False)
             # Anything else in this list would have been redrawn from its prior.
-            names = ", ".join(sorted(rv.name for rv in model.observed_RVs))
+            names = ", ".join(sorted({rv.name for rv in model.observed_RVs}))
             assert f"Sampling: [{names}]" in caplog.messages
             replicas = predicted.posterior_predictive["obs"]
             assert replicas.dims[2:] == observed.dims
@@ -220,6 +220,8 @@ def test_prediction_for_new_observations_keeps_the_posterior():
     predicted = new.posterior_predictive["obs"]
     assert list(predicted["observation"]) == list("abc")
     assert (predicted.mean(), predicted.var()) == pytest.approx((101, 1.5), abs=0.15)
+    # Predicting leaves the model usable.
+    assert density_agrees(model, bm.exact_posterior(model))
 
 
 def test_a_fraction_from_set_data_is_impossible_not_rounded():
