@@ -19,6 +19,8 @@ def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
+# One example shows this warning on purpose.
+@pytest.mark.filterwarnings("ignore:.*infinite:bayes_models.BayesModelsWarning")
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from . import priors
+from . import concentrated, priors
 from .containers import as_trials, container, new_model, whole
 from .recipe import record
 from .standardised import StandardisedBeta, StandardisedGamma
@@ -47,7 +47,9 @@ def hierarchical_binomial(
         observed, n = container(data.counts, "group"), container(data.sizes, "group")
         mu = pm.Beta("mu", 1, 1)
         spread = priors.power_law("spread", power=0, start=0.3)
-        theta = pm.Beta("theta", mu / spread**2, (1 - mu) / spread**2, dims="group", **moves)
+        theta = concentrated.Beta(
+            "theta", mu / spread**2, (1 - mu) / spread**2, dims="group", **moves
+        )
         pm.Binomial("obs", as_trials(n), theta, observed=whole(observed), dims="group")
     return record(model, hierarchical_binomial, centered=centered)
 
@@ -85,7 +87,9 @@ def hierarchical_poisson(
         observed, size = container(data.counts, "group"), container(data.sizes, "group")
         log_mu = priors.flat("log_mu", start=np.log(pooled))
         cv = pm.HalfCauchy("cv", 1)
-        theta = pm.Gamma("theta", 1 / cv**2, pt.exp(-log_mu) / cv**2, dims="group", **moves)
+        theta = concentrated.Gamma(
+            "theta", 1 / cv**2, pt.exp(-log_mu) / cv**2, dims="group", **moves
+        )
         pm.Poisson("obs", size * theta, observed=whole(observed), dims="group")
     return record(model, hierarchical_poisson, centered=centered)
 

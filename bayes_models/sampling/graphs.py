@@ -1,5 +1,6 @@
 """A model's graphs as functions of its parameters' own values, free of PyMC's transforms."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -75,7 +76,9 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
 
     def evaluate(values: Sequence[Array]) -> Array:
         result = np.empty(len(values[0]))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            # Numba compiles on the first call, and cannot keep what holds a table of constants.
+            warnings.filterwarnings("ignore", ".*Cannot cache compiled function")
             for start in range(0, len(result), step):
                 result[start : start + step] = function(*(v[start : start + step] for v in values))
         return result

@@ -1,6 +1,7 @@
 """Runs PyTensor graphs in NumPy, where a few calls would not repay a compilation."""
 
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,5 +17,11 @@ def helpers_uncompiled() -> Iterator[None]:
 
     Compiling the starting point and other helpers would take longer than most sampling.
     """
-    with _SETTINGS, pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+    with (
+        _SETTINGS,
+        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
+        warnings.catch_warnings(),
+    ):
+        # PyTensor 2 reports an optimisation that it had to skip.
+        warnings.filterwarnings("ignore", "Loop fusion failed")
         yield

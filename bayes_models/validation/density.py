@@ -59,10 +59,14 @@ def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generato
     gap = ours - exact
     # Allow for rounding. In the arithmetic, it shows as a gap that differs between neighbouring
     # points; in the parameters, as the effect of a point's last digit.
-    arithmetic = np.nanquantile(np.abs(ours_nudged - posterior.logpdf(nudged) - gap), 0.75)
+    arithmetic = np.abs(ours_nudged - posterior.logpdf(nudged) - gap)
     last_digit = posterior.logpdf({k: v * (1 - 4e-16) for k, v in points.items()}) - exact
-    tolerance = _TOLERANCE + 10 * arithmetic + 4 * np.abs(last_digit).max()
-    if np.ptp(gap) <= tolerance:
+    tolerance = _TOLERANCE + 10 * np.nanquantile(arithmetic, 0.75) + 4 * np.abs(last_digit).max()
+    # An extreme point may round far worse than the rest.
+    slack = np.fmax(
+        tolerance / 2, np.where(np.isfinite(arithmetic), 10 * arithmetic, 0).clip(max=0.1)
+    )
+    if np.max(gap - slack) <= np.min(gap + slack):
         return DensityCheck(True, f"The model's density matches the reference at {count} points.")
     return DensityCheck(
         False,

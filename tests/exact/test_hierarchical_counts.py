@@ -1,8 +1,13 @@
+import mpmath
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 
 import bayes_models as bm
+from bayes_models.models import concentrated
+from bayes_models.sampling.interpreting import helpers_uncompiled
 from bayes_models.validation.density import check_density
 
 BATTERS, PUMPS = bm.datasets.batters(), bm.datasets.pumps()
@@ -87,3 +92,22 @@ def test_nuts_passes_in_the_other_parameterisation(factory, arguments):
 def test_density_with_very_large_counts():
     model = bm.hierarchical_binomial([1e7, 1.1e7, 1.05e7, 0.9e7], 1e8)
     assert check_density(model, bm.exact_posterior(model), np.random.default_rng(0)).agrees
+
+
+@pytest.mark.parametrize("shape", [0.01, 3, 101, 1e8, 1e18])
+def test_narrow_priors_keep_their_digits(shape):
+    x = 0.25 * np.exp(0.7 / np.sqrt(shape + 1))
+    with mpmath.workdps(50), helpers_uncompiled():
+        a, t = mpmath.mpf(shape), mpmath.mpf(x)
+        gamma = a * mpmath.log(4 * a * t) - 4 * a * t - mpmath.loggamma(a) - mpmath.log(t)
+        beta = mpmath.log(t ** (a - 1) * (1 - t) ** (3 * a - 1) / mpmath.beta(a, 3 * a))
+        a = pt.constant(shape, dtype="float64")
+        dists = concentrated.Gamma.dist(a, 4 * a), concentrated.Beta.dist(a, 3 * a)
+        found = [pm.logp(dist, x).eval() for dist in dists]
+    assert found == pytest.approx([float(gamma), float(beta)], abs=1e-11 + 1e-15 * shape**0.5)
+
+
+def test_the_density_check_allows_for_a_rare_draw_of_almost_no_spread():
+    model = bm.hierarchical_poisson([4, 9, 5, 12, 3, 7], [1, 2, 1, 2, 1, 1.5])
+    exact = bm.exact_posterior(model)
+    assert all(check_density(model, exact, np.random.default_rng(k)).agrees for k in range(15))
