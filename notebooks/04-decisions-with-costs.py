@@ -130,7 +130,9 @@ def judge(threshold):
     cut_off = (null[0] - stats.norm.ppf(threshold) * effect["mu"].std()) / share
     settings = {"null": null, "cost_type_i": 3, "prior": effect.prior["mu"], "vectorized": True}
     grid = np.linspace(-3, 1, 41)
-    return bm.risk(lambda x: x <= cut_off, estimates, grid, **settings, random_seed=0)
+    return bm.risk(
+        lambda x: x <= cut_off, estimates, grid, **settings, replications=4000, random_seed=0
+    )
 
 
 rules = {f"Threshold {threshold}": judge(threshold) for threshold in (0.5, 0.75, 0.95)}

@@ -104,7 +104,8 @@ def test_narrow_priors_keep_their_digits(shape):
         a = pt.constant(shape, dtype="float64")
         dists = concentrated.Gamma.dist(a, 4 * a), concentrated.Beta.dist(a, 3 * a)
         found = [pm.logp(dist, x).eval() for dist in dists]
-    assert found == pytest.approx([float(gamma), float(beta)], abs=1e-11 + 1e-15 * shape**0.5)
+    # Rounding log x alone costs about 1e-16 √shape; the textbook formula loses 1e-15 shape.
+    assert found == pytest.approx([float(gamma), float(beta)], abs=1e-11 + 1e-14 * shape**0.5)
 
 
 def test_the_density_check_allows_for_a_rare_draw_of_almost_no_spread():
