@@ -168,7 +168,7 @@ plt.show()
 # **Exercise 1.** Show that the weighted estimate with the Gamma(2, 2) density as its weight is the
 # posterior mean.
 #
-# **Exercise 2.** What is the probability that the unit now runs for 200 hours without failing?
+# **Exercise 2.** What is the probability that the unit now runs for two hundred hours?
 # Compare the answer that averages over the posterior with the one that plugs in the MLE.
 #
 # ### Solution 1

@@ -32,7 +32,7 @@ print(f"{len(years)} years: {boys.sum():,} boys in {births.sum():,} christenings
 # product is $\mathrm{Beta}(\alpha + s, \beta + f)$. A prior that keeps its family like this is
 # *conjugate*. It acts as imagined data, and the uniform prior is one imagined boy and one girl.
 #
-# We give the first year a prior worth 10,000 births, half of them boys, to see the two pull.
+# We give the first year a prior worth 5,000 boys and 5,000 girls, to see the two pull.
 
 # %%
 first = bm.exact.beta_binomial(boys.iloc[0], births.iloc[0], alpha=5000, beta=5000)

@@ -59,7 +59,7 @@ with pm.Model() as model:
         pm.Binomial(f"{arm}_well", sizes[arm], pm.Beta(arm, 1, 1), observed=well[arm])
 
 draws = bm.sample(model, draws=2000, random_seed=1)
-report = bm.compare(draws, arms)
+report = bm.compare(draws, arms, false_alarm=0.001)
 assert report.passed
 report.plot("vaccinated")
 plt.show()

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Prior shift
 #
-# A spam filter learnt from mail of which about 40% was spam. It now runs on an inbox with far less.
+# A spam filter learnt from mail of which 39% was spam. It now runs on an inbox with far less.
 # **How much of that inbox is spam, and which messages?**
 #
 # Spam still looks like spam, and only the share has moved. That is *prior probability shift*.

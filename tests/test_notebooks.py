@@ -37,7 +37,7 @@ def test_it_has_its_parts_and_no_debris(source):
     code = source.read_text("utf-8")
     assert sum("image/png" in output.get("data", {}) for output in outputs(source)) >= 3
     assert code.count("**Exercise") == code.count("### Solution") >= 2
-    assert "str_repr()" in code or "pm.Model()" in code
+    assert "str_repr()" in code or "pm.Model(" in code
     assert not re.search(r"bayes_models\.|\._[a-z]", code)
     assert not re.search(r"Warning|site-packages|(?<!\S)/\w+/\w+|━|\x1b|\r", printed(source))
     assert source.with_suffix(".ipynb").name in (FOLDER / "README.md").read_text("utf-8")
