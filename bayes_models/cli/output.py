@@ -4,16 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from ..formatting import IN_UNITS, at_precision_of, visible
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+    from rich.text import Text
 
     from ..validation.report import Report
 
@@ -22,9 +19,14 @@ _MOST_ROWS = 50
 
 
 def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[str | Text]], numeric: Collection[str] = ()
+    headers: Sequence[str], rows: "Iterable[Sequence[str | Text]]", numeric: Collection[str] = ()
 ) -> None:
     """Print a table at its natural width, so that no name or number is ever cut short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for header in headers:
         justify = "right" if header in numeric else "left"

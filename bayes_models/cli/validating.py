@@ -6,16 +6,12 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing import get_context
 from typing import TYPE_CHECKING, Any
 
 import click
-from rich.console import Console
-from rich.text import Text
 
 from ..catalogue import CATALOGUE, Entry, find
 from ..formatting import at_precision_of
@@ -101,6 +97,11 @@ def _entries(names: tuple[str, ...], hard: bool) -> list[Entry]:
 
 
 def _run(entries: list[Entry], sampler: str, seed: int) -> list[_Result]:
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    from rich.console import Console
+
     job = partial(_validate_one, sampler=sampler, seed=seed, false_alarm=FALSE_ALARM / len(entries))
     progress, results = Console(stderr=True, markup=False, highlight=False), []
     # Most of the time goes on compiling, which uses one core for each model.
@@ -148,6 +149,8 @@ def _figure(results: list[_Result]) -> Any:
 
 def _print(results: list[_Result]) -> None:
     """A row per model, for the component whose sampled mean is furthest from the exact one."""
+    from rich.text import Text
+
     rows = []
     for result in results:
         table, verdict = result.report.table, result.report.verdict

@@ -68,7 +68,7 @@ class Unbounded:
 
     @cached_property
     def width(self) -> float:
-        return float(min(np.linalg.norm(self.scale), 0.7))
+        return min(float(np.linalg.norm(self.scale)), 0.7)
 
     def point(self, x: Array) -> Array:
         """The shares, and the further coordinates."""
