@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 SHARED = ("trials", "se", "exposure")
 
 
-def read_arguments(
-    job: Job, path: str, flags: Mapping[str, Sequence[str]], unnamed: str = "group"
-) -> dict[str, Any]:
+def read_arguments(job: Job, path: str, flags: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """A Series for each flag with one column, and a DataFrame for each with more."""
     given = {name: words for name, words in flags.items() if words}
     wanted = [x for name in given for x in spellings(given[name]) if not _constant(name, [x])]
@@ -29,7 +27,7 @@ def read_arguments(
     columns = {name: find_all(sheet, given[name]) for name in given if name not in constants}
     ids = job.id_column(sheet)
     rows = job.select(sheet, [at for own in columns.values() for at in own], [ids])
-    index, arguments = rows.index(ids, unnamed), {}
+    index, arguments = rows.index(ids), {}
     for name, own in columns.items():
         frame = rows.frame(own, index)
         arguments[name] = frame if len(own) > 1 else frame.iloc[:, 0]

@@ -34,16 +34,11 @@ def _compare(entry: Entry, **given: Any) -> None:
                 draws, exact, false_alarm=given["false_alarm"], var_names=names
             )
 
-        def figure() -> Any:
-            from .figures import report_figure
-
-            return report_figure(report)
-
         job.finish(
             from_frame(report.table.rename_axis("variable")),
             show=lambda: print_report(report),
             summary=lambda: {"model": entry.name, **report.to_dict()},
-            figure=figure,
+            figure=lambda: report.plot()[0].figure,
         )
     sys.exit(EXIT_CODES[report.verdict])
 

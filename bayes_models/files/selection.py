@@ -32,10 +32,10 @@ class Selection:
     def text(self, column: int) -> pd.Series:
         return self.sheet.text(column).take(self.kept).to_pandas().rename(self.sheet.names[column])
 
-    def index(self, column: int | None, unnamed: str) -> pd.Index:
+    def index(self, column: int | None) -> pd.Index:
         """A column's ids as typed, or else each row's place in the table, counted from 1."""
         return (
-            pd.Index(self.kept + 1, name=unnamed) if column is None else pd.Index(self.text(column))
+            pd.Index(self.kept + 1, name="group") if column is None else pd.Index(self.text(column))
         )
 
     def frame(self, columns: Sequence[int], index: pd.Index | None = None) -> pd.DataFrame:

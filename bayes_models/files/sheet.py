@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,7 @@ class Sheet:
     typed: dict[int, Array] = field(default_factory=dict)
     skipped: int = 0
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.data.column_names
 
