@@ -1,6 +1,6 @@
 """Names for the array types used throughout the package, and a way to walk long arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,9 @@ DataLike: TypeAlias = Any
 
 #: Values of a posterior's variables, each with one leading axis that runs over points.
 Points: TypeAlias = Mapping[str, Array]
+
+Function: TypeAlias = Callable[[Array], Array]
+LogDensity: TypeAlias = Function
 
 Seed: TypeAlias = int | np.random.Generator | None
 

@@ -72,15 +72,14 @@ def _fit(entry: Entry, **given: Any) -> None:
 
 def _sample(job: Job, model: Any, exact: "Posterior", sampler: str) -> "Report":
     from ..files.draws import save_draws
-    from ..sampling.runner import sample
+    from ..sampling.runner import quiet_options, sample
     from ..validation.run import validate
 
     runs: list[Any] = []
 
     def keeping(model: Any, **settings: Any) -> Any:
         note(f"Sampling {settings['chains']} × {settings['draws']:,} draws with {sampler}.")
-        quiet = {} if sampler == "advi" else {"compute_convergence_checks": False}
-        runs[:] = [sample(model, sampler=sampler, **settings, **quiet)]
+        runs[:] = [sample(model, sampler=sampler, **settings, **quiet_options(sampler))]
         return runs[0]
 
     with redirect_stdout(sys.stderr):

@@ -1,7 +1,7 @@
 """One interface to what users pass as `dist`: a distribution, or draws of it."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..arrays import Array, DataLike, blocks
-from ..inputs.values import read
+from ..arrays import Array, DataLike, Function, blocks
+from ..inputs.values import ANY_NDIM, read
 from ..numerical.adaptive import integrate
 from ..posterior.marginals import CLOSED_FORM_TAIL, PointMass
 from ..posterior.sampled import SampledShares
 
-Function = Callable[[Array], Array]
 Shape: TypeAlias = tuple[int, ...]
 
 _SCORES = np.array([0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26, 30])
@@ -259,7 +258,7 @@ def _pooled(name: str, draws: DataLike) -> Array:
         draws, axes = draws.drop(columns=["chain", "draw"], errors="ignore"), 1
     else:
         axes = None
-    values = read(name, draws, ndim=tuple(range(10))).finite().array
+    values = read(name, draws, ndim=ANY_NDIM).finite().array
     if axes is None:
         axes = min(values.ndim, 2)
         if axes == 2 and values.shape[0] > values.shape[1]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, DataLike
-from ..inputs.values import read
+from ..inputs.values import ANY_NDIM, read
 from ..numerical.search import lowest, polish, valleys
 from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain, quietly
 from .losses import Loss, loss_function
@@ -68,7 +68,7 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
     array([4., 5.])
     """
     known, function = belief("dist", dist), loss_function(loss)
-    value = read("estimate", estimate, ndim=tuple(range(10))).finite().array
+    value = read("estimate", estimate, ndim=ANY_NDIM).finite().array
     common_shape(dist=known.shape, estimate=value.shape)
     if not callable(loss) and isinstance(known, Law):
         mean = known.mean()

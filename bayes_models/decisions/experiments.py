@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..arrays import Array
+from .. import inputs
+from ..arrays import Array, DataLike
 from .beliefs import Law
 
 Family: TypeAlias = Callable[[Any], Any]
@@ -26,6 +27,13 @@ def distribution_at(family: Family, theta: Any) -> Any:
     if hasattr(dist, "support") and np.isnan(dist.support()).any():
         raise ValueError(f"`family` has invalid parameters at {theta}.")
     return dist
+
+
+def read_replications(replications: DataLike) -> int:
+    """How many data sets to simulate."""
+    if (count := inputs.whole_number("replications", replications)) < 100:
+        raise ValueError(f"`replications` must be at least 100, but it is {count}.")
+    return count
 
 
 def simulate(dist: Any, n: int | None, count: int, rng: np.random.Generator) -> Array:

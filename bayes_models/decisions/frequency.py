@@ -13,7 +13,14 @@ from ..arrays import Array, DataLike, Seed
 from ..errors import BayesModelsWarning
 from ..inputs.values import read
 from .beliefs import Draws, Law, belief
-from .experiments import Family, distribution_at, enumerate_data, simulate, tail_index
+from .experiments import (
+    Family,
+    distribution_at,
+    enumerate_data,
+    read_replications,
+    simulate,
+    tail_index,
+)
 from .losses import Loss
 from .procedures import Procedure, procedure
 
@@ -104,8 +111,7 @@ def experiment(
 ) -> Experiment:
     """Check the arguments that `risk` and `dominates` share."""
     points = np.atleast_1d(read("grid", grid, ndim=(0, 1, 2)).finite().array)
-    if (replications := inputs.whole_number("replications", replications)) < 100:
-        raise ValueError(f"`replications` must be at least 100, but it is {replications}.")
+    replications = read_replications(replications)
     size = None if n is None else inputs.whole_number("n", n)
     return Experiment(family, points, size, replications, np.random.default_rng(random_seed))
 

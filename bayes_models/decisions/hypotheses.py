@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, DataLike
 from ..errors import BayesModelsWarning
-from ..inputs.values import read
+from ..inputs.values import ANY_NDIM, read
 from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain, quietly
 
 _FORM = "Give `(lower, upper)`, with -inf or inf for an open end, or a list of such pairs."
@@ -103,10 +103,9 @@ def classify(
 
 
 def read_costs(cost_type_i: DataLike, cost_type_ii: DataLike) -> tuple[Array, Array]:
-    ndim = tuple(range(10))
     return (
-        read("cost_type_i", cost_type_i, ndim=ndim).positive().array,
-        read("cost_type_ii", cost_type_ii, ndim=ndim).positive().array,
+        read("cost_type_i", cost_type_i, ndim=ANY_NDIM).positive().array,
+        read("cost_type_ii", cost_type_ii, ndim=ANY_NDIM).positive().array,
     )
 
 

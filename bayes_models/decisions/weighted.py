@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .. import inputs
-from ..arrays import Array, DataLike, Seed
+from ..arrays import Array, DataLike, Seed, blocks
 from ..errors import BayesModelsWarning
 from ..inputs.values import read
 from ..numerical.line import normalise, read_support
 from ..posterior.tabulated import Tabulated
 from .beliefs import quietly
-from .experiments import Family, distribution_at, simulate, tail_index
+from .experiments import Family, distribution_at, read_replications, simulate, tail_index
 from .losses import elementwise
 
 _BLOCK = 2**20
@@ -88,9 +87,8 @@ def weighted_estimate(
     data = read("x", x, ndim=(1,)).finite().array
     if support is None:
         support = weight.support() if hasattr(weight, "support") else (-np.inf, np.inf)
-    count = np.clip(400_000 // len(data), 200, 4000) if replications is None else replications
-    if (count := inputs.whole_number("replications", count)) < 100:
-        raise ValueError(f"`replications` must be at least 100, but it is {count}.")
+    usual = np.clip(400_000 // len(data), 200, 4000)
+    count = read_replications(usual if replications is None else replications)
 
     def log_density(theta: Array, rows: Array = data[None]) -> Array:
         return _log_likelihood(family, theta, rows) + _log_weight(weight, theta)[:, None]
@@ -115,17 +113,16 @@ def weighted_estimate(
 def _log_likelihood(family: Family, theta: Array, rows: Array) -> Array:
     """A `(theta, data set)` table."""
     table = np.empty((len(theta), len(rows)))
-    step = max(1, _BLOCK // rows.size)
-    for start in range(0, len(theta), step):
+    for block in blocks(len(theta), max(1, _BLOCK // rows.size)):
         with quietly():
-            dist = family(theta[start : start + step, None, None]) if callable(family) else None
+            dist = family(theta[block, None, None]) if callable(family) else None
             method = getattr(dist, "logpdf", None) or getattr(dist, "logpmf", None)
             if method is None:
                 raise ValueError(
                     "`family` must be a function from the parameter to a distribution with "
                     "`logpdf` or `logpmf`, such as `lambda mu: stats.norm(mu, 1)`."
                 )
-            table[start : start + step] = method(rows).sum(axis=-1)
+            table[block] = method(rows).sum(axis=-1)
     return table
 
 

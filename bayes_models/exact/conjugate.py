@@ -16,7 +16,7 @@ from ..arrays import Array, DataLike
 from ..inputs.values import columns_like
 from ..posterior import Posterior
 from ..posterior.core import following
-from ..posterior.factors import log_beta
+from ..posterior.factors import log_beta, log_gamma_integral
 from . import families, statistics
 
 
@@ -99,8 +99,8 @@ def normal_inverse_gamma(
     disagreement = prior_count * n / count * data.mean_minus(prior_mean) ** 2
     scale = beta + (data.sum_squares + disagreement) / 2
     log_evidence = (
-        _log_gamma_integral(shape, scale)
-        - _log_gamma_integral(alpha, beta)
+        log_gamma_integral(shape, scale)
+        - log_gamma_integral(alpha, beta)
         + np.log(prior_count / count) / 2
         - n * np.log(2 * np.pi) / 2
     )
@@ -147,7 +147,7 @@ def _dirichlet_update(counts: DataLike, *, alpha: Array, labels: pd.Index | None
 
 
 def _weighted_mean(
-    data: statistics.Moments, prior_mean: float, data_weight: float, prior_weight: float
+    data: statistics.NormalStatistics, prior_mean: float, data_weight: float, prior_weight: float
 ) -> float:
     # Step from the heavier end, so that a distant light one costs no digits.
     gap = data.mean_minus(prior_mean)
@@ -181,14 +181,9 @@ def _gamma_update(
 ) -> Posterior:
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     shape, rate = alpha + events, beta + time
-    log_ratio = _log_gamma_integral(shape, rate) - _log_gamma_integral(alpha, beta)
+    log_ratio = log_gamma_integral(shape, rate) - log_gamma_integral(alpha, beta)
     return following(
         families.gamma(twin, predictive, alpha, beta),
         families.gamma(twin, predictive, shape, rate),
         log_constant + log_ratio,
     )
-
-
-def _log_gamma_integral(shape: float, rate: float) -> float:
-    """log ∫ t^(shape − 1) exp(−rate t) dt."""
-    return gammaln(shape) - shape * np.log(rate)

@@ -11,12 +11,11 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 from scipy.interpolate import RectBivariateSpline
-from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array
 from ..numerical.summit import summit
 from ..posterior import rules
-from ..posterior.quadrature import Curve, cover, tabulate
+from ..posterior.quadrature import Curve, conditional_cdf, cover, tabulate
 from ..posterior.tabulated import SinhScale, StretchedScale
 from .count_likelihoods import CountLikelihood
 
@@ -102,14 +101,7 @@ class CountGrid:
 
     def location_scores(self, t: Array, u: Array) -> Array:
         """The location's CDF given the spread."""
-        u = np.clip(u, *(self.location_at(t, np.full(len(t), end)) for end in (-6.9, 6.9)))
-        root = find_root(
-            lambda z, t, u: self.location_at(t, z) - u,
-            (_SCORES[0], _SCORES[-1]),
-            args=(t, u),
-            tolerances={"xatol": 1e-9},
-        )
-        return special.ndtr(root.x)
+        return conditional_cdf(self.location_at, t, u, _SCORES)
 
     @cached_property
     def _knots(self) -> Array:

@@ -9,13 +9,13 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import special
 
-from ..arrays import Array
+from ..arrays import Array, blocks
 from ..inputs.groups import Counts
 from ..numerical.pooling import pool
 from ..posterior.kernels import Beta, Gamma, Kernel
 from ..posterior.tabulated import LinearScale, LogitScale, Scale
 
-_BLOCK = 2**16
+_BLOCK = 2**10
 
 
 class CountLikelihood(ABC):
@@ -40,9 +40,8 @@ class CountLikelihood(ABC):
         """The log-likelihood, less `constant`."""
         u, s = np.broadcast_arrays(u, np.maximum(s, 1e-100))
         flat, log_size = u.ravel(), -2 * np.log(s.ravel())
-        step, result = _BLOCK // 64, np.empty(u.size)
-        for start in range(0, u.size, step):
-            block = slice(start, start + step)
+        result = np.empty(u.size)
+        for block in blocks(u.size, _BLOCK):
             result[block] = self._log_likelihood(flat[block], log_size[block])
         return result.reshape(u.shape)
 

@@ -15,7 +15,7 @@ from ..numerical.line import read_support
 from ..numerical.natural import conjugate, if_proper
 from ..posterior import Posterior, Variable
 from ..posterior.core import Conjugacy, following
-from ..posterior.quadrature import describe
+from ..posterior.quadrature import quadrature_method
 from ..posterior.tabulated import Tabulated
 from .statistics import Stored
 
@@ -81,7 +81,7 @@ class _Member:
         state = {k: getattr(self, k) for k in ("family", "bounds", "total", "count")}
         return Posterior(
             {"eta": Variable(self.eta)},
-            method=describe(self.eta.curve.error),
+            method=quadrature_method(self.eta.curve.error),
             conjugacy=Conjugacy(_update, state, partial(Predictive, self)),
         )
 

@@ -11,7 +11,7 @@ from ..arrays import Array, DataLike, Points
 from ..inputs.groups import Hyperprior
 from ..posterior import Conditional, Posterior, Variable, rules
 from ..posterior.mixture import Mixture, mixed_normals
-from ..posterior.quadrature import cover, describe, tabulate
+from ..posterior.quadrature import cover, quadrature_method, tabulate
 from ..posterior.spiked import pinned
 from ..posterior.tabulated import SinhScale, Tabulated
 from .normal_groups import GroupTerms, Line, NormalGroups
@@ -103,7 +103,7 @@ class FullBayes:
             {**own, "tau": Variable(tau), "theta": theta_variable(groups, self.theta)},
             [Conditional("tau", tau), Coefficients(groups, prior), Thetas(groups)],
             log_evidence=self.curve.log_total if proper else None,
-            method=describe(self.curve.error),
+            method=quadrature_method(self.curve.error),
         )
 
 

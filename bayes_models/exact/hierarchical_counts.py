@@ -12,7 +12,7 @@ from ..arrays import Array, DataLike, Points
 from ..posterior import Conditional, Posterior, Variable
 from ..posterior.kernels import Beta
 from ..posterior.mixture import Mixture, Terms, stored
-from ..posterior.quadrature import describe
+from ..posterior.quadrature import quadrature_method
 from ..posterior.tabulated import Tabulated
 from .count_grid import SMALLEST_TAIL, CountGrid, Nodes
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
@@ -91,7 +91,7 @@ class CountBayes:
                 Conditional("theta", self._theta_given, given=names, shape=(len(labels),)),
             ],
             log_evidence=None,
-            method=describe(max(grid.curve.error, 1e-7)),
+            method=quadrature_method(max(grid.curve.error, 1e-7)),
         )
 
     def _theta_given(self, location: Array, s: Array) -> Any:

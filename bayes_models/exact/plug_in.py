@@ -20,7 +20,7 @@ from .hierarchical import Coefficients, Thetas, coefficient_variables, theta_var
 from .hierarchical_counts import frozen
 from .normal_groups import GroupTerms, NormalGroups
 
-_METHOD = "closed form, with the fitted prior"
+FITTED_METHOD = "closed form, with the fitted prior"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ def normal_known(data: Estimates, mu: float, slopes: Array, tau: float) -> PlugI
         if known.any():
             theta = pinned(mixed_normals(np.ones(1), mean[None], sd[None]), known, x)
     variables = {"theta": Variable(theta, (data.x.index(),))}
-    method = _METHOD + ("" if len(slopes) else f" Normal({mu:.6g}, {tau:.6g}²)")
+    method = FITTED_METHOD + ("" if len(slopes) else f" Normal({mu:.6g}, {tau:.6g}²)")
     return PlugIn(Posterior(variables, log_evidence=evidence, method=method), population)
 
 
@@ -119,7 +119,7 @@ def count_known(likelihood: CountLikelihood, u: float, s: float) -> PlugIn:
         population = frozen(likelihood, alpha, beta)
     evidence = float(likelihood(np.array(u), np.array(s))) + likelihood.constant()
     variables = {"theta": Variable(theta, (data.counts.index(),))}
-    return PlugIn(Posterior(variables, log_evidence=evidence, method=_METHOD), population)
+    return PlugIn(Posterior(variables, log_evidence=evidence, method=FITTED_METHOD), population)
 
 
 def stored_normal(

@@ -13,6 +13,7 @@ from ..inputs.arguments import predictor_table
 from ..inputs.values import Values, align, columns_like, read
 from ..posterior import Conditional, Posterior, Variable
 from ..posterior.core import Conjugacy, following
+from ..posterior.factors import log_gamma_integral
 from ..posterior.marginals import root_inverse_gamma
 
 
@@ -66,8 +67,7 @@ class _State:
         return self.student(self.design(predictor_table("x", x)), noise=1)
 
     def log_integral(self) -> float:
-        gamma_part = special.gammaln(self.shape) - self.shape * np.log(self.scale)
-        return gamma_part - np.log(np.diag(self.root)).sum()
+        return log_gamma_integral(self.shape, self.scale) - np.log(np.diag(self.root)).sum()
 
     def distribution(self) -> Posterior:
         coefficients = Variable(self.student(np.eye(len(self.mean)), 0), (self.coefficients,))

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 from scipy.interpolate import RectBivariateSpline
-from scipy.optimize.elementwise import find_root
 from scipy.special import expit, log_expit, logit, ndtr, xlogy
 
 from .. import inputs
@@ -19,7 +18,7 @@ from ..arrays import Array, DataLike, Points
 from ..posterior import Posterior, Variable
 from ..posterior.factors import log_beta
 from ..posterior.marginals import Stacked
-from ..posterior.quadrature import Curve, cover, describe, tabulate
+from ..posterior.quadrature import Curve, conditional_cdf, cover, quadrature_method, tabulate
 from ..posterior.tabulated import LogitScale, Tabulated
 from .shift_draws import REFERENCE_ESS, draw_shares, shares_posterior
 from .shift_likelihood import ShareLikelihood, share_likelihood
@@ -83,7 +82,7 @@ def by_quadrature(
         {"theta": Variable(marginals, (labels,), simplex=True)},
         [_Shares(density, curves[0])],
         log_evidence=log_constant + totals[0],
-        method=describe(error),
+        method=quadrature_method(error),
     )
 
 
@@ -158,16 +157,8 @@ class _Shares:
         t = np.log(shares[:, 0]) - np.log(shares[:, 1:].sum(axis=1))
         scores = [self.first.tail(t, upper=False)]
         if shares.shape[1] == 3:
-            quantile, lowest, highest = self._quantiles.ev, _SCORES[0], _SCORES[-1]
             s = np.log(shares[:, 1]) - np.log(shares[:, 2])
-            s = np.clip(s, quantile(t, lowest), quantile(t, highest))
-            root = find_root(
-                lambda z, t, s: quantile(t, z) - s,
-                (lowest, highest),
-                args=(t, s),
-                tolerances={"xatol": 1e-9},
-            )
-            scores.append(ndtr(root.x))
+            scores.append(conditional_cdf(self._quantiles.ev, t, s, _SCORES))
         return {"theta": np.stack(scores, axis=1)}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ..arrays import Array, Points, blocks
 from ..numerical.simplex import ShareDraws, peak, sample_shares
 from ..posterior import Posterior
+from ..posterior.factors import log_dirichlet
 from ..posterior.sampled import sampled_posterior
 
 #: The effective sample sizes of a reference, and of an analyst's answer.
@@ -128,12 +128,6 @@ def shares_posterior(
 
 def evidence_of(draws: ShareDraws, constant: float) -> float:
     return draws.log_evidence + constant
-
-
-def log_dirichlet(alpha: Array, shares: Array) -> Array:
-    """The log density along the last axis, for one `alpha` or one for each point."""
-    constant = special.gammaln(alpha.sum(axis=-1)) - special.gammaln(alpha).sum(axis=-1)
-    return special.xlogy(alpha - 1, shares).sum(axis=-1) + constant
 
 
 def _log_density(ratios: Array, alpha: Array, draws: ShareDraws, points: Points) -> Array:

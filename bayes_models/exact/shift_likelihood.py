@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..arrays import Array
+from ..arrays import Array, blocks
 from .shift_draws import Items
 
 # A term below _SMALL leaves a remainder under 2e-16 after _ORDER powers.
@@ -44,11 +44,10 @@ class ShareLikelihood:
         if self.cuts[level] < len(self.rows):
             first, second = (np.vander(step, _ORDER + 1, increasing=True) for step in steps.T)
             total += np.sum(first @ self.series[level] * second, axis=1)
-        block = max(1, 2**16 // len(shares))
+        rows = self.rows[: self.cuts[level]]
         with np.errstate(divide="ignore"):
-            for start in range(0, self.cuts[level], block):
-                rows = self.rows[start : min(start + block, self.cuts[level])]
-                total += np.log(shares @ rows.T).sum(axis=1)
+            for block in blocks(len(rows), max(1, 2**16 // len(shares))):
+                total += np.log(shares @ rows[block].T).sum(axis=1)
         return total
 
 
@@ -90,8 +89,8 @@ def share_likelihood(ratios: Array, alpha: Array) -> ShareLikelihood:
 def _series(loadings: Array) -> Array:
     """The coefficients of u^j v^k in Σᵢ log(1 + aᵢ u + bᵢ v), for rows (aᵢ, bᵢ)."""
     moments = np.zeros((_ORDER + 1, _ORDER + 1))
-    for start in range(0, len(loadings), 8192):
-        a, b = loadings[start : start + 8192].T
+    for block in blocks(len(loadings)):
+        a, b = loadings[block].T
         moments += np.vander(a, _ORDER + 1, True).T @ np.vander(b, _ORDER + 1, True)
     j, k = np.indices(moments.shape)
     degree = j + k

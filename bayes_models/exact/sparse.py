@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Array
+from ..arrays import Array, blocks
 from ..numerical.weights import best_weights
 from ..posterior.kernels import Normal
 from ..posterior.mixture import Mixture, Terms, mixed_normals
@@ -142,8 +142,7 @@ def _grid(y: Array, variance: Array) -> Array:
 def _likelihoods(y: Array, variance: Array, sds: Array) -> tuple[Array, float]:
     """A `(scale, group)` table with each group rescaled, and the log of what that took out."""
     table, log_scale = np.empty((len(sds), len(y))), -len(y) * np.log(2 * np.pi) / 2
-    for start in range(0, len(y), _BLOCK):
-        block = slice(start, start + _BLOCK)
+    for block in blocks(len(y), _BLOCK):
         # The widest normal has the least exponent, and keeps a far estimate from underflowing.
         widest = variance[block] + sds[-1] ** 2
         ratio = widest / (variance[block] + sds[:, None] ** 2)

@@ -21,7 +21,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Moments:
+class NormalStatistics:
     """The count, the mean `origin + offset`, and the sum of squares about that mean.
 
     Splitting the mean keeps the digits of data that lies far from zero.
@@ -36,10 +36,10 @@ class Moments:
         return (self.origin - value) + self.offset
 
 
-def moments(x: DataLike, *, about: float | None = None) -> Moments:
+def moments(x: DataLike, *, about: float | None = None) -> NormalStatistics:
     """The statistics of normal data. A stored sum of squares without a mean is `about` that."""
     if isinstance(x, Stored):
-        return Moments(
+        return NormalStatistics(
             inputs.whole_number("x_count", x.count),
             inputs.finite("x_mean", about if x.mean is None else x.mean),
             0.0,
@@ -48,7 +48,7 @@ def moments(x: DataLike, *, about: float | None = None) -> Moments:
     data = inputs.measurements(x).array
     origin = float(np.median(data))
     offset = float(np.mean(data - origin))
-    return Moments(len(data), origin, offset, float(np.sum((data - origin - offset) ** 2)))
+    return NormalStatistics(len(data), origin, offset, float(np.sum((data - origin - offset) ** 2)))
 
 
 def successes_and_failures(x: DataLike) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from .arguments import (
 )
 from .classifier import classifier_output, confusion_data
 from .groups import estimates, hyperprior, proportions, rates
-from .values import Values, finite, positive, probability, whole_number
+from .values import Values, finite, one_of, positive, probability, whole_number
 
 __all__ = [
     "Values",
@@ -31,6 +31,7 @@ __all__ = [
     "hyperprior",
     "measurements",
     "mixture_prior",
+    "one_of",
     "outcomes",
     "poisson_data",
     "positive",

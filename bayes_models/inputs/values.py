@@ -12,6 +12,8 @@ import pandas as pd
 from ..arrays import Array, DataLike
 
 LARGEST_COUNT = 2**53 - 1
+#: For `read`, where an argument may have any number of axes.
+ANY_NDIM = tuple(range(10))
 _SHAPES = {0: "a single number", 1: "one-dimensional", 2: "a table"}
 
 
@@ -171,6 +173,13 @@ def probability(name: str, value: DataLike) -> float:
 def whole_number(name: str, value: DataLike) -> int:
     """A single whole number, at least 1."""
     return int(read(name, value, ndim=(0,)).positive().counts().array)
+
+
+def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
+    """An option, in any letter case."""
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise ValueError(f"`{name}` must be one of {choices} here, but it is {value!r}.")
+    return value.lower()
 
 
 def _as_array(name: str, value: DataLike) -> Array:

@@ -66,7 +66,8 @@ class Recipe:
         taken = inspect.signature(self.factory).parameters.keys() - set(self.fitted)
         current = {k: _bare(v) for k, v in self.containers(model).items() if k in taken}
         summarised = {} if self.statistics_changed(model) else self.summarised
-        labelled = {k: v for k, v in self.labelled.items() if k not in self.changed(model)}
+        changed = self.changed(model)
+        labelled = {k: v for k, v in self.labelled.items() if k not in changed}
         return {**self.options, **summarised, **current, **labelled}
 
 

@@ -4,7 +4,6 @@ Polynomials are fitted outwards for as long as the function can be computed. Bey
 continued by a straight line, but only if it has become one and no probe further out disagrees.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -12,15 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..arrays import Array
+from ..arrays import Array, Function
 from .coordinates import Bounded
 
 _DEGREE = 16
 _NODES = chebyshev.chebpts2(_DEGREE + 3)
 _REACH, _WIDEST, _NARROWEST, _MOST_TRIES = 46.0, 4.0, 1e-3, 200
 _FIT, _STRAIGHT = 1e-9, 1e-6
-
-Function = Callable[[Array], Array]
 
 
 class UnchartedError(ValueError):
@@ -65,7 +62,7 @@ class Chart:
 
 def position(bounds: Bounded, x: Any, ops: ModuleType = np) -> Any:
     """A coordinate that is logarithmic towards each end of the range."""
-    if np.isinf([bounds.lower, bounds.upper]).all():
+    if bounds.whole_line:
         return ops.arcsinh(x)
     lower, upper = np.array(bounds.lower), np.array(bounds.upper)
     above = ops.log(x - lower) if np.isfinite(lower) else 0
@@ -100,8 +97,7 @@ def chart(function: Function, bounds: Bounded) -> Chart:
 
 
 def _value(bounds: Bounded, v: Any) -> Array:
-    line = np.isinf([bounds.lower, bounds.upper]).all()
-    return np.sinh(v) if line else bounds.value(np.asarray(v))
+    return np.sinh(v) if bounds.whole_line else bounds.value(np.asarray(v))
 
 
 def _march(

@@ -25,6 +25,10 @@ class Bounded:
     size: int = 1
 
     @property
+    def whole_line(self) -> bool:
+        return bool(np.isinf(self.lower) and np.isinf(self.upper))
+
+    @property
     def limits(self) -> tuple[float, float]:
         """The coordinates beyond which a double cannot tell the value from its bound."""
         width = self.upper - self.lower
@@ -32,7 +36,7 @@ class Bounded:
 
         def reach(bound: float) -> float:
             if np.isinf(bound):
-                return _LOG_LIMIT if np.isfinite([self.lower, self.upper]).any() else 1e100
+                return 1e100 if self.whole_line else _LOG_LIMIT
             return _LOG_LIMIT if bound == 0 else -np.log(4 * np.spacing(abs(bound)) / unit)
 
         return -reach(self.lower), reach(self.upper)
@@ -48,7 +52,7 @@ class Bounded:
 
     def position(self, x: Array) -> Array:
         x = np.clip(x, self.lower, self.upper)
-        if np.isinf([self.lower, self.upper]).all():
+        if self.whole_line:
             return x
         with np.errstate(divide="ignore"):
             above = np.log(x - self.lower) if np.isfinite(self.lower) else 0

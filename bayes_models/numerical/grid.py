@@ -12,8 +12,8 @@ from scipy import ndimage
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.optimize.elementwise import find_root
 
-from ..arrays import Array
-from .modes import IMPROPER, LogDensity, Mode
+from ..arrays import Array, LogDensity
+from .modes import IMPROPER, Mode
 
 _AIM, _ACCEPTABLE = 1e-7, 1e-4
 _MOST_POINTS = {1: 300_000, 2: 1_500_000, 3: 6_000_000}

@@ -101,8 +101,7 @@ def normalise(
         return np.where(values == np.inf, -np.inf, _defined(values))
 
     # Mass for each unit of the logarithm, which must die away wherever the scan stops.
-    line = np.isinf(scale.support).all()
-    masses = heights + (np.log(np.abs(scan) + 1e-300) if line else 0)
+    masses = heights + (np.log(np.abs(scan) + 1e-300) if bounds.whole_line else 0)
     _require_ends(scan, masses, np.log(scale.unit) - depths.min(), bounds, what)
 
     steps = np.arange(np.ceil(scale.limits[0]), scale.limits[1])
@@ -125,10 +124,7 @@ def _defined(values: Array) -> Array:
 
 
 def _scan(bounds: Bounded, hints: Array) -> Array:
-    if np.isinf([bounds.lower, bounds.upper]).all():
-        scan = np.concatenate([-np.exp(_LOGS), [0], np.exp(_LOGS)])
-    else:
-        scan = _LOGS
+    scan = np.concatenate([-np.exp(_LOGS), [0], np.exp(_LOGS)]) if bounds.whole_line else _LOGS
     return np.unique(np.clip(np.append(scan, bounds.position(hints)), *bounds.limits))
 
 

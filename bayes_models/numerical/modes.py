@@ -5,14 +5,11 @@ of points at once, because a call to the model costs far more than a point in it
 """
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-
-LogDensity = Callable[[Array], Array]
+from ..arrays import Array, LogDensity
 
 IMPROPER = (
     "The posterior is improper, or too spread out to integrate: its density does not die away in "

@@ -9,12 +9,11 @@ sizes, as those of a logarithm, a reciprocal and the gamma function do.
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..arrays import Array
+from ..arrays import Array, blocks
 
 _DEGREE = 15
 _NODES = chebyshev.chebpts1(_DEGREE + 1)
 _TO_NODES = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE)).T
-_BLOCK = 2**13
 
 
 def pool(sizes: Array, columns: Array) -> tuple[Array, Array]:
@@ -43,9 +42,8 @@ def pool(sizes: Array, columns: Array) -> tuple[Array, Array]:
 
 def _spread(positions: Array, rows: Array) -> Array:
     total = np.zeros((len(_NODES), rows.shape[1], rows.shape[1]))
-    for start in range(0, len(rows), _BLOCK):
-        part = rows[start : start + _BLOCK]
-        basis = chebyshev.chebvander(positions[start : start + _BLOCK], _DEGREE).T
+    for block in blocks(len(rows)):
+        part, basis = rows[block], chebyshev.chebvander(positions[block], _DEGREE).T
         for k, column in enumerate(part.T):
             total[:, k] += basis @ (part * column[:, None])
     return np.tensordot(_TO_NODES, total, axes=1)

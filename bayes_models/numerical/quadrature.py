@@ -12,17 +12,17 @@ from pymc.logprob import transforms
 from pytensor.graph.traversal import ancestors
 from scipy.stats import qmc
 
-from ..arrays import Array
+from ..arrays import Array, LogDensity
 from ..models.recipe import require_model
 from ..posterior import Posterior, Variable
 from ..posterior.marginals import Stacked
-from ..posterior.quadrature import describe
+from ..posterior.quadrature import quadrature_method
 from ..sampling.graphs import batched, graphs_of, labels_of, rewritten, start_of
 from ..sampling.interpreting import helpers_uncompiled
 from .coordinates import Bounded, Coordinates, Shares
 from .distributions import GridJoint, GridMarginal
 from .grid import integrate
-from .modes import IMPROPER, LogDensity, Mode, find_modes, fit_mode
+from .modes import IMPROPER, Mode, find_modes, fit_mode
 
 _ELEMENTWISE = (
     transforms.LogTransform,
@@ -101,7 +101,7 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
         variables,
         [joint],
         log_evidence=totals[0] if normalised else None,
-        method=describe(max(disagreement, *errors)),
+        method=quadrature_method(max(disagreement, *errors)),
     )
 
 

@@ -3,13 +3,9 @@
 Every call evaluates all of them, as a distribution that is vectorised over components requires.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ..arrays import Array
-
-Function = Callable[[Array], Array]
+from ..arrays import Array, Function
 
 _GOLDEN = (3 - np.sqrt(5)) / 2
 

@@ -7,7 +7,7 @@ M. Stephens and M. Anitescu (2020), Journal of Computational and Graphical Stati
 import numpy as np
 from scipy import linalg, optimize
 
-from ..arrays import Array
+from ..arrays import Array, blocks
 
 _BLOCK = 2**12
 _SAMPLE = 4000
@@ -63,8 +63,8 @@ def best_weights(table: Array, extra: float = 0) -> tuple[Array, float]:
 
 def _derivatives(table: Array, mixed: Array) -> tuple[Array, Array]:
     slope, curvature = np.zeros(len(table)), np.zeros((len(table), len(table)))
-    for start in range(0, len(mixed), _BLOCK):
-        part = table[:, start : start + _BLOCK] * (1 / mixed[start : start + _BLOCK])
+    for block in blocks(len(mixed), _BLOCK):
+        part = table[:, block] * (1 / mixed[block])
         slope += part.sum(axis=1)
         curvature += part @ part.T
     return slope, curvature

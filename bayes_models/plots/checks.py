@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from ..arrays import Array
+from ..posterior.sampled import reference_ess
 from ..validation.report import Report
 from .components import component_of
 from .style import BLUE, GREY, ORANGE, as_typed, axes, bare, legend_above
@@ -139,7 +140,7 @@ def _gaps(report: Report) -> _Gaps:
         points = variable.marginal.ppf(_LEVELS.reshape(-1, *[1] * len(variable.shape)))
         for own, at in zip(values.T, points.reshape(len(_LEVELS), -1).T, strict=True):
             gaps.append(np.searchsorted(own, at, side="right") / count - _LEVELS)
-            errors.append(2 / getattr(variable.marginal, "ess", np.inf))
+            errors.append(1 / reference_ess(variable.marginal))
     sizes = report.table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(count).clip(1, count)
     return _Gaps(np.transpose(gaps), 1 / (1 / sizes.to_numpy() + errors))
 

@@ -71,7 +71,7 @@ class Dirichlet:
         return (self.name,)
 
     def logpdf(self, points: Points) -> Array:
-        return special.xlogy(self.alpha - 1, points[self.name]).sum(axis=1) - log_beta(self.alpha)
+        return log_dirichlet(self.alpha, points[self.name])
 
     def scores(self, points: Points) -> dict[str, Array]:
         # Each share's part of what the earlier ones left is Beta, independently of them.
@@ -84,9 +84,20 @@ class Dirichlet:
         return {self.name: rng.dirichlet(self.alpha, size)}
 
 
+def log_dirichlet(alpha: Array, shares: Array) -> Array:
+    """The log density along the last axis, for one `alpha` or one for each point."""
+    constant = special.gammaln(alpha.sum(axis=-1)) - special.gammaln(alpha).sum(axis=-1)
+    return special.xlogy(alpha - 1, shares).sum(axis=-1) + constant
+
+
 def log_beta(alpha: Array) -> float:
     """The log of a Dirichlet's normalising constant."""
     return float(special.gammaln(alpha).sum() - special.gammaln(alpha.sum()))
+
+
+def log_gamma_integral(shape: float, rate: float) -> float:
+    """log ∫ t^(shape − 1) exp(−rate t) dt."""
+    return special.gammaln(shape) - shape * np.log(rate)
 
 
 def _sums_to_end(values: Array) -> Array:

@@ -15,9 +15,7 @@ from numpy.polynomial import chebyshev, legendre
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr
 
-from ..arrays import Array
-
-LogDensity = Callable[[Array], Array]
+from ..arrays import Array, LogDensity
 
 #: How far below its peak a log density is followed; tail areas hold to about 1e-33.
 DEPTH = 90.0
@@ -190,7 +188,22 @@ def tabulate(
     return Curve(np.append(np.concatenate(starts)[order], edges[-1]), coefficients, peak, worst)
 
 
-def describe(error: float) -> str:
+def conditional_cdf(
+    quantile: Callable[[Array, Array], Array], given: Array, x: Array, scores: Array
+) -> Array:
+    """The CDF at x, from `quantile(given, normal score)`, which is known over these `scores`."""
+    ends = scores[0], scores[-1]
+    x = np.clip(x, *(quantile(given, np.full(len(given), end)) for end in ends))
+    root = find_root(
+        lambda z, given, x: quantile(given, z) - x,
+        ends,
+        args=(given, x),
+        tolerances={"xatol": 1e-9},
+    )
+    return ndtr(root.x)
+
+
+def quadrature_method(error: float) -> str:
     """A `Posterior.method` for quadrature with this estimated relative error."""
     return f"quadrature (error about {max(error, 1e-12):.0e})"
 

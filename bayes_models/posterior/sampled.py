@@ -72,6 +72,12 @@ class SampledShares(Marginal):
         return np.broadcast_to(scores, logits.shape), logits
 
 
+def reference_ess(marginal: Any) -> float:
+    """How many independent draws a marginal is worth as a reference; inf if it is exact."""
+    # Half, because that size is an estimate, and is for the mean alone.
+    return marginal.ess / 2 if isinstance(marginal, SampledShares) else np.inf
+
+
 def _broken_line(x: Array, knots: Array, values: Array) -> tuple[Array, Array]:
     """The value and slope at x, for `(knot, *shape)` arrays."""
     piece = sum((x > knot for knot in knots[1:-1]), np.zeros(x.shape, dtype=int))

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import track
 
 from .. import inputs
-from ..arrays import Array, Seed
+from ..arrays import Array, Seed, blocks
 from ..models.recipe import require_model
 from ..posterior import Variable
 from ..validation.report import Verdict
@@ -121,7 +121,7 @@ def sbc(
     labels = {name: labels_of(simulation.model, name, truths[0][name].shape) for name in names}
     packed = cloudpickle.dumps(Study(simulation, labels, own, draws, chains, options))
     jobs = list(zip(data, rng.integers(2**30, size=replications).tolist(), strict=True))
-    tasks = [jobs[start : start + _JOBS_PER_TASK] for start in range(0, len(jobs), _JOBS_PER_TASK)]
+    tasks = [jobs[block] for block in blocks(len(jobs), _JOBS_PER_TASK)]
     each: Callable[..., Any] = map if executor is None else executor.map
     results = each(partial(fit_all, packed), tasks)
     shown = track(

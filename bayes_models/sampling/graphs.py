@@ -19,7 +19,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
 
-from ..arrays import Array
+from ..arrays import Array, blocks
 from .interpreting import helpers_uncompiled
 
 _BLOCK = 2**18
@@ -79,8 +79,8 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
         with np.errstate(all="ignore"), warnings.catch_warnings():
             # Numba compiles on the first call, and cannot keep what holds a table of constants.
             warnings.filterwarnings("ignore", ".*Cannot cache compiled function")
-            for start in range(0, len(result), step):
-                result[start : start + step] = function(*(v[start : start + step] for v in values))
+            for block in blocks(len(result), step):
+                result[block] = function(*(v[block] for v in values))
         return result
 
     return evaluate

@@ -79,8 +79,7 @@ def quiet_sampler(
     require_model(model)
     check_sampler(sampler)
     chains = inputs.whole_number("chains", chains)
-    if not callable(sampler) and sampler != "advi":
-        options = {"compute_convergence_checks": False, **options}
+    options = {**quiet_options(sampler), **options}
 
     def run(draws: int) -> Any:
         seed = int(rng.integers(2**30))
@@ -90,6 +89,11 @@ def quiet_sampler(
             )
 
     return run
+
+
+def quiet_options(sampler: Sampler) -> dict[str, Any]:
+    """What turns off PyMC's diagnostics, which a verdict repeats."""
+    return {} if callable(sampler) or sampler == "advi" else {"compute_convergence_checks": False}
 
 
 def check_changed_data(model: pm.Model) -> None:

@@ -143,19 +143,19 @@ def estimate_shift(
     """
     prob, rng = inputs.probability("prob", prob), np.random.default_rng(random_seed)
     names = None if classes is None else class_names(classes)
-    data = None if validation is None else validated(probabilities, validation, names)
-    if data is None and train_prior is None:
+    if validation is not None:
+        data = validated(probabilities, validation, names)
+        output, before = data.batch, np.bincount(data.labels) / len(data.labels)
+    elif train_prior is not None:
+        data, output = None, read_output("probabilities", probabilities)
+        output = output if names is None else output.named(names)
+    else:
         raise ValueError(
             "Give `validation=(probabilities, labels)` for some held-out items, or else "
             "`train_prior`, the class shares that the classifier learnt from."
         )
-    output = read_output("probabilities", probabilities) if data is None else data.batch
     if output.count > MOST_CLASSES:
         raise ValueError(f"There are {output.count:,} classes, and the limit is {MOST_CLASSES}.")
-    if data is None and names is not None:
-        output = output.named(names)
-    if data is not None:
-        before = np.bincount(data.labels) / len(data.labels)
     pseudo_counts = read("alpha", alpha, ndim=(0, 1)).positive()
     if train_prior is not None:
         # Either argument may name the classes, which settles what one column stands for.

@@ -11,7 +11,7 @@ from ..exact.hierarchical_counts import CountBayes, frozen
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
 from ..posterior.core import describe
 from ..posterior.marginals import PointMass
-from .result import TOO_NARROW, Shrinkage, build, labelled, one_of, pooled, warn
+from .result import TOO_NARROW, Shrinkage, build, labelled, pooled, warn
 from .tables import Columns, by_counts, describe_many
 
 
@@ -74,7 +74,7 @@ def shrink_rates(
 def _shrink(
     likelihood: CountLikelihood, prior: str, model: str, method: str, prob: float, *given: DataLike
 ) -> Shrinkage:
-    full = one_of("method", method, ("full", "ml")) == "full"
+    full = inputs.one_of("method", method, ("full", "ml")) == "full"
     prob, data = inputs.probability("prob", prob), likelihood.data
     fit: CountBayes | PlugIn
     if full:

@@ -12,7 +12,7 @@ from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
 from ..inputs.groups import Estimates, Hyperprior
 from ..posterior.core import describe
-from .result import TOO_NARROW, Shrinkage, build, labelled, one_of, pooled, warn
+from .result import TOO_NARROW, Shrinkage, build, labelled, pooled, warn
 from .sparse import shrink_sparse
 from .tables import describe_many
 
@@ -66,9 +66,9 @@ def shrink_means(
     2   7.0  9.6  -14.2   24.4
     3   8.8  7.9   -7.1   24.1
     """
-    sparse = one_of("prior", prior, ("normal", "sparse")) == "sparse"
+    sparse = inputs.one_of("prior", prior, ("normal", "sparse")) == "sparse"
     methods = ("ml",) if sparse else ("full", "ml", "reml")
-    method = methods[0] if method is None else one_of("method", method, methods)
+    method = methods[0] if method is None else inputs.one_of("method", method, methods)
     prob = inputs.probability("prob", prob)
     if sparse and covariates is not None:
         raise ValueError("The sparse prior takes no `covariates`. Use prior='normal'.")

@@ -69,13 +69,6 @@ class Shrinkage:
         return f"{self._title}: {', '.join(numbers)}; {100 * self._prob:g}% intervals"
 
 
-def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
-    """An option, in any letter case."""
-    if not isinstance(value, str) or value.lower() not in choices:
-        raise ValueError(f"`{name}` must be one of {choices} here, but it is {value!r}.")
-    return value.lower()
-
-
 def labelled(columns: Mapping[str, Array], values: Values, *given: DataLike) -> pd.DataFrame:
     """A table with the index of the first labelled argument, just as the user made it."""
     own = (

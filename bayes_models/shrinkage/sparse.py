@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array
+from ..exact.plug_in import FITTED_METHOD
 from ..exact.sparse import best_center, fit_sparse
 from ..inputs.groups import Estimates
 from ..posterior import Posterior, Variable
@@ -54,7 +55,7 @@ def shrink_sparse(
         "posterior": Posterior(
             {"theta": Variable(theta, (data.x.index(),))},
             log_evidence=prior.log_likelihood,
-            method="closed form, with the fitted prior",
+            method=FITTED_METHOD,
         ),
         "population": population,
         "_title": "Sparse prior, by ML",

@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..posterior import Factor, Posterior, Variable
 from ..posterior.core import parts
 from ..posterior.marginals import PointMass
-from ..posterior.sampled import Resampled
+from ..posterior.sampled import Resampled, reference_ess
 from ..posterior.spiked import Spiked
 from . import health
 from .draws import count_divergences, read_draws
@@ -174,10 +174,8 @@ def _columns(
         }
 
     def column(name: str, label: str, values: Array) -> Column:
-        # Half, because that size is an estimate, and is for the mean alone.
-        ess = getattr(variables[name].marginal, "ess", np.inf) / 2
         scores = np.nan_to_num(values).clip(0, 1).reshape(layout)
-        return Column(name, label, scores, name in chained, ess)
+        return Column(name, label, scores, name in chained, reference_ess(variables[name].marginal))
 
     return [
         column(name, label, values)
