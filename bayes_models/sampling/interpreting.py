@@ -19,7 +19,9 @@ def helpers_uncompiled() -> Iterator[None]:
     """
     with (
         _SETTINGS,
-        pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""),
+        # With fast math, Numba's code rounds one way when new and another when read from its
+        # cache, so a seed's first run would differ from its later ones.
+        pytensor.config.change_flags(mode="FAST_COMPILE", cxx="", numba__fastmath=False),
         warnings.catch_warnings(),
     ):
         # PyTensor 2 reports an optimisation that it had to skip.

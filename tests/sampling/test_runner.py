@@ -1,8 +1,11 @@
+import json
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 
 import bayes_models as bm
@@ -13,11 +16,27 @@ from bayes_models.catalogue import CATALOGUE
 def test_a_seed_repeats_and_the_container_is_pymcs():
     model = bm.beta_binomial(2, 10)
     first = bm.sample(model, draws=200, chains=2, random_seed=3, compute_convergence_checks=False)
-    with model:
+    with model, pytensor.config.change_flags(numba__fastmath=False):
         second = pm.sample(200, chains=2, random_seed=3, nuts_sampler="nutpie", progressbar=False)
     assert type(first) is type(second)
     assert {"posterior", "sample_stats", "observed_data"} <= compat.groups(first).keys()
     np.testing.assert_allclose(first.posterior["p"], second.posterior["p"], atol=1e-6)
+
+
+def test_a_seed_repeats_when_the_compiled_density_comes_from_the_cache(tmp_path):
+    script = """
+import bayes_models as bm, pymc as pm
+with pm.Model() as model:
+    shape, scale = pm.LogNormal("shape", 0, 0.5), pm.LogNormal("scale", 0, 1)
+    pm.Weibull("waits", shape, scale, observed=bm.datasets.air_conditioning()["hours"] / 100)
+print(bm.sample(model, random_seed=1).posterior["shape"].to_numpy()[:, -1].tolist())
+"""
+    empty_cache = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], env=empty_cache) for _ in range(2)
+    )
+    assert len(json.loads(first)) == 4
+    assert first == second
 
 
 def test_pymcs_own_nuts_passes():
