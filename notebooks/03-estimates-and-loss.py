@@ -82,7 +82,8 @@ for kind in ("eti", "hdi"):
 # %% [markdown]
 # ## The same from draws
 #
-# The same functions take a sampler's draws, where no formula is to be had.
+# The same functions take a sampler's draws, where no formula is to be had. Their answers then carry
+# Monte Carlo error, which is largest for a quantile out in the tail.
 
 # %%
 with pm.Model() as model:  # bm.gamma_poisson(**data) builds this too
