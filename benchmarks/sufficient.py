@@ -10,7 +10,7 @@ import bayes_models as bm
 from bayes_models.catalogue import CATALOGUE
 
 SIZES = (100, 1_000_000)
-REPEATS = 3
+REPEATS = 7  # The first fills the cache, and one model's time can vary twofold on a shared machine.
 
 
 def examples(n: int) -> dict[str, dict]:
