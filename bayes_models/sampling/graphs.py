@@ -1,6 +1,5 @@
 """A model's graphs as functions of its parameters' own values, free of PyMC's transforms."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
 
 from ..arrays import Array, blocks
-from .interpreting import helpers_uncompiled
+from .interpreting import helpers_uncompiled, quiet_compiler
 
 _BLOCK = 2**18
 
@@ -76,9 +75,8 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
 
     def evaluate(values: Sequence[Array]) -> Array:
         result = np.empty(len(values[0]))
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            # Numba compiles on the first call, and cannot keep what holds a table of constants.
-            warnings.filterwarnings("ignore", ".*Cannot cache compiled function")
+        # Numba compiles on the first call.
+        with np.errstate(all="ignore"), quiet_compiler():
             for block in blocks(len(result), step):
                 result[block] = function(*(v[block] for v in values))
         return result

@@ -22,8 +22,19 @@ def helpers_uncompiled() -> Iterator[None]:
         # With fast math, Numba's code rounds one way when new and another when read from its
         # cache, so a seed's first run would differ from its later ones.
         pytensor.config.change_flags(mode="FAST_COMPILE", cxx="", numba__fastmath=False),
-        warnings.catch_warnings(),
+        quiet_compiler(),
     ):
+        yield
+
+
+@contextmanager
+def quiet_compiler() -> Iterator[None]:
+    """Hide the compilers' remarks on generated code, about which a user can do nothing."""
+    with warnings.catch_warnings():
         # PyTensor 2 reports an optimisation that it had to skip.
         warnings.filterwarnings("ignore", "Loop fusion failed")
+        # PyTensor hides these as its Numba backend is imported. Its filters are lost if that
+        # happens inside `catch_warnings`, as it does here and in any pytest test.
+        warnings.filterwarnings("ignore", ".*Cannot cache compiled function")
+        warnings.filterwarnings("ignore", ".*is faster on contiguous arrays")
         yield

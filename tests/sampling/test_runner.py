@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pymc as pm
@@ -92,3 +93,15 @@ def test_nuts_does_not_pass_where_it_is_wrong():
         CATALOGUE["normal_mixture_prior"].example_model(),
     ):
         assert not bm.validate(model, max_draws=2000, random_seed=0)
+
+
+def test_numba_does_not_comment_on_a_later_models_matrix_product():
+    bm.sample(bm.beta_binomial(2, 10), draws=200, random_seed=0, compute_convergence_checks=False)
+    with pm.Model() as model:
+        w = pm.Normal("w", shape=(4, 6))
+        pm.Normal("y", w[:, ::2] @ w[:3, ::2], observed=np.ones((4, 3)))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with pytensor.config.change_flags(numba__cache=False):
+            bm.sample(model, draws=200, random_seed=0, compute_convergence_checks=False)
+    assert [str(warning.message) for warning in caught] == []
