@@ -16,13 +16,15 @@ _NAME = "validation[0]"
 class Validated:
     """The batch, and the validation items' probabilities and classes, with columns in one order.
 
-    If `hard`, the classifier gave only labels, which are held as probabilities of 0 and 1.
+    If `hard`, every probability is 0 or 1: the classifier gave labels, or its scores saturated.
+    `only_labels` says that it was surely labels.
     """
 
     batch: Output
     probabilities: Array
     labels: Array
     hard: bool
+    only_labels: bool
 
 
 def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index | None) -> Validated:
@@ -33,7 +35,8 @@ def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index |
         )
     predictions, truth = validation
     series = label_series("validation[1]", truth)
-    if _are_labels(predictions, series) and _are_labels(probabilities, series):
+    as_labels = are_labels(predictions, series) and are_labels(probabilities, series)
+    if as_labels:
         classes = seen_classes(series) if classes is None else classes
         batch, held = (
             read_labels("probabilities", probabilities, classes),
@@ -64,7 +67,8 @@ def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index |
         np.all(part.max(axis=1) == 1) and np.count_nonzero(part) == len(part)
         for part in (table.array, batch.table.array)
     )
-    return Validated(batch, table.array, labels, hard)
+    only_labels = as_labels and not _could_be_probabilities(probabilities)
+    return Validated(batch, table.array, labels, hard, only_labels)
 
 
 def read_labels(name: str, predicted: DataLike, classes: pd.Index) -> Output:
@@ -81,13 +85,19 @@ def is_column(value: DataLike) -> bool:
     return np.ndim(first) == 0 if first is not None else np.shape(value)[1:] in ((), (1,))
 
 
-def _are_labels(predictions: DataLike, truth: pd.Series) -> bool:
+def are_labels(predictions: DataLike, truth: pd.Series) -> bool:
+    """Whether this is a column of labels. Floats are, if each is one of the true labels."""
     if not is_column(predictions) or not np.ndim(predictions):
         return False
     values = label_series("probabilities", predictions).dropna()
     if not pd.api.types.is_float_dtype(values):
         return True
     return bool(values.isin(truth.dropna().unique()).all())
+
+
+def _could_be_probabilities(column: DataLike) -> bool:
+    values = label_series("probabilities", column)
+    return pd.api.types.is_float_dtype(values) and bool(values.between(0, 1).all())
 
 
 def _from_labels(labels: pd.Series, count: int) -> pd.Index:

@@ -1,19 +1,24 @@
 """A scikit-learn classifier that adapts to new class shares."""
 
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, cross_validate
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array, DataLike
 from .estimate import Shift, estimate_shift
+from .folds import disjoint_folds, share_out
+from .scores import Scorer, scorer_of
 
 
 class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -27,7 +32,8 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         A classifier or a pipeline; by default, logistic regression. Its `predict_proba` is used,
         or else its `decision_function`, or else its labels.
     cv
-        The folds that give held-out predictions: a number, or a scikit-learn splitter.
+        The folds that give held-out predictions: a number, a scikit-learn splitter, or a list of
+        index pairs. An item counts once, in the first fold that holds it out.
     alpha, prob
         As for `estimate_shift`.
     random_state
@@ -54,6 +60,9 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     True
     """
 
+    # Under metadata routing, the classifier and the splitter ask for these themselves.
+    __metadata_request__fit: ClassVar = {"sample_weight": False, "groups": False}
+
     def __init__(
         self,
         estimator: Any = None,
@@ -69,37 +78,45 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.prob = prob
         self.random_state = random_state
 
-    def fit(self, X: DataLike, y: DataLike) -> Self:
-        """Fit the classifier, and keep its held-out predictions as the validation set."""
+    def fit(
+        self,
+        X: DataLike,
+        y: DataLike,
+        sample_weight: DataLike = None,
+        *,
+        groups: DataLike = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the classifier, and keep its held-out predictions as the validation set.
+
+        Parameters
+        ----------
+        sample_weight
+            For the classifier's `fit`, or that of a pipeline's last step. In the validation set
+            every item counts once, unless its weight is zero.
+        groups
+            For the splitter. If `cv` is a number, the folds then keep each group together.
+        **params
+            For the classifier's `fit`. With metadata routing on, all go where they are requested.
+        """
         y = validate_data(self, y=y)
         validate_data(self, X, skip_check_array=True)
         check_classification_targets(y)
-        self.estimator_ = clone(self._base()).fit(X, y)
+        for_fit, for_split = self._routed(params, sample_weight=sample_weight, groups=groups)
+        self.estimator_ = clone(self._base()).fit(X, y, **for_fit)
         self.classes_, counts = np.unique(y, return_counts=True)
         if len(counts) < 2 or counts.min() < 2:
             raise ValueError(
                 "Held-out predictions need at least 2 classes with 2 samples each, but `y` has "
                 f"{len(counts)} class(es), and {counts.min()} sample(s) in the smallest."
             )
-        cv = self.cv
-        if isinstance(cv, int):
-            cv = StratifiedKFold(
-                min(cv, counts.min()), shuffle=True, random_state=self.random_state
-            )
+        self._scorer = scorer_of(self.estimator_, X)
         X, y = indexable(X, y)
-        folds = cross_validate(
-            self._base(),
-            X,
-            y,
-            cv=cv,
-            scoring=_unscored,
-            error_score="raise",
-            return_estimator=True,
-            return_indices=True,
-        )
-        self._folds, parts = folds["estimator"], folds["indices"]["test"]
-        if any(len(fold.classes_) < len(counts) for fold in self._folds):
-            raise ValueError("`cv` leaves a class out of a training fold. Use stratified folds.")
+        weights = np.asarray(1 if sample_weight is None else sample_weight)
+        splits = self._splitter(counts.min(), for_split.get("groups")).split(X, y, **for_split)
+        self._folds = disjoint_folds(splits, np.broadcast_to(weights != 0, len(y)))
+        self._scorers = [self._fit_fold(X, y, train, for_fit) for train, _ in self._folds]
+        parts = [test for _, test in self._folds]
         self._validation = self._by_folds(X, parts), y[np.concatenate(parts)]
         self.shift_: Shift | None = None
         return self
@@ -110,11 +127,17 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         `labels` holds any that are known, as for `estimate_shift`.
         """
         check_is_fitted(self)
+        if len(missing := np.setdiff1d(self.classes_, self._validation[1])):
+            raise ValueError(
+                f"No item of the class {missing.tolist()[0]!r} was held out by `cv` with a weight "
+                "above zero, so its share cannot be estimated. Use stratified folds."
+            )
         [X] = indexable(X)
-        # The folds' classifiers share the items, since validation shows what those do, and the
-        # final one differs from them a little.
-        order = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
-        parts = [order[k :: len(self._folds)] for k in range(len(self._folds))]
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        # The folds' classifiers share the items as they share the validation set, since that shows
+        # what those do, and the final one differs from them a little.
+        count = X.shape[0] if hasattr(X, "shape") else len(X)
+        parts = share_out(count, [len(test) for _, test in self._folds], rng)
         rows = self._by_folds(X, parts)[np.argsort(np.concatenate(parts))]
         self.shift_ = estimate_shift(
             pd.DataFrame(rows, X.index) if isinstance(X, pd.DataFrame) else rows,
@@ -123,20 +146,37 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             labels=labels,
             alpha=self.alpha,
             prob=self.prob,
-            random_seed=check_random_state(self.random_state).randint(2**31),
+            random_seed=rng,
         )
         return self
 
     def predict_proba(self, X: DataLike) -> Array:
         """Each item's class probabilities."""
         check_is_fitted(self)
-        rows = _probabilities(self.estimator_, X)
+        rows = self._scorer.probabilities(X)
         return rows if self.shift_ is None else self.shift_.adjust(rows)
 
     def predict(self, X: DataLike) -> Array:
-        """Each item's most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """The wrapped classifier's prediction, or after `adapt` each item's most probable class."""
+        check_is_fitted(self)
+        if self.shift_ is None:
+            return self.estimator_.predict(X)
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Where `fit` sends its metadata: to the classifier and to the splitter."""
+        splitter = StratifiedGroupKFold() if isinstance(self.cv, Integral) else self.cv
+        return (
+            MetadataRouter(owner=type(self).__name__)
+            .add_self_request(self)
+            .add(
+                estimator=self._base(),
+                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
+            )
+            .add(
+                splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split")
+            )
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -144,23 +184,67 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _base(self) -> Any:
-        return LogisticRegression() if self.estimator is None else self.estimator
+        if self.estimator is not None:
+            return self.estimator
+        default = LogisticRegression()
+        return default.set_fit_request(sample_weight=True) if _routing() else default
+
+    def _routed(self, params: dict[str, Any], **named: Any) -> tuple[dict[str, Any], ...]:
+        """The keywords for the classifier's `fit`, and those for the splitter's `split`."""
+        given = {name: value for name, value in named.items() if value is not None}
+        for_split = {"groups": given["groups"]} if "groups" in given else {}
+        if _routing():
+            routed = process_routing(self, "fit", **params, **given)
+            return dict(routed.estimator.fit), for_split | dict(routed.splitter.split)
+        if "sample_weight" in given:
+            params = {_weight_keyword(self._base()): given["sample_weight"], **params}
+        return params, for_split
+
+    def _splitter(self, smallest_class: int, groups: DataLike) -> Any:
+        if not isinstance(self.cv, Integral):
+            return check_cv(self.cv, self.classes_, classifier=True)
+        count, kind = min(int(self.cv), smallest_class), StratifiedKFold
+        if groups is not None:
+            count, kind = min(count, len(np.unique(groups))), StratifiedGroupKFold
+        return kind(count, shuffle=True, random_state=self.random_state)
+
+    def _fit_fold(self, X: DataLike, y: Array, train: Array, params: dict[str, Any]) -> Scorer:
+        if len(np.unique(y[train])) < len(self.classes_):
+            raise ValueError("`cv` leaves a class out of a training fold. Use stratified folds.")
+        rows = self._rows(X, train, train)
+        params = {name: _for_rows(value, train, len(y)) for name, value in params.items()}
+        return scorer_of(clone(self._base()).fit(rows, y[train], **params), rows)
 
     def _by_folds(self, X: DataLike, parts: list[Array]) -> Array:
-        pairs = zip(self._folds, parts, strict=True)
-        return np.vstack([_probabilities(f, _safe_indexing(X, at)) for f, at in pairs if len(at)])
+        return np.vstack(
+            [
+                scorer.probabilities(self._rows(X, at, train))
+                for scorer, (train, _), at in zip(self._scorers, self._folds, parts, strict=True)
+                if len(at)
+            ]
+        )
+
+    def _rows(self, X: DataLike, at: Array, train: Array) -> DataLike:
+        """Some rows of `X`. A precomputed kernel keeps only the columns of the `train` items."""
+        rows = _safe_indexing(X, at)
+        return _safe_indexing(rows, train, axis=1) if get_tags(self).input_tags.pairwise else rows
 
 
-def _probabilities(classifier: Any, X: DataLike) -> Array:
-    if hasattr(classifier, "predict_proba"):
-        return classifier.predict_proba(X)
-    if hasattr(classifier, "decision_function"):
-        # Calibration needs only the scores' order and rough scale.
-        scores = classifier.decision_function(X)
-        scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
-        return special.softmax(scores, axis=1)
-    return (classifier.predict(X)[:, None] == classifier.classes_).astype(float)
+def _routing() -> bool:
+    return get_config()["enable_metadata_routing"]
 
 
-def _unscored(classifier: Any, X: DataLike, y: DataLike) -> float:
-    return 0.0
+def _weight_keyword(classifier: Any) -> str:
+    """Without metadata routing, a pipeline takes weights only under a step's name."""
+    if not isinstance(classifier, Pipeline):
+        return "sample_weight"
+    name, last = classifier.steps[-1]
+    return f"{name}__{_weight_keyword(last)}"
+
+
+def _for_rows(value: Any, rows: Array, count: int) -> Any:
+    """A parameter of `fit` for some rows, if it has an entry for each of the `count` items."""
+    if isinstance(value, list | tuple):
+        return [value[at] for at in rows] if len(value) == count else value
+    array = value if hasattr(value, "shape") else np.asarray(value)
+    return _safe_indexing(array, rows) if array.shape[:1] == (count,) else value

@@ -12,7 +12,7 @@ from .. import inputs
 from ..arrays import Array, DataLike, Seed
 from ..errors import BayesModelsWarning
 from ..inputs.batch import batch_labels, by_class, class_names, read_output, training_shares
-from ..inputs.validation_set import is_column, read_labels, validated
+from ..inputs.validation_set import are_labels, is_column, read_labels, validated
 from ..inputs.values import read
 from ..posterior import Posterior
 from ..posterior.core import describe
@@ -54,6 +54,7 @@ class Shift:
     _count: int
     _seed: int
     _hard: bool
+    _only_labels: bool
     _single: int | None
 
     @cached_property
@@ -67,13 +68,22 @@ class Shift:
     def adjust(self, more_probabilities: DataLike) -> Any:
         """Correct further items from the same population, without learning from them."""
         name, classes = "more_probabilities", self.table.index
-        if self._hard and is_column(more_probabilities):
+        if (self._only_labels and is_column(more_probabilities)) or (
+            self._hard
+            and self._single is None
+            and are_labels(more_probabilities, classes.to_series())
+        ):
             output = read_labels(name, more_probabilities, classes)
         else:
             output = (
                 read_output(name, more_probabilities).named(classes).like_column_of(self._single)
             )
-        return output.like(self._fit.predict(output.table.array))
+        rows = output.table.array
+        if self._only_labels and np.count_nonzero(rows) > len(rows):
+            raise ValueError(
+                "This estimate was made from predicted labels, so it corrects only labels."
+            )
+        return output.like(self._fit.predict(rows))
 
     def model(self) -> "pm.Model":
         """The PyMC model of what was fitted."""
@@ -192,5 +202,6 @@ def estimate_shift(
         _count=len(rows),
         _seed=int(rng.integers(2**63)),
         _hard=data is not None and data.hard,
+        _only_labels=data is not None and data.only_labels,
         _single=output.single,
     )

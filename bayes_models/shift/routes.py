@@ -178,10 +178,7 @@ def _predict(
 
 
 def _mapped(table: Array, rows: Array) -> Array:
-    if np.count_nonzero(rows) > len(rows):
-        raise ValueError(
-            "This estimate was made from predicted labels, so it corrects only labels."
-        )
+    """A row between 0 and 1, where all those fitted were saturated, mixes the labels' results."""
     return rows @ table
 
 
