@@ -76,7 +76,7 @@ compare = ModelGroup(
             multiple=True,
             required=True,
             metavar="DRAWS...",
-            help="netCDF, CmdStan's CSV files, or one table with the columns chain and draw.",
+            help="netCDF, CmdStan's CSV files, or one table with columns for chain and draw.",
         ),
         # An option cannot take a varying number of values, so the rest arrive as arguments.
         click.argument("more_draws", type=options.INPUT, nargs=-1, metavar="--draws DRAWS..."),

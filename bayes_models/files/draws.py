@@ -2,10 +2,8 @@
 
 import io
 import json
-import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,9 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from .. import compat
-from ..validation.draws import DIVERGENCE_NAMES
-from .delimited import lines_of, read_delimited
+from ..validation.draws import CHAIN_NAMES, DIVERGENCE_NAMES, DRAW_NAMES, require_unweighted
+from .cmdstan import check_methods, is_cmdstan, read_cmdstan
+from .delimited import lines_of
 from .numbers import read_numbers
 from .reading import read_bytes, read_sheet, source_name
 from .sheet import Sheet, key, listed
@@ -34,31 +33,31 @@ def load_draws(
 ) -> Any:
     """What `compare` takes, with the draws' variables under the names of the `variables`."""
     frames: list[pd.DataFrame] = []
+    methods = set()
     for chain, path in enumerate(paths):
         source, content = source_name(path), read_bytes(path)
-        if is_stan := re.search(rb"(?m)^(?:\xef\xbb\xbf)?\"?lp__\b", content[: 2**16]) and (
-            content.lstrip(b"\xef\xbb\xbf").startswith(b"#") or len(paths) > 1
-        ):
-            sheet = _read_stan(source, lines_of(source, content, encoding), encoding)
+        if is_cmdstan(content, one_of_many=len(paths) > 1):
+            sheet, method = read_cmdstan(source, lines_of(source, content, encoding), encoding)
+            if any(name in sheet.names for name in CHAIN_NAMES):
+                # A table of several chains, with CmdStan's columns among its own.
+                if len(paths) > 1:
+                    raise _not_a_chain(source)
+                return _table(sheet, variables, renamed, decimal)
+            methods.add(method)
         elif len(paths) > 1:
-            raise ValueError(
-                f"{source} is not a CmdStan file, and only those come one to a chain. Give one "
-                "netCDF file, or one table with the columns `chain` and `draw`."
-            )
+            raise _not_a_chain(source)
         elif content.startswith(_NETCDF):
             return _read_netcdf(source, content, variables, renamed)
         else:
-            sheet = read_sheet(source, content, ("chain", "draw"), encoding=encoding, name=None)
-        frame = _frame(sheet, variables, renamed, "." if is_stan else decimal)
-        if is_stan:
-            frame = frame.assign(chain=chain, draw=np.arange(len(frame)))
-        else:
-            at = sheet.find("draw")
-            frame["chain"] = sheet.text(sheet.find("chain")).to_pandas()
-            frame["draw"] = _complete(sheet, [at], decimal)[at]
+            wanted = (*CHAIN_NAMES, *DRAW_NAMES)
+            sheet = read_sheet(source, content, wanted, encoding=encoding, name=None)
+            return _table(sheet, variables, renamed, decimal)
+        frame = _frame(sheet, variables, renamed, ".")
+        frame = frame.assign(chain=chain, draw=np.arange(len(frame)))
         if frames and set(frame) != set(frames[0]):
             raise ValueError(f"{source} has other columns than {paths[0]}. Give chains of one run.")
         frames.append(frame)
+    check_methods(methods)
     return pd.concat(frames, ignore_index=True)
 
 
@@ -99,12 +98,25 @@ def _names(
     return result
 
 
+def _table(
+    sheet: Sheet, variables: Collection[str], renamed: Mapping[str, str], decimal: str | None
+) -> pd.DataFrame:
+    """A table that holds every chain."""
+    require_unweighted(sheet.names)
+    frame = _frame(sheet, variables, renamed, decimal)
+    chain, draw = _position(sheet, CHAIN_NAMES), _position(sheet, DRAW_NAMES)
+    return frame.assign(
+        chain=sheet.text(chain).to_pandas(), draw=_complete(sheet, [draw], decimal)[draw]
+    )
+
+
 def _frame(
     sheet: Sheet, variables: Collection[str], renamed: Mapping[str, str], decimal: str | None
 ) -> pd.DataFrame:
     # `theta[1]` and `theta.1` belong to `theta`, unless the whole name is asked for.
     stems = [n if n in renamed else re.split(r"\s*\[|(?<=.)\.", n)[0] for n in sheet.names]
-    names = _names(sheet.source, stems, variables, renamed) | {n: n for n in DIVERGENCE_NAMES}
+    flags = {sheet.names[at]: name for name in DIVERGENCE_NAMES for at in sheet.matches(name)}
+    names = flags | _names(sheet.source, stems, variables, renamed)
     columns = {
         at: names[stem] + sheet.names[at][len(stem) :].strip()
         for at, stem in enumerate(stems)
@@ -126,18 +138,22 @@ def _complete(sheet: Sheet, columns: list[int], decimal: str | None) -> dict[int
     return values
 
 
-def _read_stan(source: str, lines: Iterable[str], encoding: str) -> Sheet:
-    """One chain, without the comments, saved warm-up, or the mean that heads variational draws."""
-    lines = list(lines)
-    comments = "".join(line for line in lines if line.startswith("#"))
-    settings = dict(reversed(re.findall(r"#\s*(\w+)\s*=\s*(\w+)", comments)))
-    rows = ("\n" if line.startswith("#") else line for line in lines)
-    sheet = read_delimited(source, rows, ("lp__",), encoding)
-    start = int(settings.get("method") == "variational")
-    if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":
-        warmup = settings.get("num_warmup", settings.get("warmup", 0))
-        start = math.ceil(int(warmup) / int(settings.get("thin", 1)))
-    return replace(sheet, data=sheet.data[start:], rows=sheet.rows[start:])
+def _position(sheet: Sheet, names: Sequence[str]) -> int:
+    """The column that numbers the chains or the draws, under any of its usual names."""
+    found = [name for name in names if name in sheet.names] or list(filter(sheet.matches, names))
+    if not found:
+        raise ValueError(
+            f"{sheet.source} has no column {next(filter(str.isalpha, names))!r}. A table of draws "
+            f"needs one of {listed(names)}. Its columns are {listed(sheet.names)}."
+        )
+    return sheet.find(found[0])
+
+
+def _not_a_chain(source: str) -> ValueError:
+    return ValueError(
+        f"{source} is not a CmdStan file, and only those come one to a chain. Give one netCDF "
+        "file, or one table with the columns `chain` and `draw`."
+    )
 
 
 def _read_netcdf(

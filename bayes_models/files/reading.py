@@ -1,6 +1,9 @@
 """Opens a table in any of the supported formats."""
 
+import gzip
+import io
 import sys
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from .delimited import lines_of, read_delimited
 from .sheet import Sheet, require_size
 from .workbook import read_workbook
 
+_GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -21,7 +25,7 @@ def source_name(path: str) -> str:
 
 
 def read_bytes(path: str) -> bytes:
-    """A file's content, or standard input's for `-`."""
+    """A file's content, or standard input's for `-`, unpacked if it is gzipped."""
     if path == "-":
         content = sys.stdin.buffer.read(limits.MOST_BYTES + 1)
     else:
@@ -29,6 +33,16 @@ def read_bytes(path: str) -> bytes:
         with open(path, "rb") as file:
             content = file.read(limits.MOST_BYTES + 1)
     require_size(source_name(path), size=len(content))
+    return _unpacked(source_name(path), content) if content.startswith(_GZIP) else content
+
+
+def _unpacked(source: str, content: bytes) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            content = file.read(limits.MOST_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{source} cannot be read as gzip: {error}") from None
+    require_size(f"{source}, unpacked,", size=len(content))
     return content
 
 

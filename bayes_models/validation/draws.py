@@ -1,7 +1,7 @@
 """Reads draws in any supported form into `(chain, draw, ...)` arrays in the reference's order."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,12 @@ from .. import compat
 from ..arrays import Array
 from ..posterior import Variable
 
-DIVERGENCE_NAMES = ("diverging", "divergent__")
+# As R's posterior, CmdStanPy, ArviZ and Turing write them. The first that a table has is used.
+CHAIN_NAMES = (".chain", "chain__", "chain")
+DRAW_NAMES = (".iteration", ".draw", "iter__", "draw__", "draw", "iteration")
+DIVERGENCE_NAMES = ("diverging", "divergent__", "numerical_error")
+
+_EMCEE = "emcee's `get_chain()` is (draw, walker, parameter), so its first two axes need swapping"
 
 
 def read_draws(draws: Any, variables: Mapping[str, Variable]) -> dict[str, Array]:
@@ -36,6 +41,8 @@ def read_draws(draws: Any, variables: Mapping[str, Variable]) -> dict[str, Array
         raise ValueError(
             "`draws` must be ArviZ data with a posterior group, a dict of (chain, draw, ...) "
             f"arrays or a DataFrame with `chain` and `draw`, but it is a {type(draws).__name__}."
+            + f" Give each variable an array of its own; {_EMCEE}."
+            * isinstance(draws, np.ndarray)
         )
 
     layouts = {name: array.shape[:2] for name, array in arrays.items()}
@@ -53,6 +60,25 @@ def count_divergences(draws: Any) -> int | None:
     return None
 
 
+def swapped_axes(chains: int, length: int) -> list[str]:
+    """The likely cause, where draws with more chains than draws in each do not pass."""
+    if not chains > length > 0:
+        return []
+    return [
+        f"These were read as {chains:,} chains of {length:,} draws. If they are {length:,} chains "
+        f"of {chains:,}, transpose them to (chain, draw, ...): {_EMCEE}."
+    ]
+
+
+def require_unweighted(columns: Iterable[Any]) -> None:
+    """Refuse the importance weights of R's posterior, without which its draws are wrong."""
+    if ".log_weight" in columns:
+        raise ValueError(
+            "The draws have weights, in `.log_weight`, and only unweighted draws can be judged. "
+            "Resample them first, as `posterior::resample_draws` does."
+        )
+
+
 def _from_array(values: Any, name: str, variable: Variable) -> Array:
     labelled = isinstance(values, xr.DataArray) and {"chain", "draw"} <= set(values.dims)
     if labelled:
@@ -65,6 +91,8 @@ def _from_array(values: Any, name: str, variable: Variable) -> Array:
         raise ValueError(
             f"The draws of {name!r} must have the shape ({wanted}), but have {array.shape}. "
             "A single chain needs a leading axis of length 1."
+            + f" {_EMCEE}."
+            * (array.ndim > 1 and array.shape[0] > array.shape[1])
         )
     if labelled:
         for axis, (dim, labels) in enumerate(zip(values.dims[2:], variable.labels, strict=True), 2):
@@ -74,19 +102,23 @@ def _from_array(values: Any, name: str, variable: Variable) -> Array:
 
 
 def _sorted_by_chain(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[int, int]]:
-    keys = ["chain", "draw"]
-    if set(keys) <= set(frame.index.names) - set(frame.columns):
-        frame = frame.reset_index()
-    if not set(keys) <= set(frame.columns):
+    require_unweighted(frame.columns)
+    present = {*frame.columns, *frame.index.names}
+    keys = [next((n for n in names if n in present), "") for names in (CHAIN_NAMES, DRAW_NAMES)]
+    if not all(keys):
         raise ValueError(
-            f"A DataFrame of draws needs the columns `chain` and `draw`, but has {_some(frame)}."
+            f"A DataFrame of draws needs the columns `chain` and `draw`, but has {_some(frame)}. "
+            f"The names may be any of {_some(CHAIN_NAMES)}, and of {_some(DRAW_NAMES)}."
         )
+    chain, draw = keys
+    if in_index := [key for key in keys if key not in frame.columns]:
+        frame = frame.reset_index(in_index)
     if frame[keys].isna().any(axis=None) or frame.duplicated(keys).any():
-        raise ValueError("Each row of draws needs its own pair of `chain` and `draw`.")
-    lengths = frame["chain"].value_counts(sort=False).loc[lambda counts: counts > 0]
+        raise ValueError(f"Each row of draws needs its own pair of `{chain}` and `{draw}`.")
+    lengths = frame[chain].value_counts(sort=False).loc[lambda counts: counts > 0]
     if lengths.nunique() > 1:
         raise ValueError(f"The chains differ in length: {lengths.to_dict()}. Trim them to match.")
-    order = frame[keys].assign(draw=_floats(frame["draw"], "draw")).reset_index(drop=True)
+    order = frame[keys].assign(**{draw: _floats(frame[draw], draw)}).reset_index(drop=True)
     layout = len(lengths), len(frame) // max(len(lengths), 1)
     return frame.iloc[order.sort_values(keys).index], layout
 

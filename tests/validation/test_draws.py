@@ -27,6 +27,8 @@ def frame(columns):
 
 
 STAN = ["theta.1", "theta.2", "theta.3"]
+BRACKETS = ["theta[1]", "theta[2]", "theta[3]"]
+RUNNING = np.arange(THETA[..., 0].size) + 1
 FORMS = {
     "lists and other variables": {"theta": THETA.tolist(), "other": "ignored"},
     "arviz": compat.container({"posterior": dataset(LABELS, (2, 0, 1))}),
@@ -38,6 +40,19 @@ FORMS = {
     "columns from 0": frame(["theta[0]", "theta[1]", "theta[2]"]),
     "stan columns, rows in any order": frame(STAN).sample(frac=1, random_state=0),
     "indexed frame": frame(STAN).set_index(["chain", "draw"]),
+    "R's posterior": frame(BRACKETS)
+    .rename(columns={"chain": ".chain", "draw": ".iteration"})
+    .assign(**{".draw": RUNNING})
+    .sample(frac=1, random_state=0),
+    "R's posterior, with .draw alone": frame(BRACKETS)
+    .assign(draw=RUNNING)
+    .rename(columns={"chain": ".chain", "draw": ".draw"})
+    .iloc[::-1],
+    "CmdStanPy": frame(BRACKETS)
+    .astype(float)
+    .rename(columns={"chain": "chain__", "draw": "iter__"})
+    .assign(draw__=RUNNING, chain=7.5, draw=0.1),
+    "Turing": frame(BRACKETS).rename(columns={"draw": "iteration"}).set_index("iteration"),
 }
 
 
@@ -59,6 +74,11 @@ def test_stan_columns_past_nine_keep_their_order():
     assert "3 of 2,000 transitions diverged" in report.reasons[-1]
 
 
+def test_turings_divergences_are_counted():
+    table = FORMS["Turing"].assign(numerical_error=1.0 * (RUNNING <= 5))
+    assert bm.compare(table, POSTERIOR).divergences == 5
+
+
 def test_a_reference_without_labels_takes_named_draws_in_their_order():
     table = bm.compare(dataset(LABELS), {"theta": stats.norm(np.zeros(3))}).table
     np.testing.assert_allclose(table["mean"], THETA.mean(axis=(0, 1)))
@@ -67,7 +87,9 @@ def test_a_reference_without_labels_takes_named_draws_in_their_order():
 @pytest.mark.parametrize(
     ("draws", "message"),
     [
-        (THETA, "must be ArviZ data"),
+        (THETA, "must be ArviZ data.*emcee"),
+        ({"theta": THETA.swapaxes(0, 1)[..., :2]}, "emcee"),
+        (frame(STAN).assign(**{".log_weight": 0.0}), "Resample them"),
         ({"theta": THETA[0]}, r"shape \(chain, draw, 3\)"),
         ({"theta": THETA[..., :2]}, r"shape \(chain, draw, 3\)"),
         ({"theta": [["a"]]}, "array of numbers"),
