@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Any
 
 import click
 
@@ -9,12 +10,25 @@ from .. import __version__
 from .comparing import compare
 from .fitting import fit
 from .listing import list_models
+from .output import EXIT_CODES
+from .pipes import CLOSED_PIPE, surviving_closed_pipes
 from .shifting import shift
 from .shrinking import shrink
 from .validating import validate
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Program(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            with surviving_closed_pipes() as closed:
+                return super().main(*args, **kwargs)
+        except SystemExit as exit:
+            if closed() and exit.code in EXIT_CODES.values():
+                sys.exit(CLOSED_PIPE)
+            raise
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="bayes-models")
 def main() -> None:
     """PyMC models whose right answer is known."""

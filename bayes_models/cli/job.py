@@ -126,8 +126,6 @@ def running(options: Mapping[str, Any], *inputs: str | None) -> Iterator[Job]:
             warnings.simplefilter("always", BayesModelsWarning)
             warnings.showwarning = lambda message, *_, **__: own.warn(str(message))
             yield job
-    except BrokenPipeError:
-        raise
     except (ValueError, OSError, MemoryError) as error:
         message = str(error) or "The input needs more memory than there is."
         raise BadInput(reworded(message, job.origins if job else {})) from None
