@@ -107,6 +107,21 @@ def require_model(model: object) -> None:
     compat.mend(model)
 
 
+def written_with_dims(model: pm.Model) -> bool:
+    """Whether some variable of the model comes from `pymc.dims`."""
+    return any(hasattr(variable.type, "dims") for variable in model.named_vars.values())
+
+
+def require_tensor_model(model: object, task: str) -> None:
+    """As `require_model`, for a task that takes the model's graph apart."""
+    require_model(model)
+    if written_with_dims(model):
+        raise ValueError(
+            f"{task} does not support models written with `pymc.dims`. Write the model with "
+            "`pm.Normal` and the like, or give `validate` a `reference`."
+        )
+
+
 def built_by_factory(model: pm.Model) -> bool:
     """Whether a factory built this model, whatever has been done to it since."""
     return "obs" in model and hasattr(model["obs"].tag, "bayes_models_recipe")

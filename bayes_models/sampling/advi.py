@@ -22,10 +22,12 @@ def sample_advi(
     and jitters about near ones, and a verdict would judge the optimiser instead of the method.
     """
     fit_seed, draw_seed = np.random.default_rng(random_seed).integers(2**30, size=2).tolist()
-    rate = pytensor.shared(_FIRST_RATE)
+    rate = pytensor.shared(np.asarray(_FIRST_RATE, pytensor.config.floatX))
 
     def slow_down(approximation: Any, losses: Any, step: int) -> None:
-        rate.set_value(_FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / n))
+        rate.set_value(
+            np.asarray(_FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / n), rate.dtype)
+        )
 
     options.setdefault("obj_optimizer", pm.adam(learning_rate=rate, beta2=0.99))
     callbacks = [slow_down, *options.pop("callbacks", ())]

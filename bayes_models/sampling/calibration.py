@@ -15,7 +15,7 @@ from rich.progress import track
 
 from .. import inputs
 from ..arrays import Array, Seed, blocks
-from ..models.recipe import require_model
+from ..models.recipe import require_tensor_model
 from ..posterior import Variable
 from ..validation.report import Verdict
 from ..validation.uniformity import SAFETY, Column, Finding, detectable, run_tests
@@ -84,7 +84,8 @@ def sbc(
     """Fit a model to data simulated from itself, and test where the true values rank in the fits.
 
     It needs no reference, only proper priors. The log-likelihood is ranked as well as the
-    parameters, which exposes a fit that ignores the data.
+    parameters, which exposes a fit that ignores the data. Simulation obeys transforms such as
+    `ordered`, which PyMC's own forward draws ignore.
 
     Parameters
     ----------
@@ -107,7 +108,7 @@ def sbc(
     **options
         For `nutpie.sample` or your function.
     """
-    require_model(model)
+    require_tensor_model(model, "Calibration")
     if sampler != "nutpie" and not callable(sampler):
         raise ValueError(f"`sampler` must be 'nutpie' or a function, not {sampler!r}.")
     replications = inputs.whole_number("replications", replications)

@@ -12,8 +12,11 @@ from pytensor.tensor.shape import Shape
 
 from ..arrays import Array
 from ..models.recipe import built_by_factory
+from .constraints import constrained, within_constraints
 from .graphs import rewritten
 from .interpreting import helpers_uncompiled
+
+_MOST_TRIES_PER_DRAW = 1000
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,9 @@ class Simulation:
     def draw(self, count: int, seed: int) -> tuple[list[dict[str, Array]], list[dict[str, Array]]]:
         """For each replication, the true values by variable, and the data by container."""
         model = self.model
-        variables = [*model.free_RVs, *quantities(model), *model.observed_RVs]
         try:
-            with helpers_uncompiled():
-                function = pm.pytensorf.compile([], variables, random_seed=seed)
-                rows = [
-                    dict(zip((v.name for v in variables), function(), strict=True))
-                    for _ in range(count)
-                ]
+            with helpers_uncompiled(), np.errstate(all="ignore"):
+                rows = _forward_draws(model, count, seed)
         except NotImplementedError:
             raise ValueError(
                 "Calibration needs to simulate from the model, and this one has an improper prior "
@@ -47,6 +45,26 @@ class Simulation:
             for row in rows
         ]
         return rows, data
+
+
+def _forward_draws(model: pm.Model, count: int, seed: int) -> list[dict[str, Array]]:
+    variables = [*model.free_RVs, *quantities(model), *model.observed_RVs]
+    outputs, keep = within_constraints(model, variables)
+    function = pm.pytensorf.compile([], [*outputs, keep], random_seed=seed)
+    rows: list[dict[str, Array]] = []
+    tries = 0
+    while len(rows) < count:
+        *values, kept = function()
+        if kept:
+            rows.append(dict(zip((v.name for v in variables), values, strict=True)))
+        if (tries := tries + 1) > _MOST_TRIES_PER_DRAW * (len(rows) + 5):
+            names = ", ".join(rv.name for rv in constrained(model))
+            raise ValueError(
+                f"Calibration cannot simulate from this model: only {len(rows):,} of {tries:,} "
+                f"prior draws obey the transform of {names}. Write the constraint into the prior, "
+                "as `pm.Dirichlet`, `pm.ZeroSumNormal`, `pm.Truncated` or a cumulative sum does."
+            )
+    return rows
 
 
 def quantities(model: pm.Model) -> list[Any]:

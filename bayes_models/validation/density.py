@@ -14,6 +14,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ..arrays import Array
+from ..models.recipe import written_with_dims
 from ..posterior import Posterior
 from ..posterior.core import parts
 from ..sampling.graphs import graphs_of, start_of
@@ -39,9 +40,11 @@ class _Unchecked(Exception):
 @helpers_uncompiled()
 def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generator) -> DensityCheck:
     """Compare the two log densities at typical and extreme draws of the reference."""
+    # Under `floatX=float32` the model rounds far more than the reference does.
+    eps = float(max((np.finfo(v.dtype).eps for v in model.continuous_value_vars), default=0))
     try:
         log_model = _in_reference_variables(model, posterior)
-        points = _test_points(posterior, rng)
+        points = _test_points(posterior, eps, rng)
         nudged = {k: v + 1e-4 * (np.roll(v, 1, axis=0) - v) for k, v in points.items()}
         with np.errstate(all="ignore"):
             ours, ours_nudged = log_model(points), log_model(nudged)
@@ -60,8 +63,9 @@ def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generato
     # Allow for rounding. In the arithmetic, it shows as a gap that differs between neighbouring
     # points; in the parameters, as the effect of a point's last digit.
     arithmetic = np.abs(ours_nudged - posterior.logpdf(nudged) - gap)
-    last_digit = posterior.logpdf({k: v * (1 - 4e-16) for k, v in points.items()}) - exact
+    last_digit = posterior.logpdf({k: v * (1 - 2 * eps) for k, v in points.items()}) - exact
     tolerance = _TOLERANCE + 10 * np.nanquantile(arithmetic, 0.75) + 4 * np.abs(last_digit).max()
+    tolerance += 4 * eps * np.abs(ours).max()
     # An extreme point may round far worse than the rest.
     slack = np.fmax(
         tolerance / 2, np.where(np.isfinite(arithmetic), 10 * arithmetic, 0).clip(max=0.1)
@@ -76,12 +80,14 @@ def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generato
     )
 
 
-def _test_points(posterior: Posterior, rng: np.random.Generator) -> dict[str, Array]:
+def _test_points(posterior: Posterior, eps: float, rng: np.random.Generator) -> dict[str, Array]:
     draws = {k: v[0] for k, v in posterior.draw(1000, 1, rng).items()}
     usable = np.isfinite(posterior.logpdf(draws))
     for name, values in draws.items():
         lower, upper = posterior[name].support()
-        inside = (values - lower > 1e-100) & (upper - values > 1e-9 * np.abs(values))
+        size = np.abs(values)
+        inside = values - lower > np.maximum(eps**4, 1000 * eps * size)
+        inside &= upper - values > max(1e-9, 1000 * eps) * size
         usable &= inside.reshape(len(values), -1).all(axis=1)
     if usable.sum() < _TYPICAL_POINTS:
         raise _Unchecked("the reference lies within rounding of its boundary")
@@ -135,6 +141,8 @@ def _in_reference_variables(
     if hidden or derived:
         if not (hidden and derived):
             raise _Unchecked("the model's parameters are not the reference's")
+        if written_with_dims(model):
+            raise _Unchecked("it derives the reference's variables with `pymc.dims`")
         expressions = graphs.at_values([model[name] for name in derived])
         output = pt.concatenate(
             [free_part(k, v) for k, v in zip(derived, expressions, strict=True)]

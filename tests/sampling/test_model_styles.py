@@ -1,0 +1,71 @@
+"""Models written with `pymc.dims`, and models in single precision."""
+
+import warnings
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytest
+
+import bayes_models as bm
+from bayes_models.catalogue import CATALOGUE
+from bayes_models.validation.density import check_density
+
+with warnings.catch_warnings():
+    # PyMC 5 calls the module experimental.
+    warnings.simplefilter("ignore")
+    import pymc.dims as pmd
+
+X, PRIOR = np.array([1.2, 0.4, 2.3]), {"sigma": 1, "prior_mean": 0, "prior_sd": 2}
+EXACT = bm.exact.normal_normal(X, **PRIOR)
+
+
+def with_dims(derived=False):
+    with pm.Model(coords={"item": range(3)}) as model:
+        mu = pmd.Deterministic("mu", 2 * pmd.Normal("z")) if derived else pmd.Normal("mu", 0, 2)
+        pmd.Normal("y", mu, 1, observed=pmd.Data("x", X, dims=("item",)), dims=("item",))
+    return model
+
+
+def exact_draws(model, *, draws, chains, random_seed):
+    return EXACT.draw(draws, chains, random_seed)
+
+
+def test_a_dims_model_is_sampled_on_new_data():
+    draws = bm.compile_model(with_dims()).sample({"x": [5.0] * 10}, random_seed=0)
+    assert bm.compare(draws, bm.exact.normal_normal([5] * 10, **PRIOR))
+
+
+def test_a_dims_models_density_is_checked_or_said_not_to_be():
+    options = {"sampler": exact_draws, "random_seed": 0}
+    assert "density matches" in bm.validate(with_dims(), EXACT, **options).reasons[-1]
+    assert bm.validate(with_dims(), bm.exact.normal_normal(-X, **PRIOR), **options).fault == "model"
+    assert "pymc.dims" in bm.validate(with_dims(derived=True), EXACT, **options).reasons[-1]
+
+
+@pytest.mark.parametrize("call", [lambda model: bm.sbc(model, replications=30)])
+def test_a_dims_model_is_refused_where_its_graph_is_taken_apart(call):
+    with pytest.raises(ValueError, match="does not support models written with `pymc.dims`"):
+        call(with_dims())
+
+
+@pytest.fixture
+def single_precision():
+    with pytensor.config.change_flags(floatX="float32"):
+        yield
+
+
+def test_advi_works_in_single_precision(single_precision):
+    draws = bm.sample(bm.normal_normal(X, **PRIOR), sampler="advi", n=5000, random_seed=0)
+    mu = draws.posterior["mu"].to_numpy()
+    assert (mu.mean(), mu.std()) == pytest.approx((1.2, 3.25**-0.5), abs=0.08)
+
+
+def test_single_precision_is_not_taken_for_a_wrong_density(single_precision):
+    rng = np.random.default_rng(0)
+    model = CATALOGUE["jeffreys_bernoulli"].example_model()
+    assert check_density(model, bm.exact_posterior(model), rng).agrees
+    x = rng.normal(1000, 1, 5000)
+    model, prior = bm.normal_normal(x, **PRIOR | {"prior_mean": 1000}), PRIOR | {"prior_mean": 1000}
+    assert check_density(model, bm.exact.normal_normal(x, **prior), rng).agrees
+    assert check_density(model, bm.exact.normal_normal(x + 0.01, **prior), rng).agrees is False
