@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..posterior.sampled import reference_ess
 from ..validation.report import Report
 from .components import component_of
-from .style import BLUE, GREY, ORANGE, as_typed, axes, bare, legend_above
+from .style import BLUE, GREY, ORANGE, as_typed, axes, bare, from_zero, legend_above
 
 if TYPE_CHECKING:
     from ..sampling.calibration import Calibration
@@ -71,10 +71,12 @@ def draws(report: Report, component: str | None = None, *, ax: Axes | None = Non
     heights, x = counts / len(values) / np.diff(edges), np.union1d(x, edges)
     density, ax = one("pdf", x), axes(ax)
     ax.stairs(heights, edges, fill=True, color=ORANGE, alpha=0.55, label="Draws")
+    top = max(ax.dataLim.y1, one.peak(x, density))
     ax.plot(x, density, color=BLUE, label="Exact")
     exact_bars = np.diff(one("cdf", edges)) / np.diff(edges)
-    top = max(heights.max(), min(np.nanmax(density), 1.5 * exact_bars.max()))
-    ax.set(xlabel=as_typed(one.label), ylabel="Density", ylim=(0, 1.08 * top))
+    ax.dataLim.y1 = max(top, min(np.nanmax(density), 1.5 * exact_bars.max()))
+    from_zero(ax, "y")
+    ax.set(xlabel=as_typed(one.label), ylabel="Density")
     ax.locator_params(axis="x", nbins=6)
     legend_above(ax)
     return ax
@@ -122,7 +124,6 @@ def ranks(result: "Calibration", component: str | None = None, *, ax: Axes | Non
     ax.stairs(len(table) * chances, edges, baseline=None, color=BLUE, ls=":", label="Uniform")
     ax.stairs(counts[name], edges, color=ORANGE, lw=2, label="Ranks")
     ax.set(xlabel=f"Rank of the true {as_typed(name)} among the draws", ylabel="Replications")
-    ax.set_ylim(0, 1.08 * max(upper.max(), counts[name].max()))
     legend_above(ax)
     return ax
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..shift.estimate import Shift
-from .style import BLUE, ORANGE, as_typed, axes, legend_above
+from .style import BLUE, ORANGE, as_typed, axes, from_zero, legend_above
 
 
 def shares(result: Shift, *, ax: Axes | None = None) -> Axes:
@@ -17,6 +17,7 @@ def shares(result: Shift, *, ax: Axes | None = None) -> Axes:
     ax.plot(table["mean"], y, "o", color=BLUE, label="After")
     named = y[:: 1 + (len(y) - 1) // 60]
     ax.set_yticks(named, list(map(as_typed, table.index[named])))
-    ax.set(xlabel="Share", ylabel="Class", ylim=(len(y) - 0.5, -0.5), xlim=(0, None))
+    ax.set(xlabel="Share", ylabel="Class", ylim=(len(y) - 0.5, -0.5))
+    from_zero(ax, "x")
     legend_above(ax)
     return ax

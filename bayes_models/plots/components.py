@@ -31,6 +31,21 @@ class Component:
             upper[self.at if upper.ndim else ()]
         )
 
+    def peak(self, x: Array, density: Array) -> float:
+        """The greatest `density` at the sorted points `x`, apart from its rise to any pole.
+
+        A density may be infinite on the boundary, and that is all that a plot may cut off.
+        """
+        inner = np.where(np.isfinite(density), density, 0)
+        for end, far, step in zip(self.support(), x[[-1, 0]], (1, -1), strict=True):
+            if not np.isfinite(end):
+                continue
+            nearer, near = self("pdf", end + (far - end) * np.array([1e-12, 1e-9]))
+            if nearer > 1.001 * near or nearer == np.inf:
+                falling = np.logical_and.accumulate(np.diff(density[::step], append=0) <= 0)
+                inner[::step][falling] = 0
+        return float(inner.max())
+
     def span(self, tail: float = 0.001) -> Array:
         """Where the mass is, without tails so long that they would hide the rest."""
         low, first, third, high = self("ppf", [tail, 0.1, 0.9, 1 - tail])

@@ -11,7 +11,7 @@ from ..decisions.beliefs import belief
 from ..decisions.estimates import bayes_estimate, expected_loss
 from ..decisions.frequency import Risk
 from ..decisions.losses import Loss
-from .style import LINES, as_typed, axes
+from .style import LINES, as_typed, axes, from_zero
 
 _MEANINGS = {
     "risk": "Risk",
@@ -90,7 +90,7 @@ def risk(
         ax.fill_between(x[order], y - 2 * error, y + 2 * error, color=colour, alpha=0.15, lw=0)
         ax.set_xlabel("Length of the true vector" if vector else "True value")
     if column != "bias":
-        ax.set_ylim(bottom=0)
+        from_zero(ax, "y")
     ax.set_ylabel(_MEANINGS.get(column, column.capitalize()))
     if any(named):
         ax.legend(frameon=False)

@@ -9,7 +9,7 @@ from ..posterior.core import parts
 from ..posterior.marginals import PointMass
 from ..posterior.spiked import Spiked
 from .components import Component, component_of
-from .style import BLUE, GREY, ORANGE, as_typed, axes, legend_above
+from .style import BLUE, GREY, ORANGE, as_typed, axes, from_zero, legend_above
 
 
 def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -33,20 +33,21 @@ def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | N
     x = _inside(after, own if before is None else _shared_span(before, after))
     x = np.union1d(x, _inside(after, own))
     density, ax = after("pdf", x), axes(ax)
-    # A density may be infinite on the boundary.
-    height = after("pdf", after("ppf", np.linspace(0.05, 0.95, 91))).max()
-    height = min(density.max(), 2 * height)
-    top = height
+    bulk = after("pdf", after("ppf", np.linspace(0.05, 0.95, 91))).max()
+    height = max(after.peak(x, density), min(density.max(), 2 * bulk))
+    top = max(height, ax.dataLim.y1)
     if before is not None:
         ax.plot(x, prior_density := before("pdf", x), color=GREY, ls=":", label="Prior")
         likelihood = _likelihood(before, after, x)
         ax.plot(
             x, height * likelihood, color=ORANGE, ls="--", zorder=3, label="Likelihood (scaled)"
         )
-        top = max(height, min(prior_density.max(), 1.5 * height))
+        top = max(top, before.peak(x, prior_density), min(prior_density.max(), 1.5 * height))
     ax.plot(x, density, color=BLUE, label="Posterior")
     ax.fill_between(x, density, color=BLUE, alpha=0.12, lw=0)
-    ax.set(xlabel=as_typed(after.label), ylabel="Density", ylim=(0, 1.08 * top))
+    ax.dataLim.y1 = top
+    from_zero(ax, "y")
+    ax.set(xlabel=as_typed(after.label), ylabel="Density")
     legend_above(ax)
     return ax
 

@@ -14,7 +14,8 @@ _MOST_MARKS = 2000
 
 def forest(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     """Each group's raw estimate, and its shrunk one with its interval, in order of size."""
-    return estimates(result.table, result._prob, ax, result._raw, result.population.median())
+    centre = result.population.median(), _centre_label(result)
+    return estimates(result.table, result._prob, ax, result._raw, centre)
 
 
 def estimates(
@@ -22,9 +23,9 @@ def estimates(
     prob: float,
     ax: Axes | None,
     raw: Array | None = None,
-    centre: float | None = None,
+    centre: tuple[float, str] | None = None,
 ) -> Axes:
-    """A table's means and intervals, one above the other."""
+    """A table's means and intervals, one above the other. `centre` is a value and its label."""
     shown = _spaced(table["mean"].to_numpy(), *([] if raw is None else [raw]))
     rows, count = table.iloc[shown], len(shown)
     named, y = count <= _MOST_NAMES, np.arange(count)
@@ -35,7 +36,7 @@ def estimates(
         ax.plot(raw[shown], y, "x", color=ORANGE, ms=size, label="Raw")
     ax.plot(rows["mean"], y, "o", color=BLUE, ms=size, label="Mean" if raw is None else "Shrunk")
     if centre is not None:
-        ax.vlines(centre, -1, count - 0.5, GREY, ":", label="Population median")
+        ax.vlines(centre[0], -1, count - 0.5, GREY, ":", label=centre[1])
     ax.set_yticks(y if named else [], list(map(as_typed, rows.index)) if named else [])
     kind = "Component" if raw is None else "Group"
     ax.set(xlabel="Estimate", ylabel=kind + _sampled(len(table), count), ylim=(-1, count))
@@ -54,7 +55,7 @@ def shrinkage(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     )
     ax.plot(raw, table["mean"], "o", color=BLUE, ms=size, label="Shrunk")
     ax.plot(raw[[0, -1]], raw[[0, -1]], color=ORANGE, ls="--", label="No shrinkage")
-    ax.axhline(result.population.median(), color=GREY, ls=":", label="Population median")
+    ax.axhline(result.population.median(), color=GREY, ls=":", label=_centre_label(result))
     ax.set(
         xlabel="Raw estimate" + _sampled(len(result.table), len(shown)), ylabel="Shrunk estimate"
     )
@@ -66,6 +67,11 @@ def _spaced(values: Array, *for_ties: Array) -> Array:
     """Positions in order of value: all of them, or evenly spaced ranks with both extremes."""
     ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_MARKS).round().astype(int))
     return np.lexsort([*for_ties, values])[ranks]
+
+
+def _centre_label(result: Shrinkage) -> str:
+    regression = "coefficients" in result.hyperparameters
+    return "Median at mean covariates" if regression else "Population median"
 
 
 def _sampled(total: int, count: int) -> str:

@@ -1,6 +1,7 @@
 """What all the plots share."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -26,6 +27,13 @@ def bare(ax: Axes) -> Axes:
     return ax
 
 
+def from_zero(ax: Axes, axis: Literal["x", "y"]) -> None:
+    """Take zero into an axis, with no margin beyond it. Unlike a limit, this never hides data."""
+    ax.update_datalim([(0, 0)], updatex=axis == "x", updatey=axis == "y")
+    getattr(ax.lines[-1].sticky_edges, axis).append(0)
+    ax.autoscale_view()
+
+
 def as_typed(label: object) -> str:
     """A user's label, short enough to leave the plot room, and never taken for mathematics."""
     text = visible(str(label))
@@ -35,7 +43,12 @@ def as_typed(label: object) -> str:
 def legend_above(ax: Axes) -> None:
     """A legend in a strip of its own above the data, but inside the axes, to leave a title room."""
     inches = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
-    bottom, top = ax.get_ylim()
-    ax.set_ylim(bottom, top + (top - bottom) * min(0.3 / inches, 0.4))
+    strip = min(0.3 / inches, 0.4)
+    if ax.get_autoscaley_on():
+        # A margin, unlike a limit, still leaves room for whatever is drawn on these axes later.
+        ax.set_ymargin(0.08 + strip)
+    else:
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(bottom, top + (top - bottom) * strip)
     spacing = {"columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.5, "borderaxespad": 0}
     ax.legend(loc="upper center", ncols=4, frameon=False, fontsize="small", **spacing)
