@@ -149,11 +149,15 @@ def _fitted(
 
 
 def _normal_parts(groups: NormalGroups, own: Array, tau: float) -> dict[str, Any]:
-    coefficients = {"coefficients": own} if len(own) > 1 else {}
-    return {
-        "hyperparameters": {"mu": float(own[0]), "tau": tau, **coefficients},
+    parts: dict[str, Any] = {
+        "hyperparameters": {"mu": float(own[0]), "tau": tau},
         "log_marginal_likelihood": groups.log_likelihood(tau, own),
     }
+    if (covariates := groups.data.covariates) is not None:
+        names = ["intercept", *(f"slopes[{label}]" for label in covariates.index(1))]
+        parts["hyperparameters"]["coefficients"] = own
+        parts["_printed"] = dict(zip(names, own, strict=True)) | {"residual tau": tau}
+    return parts
 
 
 def _model(factory: str, data: Estimates, **options: Any) -> Any:

@@ -1,16 +1,17 @@
 """What the `shrink_*` functions return."""
 
+import html
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
 from ..errors import BayesModelsWarning
+from ..formatting import visible
 from ..inputs import Values
 from ..posterior import Posterior
 
@@ -29,7 +30,8 @@ class Shrinkage:
         A row per group, in the order and with the labels given: `mean`, `sd`, and the equal-tailed
         interval `lower`, `upper`. The sparse prior adds `lfdr`, `lfsr` and `qvalue`.
     hyperparameters
-        The groups' common prior.
+        The groups' common prior. With covariates, `mu` is the intercept, `coefficients` adds the
+        slopes to it, and `tau` is the residual sd.
     log_marginal_likelihood
         The log probability of the data under that prior.
     posterior
@@ -47,6 +49,8 @@ class Shrinkage:
     _prob: float
     _raw: Array
     _model: Callable[[], "pm.Model"]
+    #: What the heading prints, where the keys of `hyperparameters` would mislabel it.
+    _printed: Mapping[str, float] | None = None
 
     def model(self) -> "pm.Model":
         """The matching PyMC model, to sample or to extend. It omits groups that were not fitted."""
@@ -62,10 +66,12 @@ class Shrinkage:
         return f"{self._heading()}\n{self.table}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._heading()}</p>{self.table.to_html(max_rows=40)}"
+        return f"<p>{html.escape(self._heading())}</p>{self.table.to_html(max_rows=40)}"
 
     def _heading(self) -> str:
-        numbers = [f"{k} = {v:.4g}" for k, v in self.hyperparameters.items() if np.ndim(v) == 0]
+        numbers = [
+            f"{visible(k)} = {v:.4g}" for k, v in (self._printed or self.hyperparameters).items()
+        ]
         return f"{self._title}: {', '.join(numbers)}; {100 * self._prob:g}% intervals"
 
 

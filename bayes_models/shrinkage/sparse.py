@@ -44,10 +44,11 @@ def shrink_sparse(
     columns = {"mean": theta.mean(), "sd": theta.std()} if prob is None else describe(theta, prob)
     columns |= {"lfdr": lfdr, "lfsr": np.minimum(lfdr + wrong_sign, 1)}
     columns["qvalue"] = _q_values(lfdr, data.used)
+    sd = float(np.sqrt(prior.weights @ prior.sds**2))
     return columns, {
         "hyperparameters": {
             "mu": center,
-            "tau": float(np.sqrt(prior.weights @ prior.sds**2)),
+            "tau": sd,
             "weights": prior.weights,
             "sds": prior.sds,
         },
@@ -59,6 +60,7 @@ def shrink_sparse(
         ),
         "population": population,
         "_title": "Sparse prior, by ML",
+        "_printed": {"center": center, "null proportion": prior.weights[0], "prior sd": sd},
         "_model": _no_model,
     }
 

@@ -269,3 +269,18 @@ def test_rows_follow_an_xarray_that_comes_first():
     x = pd.Series({"a": 9.0, "b": 0, "c": -9})
     table = bm.shrink_means(x.to_xarray(), pd.Series(1.0, ["c", "b", "a"])).table
     assert table["mean"].idxmax() == "a"
+
+
+def test_the_heading_names_a_regressions_coefficients():
+    result = bm.shrink_means(X, SE, covariates=BCG[["latitude"]], method="reml")
+    tau = result.hyperparameters["tau"]
+    slope, intercept = np.polyfit(BCG["latitude"], X, 1, w=1 / np.hypot(SE, tau))
+    numbers = f"intercept = {intercept:.4g}, slopes[latitude] = {slope:.4g}, residual tau"
+    assert f": {numbers}" in repr(result)
+
+
+def test_the_sparse_heading_does_not_borrow_the_normal_priors_names():
+    result = bm.shrink_means([0.1, -0.3, 0.2, 9, -12], 1, prior="sparse")
+    # At the fitted weights, the null's is the mean lfdr, with the penalty's eight pseudo-counts.
+    null = (result.table["lfdr"].sum() + 8) / 13
+    assert f": center = 0, null proportion = {null:.4g}, prior sd" in repr(result)
