@@ -19,6 +19,9 @@ def assert_posterior(
     A model goes to `validate` and draws go to `compare`, with any `options`. An inconclusive
     verdict raises too, since it shows nothing.
 
+    A model of your own needs a `reference` to be tested. Without one it is compared with its own
+    density, so only the sampler is tested, and a wrong prior or likelihood passes.
+
     Examples
     --------
     >>> import bayes_models as bm

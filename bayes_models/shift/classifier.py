@@ -113,7 +113,8 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._scorer = scorer_of(self.estimator_, X)
         X, y = indexable(X, y)
         weights = np.asarray(1 if sample_weight is None else sample_weight)
-        splits = self._splitter(counts.min(), for_split.get("groups")).split(X, y, **for_split)
+        splitter = self._splitter(int(counts.min()), for_split.get("groups"))
+        splits = splitter.split(X, y, **for_split)
         self._folds = disjoint_folds(splits, np.broadcast_to(weights != 0, len(y)))
         self._scorers = [self._fit_fold(X, y, train, for_fit) for train, _ in self._folds]
         parts = [test for _, test in self._folds]
