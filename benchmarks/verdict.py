@@ -1,6 +1,6 @@
 """False alarms and power of the verdict on real NUTS output, beside the usual checks.
 
-Parts: `compare`, `validate` and `power`; by default, all. Each run has its own seed.
+Parts: `compare`, `validate`, `power` and `forms`; by default, all. Each run has its own seed.
 """
 
 import sys
@@ -15,6 +15,7 @@ from scipy import stats
 import bayes_models as bm
 from bayes_models.catalogue import CATALOGUE
 from bayes_models.validation.reference import as_posterior
+from tests.helpers import markov_draws, resampled_draws, significant
 
 POWER_RUNS = 300
 
@@ -183,7 +184,51 @@ def power() -> None:
     show("`validate` on a mean off by 0.1 sd", shifts)
 
 
+def forms() -> None:
+    """Simulated draws in the forms that other tools leave them in."""
+    normal, pressure = stats.norm(), stats.norm(101325, 1)
+    bound = bm.exact.jeffreys_bernoulli([1] * 1000)["p"]
+
+    def chains(correlation: float, shape: tuple[int, int] = (4, 1000)) -> Callable:
+        return lambda law, seed: markov_draws(law, correlation, seed, shape)
+
+    # The reference, how draws of it are made and stored, and the number of runs.
+    cases = {
+        "float32, at a bound": (bound, chains(0.3), np.float32, 1000),
+        "six digits, at a bound": (bound, chains(0.3), significant, 1000),
+        "six digits, N(101325, 1)": (pressure, chains(0.3), significant, 1000),
+        "4,000 chains of 50": (normal, chains(0.3, (4000, 50)), np.asarray, 200),
+        "200 slow chains of 50": (normal, chains(0.8, (200, 50)), np.asarray, 1000),
+        "resampled": (normal, resampled_draws, np.asarray, 1000),
+        "AR(1), -0.999": (normal, chains(-0.999), np.asarray, 300),
+    }
+    rows = {}
+    for case, (name, (law, make, store, runs)) in enumerate(cases.items()):
+        seeds = range(10_000 * case, 10_000 * case + runs)
+        right, shifted = (
+            Counter(
+                bm.compare(
+                    {"x": store(law.ppf(normal.cdf(make(normal, s) + by)))}, {"x": law}
+                ).verdict
+                for s in own
+            )
+            for by, own in ((0, seeds), (0.15, seeds[:100]))
+        )
+        rows[name] = Counter(
+            runs=runs,
+            fail=right["fail"],
+            inconclusive=right["inconclusive"],
+            caught=shifted["fail"] * runs // 100,
+        )
+    show("Right draws rejected, and normal scores off by 0.15 caught", rows, total_of="fail")
+
+
 if __name__ == "__main__":
-    parts = {"compare": compare_false_alarms, "validate": validate_false_alarms, "power": power}
+    parts = {
+        "compare": compare_false_alarms,
+        "validate": validate_false_alarms,
+        "power": power,
+        "forms": forms,
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -34,3 +34,16 @@ def shuffled(array, seed=0):
     """The same values in another order, which breaks their tie to other variables."""
     flat = array.reshape(-1, *array.shape[2:])
     return np.random.default_rng(seed).permuted(flat, axis=0).reshape(array.shape)
+
+
+def significant(values, digits=6):
+    """Values as CmdStan writes them by default."""
+    return np.char.mod(f"%.{digits}g", values).astype(float)
+
+
+def resampled_draws(distribution, seed, shape=(4, 1000)):
+    """Importance resampling, with repeats, from as many draws of a proposal three times as wide."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(0, 3, np.prod(shape))
+    chosen = rng.choice(z, shape, p=special.softmax(z**2 / 18 - z**2 / 2))
+    return distribution.ppf(special.ndtr(chosen))

@@ -33,6 +33,7 @@ def _fit(entry: Entry, **given: Any) -> None:
         with if_slow("Computing the posterior"):
             exact = entry.twin(**arguments)
             summary = exact.summary(given["prob"]).rename_axis("variable")
+        _warn_if_pooled(job, exact)
         report = (
             _sample(job, entry.factory(**arguments, **own), exact, sampler) if sampled else None
         )
@@ -43,6 +44,8 @@ def _fit(entry: Entry, **given: Any) -> None:
             known = "" if evidence is None else f"; log evidence {evidence:.6f}"
             click.echo(f"Posterior by {exact.method}{known}; {100 * given['prob']:g}% intervals")
             print_estimates(summary)
+            if exact._note and not job.warnings:
+                click.echo(exact._note)
             if report is not None:
                 click.echo()
                 print_report(report)
@@ -68,6 +71,18 @@ def _fit(entry: Entry, **given: Any) -> None:
             },
         )
     sys.exit(0 if report is None else EXIT_CODES[report.verdict])
+
+
+def _warn_if_pooled(job: Job, exact: "Posterior") -> None:
+    """`--id` suggests an answer for each row, which a model with no vector does not give."""
+    from ..posterior.core import parts
+
+    scalars = not any(variable.shape for variable in parts(exact)[0].values())
+    if job.options["id"] and scalars and not any("pooled" in text for text in job.warnings):
+        job.warn(
+            "The rows are pooled, whatever their --id. `bayes-models shrink` gives an estimate for "
+            "each, and `bm.choose` in Python compares two."
+        )
 
 
 def _sample(job: Job, model: Any, exact: "Posterior", sampler: str) -> "Report":

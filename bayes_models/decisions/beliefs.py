@@ -1,27 +1,25 @@
 """One interface to what users pass as `dist`: a distribution, or draws of it."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from ..arrays import Array, DataLike, Function, blocks
+from ..arrays import Array, DataLike, Function, Shape, blocks, leading, quietly
+from ..errors import BayesModelsWarning
 from ..inputs.values import ANY_NDIM, read
-from ..numerical.adaptive import integrate
-from ..posterior.marginals import CLOSED_FORM_TAIL, PointMass
+from ..posterior.adapters import adapted
+from ..posterior.marginals import PointMass
 from ..posterior.sampled import SampledShares
+from .expectations import Expectations
 
-Shape: TypeAlias = tuple[int, ...]
-
-_SCORES = np.array([0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26, 30])
 _MOST_OUTCOMES = 2**21
 _BLOCK = 2**21
+_FEW_DRAWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +39,14 @@ class Draws:
         return np.quantile(self.values, q, axis=0)
 
     def below(self, x: Array) -> Array:
-        return self._count(x, "left") / len(self.values)
+        return self.count_below(x) / len(self.values)
 
     def above(self, x: Array) -> Array:
-        return (len(self.values) - self._count(x, "right")) / len(self.values)
+        return (len(self.values) - self.count_below(x, "right")) / len(self.values)
 
-    def expect(self, function: Function, shape: Shape, knots: Iterable[Array] = ()) -> Array:
+    def expect(
+        self, function: Function, shape: Shape, knots: Iterable[Array] = (), scan: int = 0
+    ) -> Array:
         values = leading(self.values, shape)
         totals = [function(part).sum(axis=0) for part in _blocks(values, shape)]
         return np.sum(totals, axis=0) / len(values)
@@ -55,7 +55,8 @@ class Draws:
     def ordered(self) -> Array:
         return np.sort(self.values, axis=0)
 
-    def _count(self, x: Array, side: Any) -> Array:
+    def count_below(self, x: Array, side: Any = "left") -> Array:
+        """How many values lie below x, and with `side="right"` at it too."""
         x = x + np.zeros(self.shape)
         counts = np.empty(x.shape)
         for at in np.ndindex(self.shape):
@@ -73,7 +74,6 @@ class Law:
 
     dist: Any
     shape: Shape
-    _known: dict[tuple[Shape, bytes], Array] = field(default_factory=dict)
 
     @property
     def discrete(self) -> bool:
@@ -82,10 +82,6 @@ class Law:
     @property
     def continuous(self) -> bool:
         return not self.discrete and not hasattr(self.dist, "atom")
-
-    @property
-    def smallest_tail(self) -> float:
-        return getattr(self.dist, "smallest_tail", CLOSED_FORM_TAIL)
 
     def mean(self) -> Array:
         with quietly():
@@ -112,49 +108,17 @@ class Law:
     def above(self, x: Array) -> Array:
         return self.dist.sf(x)
 
-    def at_scores(self, z: Array) -> Array:
-        """The quantiles with these normal scores, kept strictly inside the support."""
-        tail = special.ndtr(-np.abs(z))
-        lower, upper = self.dist.support()
-        with quietly():
-            left = self.dist.ppf(np.where(z <= 0, tail, 0.5)) if np.any(z <= 0) else 0
-            right = self.dist.isf(np.where(z > 0, tail, 0.5)) if np.any(z > 0) else 0
-            inside = np.nextafter(lower, np.inf) + 1e-300, np.nextafter(upper, -np.inf) - 1e-300
-        return np.clip(np.where(z > 0, right, left), *inside)
+    @cached_property
+    def expectations(self) -> Expectations:
+        return Expectations(self.dist, self.shape)
 
-    def expect(self, function: Function, shape: Shape, knots: Iterable[Array] = ()) -> Array:
-        """The mean of a function, which is infinite if its integrand does not die away.
-
-        The integral runs over the quantiles' normal scores, so that neither a pole of the density
-        nor its scale matters, and far tails keep their digits.
-        """
+    def expect(
+        self, function: Function, shape: Shape, knots: Iterable[Array] = (), scan: int = 0
+    ) -> Array:
+        """The mean of a function. `Expectations.mean_of` explains the arguments."""
         if self.discrete:
             return self._sum(function, shape)
-
-        def integrand(z: Array) -> Array:
-            # Every call starts from the same nodes, whose quantiles are dear.
-            key = z.shape, z.tobytes()
-            x = self._known[key] if key in self._known else self.at_scores(z)
-            if len(self._known) < 2:
-                self._known[key] = x
-            with np.errstate(all="ignore"):
-                return function(x) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
-
-        edges = leading(self._edges, shape)
-        ends = integrand(edges[[0, -1, 0, -1]] * leading(np.array([1, 1, 0.9, 0.9]), shape))
-        found = integrate(integrand, edges, [self._score(knot) for knot in knots])
-        with np.errstate(invalid="ignore"):
-            outer, inner = np.abs(ends[:2]), np.abs(ends[2:])
-            allowed = max(1e-8, 10 * self.smallest_tail**0.5) * found.size
-            diverges = np.isinf(outer) | ((outer > allowed) & (outer >= inner))
-            unsure = (outer > allowed).any(axis=0) | (found.error > 1e-3 * found.size)
-            limit = np.where(diverges, ends[:2] * np.inf, 0).sum(axis=0)
-        if np.any(unsure & ~diverges.any(axis=0)):
-            raise ValueError(
-                "An expectation could not be computed: it hangs on tails further out than this "
-                "distribution can be followed, or the function is too rough. Use draws instead."
-            )
-        return np.where(diverges.any(axis=0), limit, found.value)
+        return self.expectations.mean_of(function, shape, knots, scan)
 
     def outcomes(self, smallest: float, most: int = _MOST_OUTCOMES) -> tuple[Array, Array] | None:
         """A discrete law's values and their probabilities, out to where those are `smallest`.
@@ -199,26 +163,6 @@ class Law:
         """Whether this is `rv_discrete(values=...)`, whose values need not be a unit apart."""
         return hasattr(getattr(self.dist, "dist", self.dist), "xk")
 
-    def _score(self, x: Array) -> Array:
-        below = self.dist.cdf(x)
-        return np.where(below < 0.5, special.ndtri(below), -special.ndtri(self.dist.sf(x)))
-
-    @cached_property
-    def _edges(self) -> Array:
-        """Normal scores, as far out on each side as the quantile function can be trusted."""
-        scores = np.unique(np.minimum(_SCORES, -special.ndtri(self.smallest_tail)))
-        sides = []
-        for sign, bound in zip((-1, 1), self.dist.support(), strict=True):
-            z = leading(scores, self.shape)
-            x = self.at_scores(sign * z)
-            with quietly():
-                close = np.isfinite(bound) & np.isfinite(x) | (
-                    np.abs(self._score(x) - sign * z) < 0.1
-                )
-            trusted = close.reshape(len(z), -1).all(axis=1) | (scores <= 6)
-            sides.append(sign * scores[np.logical_and.accumulate(trusted)])
-        return np.union1d(*sides)
-
 
 Belief: TypeAlias = Draws | Law
 
@@ -229,6 +173,7 @@ def belief(name: str, dist: DataLike, *, numbers: bool = False) -> Belief:
         return Draws(dist.value[None])
     if isinstance(dist, SampledShares):
         return Draws(dist.values)
+    dist = adapted(f"`{name}`", dist)
     if all(hasattr(dist, method) for method in ("cdf", "sf", "ppf", "isf", "support")):
         median = dist.median()
         if not np.all(np.isfinite(median)):
@@ -243,6 +188,29 @@ def belief(name: str, dist: DataLike, *, numbers: bool = False) -> Belief:
     if values.ndim == 0 and not numbers:
         raise ValueError(f"`{name}` is a single number. Pass a distribution, or an array of draws.")
     return Draws(np.atleast_1d(values))
+
+
+def warn_if_data(name: str, given: DataLike, known: Belief) -> None:
+    """Catch an experiment's counts or outcomes, passed where its posterior belongs."""
+    if not isinstance(known, Draws) or hasattr(given, "dims") or hasattr(given, "cdf"):
+        return
+    values = known.values
+    if values.shape == (2,) and values[1] > 1 and np.all(values == np.abs(np.round(values))):
+        found = f"is the two counts {values[0]:.0f} and {values[1]:.0f}"
+        remedy = "For successes and trials, pass `bm.exact.beta_binomial(successes, trials)['p']`."
+    elif len(values) > 1 and np.isin(values, (0, 1)).all():
+        found = "holds only 0 and 1"
+        remedy = f"For outcomes, pass `bm.exact.beta_bernoulli({name})['p']`."
+    elif 1 < len(values) < _FEW_DRAWS:
+        found = f"has only {len(values)} values"
+        remedy = (
+            f"For measurements, pass `bm.exact.jeffreys_normal({name})['mu']`, and for successes "
+            "and trials `bm.exact.beta_binomial(successes, trials)['p']`."
+        )
+    else:
+        return
+    message = f"`{name}` {found}, but was taken for draws from a posterior, not for data. {remedy}"
+    warnings.warn(message, BayesModelsWarning, stacklevel=4)
 
 
 def _pooled(name: str, draws: DataLike) -> Array:
@@ -278,11 +246,6 @@ def common_shape(**shapes: Shape) -> Shape:
         raise ValueError(f"These arguments' components do not match in shape: {listed}.") from None
 
 
-def leading(values: Array, shape: Shape) -> Array:
-    """Give `(n, ...)` values the axes to broadcast against `(n, *shape)`."""
-    return values.reshape(len(values), *[1] * (len(shape) + 1 - values.ndim), *values.shape[1:])
-
-
 def component(flags: Array) -> str:
     """Words that name the first flagged component, if there are several."""
     if np.ndim(flags) == 0:
@@ -294,14 +257,6 @@ def plain(values: DataLike) -> Any:
     """A Python number for a scalar variable, and otherwise the array."""
     values = np.asarray(values)
     return values if values.ndim else values.item()
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Silence SciPy about far tails, whose results are checked."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        yield
 
 
 def _blocks(values: Array, shape: Shape) -> list[Array]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, Shape, leading
 from ..errors import BayesModelsWarning
 from ..posterior.sampled import SampledShares
-from .beliefs import Belief, Draws, Law, Shape, belief, common_shape, component, leading, plain
+from .beliefs import Belief, Draws, belief, common_shape, component, plain, warn_if_data
+from .differences import excess, probabilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +41,13 @@ def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any
     Parameters
     ----------
     a, b
-        Distributions, draws or single numbers. Distributions are taken to be independent, so for
-        two variables of one posterior pass their joint draws, from `Posterior.draw`.
+        Distributions, posterior draws or single numbers; never the data. Distributions are taken
+        to be independent, so for two variables of one posterior pass their joint draws, from
+        `Posterior.draw`.
     paired
         Whether draws are joint, and so compared draw by draw. By default they are if they are
-        equally many. Pass `False` for separate runs, above all if those shared a seed.
+        equally many, and not identical. Pass `False` for separate runs of a sampler, above all if
+        those shared a seed.
 
     Examples
     --------
@@ -53,7 +56,7 @@ def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any
     0.833333
     """
     first, second, shape = _read(a, b, paired)
-    return plain(_prob_greater(first, second, shape))
+    return plain(probabilities(first, second, shape)[0])
 
 
 def choose(
@@ -63,20 +66,21 @@ def choose(
 
     Examples
     --------
-    >>> from scipy import stats
-    >>> result = choose(stats.beta(31, 971), stats.beta(45, 957))
+    >>> import bayes_models as bm
+    >>> a, b = bm.exact.beta_binomial(30, 1000), bm.exact.beta_binomial(44, 1000)
+    >>> result = choose(a["p"], b["p"])
     >>> result.choice, round(result.prob_b_better, 3), round(result.loss_b, 5)
     ('b', 0.951, 0.00018)
     """
     first, second, shape = _read(a, b, paired)
     orders = [(first, second), (second, first)][:: 1 if higher_is_better else -1]
-    loss_b, loss_a = (_excess(*order, shape) for order in orders)
+    loss_b, loss_a = (excess(*order, shape) for order in orders)
     if (hopeless := ~(np.isfinite(loss_a) | np.isfinite(loss_b))).any():
         raise ValueError(
             f"Both expected losses are infinite{component(hopeless)}, because a mean does not "
             "exist. Use `prob_greater`."
         )
-    prob_a, prob_b = (_prob_greater(*order, shape) for order in orders)
+    prob_a, prob_b = probabilities(*orders[0], shape)
     choice = np.where(loss_a <= loss_b * (1 + 1e-9), "a", "b")
     return Choice(*map(plain, (choice, prob_a, prob_b, loss_a, loss_b)))
 
@@ -85,6 +89,8 @@ def _read(a: DataLike, b: DataLike, paired: bool | None) -> tuple[Belief, Belief
     """Two independent quantities. Joint draws become their difference, and zero."""
     first, second = belief("a", a, numbers=True), belief("b", b, numbers=True)
     shape = common_shape(a=first.shape, b=second.shape)
+    warn_if_data("a", a, first)
+    warn_if_data("b", b, second)
     if paired is None and any(isinstance(dist, SampledShares) for dist in (a, b)):
         # These are distributions, and the draws behind two of them may share a seed.
         paired = False
@@ -95,6 +101,12 @@ def _read(a: DataLike, b: DataLike, paired: bool | None) -> tuple[Belief, Belief
         and paired is not False
     ):
         x, y = leading(first.values, shape), leading(second.values, shape)
+        # Two arms with the same data and the same seed have the same draws.
+        if paired is None and np.any(same := np.all(x == y, axis=0) & (np.ptp(x, axis=0) > 0)):
+            if same.all():
+                return first, second, shape
+            # Joint draws stay paired, and the copies are paired in another order.
+            y = np.where(same, np.roll(y, len(y) // 2, axis=0), y)
         if paired is None and _same_variable(a, b):
             _warn_if_correlated(x, y)
         return Draws(x - y), Draws(np.zeros(1)), shape
@@ -120,37 +132,3 @@ def _warn_if_correlated(x: Array, y: Array) -> None:
             BayesModelsWarning,
             stacklevel=4,
         )
-
-
-def _prob_greater(a: Belief, b: Belief, shape: Shape) -> Array:
-    # A sum over one's values is exact, where an integral over the other's would meet steps.
-    if isinstance(a, Law) and not a.discrete and (isinstance(b, Draws) or b.discrete):
-        total = b.expect(a.above, shape)
-    else:
-        total = a.expect(b.below, shape, [b.quantile(0.5)])
-    return np.clip(total, 0, 1)
-
-
-def _excess(a: Belief, b: Belief, shape: Shape) -> Array:
-    """The mean of max(a − b, 0), which is that of a where a > b less that of b there."""
-    if isinstance(b, Draws) and len(b.values) == 1:
-        [point] = b.values
-        return a.expect(lambda x: np.maximum(x - point, 0), shape, [point])
-    if isinstance(a, Draws) and len(a.values) == 1:
-        [point] = a.values
-        return b.expect(lambda x: np.maximum(point - x, 0), shape, [point])
-    a, b = _alike(a, b), _alike(b, a)
-    middle_a, middle_b = a.quantile(0.5), b.quantile(0.5)
-    centre = (middle_a + middle_b) / 2
-    gain = a.expect(lambda x: (x - centre) * b.below(x), shape, [middle_b])
-    cost = b.expect(lambda x: (x - centre) * a.above(x), shape, [middle_a])
-    return np.maximum(gain - cost, 0)
-
-
-def _alike(own: Belief, other: Belief) -> Belief:
-    """Beside draws or outcomes, whose CDF has steps, a density gives way to even quantiles."""
-    if isinstance(own, Law) and not own.discrete and (isinstance(other, Draws) or other.discrete):
-        if not np.isfinite(own.mean()).all():
-            raise ValueError("The expected loss is infinite, because a mean does not exist.")
-        return Draws(own.quantile((np.arange(2**15) + 0.5) / 2**15))
-    return own

@@ -1,15 +1,17 @@
 """Point estimates under a loss."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, quietly
 from ..inputs.values import ANY_NDIM, read
 from ..numerical.search import lowest, polish, valleys
-from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain, quietly
+from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain
+from .expectations import SCAN_POINTS
 from .losses import Loss, loss_function
 
 _SCAN = special.ndtr(np.sinh(np.linspace(-2.2, 2.2, 33)))
@@ -43,7 +45,7 @@ def bayes_estimate(dist: DataLike, loss: Loss = "squared") -> Any:
     """
     known, function = belief("dist", dist), loss_function(loss)
     if callable(loss):
-        return plain(_minimise(known, function))
+        return plain(_checked_minimum(known, function))
     if loss == "absolute":
         return plain(known.quantile(0.5))
     mean = known.mean()
@@ -59,7 +61,8 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
     """The posterior expected loss of an estimate; `inf` where it diverges.
 
     `dist` and `loss` are as for `bayes_estimate`. `estimate` broadcasts against the components,
-    so an array of candidates for one parameter gives a curve.
+    so an array of candidates for one parameter gives a curve. A loss is scanned for jumps and
+    kinks, but a band that holds under 0.04% of the probability can still be missed.
 
     Examples
     --------
@@ -78,7 +81,7 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
             return plain(np.where(np.isnan(total), np.inf, total))
         if not np.isfinite(mean).any():
             return plain(np.full(np.broadcast(mean, value).shape, np.inf))
-    total = _expected(known, function, value)
+    total = _expected(known, function, value, SCAN_POINTS if callable(loss) else 0)
     if (undefined := np.isnan(total)).any():
         raise ValueError(
             f"The expected loss is undefined{component(undefined)}: `loss` gives NaN for some "
@@ -87,14 +90,31 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
     return plain(total)
 
 
-def _expected(known: Belief, loss: Callable[[Array, Array], Array], estimate: Array) -> Array:
+def _expected(
+    known: Belief, loss: Callable[[Array, Array], Array], estimate: Array, scan: int
+) -> Array:
     shape = np.broadcast_shapes(known.shape, estimate.shape)
-    return known.expect(lambda theta: loss(theta, estimate), shape, [estimate])
+    return known.expect(lambda theta: loss(theta, estimate), shape, [estimate], scan)
 
 
-def _minimise(known: Belief, loss: Callable[[Array, Array], Array]) -> Array:
+def _checked_minimum(known: Belief, loss: Callable[[Array, Array], Array]) -> Array:
+    """Search without the costly scan for hidden features, and again with it if there are any."""
+    if isinstance(known, Draws) or known.discrete:
+        return _minimise(known, loss, scan=0)
+    with suppress(ValueError):
+        best = _minimise(known, loss, scan=0)
+        estimates = best, *known.quantile(_SCAN[4:-4:3])
+        plain_values, scanned = (
+            [_expected(known, loss, x, scan) for x in estimates] for scan in (0, SCAN_POINTS)
+        )
+        if np.allclose(plain_values, scanned, rtol=1e-7, atol=0):
+            return best
+    return _minimise(known, loss, SCAN_POINTS)
+
+
+def _minimise(known: Belief, loss: Callable[[Array, Array], Array], scan: int) -> Array:
     def objective(estimates: Array) -> Array:
-        values = np.stack([_expected(known, loss, estimate) for estimate in estimates])
+        values = np.stack([_expected(known, loss, estimate, scan) for estimate in estimates])
         return np.where(np.isnan(values), np.inf, values)
 
     grid = known.quantile(_SCAN)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special, stats
 
 from .. import inputs
-from ..arrays import Array, DataLike, Seed
+from ..arrays import Array, DataLike, Seed, leading
 from ..inputs.values import read
-from .beliefs import Draws, belief, common_shape, leading, plain
+from .beliefs import Draws, belief, common_shape, plain
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
         logs = special.logsumexp(log_given(np.clip(values, 0, 1)), axis=0, b=mass)
     else:
         # Scale by the integrand's peak, so that a long sequence does not underflow.
-        ends = known.at_scores(leading(np.array([-11, 11]), shape))
+        ends = known.expectations.at_scores(leading(np.array([-11, 11]), shape))
         share = np.clip(ones / n, *ends)
         peak = log_given(share)
         mean = known.expect(lambda p: np.exp(log_given(p) - peak), shape, [share])

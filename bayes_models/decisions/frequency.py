@@ -24,6 +24,9 @@ from .experiments import (
 from .losses import Loss
 from .procedures import Procedure, procedure
 
+#: Points in the scan of a risk function, each of which is a sum over every data set.
+_SCAN = 2**10
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Risk:
@@ -240,7 +243,7 @@ def _average(rule: Procedure, setting: Experiment, prior: Draws | Law) -> tuple[
     if isinstance(prior, Law) and not shape:
         knots = [] if rule.null is None else list(rule.null[np.isfinite(rule.null)])
         try:
-            return float(prior.expect(np.vectorize(exact_risk, "d"), (), knots)), 0.0
+            return float(prior.expect(np.vectorize(exact_risk, "d"), (), knots, _SCAN)), 0.0
         except _NotSummableError:
             pass
 

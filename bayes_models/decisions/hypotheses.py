@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, quietly
 from ..errors import BayesModelsWarning
 from ..inputs.values import ANY_NDIM, read
-from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain, quietly
+from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain
 
 _FORM = "Give `(lower, upper)`, with -inf or inf for an open end, or a list of such pairs."
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .. import inputs
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, leading, quietly
 from ..errors import BayesModelsWarning
 from ..numerical.search import lowest, polish, valleys
-from .beliefs import Draws, Law, belief, component, leading, plain, quietly
+from .beliefs import Draws, Law, belief, component, plain
 from .peaks import density_grid, is_bell, log_density, require_density
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, leading, quietly
 from ..numerical.search import lowest, polish, valleys
 from ..posterior.mixture import Mixture
-from .beliefs import Draws, Law, belief, component, leading, plain, quietly
+from .beliefs import Draws, Law, belief, component, plain
+from .mode_of_draws import mode_of_draws
 
 _SCORES = np.sinh(np.linspace(-2.7, 2.7, 65))
 
@@ -16,8 +16,8 @@ _SCORES = np.sinh(np.linspace(-2.7, 2.7, 65))
 def map_estimate(dist: DataLike) -> Any:
     """The mode of each component's marginal, in the parameter as it is stated.
 
-    It may lie on the boundary. From draws it is the peak of a kernel density estimate, which is
-    far noisier than their mean. `dist` is as for `bayes_estimate`.
+    It may lie on the boundary. From draws it is the peak of a density estimate, which is far
+    noisier than their mean. `dist` is as for `bayes_estimate`.
 
     Raises
     ------
@@ -32,7 +32,7 @@ def map_estimate(dist: DataLike) -> Any:
     """
     known = belief("dist", dist)
     if isinstance(known, Draws):
-        return plain(np.apply_along_axis(_peak_of_draws, 0, known.ordered))
+        return plain(np.apply_along_axis(mode_of_draws, 0, known.ordered))
     if known.discrete:
         values, mass = known.table
         _require_unique((mass >= mass.max(axis=0) * (1 - 1e-12)).sum(axis=0) > 1)
@@ -56,7 +56,7 @@ def require_density(law: Law, wanted: str) -> None:
 
 def density_grid(law: Law) -> tuple[Array, Array]:
     """Sorted points that resolve a density, and its logarithm there."""
-    quantiles = law.at_scores(leading(_SCORES, law.shape))
+    quantiles = law.expectations.at_scores(leading(_SCORES, law.shape))
     parts = [quantiles[-1:], *np.linspace(quantiles[:-1], quantiles[1:], 6, endpoint=False)]
     if isinstance(dist := law.dist, Mixture) and dist.count < 30:
         # A term with little weight can still be the highest peak.
@@ -102,24 +102,3 @@ def _require_unique(several: Array) -> None:
             f"The mode of `dist` is not unique{component(several)}: it is flat at the top, or has "
             "equally high peaks. Use `bayes_estimate`."
         )
-
-
-def _peak_of_draws(ordered: Array) -> float:
-    values, counts = np.unique(ordered, return_counts=True)
-    low, middle, high = np.quantile(ordered, [0.25, 0.5, 0.75])
-    whole = np.all(values == np.round(values)) and len(values) < len(ordered) / 10
-    if whole or low == high:
-        return float(values[counts.argmax()])
-    # The spread of the densest quarter suits a peak in a skewed or many-peaked density too.
-    span = max(1, len(ordered) // 4)
-    spread = np.min(ordered[span:] - ordered[:-span]) / 0.6
-    if spread == 0:
-        return float(values[counts.argmax()])
-    centre = ordered[np.argmin(ordered[span:] - ordered[:-span]) + span // 2]
-    reach = min(10 * (high - low) + abs(centre - middle), 200 * spread)
-    window = max(ordered[0], centre - reach) - centre, min(ordered[-1], centre + reach) - centre
-    histogram, edges = np.histogram(ordered - centre, 2**13, window)
-    bandwidth = spread * len(ordered) ** (-1 / 6) / (edges[1] - edges[0])
-    # Reflection keeps a peak on the boundary where it is.
-    smooth = ndimage.gaussian_filter1d(histogram.astype(float), bandwidth, mode="reflect")
-    return float(centre + np.linspace(*window, len(smooth))[smooth.argmax()])

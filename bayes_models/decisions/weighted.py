@@ -1,23 +1,26 @@
 """The weighted likelihood estimate, ∫θ g L / ∫g L, and its spread over repeated samples."""
 
+import itertools
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, DataLike, Seed, blocks
+from ..arrays import Array, DataLike, Seed, blocks, quietly
 from ..errors import BayesModelsWarning
 from ..inputs.values import read
 from ..numerical.line import normalise, read_support
 from ..posterior.tabulated import Tabulated
-from .beliefs import quietly
 from .experiments import Family, distribution_at, read_replications, simulate, tail_index
 from .losses import elementwise
 
 _BLOCK = 2**20
+#: The most (node, replica) pairs in one halving of the replicas' grid.
+_MOST_NODES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +93,18 @@ def weighted_estimate(
     usual = np.clip(400_000 // len(data), 200, 4000)
     count = read_replications(usual if replications is None else replications)
 
-    def log_density(theta: Array, rows: Array = data[None]) -> Array:
+    def log_density(theta: Array, rows: Array) -> Array:
         return _log_likelihood(family, theta, rows) + _log_weight(weight, theta)[:, None]
 
-    hints = [data.mean(), *np.quantile(data, [0, 0.5, 1]), (data.min() + data.max()) / 2]
-    if hasattr(weight, "ppf"):
-        hints += list(weight.ppf([0.01, 0.5, 0.99]))
-    what = "The weighted likelihood"
-    density = normalise(lambda theta: log_density(theta)[:, 0], read_support(support), what, hints)
+    def normalised(row: Array) -> Tabulated:
+        hints = [row.mean(), row.min() / 2 + row.max() / 2]
+        hints += list(np.quantile(row, np.linspace(0, 1, 101), method="nearest"))
+        if hasattr(weight, "ppf"):
+            hints += list(weight.ppf([0.01, 0.5, 0.99]))
+        return normalise(lambda theta: log_density(theta, row[None])[:, 0], bounds, what, hints)
+
+    what, bounds = "The weighted likelihood", read_support(support)
+    density = normalised(data)
     if density.moments < 1:
         raise ValueError(
             f"{what} has no mean: its tails fall too slowly. Give more data, or a `weight` that "
@@ -105,8 +112,13 @@ def weighted_estimate(
         )
     estimate = float(density.mean())
     rng = np.random.default_rng(random_seed)
-    replicas = simulate(distribution_at(family, estimate), len(data), count, rng)
-    spread = _spread(_estimates(log_density, density, replicas.reshape(count, -1)), estimate)
+    replicas = simulate(distribution_at(family, estimate), len(data), count, rng).reshape(count, -1)
+    # The data may be unlike the replicas, as two distant Cauchy values are, so a typical replica
+    # sets their grid.
+    fits, scale = log_density(np.array([estimate]), replicas)[0], density.scale
+    with suppress(ValueError):
+        scale = normalised(replicas[np.argsort(fits)[count // 2]].astype(float)).scale
+    spread = _spread(*_estimates(log_density, scale, replicas), estimate)
     return WeightedEstimate(estimate, *spread, density)
 
 
@@ -144,47 +156,50 @@ def _log_weight(weight: Any, theta: Array) -> Array:
 
 
 def _estimates(
-    log_density: Callable[[Array, Array], Array], observed: Tabulated, replicas: Array
-) -> Array:
-    """Each replica's estimate by the trapezoid rule, or NaN where it has none.
+    log_density: Callable[[Array, Array], Array], scale: Any, replicas: Array
+) -> tuple[Array, bool]:
+    """Each replica's estimate, or NaN where it has none, and whether they all converged.
 
-    One grid serves them all, since they lie within a few widths of the observed peak.
+    One trapezoid rule serves them all, and is halved for those whose estimate still moves.
     """
     rows, which = np.unique(replicas, axis=0, return_inverse=True)
-    scale: Any = observed.scale
     lowest, highest = np.clip(scale.limits, -18, 18)
     t = np.linspace(lowest, highest, 145)
-    centre, previous = scale.value(np.zeros(1)), None
-    logs = log_density(scale.value(t), rows)
-    for _ in range(7):
+    centre, logs = scale.value(np.zeros(1)), log_density(scale.value(t), rows)
+    means, moving = np.full(len(rows), np.inf), np.arange(len(rows))
+    for halvings in itertools.count():
         with np.errstate(invalid="ignore"):
             masses = np.where(np.isnan(logs), -np.inf, logs) + scale.log_slope(t)[:, None]
             terms = special.softmax(masses, axis=0) * (scale.value(t) - centre)[:, None]
-        means = terms.sum(axis=0)
-        if previous is not None and np.std(means - previous) <= 0.01 * np.std(means):
+            sizes, previous = np.abs(terms), means[moving]
+            cut_short = sizes[[0, -1]].sum(axis=0) > 1e-3 * (t[1] - t[0]) * sizes.sum(axis=0)
+            means[moving] = terms.sum(axis=0)
+            change = np.abs(means[moving] - previous)
+        spread = np.nanstd(np.clip(means, *np.nanquantile(means, [0.01, 0.99])))
+        # A peak that one node holds may hide others, however still its estimate stands.
+        rough = (change > 0.005 * spread) | (special.softmax(masses, axis=0).max(axis=0) > 0.5)
+        last = not rough.any() or len(t) * rough.sum() > _MOST_NODES or halvings == 30
+        means[moving[cut_short & (last | ~rough)]] = np.nan
+        if last:
             break
         # Only stretches that hold some replica's mass need finer steps.
-        alive = np.flatnonzero((masses > masses.max(axis=0) - 40).any(axis=1))
+        alive = np.flatnonzero((masses > masses.max(axis=0) - 40)[:, rough].any(axis=1))
         kept = slice(max(alive[0] - 1, 0), alive[-1] + 2)
-        t, logs, previous = t[kept], logs[kept], means
+        t, logs, moving = t[kept], logs[kept][:, rough], moving[rough]
         middles, after = (t[:-1] + t[1:]) / 2, np.arange(1, len(t))
-        logs = np.insert(logs, after, log_density(scale.value(middles), rows), axis=0)
+        logs = np.insert(logs, after, log_density(scale.value(middles), rows[moving]), axis=0)
         t = np.insert(t, after, middles)
-    else:
-        return np.full(len(replicas), np.nan)
-    unsettled = np.abs(terms[[0, -1]]).sum(axis=0) > 1e-3 * (t[1] - t[0]) * np.abs(terms).sum(
-        axis=0
-    )
-    return np.where(unsettled, np.nan, centre + means)[which]
+    return (centre + means)[which], not rough.any()
 
 
-def _spread(estimates: Array, truth: float) -> tuple[float, float, float]:
+def _spread(estimates: Array, converged: bool, truth: float) -> tuple[float, float, float]:
     """The standard error, its own error, and the bias."""
 
     def warn(message: str) -> None:
         warnings.warn(message, BayesModelsWarning, stacklevel=4)
 
-    if np.isnan(estimates).any():
+    # Estimates that are still rough can show an infinite variance, but not measure a finite one.
+    if np.isnan(estimates).any() or not (converged or tail_index(estimates) < 1.5):
         warn(
             "The estimate is undefined, or could not be integrated, for some data sets that could "
             "have occurred, so it has no standard error. Use a `weight` that falls faster."

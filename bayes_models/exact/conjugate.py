@@ -9,14 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import betaln, gammaln, logsumexp, xlogy
+from scipy.special import logsumexp
 
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..inputs.values import columns_like
 from ..posterior import Posterior
-from ..posterior.core import following
-from ..posterior.factors import log_beta, log_gamma_integral
+from ..posterior.core import following, pooling
+from ..posterior.special import (
+    log_dirichlet,
+    log_gamma_density,
+    log_gamma_integral_ratio,
+    log_multinomial,
+    log_poisson,
+    pair,
+    sum_of_others,
+)
 from . import families, statistics
 
 
@@ -25,20 +33,23 @@ def beta_binomial(
 ) -> Posterior:
     """p | data ~ Beta(alpha + successes, beta + failures).
 
+    Arrays are pooled into one `p`. To compare arms, give `choose` a posterior for each.
+
     Examples
     --------
     >>> beta_binomial(2, 10)["p"].args
     (3.0, 9.0)
     """
-    hits, tries = (values.array for values in inputs.binomial_data(successes, trials))
-    log_orderings = -np.sum(np.log1p(tries) + betaln(hits + 1, tries - hits + 1))
-    totals = float(hits.sum()), float(np.sum(tries - hits))
-    return _beta_update(beta_binomial, alpha, beta, *totals, log_orderings)
+    hits, tries = inputs.binomial_data(successes, trials)
+    inputs.warn_if_named_rows(hits)
+    rows = np.atleast_2d(pair(hits.array, tries.array - hits.array))
+    return pooling(_beta_update(beta_binomial, alpha, beta, rows), len(rows), "shrink_proportions")
 
 
 def beta_bernoulli(x: DataLike, *, alpha: float = 1, beta: float = 1) -> Posterior:
     """p | x ~ Beta(alpha + Σx, beta + n − Σx)."""
-    return _beta_update(beta_bernoulli, alpha, beta, *statistics.successes_and_failures(x))
+    totals = np.array([statistics.successes_and_failures(x)])
+    return _beta_update(beta_bernoulli, alpha, beta, totals, ordered=True)
 
 
 def normal_normal(x: DataLike, *, sigma: float, prior_mean: float, prior_sd: float) -> Posterior:
@@ -67,22 +78,32 @@ def normal_normal(x: DataLike, *, sigma: float, prior_mean: float, prior_sd: flo
 def gamma_poisson(x: DataLike, *, alpha: float, beta: float, exposure: DataLike = 1) -> Posterior:
     """lam | x ~ Gamma(alpha + Σx, rate beta + Σ exposure)."""
     counts, exposures = np.broadcast_arrays(*(v.array for v in inputs.poisson_data(x, exposure)))
-    log_constant = np.sum(xlogy(counts, exposures) - gammaln(counts + 1))
     totals = float(counts.sum()), float(exposures.sum())
-    return _gamma_update(gamma_poisson, families.counts, alpha, beta, *totals, log_constant)
+
+    def log_likelihood(lam: float) -> float:
+        return log_poisson(counts, lam * exposures).sum()
+
+    posterior = _gamma_update(gamma_poisson, families.counts, alpha, beta, *totals, log_likelihood)
+    return pooling(posterior, len(counts) if np.any(exposures != 1) else 1, "shrink_rates")
 
 
 def gamma_exponential(x: DataLike, *, alpha: float, beta: float) -> Posterior:
     """lam | x ~ Gamma(alpha + n, rate beta + Σx)."""
-    totals = statistics.count_and_total(x)
-    return _gamma_update(gamma_exponential, families.waiting_time, alpha, beta, *totals)
+    n, time = statistics.count_and_total(x)
+
+    def log_likelihood(lam: float) -> float:
+        return n * np.log(lam) - lam * time
+
+    predictive = families.waiting_time
+    return _gamma_update(gamma_exponential, predictive, alpha, beta, n, time, log_likelihood)
 
 
 def dirichlet_multinomial(counts: DataLike, *, alpha: DataLike = 1) -> Posterior:
     """p | counts ~ Dirichlet(alpha + counts). Each component's marginal is a Beta."""
     data, concentration = inputs.category_counts(counts, alpha)
     prior = concentration.array + np.zeros(data.array.shape[-1])
-    return _dirichlet_update(data.array, alpha=prior, labels=data.labels[-1])
+    posterior = _dirichlet_update(data.array, alpha=prior, labels=data.labels[-1])
+    return pooling(posterior, len(np.atleast_2d(data.array)), None)
 
 
 def normal_inverse_gamma(
@@ -97,10 +118,10 @@ def normal_inverse_gamma(
     mean = _weighted_mean(data, prior_mean, n / count, prior_count / count)
     shape = alpha + n / 2
     disagreement = prior_count * n / count * data.mean_minus(prior_mean) ** 2
-    scale = beta + (data.sum_squares + disagreement) / 2
+    half_squares = (data.sum_squares + disagreement) / 2
+    scale = beta + half_squares
     log_evidence = (
-        log_gamma_integral(shape, scale)
-        - log_gamma_integral(alpha, beta)
+        log_gamma_integral_ratio(alpha, beta, n / 2, half_squares)
         + np.log(prior_count / count) / 2
         - n * np.log(2 * np.pi) / 2
     )
@@ -138,11 +159,10 @@ def _mixture_update(
 def _dirichlet_update(counts: DataLike, *, alpha: Array, labels: pd.Index | None) -> Posterior:
     rows = np.atleast_2d(columns_like(inputs.category_counts(counts, 1)[0], labels, len(alpha)))
     updated = alpha + rows.sum(axis=0)
-    log_orderings = gammaln(rows.sum(axis=1) + 1).sum() - gammaln(rows + 1).sum()
     return following(
         families.dirichlet(_dirichlet_update, alpha, labels),
         families.dirichlet(_dirichlet_update, updated, labels),
-        log_orderings + log_beta(updated) - log_beta(alpha),
+        _dirichlet_evidence(alpha, rows),
     )
 
 
@@ -156,18 +176,30 @@ def _weighted_mean(
     return data.origin + (data.offset - prior_weight * gap)
 
 
+def _dirichlet_evidence(alpha: Array, rows: Array, *, ordered: bool = False) -> float:
+    """The log evidence of rows of counts, or of one `ordered` sequence with those totals.
+
+    It is likelihood × prior / posterior at any point. At the posterior mean no large terms cancel.
+    """
+    updated = alpha + rows.sum(axis=0)
+    p = updated / updated.sum()
+    if ordered:
+        log_likelihood = -rows[0] @ np.log1p(sum_of_others(updated) / updated)
+    else:
+        log_likelihood = log_multinomial(rows, p).sum()
+    return float(log_likelihood + log_dirichlet(alpha, p) - log_dirichlet(updated, p))
+
+
 def _beta_update(
-    twin: families.Twin,
-    alpha: float,
-    beta: float,
-    successes: float,
-    failures: float,
-    log_constant: float = 0.0,
+    twin: families.Twin, alpha: float, beta: float, rows: Array, *, ordered: bool = False
 ) -> Posterior:
-    alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
-    a, b = alpha + successes, beta + failures
-    log_evidence = log_constant + betaln(a, b) - betaln(alpha, beta)
-    return following(families.beta(twin, alpha, beta), families.beta(twin, a, b), log_evidence)
+    """`rows` holds successes and failures side by side."""
+    prior = np.array([inputs.positive("alpha", alpha), inputs.positive("beta", beta)])
+    return following(
+        families.beta(twin, *prior.tolist()),
+        families.beta(twin, *(prior + rows.sum(axis=0)).tolist()),
+        _dirichlet_evidence(prior, rows, ordered=ordered),
+    )
 
 
 def _gamma_update(
@@ -177,13 +209,15 @@ def _gamma_update(
     beta: float,
     events: float,
     time: float,
-    log_constant: float = 0.0,
+    log_likelihood: Callable[[float], float],
 ) -> Posterior:
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     shape, rate = alpha + events, beta + time
-    log_ratio = log_gamma_integral(shape, rate) - log_gamma_integral(alpha, beta)
+    mean = shape / rate
+    log_prior = log_gamma_density(np.array(mean * beta), alpha) + np.log(beta)
+    log_posterior = log_gamma_density(np.array(shape), shape) + np.log(rate)
     return following(
         families.gamma(twin, predictive, alpha, beta),
         families.gamma(twin, predictive, shape, rate),
-        log_constant + log_ratio,
+        log_likelihood(mean) + log_prior - log_posterior,
     )

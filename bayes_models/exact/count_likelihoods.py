@@ -13,6 +13,7 @@ from ..arrays import Array, blocks
 from ..inputs.groups import Counts
 from ..numerical.pooling import pool
 from ..posterior.kernels import Beta, Gamma, Kernel
+from ..posterior.special import stirling_error
 from ..posterior.tabulated import LinearScale, LogitScale, Scale
 
 _BLOCK = 2**10
@@ -182,11 +183,5 @@ class _Rises:
         a = np.exp(logs)
         small = special.gammaln(a + k) - special.gammaln(a + 1) - (k - 1) * logs
         a = np.exp(log_a[split:, None])
-        large = (a + k - 0.5) * np.log1p(k / a) - k + _stirling(a + k) - _stirling(a)
+        large = (a + k - 0.5) * np.log1p(k / a) - k + stirling_error(a + k) - stirling_error(a)
         return np.concatenate([small @ self.weights, large @ self.weights])[back]
-
-
-def _stirling(x: Array) -> Array:
-    """What Stirling's formula misses of log Γ(x), for x of 30 or more."""
-    square = (1 / x) ** 2
-    return (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680))) / x

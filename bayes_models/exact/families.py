@@ -14,10 +14,10 @@ from scipy import special, stats
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..inputs.values import read
-from ..posterior import Conditional, Dirichlet, Posterior, Variable
+from ..posterior import Conditional, Dirichlet, Posterior, Variable, continuous, discrete
 from ..posterior.core import Conjugacy
-from ..posterior.marginals import root_inverse_gamma
 from ..posterior.mixture import mixed_normals
+from ..posterior.special import sum_of_others
 
 Twin = Callable[..., Posterior]
 
@@ -25,26 +25,28 @@ Twin = Callable[..., Posterior]
 def beta(twin: Twin, a: float, b: float) -> Posterior:
     """p ~ Beta(a, b)."""
     conjugacy = Conjugacy(twin, {"alpha": a, "beta": b}, partial(_successes, a, b))
-    return Posterior({"p": Variable(stats.beta(a, b))}, conjugacy=conjugacy)
+    return Posterior({"p": Variable(continuous.beta(a, b))}, conjugacy=conjugacy)
 
 
 def _successes(a: float, b: float, /, trials: DataLike = 1) -> Any:
-    return stats.betabinom(read("trials", trials, ndim=(0, 1)).counts().array.astype(int), a, b)
+    n = read("trials", trials, ndim=(0, 1)).counts().array.astype(int)
+    return discrete.beta_binomial(n, a, b)
 
 
 def gamma(twin: Twin, predictive: Callable[..., Any], shape: float, rate: float) -> Posterior:
     """lam ~ Gamma(shape, rate). `predictive` is `counts` or `waiting_time`."""
     conjugacy = Conjugacy(twin, {"alpha": shape, "beta": rate}, partial(predictive, shape, rate))
-    return Posterior({"lam": Variable(stats.gamma(shape, scale=1 / rate))}, conjugacy=conjugacy)
+    lam = continuous.gamma(shape, scale=1 / rate)
+    return Posterior({"lam": Variable(lam)}, conjugacy=conjugacy)
 
 
 def counts(shape: float, rate: float, /, exposure: DataLike = 1) -> Any:
     time = read("exposure", exposure, ndim=(0, 1)).positive().array
-    return stats.nbinom(shape, rate / (rate + time))
+    return discrete.negative_binomial(shape, rate / (rate + time), complement=time / (rate + time))
 
 
 def waiting_time(shape: float, rate: float, /) -> Any:
-    return stats.lomax(shape, scale=rate)
+    return continuous.lomax(shape, scale=rate)
 
 
 def normal(twin: Twin, mean: float, sd: float, sigma: float) -> Posterior:
@@ -86,7 +88,7 @@ def _mixed_measurement(
 
 def dirichlet(twin: Twin, alpha: Array, labels: pd.Index | None) -> Posterior:
     """p ~ Dirichlet(alpha)."""
-    marginals = stats.beta(alpha, alpha.sum() - alpha)
+    marginals = continuous.beta(alpha, sum_of_others(alpha))
     index = pd.RangeIndex(len(alpha)) if labels is None else labels
     return Posterior(
         {"p": Variable(marginals, (index,), simplex=True)},
@@ -96,7 +98,7 @@ def dirichlet(twin: Twin, alpha: Array, labels: pd.Index | None) -> Posterior:
 
 
 def _categories(alpha: Array, /, trials: int = 1) -> Any:
-    return stats.dirichlet_multinomial(alpha, inputs.whole_number("trials", trials))
+    return discrete.DirichletMultinomial(alpha, inputs.whole_number("trials", trials))
 
 
 def normal_scale(twin: Twin, mu: float, shape: float, scale: float) -> Posterior:
@@ -106,7 +108,7 @@ def normal_scale(twin: Twin, mu: float, shape: float, scale: float) -> Posterior
         {"shape": shape, "scale": scale},
         partial(_student, 2 * shape, mu, np.sqrt(scale / shape)),
     )
-    sigma = root_inverse_gamma(shape, scale=np.sqrt(scale))
+    sigma = continuous.root_inverse_gamma(shape, scale=np.sqrt(scale))
     return Posterior({"sigma": Variable(sigma)}, conjugacy=conjugacy)
 
 
@@ -114,8 +116,8 @@ def normal_and_scale(
     twin: Twin, mean: float, count: float, shape: float, scale: float
 ) -> Posterior:
     """sigma² ~ InvGamma(shape, scale), and mu | sigma ~ Normal(mean, sigma² / count)."""
-    sigma = root_inverse_gamma(shape, scale=np.sqrt(scale))
-    mu = stats.t(2 * shape, mean, np.sqrt(scale / (shape * count)))
+    sigma = continuous.root_inverse_gamma(shape, scale=np.sqrt(scale))
+    mu = continuous.student_t(2 * shape, mean, np.sqrt(scale / (shape * count)))
     return Posterior(
         {"mu": Variable(mu), "sigma": Variable(sigma)},
         [
@@ -135,4 +137,4 @@ def _mu_given_sigma(mean: float, count: float, sigma: Array) -> Any:
 
 
 def _student(degrees: float, centre: float, scale: float, /) -> Any:
-    return stats.t(degrees, centre, scale)
+    return continuous.student_t(degrees, centre, scale)

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from .. import inputs
 from ..arrays import Array, DataLike, Points
-from ..posterior import Conditional, Posterior, Variable
+from ..posterior import Conditional, Posterior, Variable, continuous
 from ..posterior.kernels import Beta
 from ..posterior.mixture import Mixture, Terms, stored
 from ..posterior.quadrature import quadrature_method
@@ -101,10 +101,10 @@ class CountBayes:
 
 
 def frozen(likelihood: CountLikelihood, alpha: DataLike, beta: DataLike) -> Any:
-    """The likelihood's conjugate distribution, from SciPy."""
+    """The likelihood's conjugate distribution, frozen."""
     if isinstance(likelihood.kernel, Beta):
-        return stats.beta(alpha, beta)
-    return stats.gamma(alpha, scale=1 / beta)
+        return continuous.beta(alpha, beta)
+    return continuous.gamma(alpha, scale=1 / beta)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import numpy as np
 from .. import inputs
 from ..arrays import DataLike
 from ..posterior import Posterior
+from ..posterior.core import pooling
 from . import families, statistics
 from .conjugate import beta_bernoulli, gamma_poisson, normal_inverse_gamma, normal_normal
 
@@ -45,7 +46,8 @@ def jeffreys_normal(x: DataLike) -> Posterior:
 def jeffreys_poisson(x: DataLike, *, exposure: DataLike = 1) -> Posterior:
     """lam | x ~ Gamma(Σx + 1/2, rate Σ exposure)."""
     counts, exposures = np.broadcast_arrays(*(v.array for v in inputs.poisson_data(x, exposure)))
-    return families.gamma(gamma_poisson, families.counts, counts.sum() + 0.5, exposures.sum())
+    posterior = families.gamma(gamma_poisson, families.counts, counts.sum() + 0.5, exposures.sum())
+    return pooling(posterior, len(counts) if np.any(exposures != 1) else 1, "shrink_rates")
 
 
 def jeffreys_bernoulli(x: DataLike) -> Posterior:

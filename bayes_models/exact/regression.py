@@ -12,9 +12,9 @@ from ..arrays import Array, DataLike, Points
 from ..inputs.arguments import predictor_table
 from ..inputs.values import Values, align, columns_like, read
 from ..posterior import Conditional, Posterior, Variable
+from ..posterior.continuous import root_inverse_gamma, student_t
 from ..posterior.core import Conjugacy, following
-from ..posterior.factors import log_gamma_integral
-from ..posterior.marginals import root_inverse_gamma
+from ..posterior.special import log_gamma_integral_ratio
 
 
 def linear_regression(
@@ -59,15 +59,12 @@ class _State:
         """Each row's combination of the coefficients, plus `noise` times a residual."""
         whitened = linalg.solve_triangular(self.root, design.T, trans="T", lower=True)
         spread = np.hypot(np.linalg.norm(whitened, axis=0), noise)
-        return stats.t(
+        return student_t(
             2 * self.shape, design @ self.mean, spread * np.sqrt(self.scale / self.shape)
         )
 
     def predictive(self, x: DataLike) -> Any:
         return self.student(self.design(predictor_table("x", x)), noise=1)
-
-    def log_integral(self) -> float:
-        return log_gamma_integral(self.shape, self.scale) - np.log(np.diag(self.root)).sum()
 
     def distribution(self) -> Posterior:
         coefficients = Variable(self.student(np.eye(len(self.mean)), 0), (self.coefficients,))
@@ -86,18 +83,47 @@ def _update(x: DataLike, y: DataLike, *, prior: _State) -> Posterior:
     # The prior is one more observation for each coefficient, and the rest is least squares.
     design = np.vstack([prior.design(table), prior.root])
     target = np.append(responses.array, prior.root @ prior.mean)
+    mean, root, squares = _least_squares(design, target)
+    state = replace(
+        prior, mean=mean, root=root, shape=prior.shape + n / 2, scale=prior.scale + squares / 2
+    )
+    _require_resolved(state, design, target)
+    log_evidence = (
+        log_gamma_integral_ratio(prior.shape, prior.scale, n / 2, squares / 2)
+        + np.log(np.diag(prior.root) / np.diag(root)).sum()
+        - n * np.log(2 * np.pi) / 2
+    )
+    return following(prior.distribution(), state.distribution(), log_evidence)
+
+
+def _least_squares(design: Array, target: Array) -> tuple[Array, Array, float]:
+    """The solution, a lower-triangular root of designᵀ design, and the residual sum of squares."""
     # Reversed columns give a lower-triangular root, so each coefficient follows the earlier ones.
     r = np.linalg.qr(np.column_stack([design[:, ::-1], target])).R
-    root, residual = r[:-1, :-1][::-1, ::-1], r[-1, -1]
-    state = replace(
-        prior,
-        mean=linalg.solve_triangular(root, r[:-1, -1][::-1], lower=True),
-        root=root * np.sign(np.diag(root))[:, None],
-        shape=prior.shape + n / 2,
-        scale=prior.scale + residual**2 / 2,
+    root = r[:-1, :-1][::-1, ::-1]
+    solution = linalg.solve_triangular(root, r[:-1, -1][::-1], lower=True)
+    return solution, root * np.sign(np.diag(root))[:, None], r[-1, -1] ** 2
+
+
+def _require_resolved(state: _State, design: Array, target: Array) -> None:
+    """Refuse a fit that hangs on rounding, as shown by changing the last digit of every value."""
+    noise = np.random.default_rng(0).choice([-2e-16, 2e-16], design.shape)
+    mean, root, _ = _least_squares(design * (1 + noise), target)
+    scale, other_scale = (
+        np.linalg.norm(linalg.solve_triangular(own, np.eye(len(own)), lower=True), axis=1)
+        for own in (state.root, root)
     )
-    log_evidence = state.log_integral() - prior.log_integral() - n * np.log(2 * np.pi) / 2
-    return following(prior.distribution(), state.distribution(), log_evidence)
+    sd, error = scale * np.sqrt(state.scale / state.shape), np.abs(mean - state.mean)
+    # A mean that is zero but for rounding has no digits of its own to lose.
+    negligible = 1e-12 * (sd + np.linalg.norm(target) / np.linalg.norm(design, axis=0))
+    unresolved = error > 1e-3 * np.abs(state.mean) + negligible
+    unresolved |= np.abs(other_scale / scale - 1) > 1e-4
+    if unresolved.any():
+        raise ValueError(
+            f"The coefficients {state.coefficients[unresolved].tolist()} cannot be computed in "
+            "double precision: their columns of `x` are collinear, or nearly, and the prior is too "
+            "wide to tell them apart. Drop or centre a column, or lower `prior_scale`."
+        )
 
 
 @dataclass(frozen=True, eq=False)

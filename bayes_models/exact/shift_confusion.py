@@ -11,8 +11,8 @@ from .. import inputs
 from ..arrays import Array, DataLike, Points
 from ..numerical.simplex import ShareDraws, sample_shares
 from ..posterior import Posterior
-from ..posterior.factors import log_dirichlet
 from ..posterior.sampled import sampled_posterior
+from ..posterior.special import log_dirichlet
 from .shift_draws import REFERENCE_ESS, Items, evidence_of
 
 

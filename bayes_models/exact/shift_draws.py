@@ -9,8 +9,8 @@ import pandas as pd
 from ..arrays import Array, Points, blocks
 from ..numerical.simplex import ShareDraws, peak, sample_shares
 from ..posterior import Posterior
-from ..posterior.factors import log_dirichlet
 from ..posterior.sampled import sampled_posterior
+from ..posterior.special import log_dirichlet
 
 #: The effective sample sizes of a reference, and of an analyst's answer.
 REFERENCE_ESS, QUICK_ESS = 40_000, 1200

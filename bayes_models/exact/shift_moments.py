@@ -16,8 +16,8 @@ import pandas as pd
 from ..arrays import Array, DataLike, Points
 from ..numerical.simplex import ShareDraws, peak, sample_shares
 from ..posterior import Posterior
-from ..posterior.factors import log_dirichlet
 from ..posterior.sampled import sampled_posterior
+from ..posterior.special import log_dirichlet
 from .shift_draws import REFERENCE_ESS
 
 

@@ -16,8 +16,8 @@ from ..posterior.kernels import Normal
 from ..posterior.mixture import Mixture, Terms, mixed_normals
 from ..posterior.spiked import Spiked
 
-#: The data cannot tell nil effects from tiny ones. These imagined nil groups settle it in favour
-#: of nil, which keeps the false discovery rates on the safe side.
+#: The data cannot tell nil effects from tiny ones. A penalty adds these pseudo-counts to the null
+#: component, which keeps the false discovery rates on the safe side.
 NULL_GROUPS = 8
 
 _MOST_SCALES = 80

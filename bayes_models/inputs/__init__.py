@@ -14,6 +14,7 @@ from .arguments import (
     regression_data,
     require_spread,
     require_spread_about,
+    warn_if_named_rows,
 )
 from .classifier import classifier_output, confusion_data
 from .groups import estimates, hyperprior, proportions, rates
@@ -41,5 +42,6 @@ __all__ = [
     "regression_data",
     "require_spread",
     "require_spread_about",
+    "warn_if_named_rows",
     "whole_number",
 ]

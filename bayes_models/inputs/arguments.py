@@ -1,11 +1,13 @@
 """What each family of models asks of its data and priors."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
+from ..errors import BayesModelsWarning
 from .shares import sum_to_one
 from .values import Values, align, read
 
@@ -43,6 +45,19 @@ def binomial_data(
         "Check that the two are not swapped, and that `trials` counts the successes too.",
     )
     return hits, tries
+
+
+def warn_if_named_rows(successes: Values) -> None:
+    """Rows with names are more often the arms of an experiment than parts of one sample."""
+    if successes.array.size > 1 and successes.index().inferred_type == "string":
+        names = ", ".join([*map(repr, successes.index()[:2]), "..."][: successes.array.size])
+        warnings.warn(
+            f"The rows of `successes` ({names}) are pooled into one p. To compare two arms, call "
+            "`bm.choose(a['p'], b['p'])` with each one's own `bm.exact.beta_binomial`; for many, "
+            "use `shrink_proportions`. To pool them, pass their sums.",
+            BayesModelsWarning,
+            stacklevel=3,
+        )
 
 
 def poisson_data(x: DataLike, exposure: DataLike) -> tuple[Values, Values]:

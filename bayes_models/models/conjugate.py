@@ -26,7 +26,8 @@ def beta_binomial(
     Parameters
     ----------
     successes, trials
-        Two numbers, or arrays of counts that share one `p`.
+        Two numbers, or arrays of counts that are pooled into one `p`. To compare arms, give
+        `choose` a posterior for each.
     alpha, beta
         The prior's pseudo-counts of successes and of failures.
     sufficient
@@ -38,6 +39,7 @@ def beta_binomial(
     [p]
     """
     hits, tries = inputs.binomial_data(successes, trials)
+    inputs.warn_if_named_rows(hits)
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
     with new_model() as model:
         p = pm.Beta("p", fixed(alpha), fixed(beta))

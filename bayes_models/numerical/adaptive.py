@@ -13,6 +13,7 @@ from numpy.polynomial import chebyshev
 from ..arrays import Array
 
 _DEGREE = 16
+NODES_PER_PANEL = _DEGREE + 1
 # Nodes next to the ends see a jump wherever it lies, unless it lies on an end and is harmless.
 _NODES = chebyshev.chebpts2(_DEGREE + 1) * (1 - 1e-11)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
@@ -48,7 +49,7 @@ def integrate(
         halves = _panels(function, np.concatenate([left, knot]), np.concatenate([knot, right]))
         panels = np.concatenate([panels, halves], axis=1)
 
-    history = []
+    history, most = [], max(_MOST_SPLITS, len(edges) // 2)
     while True:
         value, size, error = panels[2:].sum(axis=1)
         history.append(error)
@@ -58,8 +59,8 @@ def integrate(
             unfinished &= error < history[-5] / 2
         if not unfinished.any() or len(history) > _ROUNDS:
             return Integral(value, size, error)
-        count = ((panels[4] > error / _MOST_SPLITS / 4) & unfinished).sum(axis=0).max()
-        worst = np.argsort(panels[4], axis=0)[-np.clip(count, 1, _MOST_SPLITS) :]
+        count = ((panels[4] > error / most / 4) & unfinished).sum(axis=0).max()
+        worst = np.argsort(panels[4], axis=0)[-np.clip(count, 1, most) :]
         left, right = _remove(panels, worst)
         cuts = np.linspace(left, right, 5)
         quarters = _panels(function, np.concatenate(cuts[:-1]), np.concatenate(cuts[1:]))

@@ -47,6 +47,14 @@ class GridMarginal(Marginal):
     def support(self) -> tuple[Any, Any]:
         return self.bounds.lower, self.bounds.upper
 
+    @np.errstate(over="ignore")
+    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+        # The weights keep their digits in the tails, where the interpolated CDF does not.
+        below, above = (np.cumsum(w) < tail / 10 for w in (self.weights, self.weights[::-1]))
+        ends = np.clip([below.sum() - 2, len(above) + 1 - above.sum()], 0, len(above) - 1)
+        lower, upper = self.bounds.value(self.origin + self.axis.value(self.nodes[ends]))
+        return lower, upper
+
     def logpdf(self, x: DataLike) -> Any:
         u = self.bounds.position(self._broadcast(x))
         with np.errstate(all="ignore"):

@@ -12,13 +12,18 @@ from scipy import ndimage
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.optimize.elementwise import find_root
 
-from ..arrays import Array, LogDensity
+from ..arrays import Array, LogDensity, blocks
 from .modes import IMPROPER, Mode
 
 _AIM, _ACCEPTABLE = 1e-7, 1e-4
 _MOST_POINTS = {1: 300_000, 2: 1_500_000, 3: 6_000_000}
 _DEPTH = 30.0
 _STRETCH = 4.0
+_LEAST_LATTICE_POINTS = 2**16
+
+
+class UnresolvedError(ValueError):
+    """The grid did not settle."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +123,17 @@ class Grid:
         return tables
 
 
-def integrate(log_density: LogDensity, modes: list[Mode], limits: Array) -> tuple[Grid, float]:
-    """The grid, and how far its log total and first CDF moved at the last refinement."""
+def integrate(
+    log_density: LogDensity,
+    modes: list[Mode],
+    limits: Array,
+    second_route: LogDensity | None = None,
+) -> tuple[Grid, float]:
+    """The grid, and how far its log total and first CDF moved at the last refinement.
+
+    Successive grids can agree because both step over a feature. Given the density a second time,
+    the grid must also agree with a dense lattice that shares none of its nodes.
+    """
     frame, step = _frame(modes)
     centres = frame.position(np.array([mode.centre for mode in modes]))
     box = np.array([centres.min(axis=0) - 3, centres.max(axis=0) + 3])
@@ -140,14 +154,18 @@ def integrate(log_density: LogDensity, modes: list[Mode], limits: Array) -> tupl
         if previous is not None:
             errors.append(_difference(previous, grid))
         previous, step = grid, step / 1.5
+        if errors[-1] < _AIM and second_route is not None:
+            errors[-1] = max(errors[-1], _lattice_difference(second_route, grid))
         if errors[-1] < _AIM:
             break
     # Short of the aim, convergence is slow and erratic, so one small step proves little.
     error = errors[-1] if errors[-1] < _AIM else max(2 * errors[-1], errors[-2:][0] / 3)
+    if previous is not None and second_route is not None and _AIM <= error <= _ACCEPTABLE:
+        error = max(error, _lattice_difference(second_route, previous))
     if previous is None or error > _ACCEPTABLE:
-        raise ValueError(
-            "Quadrature could not resolve this posterior: it may be improper, or have a jump or a "
-            "thin curved ridge. Reparameterise the model, or give a reference of your own."
+        raise UnresolvedError(
+            "Quadrature could not resolve this posterior: it may be improper, or have a jump, a "
+            "gap or a thin curved ridge. Reparameterise it, or give a reference of your own."
         )
     return previous, error + previous.lost
 
@@ -194,3 +212,31 @@ def _difference(coarse: Grid, fine: Grid) -> float:
         for grid in (coarse, fine)
     ]
     return float(max(abs(fine.log_total - coarse.log_total), np.abs(cdfs[1] - cdfs[0]).max()))
+
+
+def _lattice_difference(log_density: LogDensity, grid: Grid) -> float:
+    """How far the grid's total, and its mean of a wave along each axis, are from a lattice's.
+
+    The lattice is slightly skewed, so that each of its points has its own value of every
+    coordinate. A thin band along an axis, which can hide between two rows of a grid, is then hit.
+    """
+    size, frame = grid.density.ndim, grid.frame
+    low, high = np.transpose([nodes[[0, -1]] for nodes in grid.nodes])
+    step = min(grid.step, (np.prod(high - low) / _LEAST_LATTICE_POINTS) ** (1 / size)) / 2**0.05
+    counts = np.ceil((high - low) / step).astype(int)
+    skew = np.sqrt([[0, 2, 3], [5, 0, 7], [11, 13, 0]])[:size, :size] / counts.max()
+    basis, sums = np.eye(size) + skew, np.zeros(size + 1, dtype=complex)
+    for block in blocks(total := int(counts.prod()), 2**17):
+        index = np.transpose(np.unravel_index(np.arange(total)[block], counts))
+        w = (low + high) / 2 + step * (index - counts / 2 + 2**-0.5) @ basis.T
+        v = [axis.value(x) for axis, x in zip(frame.axes, w.T, strict=True)]
+        slopes = sum(axis.log_slope(x) for axis, x in zip(frame.axes, v, strict=True))
+        logs = log_density(frame.origin + np.transpose(v) @ frame.shear.T) - slopes
+        weights = np.exp(np.minimum(logs - grid.log_total, 100))
+        sums += weights @ np.exp(1j * np.pad(w, ((0, 0), (1, 0))))
+    own = [
+        np.moveaxis(grid.density, k, 0).reshape(len(nodes), -1).sum(axis=1) @ np.exp(1j * nodes)
+        for k, nodes in enumerate(grid.nodes)
+    ]
+    volume = step**size * np.linalg.det(basis)
+    return float(np.abs(sums * volume - [1, *np.array(own) / grid.density.sum()]).max())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, LogDensity
 from ..inputs.values import read
 from ..posterior.quadrature import Curve, tabulate
 from ..posterior.tabulated import Tabulated
@@ -62,12 +62,13 @@ def read_support(support: DataLike) -> Bounded:
 
 
 def normalise(
-    log_density: Callable[[Array], Array], bounds: Bounded, what: str, hints: DataLike = ()
+    log_density: LogDensity, bounds: Bounded, what: str, hints: DataLike = (), probes: int = 2**13
 ) -> Tabulated:
     """The distribution with this unnormalised log density, which is NaN where it is undefined.
 
-    The range is scanned at every scale, and at the `hints`. A peak that is lower than its
-    surroundings at all of those points is missed. `what` names the density in errors.
+    The range is scanned at every scale, and at the `hints`. The interpolant is then checked at
+    this many other points. A feature that lies between two of those can be missed: near the peak,
+    one narrower than 20 / `probes` of its width. `what` names the density in errors.
     """
 
     def over_coordinate(u: Array) -> Array:
@@ -106,17 +107,38 @@ def normalise(
 
     steps = np.arange(np.ceil(scale.limits[0]), scale.limits[1])
     edges = np.union1d([*steps, *scale.limits], scale.position(bounds.value(peaks[1:])))
-    values = over_scale(edges)
+    for attempt in range(1, 5):
+        curve = _interpolant(over_scale, edges, scale, what)
+        # An irrational offset keeps the probes off the nodes, and off the earlier probes.
+        ends = np.clip([-10, 10], *scale.limits)
+        t = np.interp((np.arange(probes) + attempt * 2**0.5 % 1) / probes, [0, 1], ends)
+        if not len(missed := _missed(curve, t, over_scale(t))):
+            return Tabulated(curve, scale, _moments(curve, scale))
+        edges = np.union1d(edges, missed)
+    raise ValueError(f"{what} is too rough to integrate: each check finds new features in it.")
+
+
+def _interpolant(log_density: LogDensity, edges: Array, scale: Stretched, what: str) -> Curve:
+    values = log_density(edges)
     alive = np.flatnonzero(values > values.max() - _DEPTH)
     edges = edges[max(alive[0] - 1, 0) : alive[-1] + 2]
     # Large terms that cancel leave noise in a log density, which no finer panel would cure.
     for tolerance in (1e-10, 1e-8, 1e-6):
         with suppress(ValueError):
-            curve = tabulate(
-                over_scale, edges, tolerance=tolerance, depth=_DEPTH, resolution=scale.resolution
+            return tabulate(
+                log_density, edges, tolerance=tolerance, depth=_DEPTH, resolution=scale.resolution
             )
-            return Tabulated(curve, scale, _moments(curve, scale))
     raise ValueError(f"{what} is too rough to integrate in double precision.")
+
+
+def _missed(curve: Curve, t: Array, values: Array) -> Array:
+    """The points at which the interpolant is wrong by enough to matter, the worst 500 at most."""
+    with np.errstate(over="ignore"):
+        actual, fitted = np.exp(values - curve.log_total), np.exp(curve.log_density(t))
+    noise = max(1e-6, 100 * curve.error, 1e-12 * abs(curve.peak))
+    error = np.abs(actual - fitted) - noise * fitted
+    worst = np.argsort(error)[-500:]
+    return t[worst[error[worst] > 1e-9]]
 
 
 def _defined(values: Array) -> Array:

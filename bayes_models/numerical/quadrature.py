@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,28 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob import transforms
 from pytensor.graph.traversal import ancestors
+from pytensor.scalar.math import GammaLn
 from scipy.stats import qmc
 
 from ..arrays import Array, LogDensity
-from ..models.recipe import require_model
+from ..models.recipe import require_tensor_model
 from ..posterior import Posterior, Variable
-from ..posterior.marginals import Stacked
+from ..posterior.marginals import Marginal, Stacked
 from ..posterior.quadrature import quadrature_method
-from ..sampling.graphs import batched, graphs_of, labels_of, rewritten, start_of
+from ..sampling.graphs import (
+    Graphs,
+    batched,
+    graphs_of,
+    labels_of,
+    observation_count,
+    rewritten,
+    start_of,
+)
 from ..sampling.interpreting import helpers_uncompiled
 from .coordinates import Bounded, Coordinates, Shares
 from .distributions import GridJoint, GridMarginal
-from .grid import integrate
+from .grid import UnresolvedError, integrate
+from .line import normalise
 from .modes import IMPROPER, Mode, find_modes, fit_mode
 
 _ELEMENTWISE = (
@@ -31,6 +42,7 @@ _ELEMENTWISE = (
     pm.distributions.transforms.LogExpM1,
 )
 _PRIOR_STARTS = 256
+_GOOD_ENOUGH = 1e-6
 
 
 def quadrature_posterior(model: pm.Model) -> Posterior:
@@ -38,7 +50,7 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
 
     The result holds the model's free variables, and `method` states its estimated error. It comes
     from the model's own density, so it can judge a sampler but not the model. It cannot see a mode
-    far outside the prior's range, or a needle that no search from that range climbs to.
+    far outside the prior's range, or a feature narrower than about 0.001 sd along one parameter.
 
     Raises
     ------
@@ -52,15 +64,13 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
     >>> print(quadrature_posterior(model)["p"].mean().round(6))
     0.25
     """
-    require_model(model)
+    require_tensor_model(model, "Quadrature")
     # A copy, so that a later `pm.set_data` leaves this posterior as it is.
     model = rewritten(model, pm.Model.copy)
     start = start_of(model)
     components, coordinates = _layout(model, start)
     graphs = graphs_of(model)
-    density = _Density(
-        batched(graphs, graphs.log_density, many_calls=True), tuple(components.values())
-    )
+    density = _Density(_guarded_density(graphs), tuple(components.values()))
 
     prior = _prior_draws(model)
     starts = _starts(
@@ -72,20 +82,16 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
     _require_falling_tails(density.over(coordinates), modes[0], coordinates.limits)
     peaks, _ = coordinates.forward(np.clip([mode.centre for mode in modes], *coordinates.limits))
 
-    # One grid for each component, which then lies along the first axis.
-    marginals, errors, totals = [], [], []
-    for component in range(peaks.shape[1]):
-        own, bounds = coordinates.leading(component)
-        log_density = density.over(own)
-        fitted = [fit_mode(log_density, centre) for centre in own.backward(peaks)]
-        grid, error = integrate(log_density, fitted, own.limits)
-        if component == 0:
-            joint = GridJoint(grid, own, density, components)
-        marginals.append(GridMarginal.of(grid, bounds))
-        errors.append(error)
-        totals.append(grid.log_total)
-    if (disagreement := np.ptp(totals)) > 2e-4:
-        raise ValueError("Quadrature could not resolve this posterior: its grids disagree.")
+    try:
+        found = _by_grids(density, coordinates, peaks, components)
+    except UnresolvedError:
+        if peaks.shape[1] > 1:
+            raise
+        found = None
+    if peaks.shape[1] == 1 and (found is None or found.error > _GOOD_ENOUGH):
+        found = _by_panels(density, coordinates, peaks, found)
+    assert found is not None
+    marginals = found.marginals
 
     variables = {
         name: Variable(
@@ -99,10 +105,96 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
     normalised = bool(prior) and not model.potentials
     return Posterior(
         variables,
-        [joint],
-        log_evidence=totals[0] if normalised else None,
-        method=quadrature_method(max(disagreement, *errors)),
+        None if found.joint is None else [found.joint],
+        log_evidence=found.log_total if normalised else None,
+        method=quadrature_method(found.error),
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _Quadrature:
+    """A marginal for each component. With only one, there is no need of a `joint`."""
+
+    marginals: list[Marginal]
+    joint: GridJoint | None
+    log_total: float
+    error: float
+
+
+def _by_grids(
+    density: "_Density", coordinates: Coordinates, peaks: Array, components: dict[str, Array]
+) -> _Quadrature:
+    """One grid for each component, which then lies along the first axis."""
+    marginals: list[Marginal] = []
+    errors, totals = [], []
+    for component in range(peaks.shape[1]):
+        own, bounds = coordinates.leading(component)
+        log_density = density.over(own)
+        fitted = [fit_mode(log_density, centre) for centre in own.backward(peaks)]
+        second_route = None if component else density.stricter().over(own)
+        grid, error = integrate(log_density, fitted, own.limits, second_route)
+        if component == 0:
+            joint = GridJoint(grid, own, density, components)
+        marginals.append(GridMarginal.of(grid, bounds))
+        errors.append(error)
+        totals.append(grid.log_total)
+    if (disagreement := np.ptp(totals)) > 2e-4:
+        raise ValueError("Quadrature could not resolve this posterior: its grids disagree.")
+    return _Quadrature(marginals, joint, totals[0], max(disagreement, *errors))
+
+
+def _by_panels(
+    density: "_Density",
+    coordinates: Coordinates,
+    peaks: Array,
+    by_grid: _Quadrature | None,
+) -> _Quadrature:
+    """One parameter by adaptive panels, which close in on the jumps that a grid cannot resolve."""
+    _, bounds = coordinates.leading(0)
+    try:
+        marginal, second = (
+            normalise(partial(_on_line, own), bounds, "The posterior", peaks.ravel(), probes)
+            for own, probes in ((density, 2**15), (density.stricter(), 2**15 + 1))
+        )
+    except ValueError:
+        if by_grid is None:
+            raise
+        return by_grid
+    error = max(marginal.curve.error, abs(marginal.curve.log_total - second.curve.log_total))
+    if by_grid is not None and (error > by_grid.error or marginal.moments < 2):
+        return by_grid
+    if error > 1e-4:
+        raise ValueError(
+            "The posterior is improper, or has mass where the model's log density is lost to "
+            "rounding, as it is at a huge shape or concentration. Give that a narrower prior."
+        )
+    return _Quadrature([marginal], None, marginal.curve.log_total, error)
+
+
+def _on_line(density: "_Density", x: Array) -> Array:
+    return density(x[:, None])
+
+
+def _guarded_density(graphs: Graphs) -> Callable[[Sequence[Array]], Array]:
+    """The log density, as −inf wherever its rounding error passes its last argument.
+
+    PyMC's densities subtract log-gamma terms. At a huge shape or concentration only noise is left,
+    which would pass for a peak. The second route cuts closer, and so shows if any mass was lost.
+    """
+    inputs, allowed = set(graphs.values.values()), pt.dscalar("allowed")
+    terms = [
+        pt.abs(variable).mean()
+        for variable in ancestors([graphs.log_density])
+        if variable.owner
+        and isinstance(getattr(variable.owner.op, "scalar_op", None), GammaLn)
+        and inputs & set(ancestors([variable]))
+    ]
+    # A term is infinite only at an impossible value, which the density deals with itself.
+    size = sum(pt.switch(pt.isinf(term) | pt.isnan(term), 0, term) for term in terms)
+    error = np.finfo(float).eps / 2 * (1 + observation_count(graphs.model)) * size
+    guarded = pt.switch(error > allowed, -np.inf, graphs.log_density)
+    extended = replace(graphs, values={**graphs.values, "allowed": allowed})
+    return batched(extended, guarded, many_calls=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +203,16 @@ class _Density:
 
     function: Callable[[Sequence[Array]], Array]
     components: tuple[Array, ...]
+    #: The rounding error of the log density beyond which it is not trusted.
+    most_rounding: float = 0.05
 
     def __call__(self, x: Array) -> Array:
-        values = self.function([x[:, own] for own in self.components])
+        allowed = np.full(len(x), self.most_rounding)
+        values = self.function([*(x[:, own] for own in self.components), allowed])
         return np.where(np.isnan(values), -np.inf, values)
+
+    def stricter(self) -> "_Density":
+        return replace(self, most_rounding=self.most_rounding / 5)
 
     def columns(self, values: Sequence[Array]) -> Array:
         return np.hstack([np.reshape(value, (len(value), -1)) for value in values]).astype(float)

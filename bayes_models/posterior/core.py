@@ -3,6 +3,7 @@
 import copy
 import inspect
 import itertools
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -77,6 +78,7 @@ class Posterior(Mapping[str, Any]):
         self._method = method
         self._conjugacy = conjugacy
         self._prior: Posterior | None = None
+        self._note: str | None = None
 
     def __getitem__(self, name: str) -> Any:
         return self._variables[name].marginal
@@ -158,13 +160,31 @@ class Posterior(Mapping[str, Any]):
     def draw(
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None
     ) -> dict[str, Array]:
-        """Independent joint draws, as a dict of `(chain, draw, ...)` arrays."""
+        """Independent joint draws, as a dict of `(chain, draw, ...)` arrays.
+
+        Different posteriors give independent draws under one seed, so they can be compared draw
+        by draw.
+        """
         draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
-        rng = np.random.default_rng(random_seed)
+        entropy = np.random.default_rng(random_seed).integers(2**63, size=2).tolist()
+        points = self._points(chains * draws, np.random.default_rng([*entropy, self._checksum()]))
+        return {k: points[k].reshape(chains, draws, *v.shape) for k, v in self._variables.items()}
+
+    def _points(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
         points: dict[str, Array] = {}
         for factor in self._factors:
-            points |= factor.draw(points, chains * draws, rng)
-        return {k: points[k].reshape(chains, draws, *v.shape) for k, v in self._variables.items()}
+            points |= factor.draw(points, size, rng)
+        return points
+
+    @np.errstate(all="ignore")
+    def _checksum(self) -> int:
+        """A number that tells posteriors apart, from a few draws under a fixed seed."""
+        points = self._points(8, np.random.default_rng(0))
+        values = np.hstack([points[name].reshape(8, -1) for name in self._variables])
+        # Rounding hides the last digits, which differ between machines.
+        spread = np.exp2(np.ceil(np.log2(np.ptp(values, axis=0))))
+        scaled = np.where(np.isfinite(values / spread), np.round(values / spread, 7), values)
+        return zlib.crc32(np.vstack([scaled + 0.0, spread]).tobytes())
 
     def logpdf(self, values: Mapping[str, DataLike]) -> Array:
         """The joint log density, over any leading axes that the values share.
@@ -209,10 +229,11 @@ class Posterior(Mapping[str, Any]):
         return points, shapes.pop()
 
     def __repr__(self) -> str:
-        return f"{self._title()}\n{self.summary()}"
+        return "\n".join(filter(None, [self._title(), str(self.summary()), self._note]))
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._title()}</p>{self.summary().to_html(max_rows=40)}"
+        note = f"<p>{self._note}</p>" if self._note else ""
+        return f"<p>{self._title()}</p>{self.summary().to_html(max_rows=40)}{note}"
 
     def _title(self) -> str:
         if self._prior is self:
@@ -234,13 +255,25 @@ def following(
     return result
 
 
-def outside_support(variable: Variable, values: Array) -> Array:
-    """Which points, along the first axis of `values`, the variable cannot take."""
-    lower, upper = variable.marginal.support()
-    outside = ((values < lower) | (values > upper)).reshape(len(values), -1).any(axis=1)
+def pooling(posterior: Posterior, rows: int, shrink: str | None) -> Posterior:
+    """`posterior`, whose printout says that several rows of counts were pooled, if they were."""
+    if rows > 1:
+        [name], each = posterior, f", and `{shrink}` estimates many" if shrink else ""
+        posterior._note = (
+            f"The {rows:,} rows are pooled: they share one {name}. If they are arms or groups, "
+            f"compute a posterior for each. `choose` compares two{each}."
+        )
+    return posterior
+
+
+def outside_support(variable: Variable, low: Array, high: Array | None = None) -> Array:
+    """Which points, along the first axis, the variable cannot take, even if moved up to `high`."""
+    high, (lower, upper) = low if high is None else high, variable.marginal.support()
+    outside = ((high < lower) | (low > upper)).reshape(len(low), -1).any(axis=1)
     if variable.simplex:
-        # Wide enough for single precision, and for files that keep six digits.
-        outside |= (np.abs(values.sum(axis=-1) - 1) > 1e-4).reshape(len(values), -1).any(axis=1)
+        # Wide enough for arithmetic in single precision.
+        wrong = (low.sum(axis=-1) > 1 + 1e-4) | (high.sum(axis=-1) < 1 - 1e-4)
+        outside |= wrong.reshape(len(low), -1).any(axis=1)
     return outside
 
 

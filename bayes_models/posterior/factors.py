@@ -8,6 +8,8 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Points
+from .continuous import log_gamma_draws
+from .special import beta_tail, log_dirichlet
 
 
 class Factor(Protocol):
@@ -75,29 +77,20 @@ class Dirichlet:
 
     def scores(self, points: Points) -> dict[str, Array]:
         # Each share's part of what the earlier ones left is Beta, independently of them.
-        shares = points[self.name]
-        left = np.maximum(_sums_to_end(shares), np.finfo(float).tiny)
-        parts = (shares / left)[:, :-1]
-        return {self.name: special.betainc(self.alpha[:-1], _sums_to_end(self.alpha)[1:], parts)}
+        remainders = _sums_to_end(points[self.name])
+        left = np.maximum(remainders[:, :-1], np.finfo(float).tiny)
+        part, rest = points[self.name][:, :-1] / left, remainders[:, 1:] / left
+        return {self.name: beta_tail(part, rest, self.alpha[:-1], _sums_to_end(self.alpha)[1:])}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        return {self.name: rng.dirichlet(self.alpha, size)}
-
-
-def log_dirichlet(alpha: Array, shares: Array) -> Array:
-    """The log density along the last axis, for one `alpha` or one for each point."""
-    constant = special.gammaln(alpha.sum(axis=-1)) - special.gammaln(alpha).sum(axis=-1)
-    return special.xlogy(alpha - 1, shares).sum(axis=-1) + constant
+        # NumPy's own method rounds the last shares to zero where `alpha` is small.
+        logs = log_gamma_draws(rng, self.alpha, (size, len(self.alpha)))
+        return {self.name: special.softmax(logs, axis=1)}
 
 
 def log_beta(alpha: Array) -> float:
     """The log of a Dirichlet's normalising constant."""
     return float(special.gammaln(alpha).sum() - special.gammaln(alpha.sum()))
-
-
-def log_gamma_integral(shape: float, rate: float) -> float:
-    """log ∫ t^(shape − 1) exp(−rate t) dt."""
-    return special.gammaln(shape) - shape * np.log(rate)
 
 
 def _sums_to_end(values: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array
+from .special import beta_cdf, gamma_tail, log_beta_density, log_gamma_density
 
 
 class Kernel(Protocol):
@@ -28,7 +29,7 @@ class Kernel(Protocol):
         """The probability above x if `upper`, else below it."""
 
     def quantile(self, tail: Array, upper: bool, a: Array, b: Array) -> Array:
-        """The inverse of `tail`."""
+        """About the inverse of `tail`: a start for a search, not to be trusted."""
 
     def draw(self, rng: np.random.Generator, a: Array, b: Array) -> Array: ...
 
@@ -94,14 +95,14 @@ class Beta:
         return mean * total, (1 - mean) * total
 
     def logpdf(self, x: Array, a: Array, b: Array) -> Array:
-        return special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)
+        return log_beta_density(x, a, b)
 
     def tail(self, x: Array, upper: bool, a: Array, b: Array) -> Array:
         if not upper:
-            return special.betainc(a, b, x)
+            return beta_cdf(x, a, b)
         # `betaincc` is slow, and is needed only where 1 − x would lose the digits of x.
         x, a, b = np.broadcast_arrays(x, a, b)
-        result, tiny = special.betainc(b, a, 1 - x), x < 1e-7
+        result, tiny = beta_cdf(1 - x, b, a), x < 1e-7
         result[tiny] = special.betaincc(a[tiny], b[tiny], x[tiny])
         return result
 
@@ -136,10 +137,10 @@ class Gamma:
         return mean / variance * mean, mean / variance
 
     def logpdf(self, x: Array, a: Array, b: Array) -> Array:
-        return special.xlogy(a - 1, b * x) - b * x + np.log(b) - special.gammaln(a)
+        return log_gamma_density(b * x, a) + np.log(b)
 
     def tail(self, x: Array, upper: bool, a: Array, b: Array) -> Array:
-        return (special.gammaincc if upper else special.gammainc)(a, b * x)
+        return gamma_tail(b * x, a, upper=upper)
 
     def quantile(self, tail: Array, upper: bool, a: Array, b: Array) -> Array:
         return (special.gammainccinv if upper else special.gammaincinv)(a, tail) / b

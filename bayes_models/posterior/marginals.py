@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
 
 from ..arrays import Array, DataLike, Seed
+from .quantiles import checked_quantiles
 
 #: How far out a closed form's tails are trusted.
 CLOSED_FORM_TAIL = 1e-200
@@ -63,6 +63,10 @@ class Marginal(ABC):
             raise ValueError("`confidence` must lie between 0 and 1.")
         return self.ppf(tail), self.isf(tail)
 
+    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+        """Bounds with at most `tail` beyond each, or as near to that as the tails are trusted."""
+        return self.ppf(max(tail, self.smallest_tail)), self.isf(max(tail, self.smallest_tail))
+
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
         rng = np.random.default_rng(random_state)
         return self.ppf(rng.random(self._size(size)))
@@ -80,10 +84,36 @@ class Marginal(ABC):
         # Solve in the nearer tail, where probabilities keep their digits.
         q = self._broadcast(q)
         tail, side = np.minimum(q, 1 - q), (q > 0.5) != upper
-        found = self._quantile(np.where(tail > 0, tail, 0.5), side)
+        found = self._checked_quantile(np.where(tail > 0, tail, 0.5), side)
         lowest, highest = self.support()
         ends = np.where(tail == 0, np.where(side, highest, lowest), np.nan)
         return np.where(tail > 0, found, ends)[()]
+
+    def _checked_quantile(self, tail: Array, upper: Array) -> Array:
+        """`_quantile`, held to the CDF. A subclass that sees to that itself overrides this."""
+        result = np.array(self._quantile(tail, upper))
+        for side, method in ((False, self.cdf), (True, self.sf)):
+            if not (at := np.asarray(upper == side)).any():
+                continue
+
+            def area(x: Array, which: Array, at: Array = at, method: Any = method) -> Array:
+                if not self.shape:
+                    return method(x)
+                points, chosen = result.copy(), at.copy()
+                chosen[at] = which
+                points[chosen] = x
+                return method(points)[chosen]
+
+            floor = min(1e-6 * self.smallest_tail, 1e-12)
+            result[at] = checked_quantiles(result[at], tail[at], area, upper=side, floor=floor)
+        return result
+
+
+def plausible_range(marginal: Any, tail: float) -> tuple[Any, Any]:
+    """`Marginal.plausible_range`, for SciPy's distributions too."""
+    if isinstance(marginal, Marginal):
+        return marginal.plausible_range(tail)
+    return marginal.ppf(tail), marginal.isf(tail)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +147,8 @@ class PointMass(Marginal):
     def _quantile(self, tail: Array, upper: Array) -> Array:
         return self.value + np.zeros_like(tail)
 
+    _checked_quantile = _quantile
+
 
 @dataclass(frozen=True, eq=False)
 class Stacked(Marginal):
@@ -149,7 +181,13 @@ class Stacked(Marginal):
         return self._each("var")
 
     def support(self) -> tuple[Any, Any]:
-        lower, upper = np.transpose([part.support() for part in self.parts])
+        return self._ends([part.support() for part in self.parts])
+
+    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+        return self._ends([part.plausible_range(tail) for part in self.parts])
+
+    def _ends(self, pairs: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+        lower, upper = np.transpose(pairs)
         return lower.reshape(self.shape), upper.reshape(self.shape)
 
     def logpdf(self, x: DataLike) -> Any:
@@ -162,45 +200,6 @@ class Stacked(Marginal):
         return self._each("sf", self._broadcast(x))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
-        return self._each("_quantile", tail, upper)
+        return self._each("_checked_quantile", tail, upper)
 
-
-class _RootInverseGamma(stats.rv_continuous):
-    """The square root of an inverse-gamma variable.
-
-    SciPy's `gengamma` covers it, but gives numbers for moments that do not exist, and loses the
-    variance's digits at large shapes.
-    """
-
-    def _logpdf(self, x: Array, a: Array) -> Array:
-        return np.log(2) - (2 * a + 1) * np.log(x) - x**-2.0 - special.gammaln(a)
-
-    def _pdf(self, x: Array, a: Array) -> Array:
-        return np.exp(self._logpdf(x, a))
-
-    def _cdf(self, x: Array, a: Array) -> Array:
-        return special.gammaincc(a, x**-2.0)
-
-    def _sf(self, x: Array, a: Array) -> Array:
-        return special.gammainc(a, x**-2.0)
-
-    def _ppf(self, q: Array, a: Array) -> Array:
-        return special.gammainccinv(a, q) ** -0.5
-
-    def _isf(self, q: Array, a: Array) -> Array:
-        return special.gammaincinv(a, q) ** -0.5
-
-    def _stats(self, a: Array) -> tuple[Array, Array, None, None]:
-        m = a - 1
-        with np.errstate(divide="ignore", invalid="ignore"):
-            mean = np.where(a > 0.5, 1 / special.poch(a - 0.5, 0.5), np.inf)
-            # Stirling's series for log(mean² m), whose difference from 0 is all that is left.
-            series = -1 / (4 * m) + 1 / (96 * m**3) - 1 / (320 * m**5)
-            var = np.where(m > 50, -np.expm1(series) / m, 1 / m - mean**2)
-        return mean, np.where(m > 0, var, np.inf), None, None
-
-    def _support_mask(self, x: Array, *args: Array) -> Array:
-        return (x > 0) & (x < np.inf)
-
-
-root_inverse_gamma = _RootInverseGamma(a=0, name="root_inverse_gamma")
+    _checked_quantile = _quantile

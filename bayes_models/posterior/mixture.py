@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
-from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, DataLike, Seed, blocks
 from .kernels import Kernel, Normal
 from .marginals import Marginal
 from .quadrature import SMALLEST_TAIL
+from .quantiles import checked_quantiles
 
 _BLOCK = 2**15
 
@@ -131,6 +131,8 @@ class Mixture(Marginal):
             result[at] = self._evaluate(solve, tail[at], rows[at])
         return self.origin + result
 
+    _checked_quantile = _quantile
+
     def _tail(self, x: Array, terms: Terms, *, upper: bool) -> Array:
         each = self.kernel.tail(np.clip(x, *self.kernel.support), upper, terms.a, terms.b)
         return np.minimum(terms.average(each), 1)
@@ -175,7 +177,8 @@ def _columns(terms: Terms, rows: Array) -> Terms:
 def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool, close: float) -> Array:
     """Quantiles by Newton's method on the normal score, from the kernel of the same moments."""
     if len(terms.a) == 1:
-        return kernel.quantile(tail, upper, terms.a[0], terms.b[0])
+        guess = kernel.quantile(tail, upper, terms.a[0], terms.b[0])
+        return _checked(kernel, guess, tail, terms, upper)
     matched = kernel.matching(*moments_of(kernel, terms))
     result, width = kernel.quantile(tail, upper, *matched), kernel.on_line(*matched)[1]
     left, target = np.arange(len(tail)), special.ndtri(tail)
@@ -191,20 +194,13 @@ def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool, close: flo
             return result
         if done.any():
             left, target, width, terms = left[~done], target[~done], width[~done], terms.take(~done)
-    result[left] = _bracketed(kernel, target, terms, upper)
+    result[left] = _checked(kernel, result[left], tail[left], terms, upper)
     return result
 
 
-def _bracketed(kernel: Kernel, target: Array, terms: Terms, upper: bool) -> Array:
-    """Solve on an asinh scale, since terms with tiny weights can be vastly wider than the rest."""
-    heaviest = np.argmax(terms.weights, axis=0)[None]
-    centre, width = kernel.on_line(*(np.take_along_axis(p, heaviest, axis=0)[0] for p in terms[1:]))
+def _checked(kernel: Kernel, guess: Array, tail: Array, terms: Terms, upper: bool) -> Array:
+    def area(x: Array, which: Array) -> Array:
+        own = terms.take(which)
+        return own.average(kernel.tail(np.clip(x, *kernel.support), upper, own.a, own.b))
 
-    def excess(y: Array, column: Array) -> Array:
-        own, x = terms.take(column), kernel.value(centre[column] + width[column] * np.sinh(y))
-        mass = own.average(kernel.tail(x, upper, own.a, own.b))
-        return special.ndtri(np.clip(mass, 5e-324, 1 - 1e-16)) - target[column]
-
-    columns = np.arange(len(target))
-    root = find_root(excess, (-300.0, 301.0), args=(columns,), tolerances={"xatol": 1e-13})
-    return kernel.value(centre + width * np.sinh(root.x))
+    return np.clip(checked_quantiles(guess, tail, area, upper=upper), *kernel.support)

@@ -41,6 +41,14 @@ class SampledShares(Marginal):
     def support(self) -> tuple[Any, Any]:
         return np.zeros(self.shape), np.ones(self.shape)
 
+    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+        # The logits' tails are exponential at worst, so four times as far is the fourth power.
+        logits = special.logit(
+            np.quantile(self.values, [0, 0.5, 1], axis=0).clip(1e-300, 1 - 1e-16)
+        )
+        lower, _, upper = special.expit(logits[1] + 4 * (logits - logits[1]))
+        return lower, upper
+
     def logpdf(self, x: DataLike) -> Any:
         x = self._broadcast(x)
         with np.errstate(all="ignore"):

@@ -82,6 +82,8 @@ class Spiked(Marginal):
         result[free] = slab._quantile(within[free], np.asarray(upper)[free])
         return result
 
+    _checked_quantile = _quantile
+
     def _weighted(self, values: Array) -> Any:
         return (self.rest * np.where(self.rest > 0, values, 0))[()]
 

@@ -60,9 +60,7 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
         rewrite_graph(copy, include=("canonicalize", "local_check_parameter_to_ninf_switch"))
         [output] = copy.outputs
         output = vectorize_graph(output, dict(zip(inputs, stacked, strict=True)))
-        size = sum(
-            np.size(pm.pytensorf.extract_obs_data(v)) for v in _observed(graphs.model).values()
-        )
+        size = observation_count(graphs.model)
         compiled = many_calls and (size > 300 or _loops_in_python(output))
         function = pytensor.function(
             stacked,
@@ -82,6 +80,12 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
         return result
 
     return evaluate
+
+
+def observation_count(model: pm.Model) -> int:
+    """How many observed numbers the model holds."""
+    with helpers_uncompiled():
+        return sum(np.size(pm.pytensorf.extract_obs_data(v)) for v in _observed(model).values())
 
 
 def start_of(model: pm.Model) -> dict[str, Array]:

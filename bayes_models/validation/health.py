@@ -4,40 +4,63 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from ..arrays import Array
+from ..arrays import Array, Points, blocks
 from ..posterior import Variable
 from ..posterior.core import outside_support
-from .uniformity import LEAST_ESS, Column
+from .precision import Precision
+from .uniformity import LEAST_ESS, MANY_CHAINS, Column
 
 LEAST_DRAWS = 50
 _LEAST_BULK_ESS = 1000
 _MOST_R_HAT = 1.01
+#: The most probability that one stored value may stand for: a step of about one sd.
+_COARSEST_CELL = 0.4
+#: Each of this many first chains is compared with every other, in the search for copies.
+_CHAINS_AGAINST_ALL = 4096
+
+MORE_DIGITS = "Store more digits, as with CmdStan's `sig_figs=17`, or centre the data."
 
 
-def impossible_draws(arrays: Mapping[str, Array], variables: Mapping[str, Variable]) -> list[str]:
-    """Faults that chance cannot explain."""
+def impossible_draws(
+    points: Points, variables: Mapping[str, Variable], precisions: Mapping[str, Precision]
+) -> list[str]:
+    """Faults that neither chance nor rounding can explain."""
     reasons = []
-    for name, array in arrays.items():
-        chains, length = array.shape[:2]
-        if not array.size:
+    for name, values in points.items():
+        if not values.size:
             continue
-        variable, points = variables[name], array.reshape(-1, *array.shape[2:])
-        of_all = f"of {chains * length:,} draws of {name}"
-        if bad := np.sum(~np.isfinite(points.reshape(len(points), -1)).all(axis=1)):
+        variable, of_all = variables[name], f"of {len(values):,} draws of {name}"
+        if bad := np.sum(~np.isfinite(values.reshape(len(values), -1)).all(axis=1)):
             reasons.append(f"{bad:,} {of_all} are NaN or infinite.")
-        elif bad := np.sum(outside_support(variable, points)):
+            continue
+        suspects = values[outside_support(variable, values)]
+        if len(suspects) and (
+            bad := np.sum(outside_support(variable, *precisions[name].cell(suspects)))
+        ):
             shares = " Shares must lie between 0 and 1 and sum to one, which is a dependence."
             reasons.append(f"{bad:,} {of_all} are outside its support." + shares * variable.simplex)
     return reasons
 
 
-def stuck_chains(arrays: Mapping[str, Array], variables: Mapping[str, Variable]) -> list[str]:
+def stuck_chains(
+    arrays: Mapping[str, Array],
+    variables: Mapping[str, Variable],
+    precisions: Mapping[str, Precision],
+) -> list[str]:
     """Chains that never move. ArviZ gives those a full effective sample size."""
     reasons = []
     for name, array in arrays.items():
-        stuck = np.argwhere(np.ptp(array, axis=1).reshape(len(array), -1) == 0)
-        if len(stuck):
+        still = np.ptp(array, axis=1) == 0
+        if not still.any():
+            continue
+        # A chain may move and yet round to one value.
+        still &= precisions[name].largest_cell(variables[name].marginal) <= _COARSEST_CELL
+        # Among many short chains, a few may reject every proposal by chance.
+        if len(array) >= MANY_CHAINS:
+            still &= still.mean(axis=0) > 0.05
+        if len(stuck := np.argwhere(still.reshape(len(array), -1))):
             chain, component = stuck[0]
             label = variables[name].rows(name)[component]
             reasons.append(f"Chain {chain} is stuck: {label} never moves.")
@@ -45,19 +68,27 @@ def stuck_chains(arrays: Mapping[str, Array], variables: Mapping[str, Variable])
 
 
 @np.errstate(over="ignore")
+def mass_at_bounds(variable: Variable) -> tuple[Array, Array]:
+    """The probability that a double cannot tell from the lower bound, and from the upper one."""
+    lower, upper = variable.marginal.support()
+    return (
+        variable.marginal.cdf(np.maximum(np.nextafter(lower, upper), lower + 1e-300)),
+        variable.marginal.sf(np.nextafter(upper, lower)),
+    )
+
+
+@np.errstate(over="ignore")
 def unresolved(variables: Mapping[str, Variable]) -> list[str]:
     """Variables whose posterior is too tight for floating point, so that right draws look wrong."""
     reasons = []
     for name, variable in variables.items():
-        marginal = variable.marginal
-        lower, upper = marginal.support()
+        marginal, (low, high) = variable.marginal, mass_at_bounds(variable)
         middle = marginal.median()
-        masses = (
-            marginal.cdf(np.maximum(np.nextafter(lower, upper), lower + 1e-300)),
-            marginal.sf(np.nextafter(upper, lower)),
-            (marginal.cdf(np.nextafter(middle, np.inf)) - marginal.cdf(middle)) / 4,
-        )
-        if np.max(masses) > 0.002:
+        inside = (marginal.cdf(np.nextafter(middle, np.inf)) - marginal.cdf(middle)) / 4
+        if variable.simplex:
+            # Where one share rounds to 1, the others hold its digits.
+            high, inside = 0 * high, inside * (middle < 0.99)
+        if np.max([low, high, inside]) > 0.002:
             reasons.append(
                 f"Double precision cannot resolve the posterior of {name}: too much of it lies "
                 "within rounding of one value, so no draws can be judged. Centre the data, or use "
@@ -66,22 +97,53 @@ def unresolved(variables: Mapping[str, Variable]) -> list[str]:
     return reasons
 
 
+def too_coarse(variables: Mapping[str, Variable], precisions: Mapping[str, Precision]) -> list[str]:
+    """Variables that were stored with too few digits for a pass to mean anything."""
+    reasons = []
+    for name, precision in precisions.items():
+        if not precision.rounded:
+            continue
+        cells = np.ravel(precision.largest_cell(variables[name].marginal))
+        if cells[worst := cells.argmax()] > _COARSEST_CELL:
+            reasons.append(
+                f"The draws of {variables[name].rows(name)[worst]} seem to be rounded to "
+                f"{precision.descriptions[worst]}, at which one value stands for "
+                f"{cells[worst]:.0%} of the reference. That is too coarse to judge. {MORE_DIGITS}"
+            )
+    return reasons
+
+
 def copied_chains(columns: list[Column]) -> list[str]:
     """Chains that move in step. They pass every diagnostic, and hold one chain's information."""
     steps = np.concatenate([np.diff(column.scores, axis=1) for column in columns[:20]], axis=1)
-    sizes = np.linalg.norm(steps, axis=1)
-    in_step = np.argwhere(np.triu(steps @ steps.T > 0.7 * np.outer(sizes, sizes), k=1))
-    if not len(in_step):
-        return []
-    first, second = in_step[0]
-    return [f"Chains {first} and {second} are copies, or nearly. Give each chain its own seed."]
+    sizes = np.linalg.norm(steps, axis=1, keepdims=True)
+    # Far in a tail the PITs stand still, which is another fault.
+    steps /= np.where(sizes > 1e-9, sizes, np.inf)
+    chains = len(steps)
+    # By Bartlett's formula, autocorrelated steps are worth fewer, as are steps that are mostly 0.
+    power = np.mean(np.abs(np.fft.rfft(steps, axis=1)) ** 2, axis=0)
+    inflation = np.mean(power**2) / max(np.mean(power) ** 2, 1e-300) / (1 + 1 / chains)
+    worth = np.minimum(3 / np.maximum(np.sum(steps**4, axis=1), 1e-300), steps.shape[1])
+    worth = np.maximum(worth / max(inflation, 1) - 3, 1e-9)
+    # Fisher's z gives the correlation that no pair of independent chains would reach.
+    critical = np.clip(np.tanh(-special.ndtri(1e-5 / chains**2) / np.sqrt(worth)), 0.7, 1 - 1e-9)
+    critical[worth < 3] = np.inf
+    for block in blocks(min(chains, _CHAINS_AGAINST_ALL), max(1, 2**20 // chains)):
+        in_step = steps[block] @ steps.T > np.maximum.outer(critical[block], critical)
+        if len(pairs := np.argwhere(np.triu(in_step, k=block.start + 1))):
+            first, second = block.start + pairs[0, 0], pairs[0, 1]
+            return [
+                f"Chains {first} and {second} are copies, or nearly. Give each chain its own seed."
+            ]
+    return []
 
 
-def poor_mixing(table: pd.DataFrame, test_ess: tuple[str, float]) -> list[str]:
+def poor_mixing(table: pd.DataFrame, test_ess: tuple[str, float], chains: int) -> list[str]:
     """Why these draws are too few, or too poorly mixed, for a pass to mean anything."""
     reasons = []
     r_hat = table["r_hat"].fillna(np.inf)
-    if r_hat.max() >= _MOST_R_HAT:
+    # Short chains raise R-hat even if they are right. The tests of many use their spread instead.
+    if r_hat.max() >= _MOST_R_HAT and chains < MANY_CHAINS:
         reasons.append(
             f"The chains disagree: R-hat of {r_hat.idxmax()} is {r_hat.max():.3f}, and a pass "
             f"needs less than {_MOST_R_HAT}."

@@ -10,6 +10,7 @@ import pandas as pd
 from ..catalogue import CATALOGUE
 from ..exact.statistics import Stored
 from ..posterior import Conditional, Posterior, Variable
+from ..posterior.adapters import adapted
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -66,8 +67,9 @@ def as_posterior(reference: Reference) -> Posterior:
             f"from variable name to SciPy distribution, but it is a {type(reference).__name__}."
         )
     variables = {}
-    for name, marginal in reference.items():
-        if not all(hasattr(marginal, method) for method in ("cdf", "logpdf", "support")):
+    for name, given in reference.items():
+        marginal = adapted(f"The reference for {name!r}", given)
+        if not all(hasattr(marginal, method) for method in ("cdf", "ppf", "logpdf", "support")):
             raise ValueError(
                 f"The reference for {name!r} must be a continuous SciPy frozen distribution, "
                 f"such as `stats.beta(3, 9)`, but it is a {type(marginal).__name__}."

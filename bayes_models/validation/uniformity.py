@@ -21,6 +21,9 @@ LEAST_ESS = 400
 #: The tests are a little bolder than their nominal level, so they get this share of the stated one.
 SAFETY = 0.5
 
+#: From this many chains on, the spread of their means measures the error directly.
+MANY_CHAINS = 100
+
 _TAIL = 0.025
 _SHARES = {"location": 0.5, "spread": 0.25, "tail": 0.1, "shape": 0.05, "dependence": 0.1}
 _ALL_PAIRS_UP_TO = 12
@@ -31,7 +34,8 @@ _HUBS = 3
 class Column:
     """One component's `(chain, draw)` scores. `chained` ones should be mutually independent.
 
-    A reference that is itself a sample is worth `reference_ess` independent draws.
+    A reference that is itself a sample is worth `reference_ess` independent draws. Draws with the
+    same number in `repeats`, which is flat, are copies of one.
     """
 
     variable: str
@@ -39,6 +43,7 @@ class Column:
     scores: Array
     chained: bool
     reference_ess: float = np.inf
+    repeats: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class _Feature:
     values: Array
     too_low: str
     too_high: str
+    repeats: Array | None
 
 
 def run_tests(columns: Sequence[Column], *, iid: bool = False) -> list[Finding]:
@@ -75,16 +81,18 @@ def run_tests(columns: Sequence[Column], *, iid: bool = False) -> list[Finding]:
 
     measured = []
     reference_ess = {column.label: column.reference_ess for column in columns}
-    location_ess: dict[str, float] = {}
+    slowest: dict[str, float] = {}
     # In batches, so that memory does not grow with the number of tests.
     while batch := list(itertools.islice(features, 128)):
         stacked = np.stack([feature.values for feature in batch], axis=-1)
-        sizes = [stacked[..., 0].size] * len(batch) if iid else compat.ess(stacked, "mean")
+        sizes = [stacked[..., 0].size] * len(batch) if iid else _chain_ess(stacked)
         for feature, mean, ess in zip(batch, stacked.mean(axis=(0, 1)), sizes, strict=True):
-            if feature.kind == "location":
-                location_ess[feature.label] = ess
-            # A slow chain that has hardly seen a tail makes that tail look well sampled.
-            ess = min(ess, 2 * location_ess.get(feature.label, np.inf))
+            ess = min(ess, _ess_of_repeats(feature))
+            # A slow chain that has hardly seen a tail makes that tail look well sampled. An
+            # antithetic one is slow in its spread alone.
+            if feature.kind in ("location", "spread"):
+                slowest[feature.label] = min(ess, slowest.get(feature.label, np.inf))
+            ess = min(ess, 2 * slowest.get(feature.label, np.inf))
             ess = 1 / (1 / ess + 1 / reference_ess.get(feature.label, np.inf))
             z = _z_score(feature.kind, mean, ess)
             description = feature.too_high if z > 0 else feature.too_low
@@ -116,31 +124,61 @@ def detectable(findings: Sequence[Finding], kind: str, level: float) -> float:
     )
 
 
+def _chain_ess(values: Array) -> Array:
+    """The effective sample size of each feature's mean, from `(chain, draw, feature)` values."""
+    ess = compat.ess(values, "mean")
+    if len(values) < MANY_CHAINS:
+        return ess
+    # Short chains cut the autocorrelations short. Their means show the whole error, and are
+    # themselves read as a chain, in case neighbouring chains depend on each other.
+    means = values.mean(axis=1)
+    worth = np.minimum(compat.ess(means[None], "mean"), len(means))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmin(ess, worth * values.var(axis=(0, 1)) / means.var(axis=0, ddof=1))
+
+
+def _ess_of_repeats(feature: _Feature) -> float:
+    """The effective sample size if copies of a draw count as one cluster, wherever they stand."""
+    if feature.repeats is None:
+        return np.inf
+    values = feature.values.ravel()
+    centred = values - values.mean() if np.ptp(values) else np.ones(len(values))
+    clusters = np.bincount(feature.repeats, centred)
+    return len(values) * float(centred @ centred) / max(float(clusters @ clusters), 1e-300)
+
+
 def _features(column: Column) -> Iterator[_Feature]:
-    u, label = column.scores, column.label
-    yield _Feature(label, "location", _legendre(1, u), "lie too low", "lie too high")
-    yield _Feature(label, "spread", _normal(u) ** 2, "are too narrow", "are too wide")
+    u = column.scores
+
+    def feature(kind: str, values: Array, too_low: str, too_high: str) -> _Feature:
+        return _Feature(column.label, kind, values, too_low, too_high, column.repeats)
+
+    yield feature("location", _legendre(1, u), "lie too low", "lie too high")
+    yield feature("spread", _normal(u) ** 2, "are too narrow", "are too wide")
     for side, inside in (("lower", u < _TAIL), ("upper", u > 1 - _TAIL)):
         reach = f"reach the {side} 2.5% tail too"
-        yield _Feature(label, "tail", inside.astype(float), f"{reach} seldom", f"{reach} often")
-    yield _Feature(label, "shape", _legendre(3, u), "have the wrong skew", "have the wrong skew")
-    yield _Feature(label, "shape", _legendre(4, u), "have the wrong shape", "have the wrong shape")
+        yield feature("tail", inside.astype(float), f"{reach} seldom", f"{reach} often")
+    yield feature("shape", _legendre(3, u), "have the wrong skew", "have the wrong skew")
+    yield feature("shape", _legendre(4, u), "have the wrong shape", "have the wrong shape")
 
 
 def _joint_features(first: Column, second: Column) -> Iterator[_Feature]:
     label, wrong = f"{first.label} and {second.label}", "depend on each other wrongly"
     for j, k in itertools.product((1, 2), repeat=2):
         product = _legendre(j, first.scores) * _legendre(k, second.scores)
-        yield _Feature(label, "dependence", product, wrong, wrong)
+        yield _Feature(label, "dependence", product, wrong, wrong, first.repeats)
 
 
 def _pooled(chained: Sequence[Column]) -> Iterator[Column]:
     """One more uniform per vector, which adds up small errors that its components share."""
     for variable, group in itertools.groupby(chained, key=lambda column: column.variable):
-        scores = [column.scores for column in group]
+        first, *rest = group
+        scores = [column.scores for column in (first, *rest)]
         if len(scores) > 2:
             pooled = special.ndtr(sum(map(_normal, scores)) / np.sqrt(len(scores)))
-            yield Column(variable, f"{variable} as a whole", pooled, chained=False)
+            yield Column(
+                variable, f"{variable} as a whole", pooled, chained=False, repeats=first.repeats
+            )
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """Judges one set of draws against a reference."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from .. import inputs
-from ..arrays import Array
 from ..posterior import Factor, Posterior, Variable
 from ..posterior.core import parts
 from ..posterior.marginals import PointMass
-from ..posterior.sampled import Resampled, reference_ess
 from ..posterior.spiked import Spiked
-from . import health
-from .draws import count_divergences, read_draws
+from . import health, outliers
+from .draws import count_divergences, read_draws, swapped_axes
+from .pit import blurred_by_rounding, pit_columns, with_repeats
+from .precision import stored_precision, unrounded
 from .reference import Reference, as_posterior
 from .report import Report, Verdict
 from .table import comparison_table
@@ -45,8 +46,9 @@ def compare(
     ----------
     draws
         ArviZ data of either generation, a dict of `(chain, draw, ...)` arrays, or a DataFrame with
-        `chain`, `draw` and a column per component (`theta[1]` or `theta.1`). Components match by
-        label, or else by position if they are numbered from 0 or 1.
+        `chain`, `draw` and a column per component (`theta[1]` or `theta.1`). The tables of R's
+        posterior, CmdStanPy and Turing are taken as they are. Components match by label, or else
+        by position if they are numbered from 0 or 1. Rounded draws are allowed for.
     reference
         A `Posterior`, or a dict from variable name to SciPy frozen distribution. A dict says
         nothing of dependence, so only its marginals are judged.
@@ -110,6 +112,8 @@ def judge(
     )
 
     def conclude(verdict: Verdict, reasons: list[str], *, final: bool = False) -> Judgement:
+        if verdict is not Verdict.PASS:
+            reasons += swapped_axes(chains, length)
         if report.divergences:
             reasons.append(
                 f"{report.divergences:,} of {chains * length:,} transitions diverged. That alone "
@@ -117,16 +121,39 @@ def judge(
             )
         return Judgement(replace(report, verdict=verdict, reasons=tuple(reasons)), final)
 
-    if reasons := health.impossible_draws(arrays, variables):
+    points = {k: v.reshape(chains * length, *v.shape[2:]) for k, v in arrays.items()}
+    precisions = {name: stored_precision(array) for name, array in arrays.items()}
+    if reasons := health.impossible_draws(points, variables, precisions):
         return conclude(Verdict.FAIL, reasons, final=True)
     if reasons := health.unresolved(variables):
         return conclude(Verdict.INCONCLUSIVE, reasons, final=True)
     if not chains or length < health.LEAST_DRAWS:
         short = f"{chains} chains of {length} draws are too short to judge. Draw 1,000 or more."
         return conclude(Verdict.INCONCLUSIVE, [short])
-    if reasons := health.stuck_chains(arrays, variables):
+    if reasons := health.stuck_chains(arrays, variables, precisions):
         return conclude(Verdict.FAIL, reasons)
-    columns = _columns(arrays, variables, parts(posterior)[1])
+
+    # The same draws always get the same verdict.
+    rng = np.random.default_rng([zlib.crc32(values.tobytes()) for values in points.values()])
+    rounded = any(precision.rounded for precision in precisions.values())
+    versions = [
+        {k: unrounded(v, precisions[k], variables[k].marginal, rng) for k, v in points.items()}
+        for _ in range(3 if rounded else 1)
+    ]
+
+    def columns_of(factors: Sequence[Factor]) -> tuple[list[Column], Column | None]:
+        both = [pit_columns(x, (chains, length), variables, factors, rng) for x in versions[:2]]
+        blurred = blurred_by_rounding(both[0], both[-1], factors) if rounded else None
+        return with_repeats(both[0], both[-1], points), blurred
+
+    columns, blurred = columns_of(parts(posterior)[1])
+    coarse = health.too_coarse(variables, precisions)
+    if blurred is not None:
+        columns, _ = columns_of(())
+        coarse.append(
+            f"The draws are rounded too coarsely to judge how {blurred.label} depends on the other "
+            f"components, so only the marginals were tested. {health.MORE_DIGITS}"
+        )
     if reasons := health.copied_chains(columns):
         return conclude(Verdict.INCONCLUSIVE, reasons, final=True)
 
@@ -134,11 +161,17 @@ def judge(
     shift, spread = (detectable(findings, kind, level) for kind in ("location", "spread"))
     report = replace(report, detectable_shift=shift, detectable_spread=spread)
     weakest = min(findings, key=lambda finding: finding.ess)
-    mixing = health.poor_mixing(report.table, (weakest.label, weakest.ess))
+    mixing = health.poor_mixing(report.table, (weakest.label, weakest.ess), chains)
+    reasons = outliers.beyond_the_tails(points, variables, precisions, level)
     if rejected := [
         f for f in findings if f.adjusted < level * (1 if f.ess >= LEAST_ESS else _DOUBT)
     ]:
-        return conclude(Verdict.FAIL, _explain(rejected, arrays, variables) + mixing)
+        single = sum(np.prod(variable.shape) for variable in variables.values()) == 1
+        reasons = _explain(rejected, None if single else columns_of(())[0]) + reasons[:1]
+    if reasons or (blurred is None and (reasons := outliers.without_density(versions, posterior))):
+        return conclude(Verdict.FAIL, reasons + mixing)
+    if coarse:
+        return conclude(Verdict.INCONCLUSIVE, coarse, final=True)
     power = (
         f"These draws would show a mean off by {shift:.2g} sd, or an sd off by "
         f"{100 * spread:.2g}%, nine times in ten."
@@ -152,49 +185,11 @@ def judge(
     )
 
 
-def _columns(
-    arrays: Mapping[str, Array], variables: Mapping[str, Variable], factors: Sequence[Factor]
-) -> list[Column]:
-    """Uniform scores: from the chain of conditionals where it reaches, else from the marginals."""
-    layout = next(iter(arrays.values())).shape[:2]
-    points = {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
-    chained: dict[str, Array] = {}
-    combinations = []
-    # Draws on the edge of the support can leave a conditional undefined.
-    with np.errstate(all="ignore"):
-        for factor in factors:
-            if not isinstance(factor, Resampled):
-                chained |= factor.scores(points) if set(factor.needs) <= arrays.keys() else {}
-            elif "theta" in arrays and variables["theta"].shape[0] > 2:
-                combinations = list(factor.projections(points["theta"]).T)
-        rest = {
-            name: getattr(variable.marginal, "cdf_of_draws", variable.marginal.cdf)(points[name])
-            for name, variable in variables.items()
-            if name not in chained
-        }
-
-    def column(name: str, label: str, values: Array) -> Column:
-        scores = np.nan_to_num(values).clip(0, 1).reshape(layout)
-        return Column(name, label, scores, name in chained, reference_ess(variables[name].marginal))
-
-    return [
-        column(name, label, values)
-        for name, scores in (chained | rest).items()
-        # Shares have one score fewer than they have labels.
-        for label, values in zip(
-            variables[name].rows(name), scores.reshape(len(scores), -1).T, strict=False
-        )
-    ] + [column("theta", f"theta's principal axis {k}", v) for k, v in enumerate(combinations, 1)]
-
-
-def _explain(
-    rejected: list[Finding], arrays: Mapping[str, Array], variables: Mapping[str, Variable]
-) -> list[str]:
+def _explain(rejected: list[Finding], marginals: list[Column] | None) -> list[str]:
     """Say what is wrong. A conditional can fail because of another variable, so marginals speak."""
     worst = rejected[0]
-    if sum(np.prod(variable.shape) for variable in variables.values()) > 1:
-        marginal = run_tests(_columns(arrays, variables, ()))
-        rejected = [finding for finding in marginal if finding.adjusted < 0.01]
+    if marginals is not None:
+        rejected = [finding for finding in run_tests(marginals) if finding.adjusted < 0.01]
     if not rejected:
         return [
             f"The dependence is wrong at {worst.label} (z = {abs(worst.z):.1f}), though no "

@@ -161,3 +161,13 @@ def test_ids_that_look_like_a_samplers_numbering_get_a_warning(cli):
     )
     assert cli(line, text).exit_code == 0
     assert "leave out --id" in cli(line + " --id id", text).stderr
+
+
+@pytest.mark.parametrize(
+    "model", ["beta-binomial --successes k --trials n", "jeffreys-poisson --x k --exposure n"]
+)
+def test_fit_says_that_it_pools_the_arms(cli, model):
+    cli.write("arms.csv", "arm,k,n\nA,30,1000\nB,35,1000\n")
+    [warning] = cli.json(f"fit {model} arms.csv --id arm")["warnings"]
+    assert "pooled" in warning and "bm.choose" in warning
+    assert "2 rows are pooled" in cli(f"fit {model} arms.csv").stdout

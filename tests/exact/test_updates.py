@@ -110,3 +110,14 @@ def test_refusals():
         bm.exact.beta_bernoulli([1]).update([0.7])
     with pytest.raises(ValueError, match="Only a conjugate"):
         bm.exact.hierarchical_normal(**SCHOOLS).predictive()
+
+
+def test_pooled_rows_say_so_and_name_the_call_that_compares_them():
+    pooled = bm.exact.beta_binomial([30, 35], 1000)
+    assert pooled["p"].args == (66, 1936)
+    for text in (repr(pooled), repr(bm.exact.jeffreys_poisson([30, 35], exposure=[9, 8]))):
+        assert "2 rows are pooled" in text and "`choose`" in text
+    assert "pooled" not in repr(pooled.prior) + repr(bm.exact.beta_binomial(30, 1000))
+    for function in (bm.beta_binomial, bm.exact.beta_binomial):
+        with pytest.warns(bm.BayesModelsWarning, match="'A', 'B'.*pooled.*bm.choose"):
+            function({"A": 30, "B": 35}, 1000)

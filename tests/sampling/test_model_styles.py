@@ -43,7 +43,9 @@ def test_a_dims_models_density_is_checked_or_said_not_to_be():
     assert "pymc.dims" in bm.validate(with_dims(derived=True), EXACT, **options).reasons[-1]
 
 
-@pytest.mark.parametrize("call", [lambda model: bm.sbc(model, replications=30)])
+@pytest.mark.parametrize(
+    "call", [lambda model: bm.sbc(model, replications=30), bm.quadrature_posterior, bm.validate]
+)
 def test_a_dims_model_is_refused_where_its_graph_is_taken_apart(call):
     with pytest.raises(ValueError, match="does not support models written with `pymc.dims`"):
         call(with_dims())

@@ -74,6 +74,7 @@ def test_wrong_distributions_fail_and_say_how(wrong, words):
         (GOOD[:, :3], "inconclusive", "too short"),
         (GOOD[:, :0], "inconclusive", "too short"),
         (GOOD.T, "inconclusive", "1000 chains of 4 draws"),
+        (markov_draws(P, 0.9, seed=0, shape=(64, 1000)).T, "inconclusive", "emcee"),
         (changed(GOOD, (0, 5), np.nan), "fail", "1 of 4,000 draws of p are NaN"),
         (changed(GOOD, (0, 5), np.inf), "fail", "infinite"),
         (changed(GOOD, (0, 5), 1.001), "fail", "outside its support"),
@@ -168,7 +169,7 @@ def test_report_keeps_small_numbers_and_escapes_labels():
     draws = posterior.draw(random_seed=0)["p"][..., ::-1]
     page = bm.compare({"p": draws}, posterior)._repr_html_()
     assert "<b>" not in page
-    assert page.count("p[&lt;b&gt;]") == 2
+    assert page.count("p[&lt;b&gt;]") == 3
 
 
 def test_detectable_errors_are_detected_about_nine_times_in_ten():

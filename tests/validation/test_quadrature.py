@@ -5,7 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import bayes_models as bm
 from tests.helpers import sampler_of
@@ -93,7 +93,7 @@ def test_an_uncentred_regression():
     y = bm.datasets.longley()["employed"].to_numpy()
     model = bm.linear_regression(YEARS, y, prior_scale=1e4, alpha=2, beta=1)
     posterior, exact = bm.quadrature_posterior(model), bm.exact_posterior(model)
-    draws = exact.draw(random_seed=0)
+    draws = exact.draw(4000, random_seed=0)
     assert np.corrcoef(draws["coefficients"].reshape(-1, 2).T)[0, 1] < -0.99999
     assert_agrees(posterior, {"coefficients": exact["coefficients"]})
     assert posterior["variance"].cdf(exact["sigma"].ppf(0.3) ** 2) == pytest.approx(0.3, abs=1e-6)
@@ -194,3 +194,70 @@ def test_validate_uses_it_and_says_that_only_the_sampler_was_judged():
     wrong = sampler_of(bm.quadrature_posterior(model), lambda d: d | {"s": 1.1 * d["s"]})
     report = bm.validate(model, sampler=wrong, random_seed=0)
     assert (report.verdict, report.fault) == ("fail", "sampler")
+
+
+def forbidding(low, high, size=1):
+    x = pm.Normal("x", shape=size)
+    pm.Potential("band", pt.switch((x[-1] > low) & (x[-1] < high), -np.inf, 0))
+
+
+@pytest.mark.parametrize("band", [(0.5, 0.6), (-1.502, -1.5)])
+def test_a_forbidden_band_holds_no_mass(band):
+    posterior = bm.quadrature_posterior(built(lambda: forbidding(*band)))
+    mass, moment = np.diff(stats.norm.cdf(band))[0], -np.diff(stats.norm.pdf(band))[0]
+    assert np.ptp(posterior["x"].cdf(np.c_[list(band)])) == pytest.approx(0, abs=1e-12)
+    assert posterior["x"].mean() == pytest.approx(-moment / (1 - mass), abs=1e-9)
+
+    draws = np.random.default_rng(0).normal(size=20_000)
+    allowed = draws[(draws < band[0]) | (draws > band[1])]
+    assert bm.compare({"x": allowed[:16_000].reshape(4, -1, 1)}, posterior)
+    assert bm.compare({"x": draws.reshape(4, -1, 1)}, posterior).verdict == "fail"
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_thin_band_among_more_parameters_is_refused(size):
+    with pytest.raises(ValueError, match="gap"):
+        bm.quadrature_posterior(built(lambda: forbidding(0.5, 0.505, size)))
+
+
+def test_a_narrow_smooth_dip_is_resolved():
+    def body():
+        x = pm.Normal("x")
+        pm.Potential("dip", pt.log1p(-0.9 * pt.exp(-((x - 0.55) ** 2) / 2e-5)))
+
+    # The dip takes out a multiple of a narrow normal density.
+    removed = 0.9 * np.sqrt(2e-5 * np.pi) * stats.norm.pdf(0.55, 0, np.sqrt(1 + 1e-5))
+    expected = -removed * 0.55 / (1 + 1e-5) / (1 - removed)
+    assert bm.quadrature_posterior(built(body))["x"].mean() == pytest.approx(expected, abs=1e-7)
+
+
+def test_rounding_noise_at_a_huge_concentration_is_no_peak():
+    counts = np.array([52, 61, 70, 48, 66, 58, 73, 55])
+
+    def body():
+        mu, rho = pm.Uniform("mu"), pm.Uniform("rho")
+        size = (1 - rho) / rho
+        pm.BetaBinomial("y", n=100, alpha=mu * size, beta=(1 - mu) * size, observed=counts)
+
+    nodes, weights = special.roots_sh_legendre(300)
+    mu, rho = np.meshgrid(nodes, nodes)
+    size = (1 - rho) / rho
+    each = stats.betabinom.pmf(counts[:, None, None], 100, mu * size, (1 - mu) * size)
+    mass = np.outer(weights, weights) * each.prod(axis=0)
+    posterior = bm.quadrature_posterior(built(body))
+    expected = [np.average(values, weights=mass) for values in (mu, rho)]
+    np.testing.assert_allclose(posterior.summary()["mean"], expected, rtol=1e-6)
+
+    draws = posterior.draw(random_seed=0)
+    assert bm.compare(draws, posterior)
+    draws["mu"][0, :3] = 1e-9
+    assert "so far out" in " ".join(bm.compare(draws, posterior, var_names="mu").reasons)
+
+
+def test_mass_where_the_density_is_only_rounding_noise_is_refused():
+    def body():
+        size = pm.LogNormal("size", 25, 5)
+        pm.BetaBinomial("y", n=100, alpha=size, beta=size, observed=[52, 48, 50])
+
+    with pytest.raises(ValueError, match="rounding|rough|resolve|modes"):
+        bm.quadrature_posterior(built(body))

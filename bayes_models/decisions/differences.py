@@ -1,0 +1,173 @@
+"""The distribution of a − b for independent a and b: its sign, and the mean of each side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from ..arrays import Array, Function, Shape, leading, quietly
+from ..posterior import continuous
+from .beliefs import Belief, Draws, Law, component
+from .expectations import Edge
+
+#: How far the two probabilities, each from its own integral, may miss a sum of one.
+_DISAGREEMENT = 1e-5
+
+
+def probabilities(a: Belief, b: Belief, shape: Shape) -> tuple[Array, Array]:
+    """P(a > b) and P(b > a)."""
+    if not (_is_density(a) and _is_density(b)):
+        return _prob_greater(a, b, shape), _prob_greater(b, a, shape)
+    a, b = _near_zero(a, b, shape)
+    first, second = (
+        own.expect(rival.below, shape, rival.knots)
+        for own, rival in ((a, _Rival.of(b, a)), (b, _Rival.of(a, b)))
+    )
+    if (wrong := ~(np.abs(first + second - 1) <= _DISAGREEMENT)).any():
+        raise _unresolved(wrong)
+    return first / (first + second), second / (first + second)
+
+
+def excess(a: Belief, b: Belief, shape: Shape) -> Array:
+    """The mean of max(a − b, 0)."""
+    if isinstance(b, Draws) and len(b.values) == 1:
+        [point] = b.values
+        return a.expect(lambda x: np.maximum(x - point, 0), shape, [point])
+    if isinstance(a, Draws) and len(a.values) == 1:
+        [point] = a.values
+        return b.expect(lambda x: np.maximum(point - x, 0), shape, [point])
+    for own, other, sign in ((a, b, 1), (b, a, -1)):
+        if isinstance(own, Law) and not own.discrete and _has_steps(other):
+            if not np.isfinite(own.mean()).all():
+                raise ValueError("The expected loss is infinite, because a mean does not exist.")
+            ends = list(other.quantile([0.001, 0.5, 0.999]))
+            return own.expect(_mean_gap(other, sign), shape, ends)
+
+    # It is the mean of a where a > b, less that of b there.
+    if _is_density(a) and _is_density(b):
+        a, b = _near_zero(a, b, shape)
+        rivals = _Rival.of(b, a), _Rival.of(a, b)
+        below, above, knots = rivals[0].below, rivals[1].above, [r.knots for r in rivals]
+    else:
+        below, above, knots = b.below, a.above, [[b.quantile(0.5)], [a.quantile(0.5)]]
+    centre = a.quantile(0.5) / 2 + b.quantile(0.5) / 2
+    gain = a.expect(lambda x: _times(x - centre, below(x)), shape, knots[0])
+    cost = b.expect(lambda x: _times(x - centre, above(x)), shape, knots[1])
+    with np.errstate(invalid="ignore"):
+        return np.maximum(gain - cost, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rival:
+    """One density's tail areas, at values of another that may be too near an edge for a float.
+
+    Past the last floats both tails are power laws. The logarithm of the distance is then
+    exponential, so the two exponents alone give the chance that each lies further out.
+    """
+
+    law: Law
+    #: For the lower and the upper edge: where it starts, and this one's mass further out.
+    cuts: tuple[Array, Array]
+    further: tuple[Array, Array]
+
+    @classmethod
+    def of(cls, law: Law, other: Law) -> "_Rival":
+        cuts, further = [], []
+        edges = law.expectations.edges, other.expectations.edges
+        for never, own, theirs in zip((-np.inf, np.inf), *edges, strict=True):
+            shared = (own.bound == theirs.bound) & (own.masses[0] * theirs.masses[0] > 1e-14)
+            ours, others = _exponent(own, shared), _exponent(theirs, shared)
+            cuts.append(np.where(shared, own.points[0], never))
+            further.append(own.masses[0] * others / (ours + others))
+        return cls(law, (cuts[0], cuts[1]), (further[0], further[1]))
+
+    @property
+    def knots(self) -> list[Array]:
+        # A narrow rival is a step between its outer quantiles, and a bound is a kink.
+        points = [*self.law.quantile([1e-9, 0.5, 1 - 1e-9]), *self.cuts]
+        return [point for point in points if np.isfinite(point).any()]
+
+    def below(self, x: Array) -> Array:
+        return self._area(x, self.law.below, self.further[0], 1 - self.further[1])
+
+    def above(self, x: Array) -> Array:
+        return self._area(x, self.law.above, 1 - self.further[0], self.further[1])
+
+    def _area(self, x: Array, inside: Callable[[Array], Array], low: Array, high: Array) -> Array:
+        with quietly():
+            return np.where(x <= self.cuts[0], low, np.where(x >= self.cuts[1], high, inside(x)))
+
+
+def _exponent(edge: Edge, needed: Array) -> Array:
+    """The power by which a tail area falls towards this edge."""
+    with quietly():
+        inner, outer = -np.diff(np.log(edge.masses), axis=0) / np.log(64)
+        curved = ~(np.abs(inner - outer) <= 0.01 * outer) & (edge.masses[0] > 1e-6)
+    if np.any(needed & curved):
+        raise _unresolved(needed & curved)
+    return np.where(needed & (inner > 0) & np.isfinite(inner), inner, 1.0)
+
+
+def _near_zero(a: Law, b: Law, shape: Shape) -> tuple[Law, Law]:
+    """Two Betas near 1 become 1 − b and 1 − a, which have the same difference and more digits."""
+    shapes: list[Any] = [getattr(law.dist, "args", ()) for law in (a, b)]
+    plain = all(
+        isinstance(getattr(law.dist, "dist", None), type(continuous.beta)) and not law.dist.kwds
+        for law in (a, b)
+    )
+    if not plain or list(map(len, shapes)) != [2, 2] or not np.any(high := a.mean() + b.mean() > 1):
+        return a, b
+
+    def turned(own: tuple[Array, Array], other: tuple[Array, Array]) -> Law:
+        return Law(continuous.beta(*map(np.where, (high, high), other[::-1], own)), shape)
+
+    return turned(shapes[0], shapes[1]), turned(shapes[1], shapes[0])
+
+
+def _prob_greater(a: Belief, b: Belief, shape: Shape) -> Array:
+    # A sum over one's values is exact, where an integral over the other's would meet steps.
+    if not _has_steps(a) and _has_steps(b):
+        return np.clip(b.expect(a.above, shape), 0, 1)
+    return np.clip(a.expect(b.below, shape, [b.quantile(0.5)]), 0, 1)
+
+
+def _mean_gap(steps: Belief, sign: int) -> Function:
+    """The piecewise-linear x ↦ mean of max(sign · (x − y), 0), over draws or outcomes y."""
+    if isinstance(steps, Draws):
+        values, mass = steps.ordered, np.full(steps.ordered.shape, 1 / len(steps.values))
+    else:
+        values, mass = np.broadcast_arrays(*steps.table)
+    values, mass = sign * values[::sign], mass[::sign]
+    slopes = np.cumsum(mass, axis=0)
+    at_values = np.cumsum(np.diff(values, axis=0, prepend=values[:1]) * (slopes - mass), axis=0)
+    ordered = Draws(values)
+
+    def mean_gap(x: Array) -> Array:
+        last = ordered.count_below(sign * x).astype(int) - 1
+        value, slope, start = (
+            np.take_along_axis(leading(table, last.shape[1:]), np.maximum(last, 0), axis=0)
+            for table in (values, slopes, at_values)
+        )
+        return np.where(last < 0, 0, start + slope * (sign * x - value))
+
+    return mean_gap
+
+
+def _times(distance: Array, probability: Array) -> Array:
+    return np.where(probability > 0, distance * probability, 0)
+
+
+def _is_density(known: Belief) -> TypeGuard[Law]:
+    return isinstance(known, Law) and known.continuous
+
+
+def _has_steps(known: Belief) -> bool:
+    return isinstance(known, Draws) or known.discrete
+
+
+def _unresolved(where: Array) -> ValueError:
+    return ValueError(
+        f"`a` and `b` cannot be compared in double precision{component(where)}: too much of both "
+        "lies within rounding of one value. Centre the data, or compare another scale."
+    )

@@ -1,0 +1,100 @@
+"""Turns draws into probability integral transform (PIT) values, uniform if the draws are right."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, Points
+from ..posterior import Conditional, Factor, Variable
+from ..posterior.sampled import Resampled, reference_ess
+from .health import mass_at_bounds
+from .uniformity import Column
+
+
+def pit_columns(
+    points: Points,
+    layout: tuple[int, ...],
+    variables: Mapping[str, Variable],
+    factors: Sequence[Factor],
+    rng: np.random.Generator,
+) -> list[Column]:
+    """From the chain of conditionals where it reaches, and else from the marginals."""
+    chained: dict[str, Array] = {}
+    combinations = []
+    # Draws on the edge of the support can leave a conditional undefined.
+    with np.errstate(all="ignore"):
+        for factor in factors:
+            if not isinstance(factor, Resampled):
+                chained |= factor.scores(points) if set(factor.needs) <= points.keys() else {}
+            elif "theta" in points and variables["theta"].shape[0] > 2:
+                combinations = list(factor.projections(points["theta"]).T)
+        rest = {
+            name: getattr(variable.marginal, "cdf_of_draws", variable.marginal.cdf)(points[name])
+            for name, variable in variables.items()
+            if name not in chained
+        }
+
+    def column(name: str, label: str, values: Array) -> Column:
+        worth = reference_ess(variables[name].marginal)
+        return Column(name, label, values.reshape(layout), name in chained, worth)
+
+    return [
+        column(name, label, values)
+        for name, scores in (chained | rest).items()
+        # Shares have one score fewer than they have labels.
+        for label, values in zip(
+            variables[name].rows(name),
+            _off_the_bounds(scores, variables[name], rng).T,
+            strict=False,
+        )
+    ] + [column("theta", f"theta's principal axis {k}", v) for k, v in enumerate(combinations, 1)]
+
+
+def with_repeats(columns: list[Column], others: list[Column], stored: Points) -> list[Column]:
+    """Mark the draws that are copies of each other, as resampling leaves them.
+
+    `others` are the same columns with the rounding undone another way. Where the two differ much,
+    the cell is wide enough for draws to share it by chance, and a tie there is no copy.
+    """
+    groups: dict[str, Array | None] = {}
+    for name, values in stored.items():
+        count, groups[name] = len(values), None
+        if len(np.unique(values.reshape(count, -1)[:, -1])) == count:
+            continue
+        ids = np.unique(values.reshape(count, -1), axis=0, return_inverse=True)[1].ravel()
+        widths = [
+            3 * np.abs(one.scores - other.scores).ravel()
+            for one, other in zip(columns, others, strict=True)
+            if one.variable == name
+        ]
+        by_chance = count * np.min(widths, axis=0, initial=1) > 0.5
+        groups[name] = np.where(by_chance, count + np.arange(count), ids)
+    return [replace(column, repeats=groups[column.variable]) for column in columns]
+
+
+def blurred_by_rounding(
+    columns: list[Column], others: list[Column], factors: Sequence[Factor]
+) -> Column | None:
+    """A conditional PIT that rounding moves enough to bias its tests, if there is one."""
+    if len(columns) == 1 or all(isinstance(f, Conditional) and not f.given for f in factors):
+        return None
+    for one, other in zip(columns, others, strict=True):
+        # Twice this share is added to the variance of the normal scores.
+        noise = 6 * np.mean((one.scores - other.scores) ** 2)
+        if one.chained and noise > 0.2 / np.sqrt(one.scores.size):
+            return one
+    return None
+
+
+def _off_the_bounds(scores: Array, variable: Variable, rng: np.random.Generator) -> Array:
+    """`(point, component)` PITs, with those of draws that underflowed spread over their cell."""
+    scores = np.nan_to_num(scores).clip(0, 1).reshape(len(scores), -1)
+    if np.any((scores == 0) | (scores == 1)):
+        lower, upper = (np.max(mass) for mass in mass_at_bounds(variable))
+        # A share's part of the rest is 1 when the later shares are 0.
+        upper = lower if variable.simplex else upper
+        uniform = rng.random(scores.shape)
+        scores = np.where(scores == 0, lower * uniform, scores)
+        scores = np.where(scores == 1, 1 - upper * uniform, scores)
+    return scores
