@@ -1,0 +1,91 @@
+"""Programs written against a release keep working, and the files that it wrote still open."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.released import interface
+
+RELEASE = Path(__file__).parent / "0.1.0"
+RECORD = json.loads((RELEASE / "interface.json").read_text())
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    interface.write_inputs()
+
+
+def assert_callable_as_before(now, then, name):
+    """The old parameters keep their places, kinds and defaults, and any new ones are optional."""
+    old = {parameter[0] for parameter in then}
+    assert [p for p in now if p[0] in old] == then, name
+    positional = [p for p in then if p[1].startswith("POSITIONAL")]
+    assert now[: len(positional)] == positional, name
+    assert all(p[2] is not None or p[1].startswith("VAR") for p in now if p[0] not in old), name
+
+
+def test_public_names_and_signatures():
+    now = interface.signatures()
+    for name, then in RECORD["signatures"].items():
+        assert_callable_as_before(now[name], then, name)
+
+
+def test_result_members_and_table_columns():
+    results = interface.results()
+    for kind, members in RECORD["results"].items():
+        now = interface.members(results[kind])
+        for name, then in members.items():
+            assert_callable_as_before(now[name], then, f"{kind}.{name}")
+
+
+def test_models_keep_their_variables_containers_and_dims():
+    assert interface.models() == RECORD["models"]
+
+
+def test_command_flags():
+    now = interface.flags()
+    for command, then in RECORD["flags"].items():
+        assert now[command].keys() >= then.keys(), command
+        assert not [f for f, required in now[command].items() if required and not then.get(f)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *interface.COMMANDS,
+        *(pytest.param(line, marks=pytest.mark.slow) for line in interface.SAMPLING_COMMANDS),
+    ],
+)
+def test_exit_codes_and_json_keys(scratch, line):
+    now, then = interface.outcome(line), RECORD["commands"][line]
+    assert now["exit code"] == then["exit code"]
+    assert now["keys"].keys() >= then["keys"].keys()
+
+
+def test_saved_draws_are_still_read(scratch):
+    shutil.copy(RELEASE / "draws.nc", ".")
+    result = interface.run(f"compare {interface.COUNTS} --draws draws.nc --json")
+    report = json.loads(result.stdout)
+    assert (report["verdict"], report["chains"], report["draws"]) == ("pass", 4, 2000)
+    assert report["divergences"] == 0
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
+def test_saved_tables_are_still_read_and_written_alike(scratch, suffix):
+    saved = pd.read_json(RELEASE / "shrunk.json", precise_float=True)
+    shutil.copy(RELEASE / f"shrunk.{suffix}", ".")
+    result = interface.run(f"fit flat-normal shrunk.{suffix} --x mean --sigma 1 --json")
+    assert json.loads(result.stdout)["table"][0]["mean"] == pytest.approx(saved["mean"].mean())
+
+    interface.run(f"{interface.SHRINK} --output new.{suffix}")
+    read = {"csv": pd.read_csv, "tsv": pd.read_table, "xlsx": pd.read_excel}.get(
+        suffix, pd.read_parquet
+    )
+    new, old = read(f"new.{suffix}"), read(f"shrunk.{suffix}")
+    assert list(new) == list(old) and list(new["school"]) == list(old["school"])
+    np.testing.assert_allclose(new.iloc[:, 1:], old.iloc[:, 1:], rtol=1e-6)
