@@ -18,10 +18,11 @@ run: $(VENV)/.run ## Sample every model's real example and judge it
 test: $(VENV)/.dev ## Run the tests
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
-lint: $(VENV)/.dev ## Check the style of all code and the types of the package
+lint: $(VENV)/.dev ## Check the style of all code, and the package's types and import order
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 notebooks: $(VENV)/.dev ## Run the notebooks, and save their output
 	PATH="$(abspath $(BIN)):$$PATH" python tools/run_notebooks.py $(ARGS)

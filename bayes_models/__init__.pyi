@@ -8,7 +8,8 @@ from .decisions.hypotheses import classify
 from .decisions.intervals import credible_interval
 from .decisions.peaks import map_estimate
 from .decisions.weighted import weighted_estimate
-from .errors import BayesModelsWarning
+from .distributions import Posterior
+from .errors import BayesModelsWarning, ImproperPosteriorError, InputError, NoReferenceError
 from .models.conjugate import (
     beta_bernoulli,
     beta_binomial,
@@ -20,7 +21,7 @@ from .models.conjugate import (
     normal_normal,
 )
 from .models.empirical_bayes import empirical_bayes_normal
-from .models.exponential import exponential_family
+from .models.exponential_families import exponential_family
 from .models.hierarchical import hierarchical_normal
 from .models.hierarchical_counts import hierarchical_binomial, hierarchical_poisson
 from .models.jeffreys import jeffreys_prior
@@ -34,9 +35,8 @@ from .models.noninformative import (
 from .models.regression import linear_regression
 from .models.shift import prior_shift
 from .models.shift_confusion import prior_shift_confusion
-from .numerical.quadrature import quadrature_posterior
-from .posterior import Posterior
-from .sampling.calibration import sbc
+from .reference.exact import exact_posterior
+from .reference.quadrature import quadrature_posterior
 from .sampling.compiled import compile_model
 from .sampling.runner import sample
 from .shift.adjust import adjust_probabilities
@@ -44,13 +44,16 @@ from .shift.classifier import PriorShiftClassifier
 from .shift.estimate import estimate_shift
 from .shrinkage.counts import shrink_proportions, shrink_rates
 from .shrinkage.means import shrink_means
-from .validation.reference import exact_posterior
 from .validation.report import Report, Verdict
 from .validation.run import validate
+from .validation.sbc import sbc
 from .validation.verdict import compare
 
 __all__ = [
     "BayesModelsWarning",
+    "ImproperPosteriorError",
+    "InputError",
+    "NoReferenceError",
     "Posterior",
     "PriorShiftClassifier",
     "Report",

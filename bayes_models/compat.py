@@ -35,7 +35,7 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     return xr.DataTree.from_dict(dict(groups)) if _ARVIZ_1 else az.InferenceData(**groups)
 
 
-def mend(model: Any) -> None:
+def dedupe_observed_rvs(model: Any) -> None:
     """PyMC 5's `sample_posterior_predictive` lists the model's observed variables a second time.
 
     The model then has no density, until the repeats are taken out.

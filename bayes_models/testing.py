@@ -3,7 +3,8 @@
 import sys
 from typing import Any
 
-from .validation.reference import Reference
+from .errors import InputError
+from .reference.exact import Reference
 from .validation.report import Report
 from .validation.run import validate
 from .validation.verdict import compare
@@ -34,7 +35,7 @@ def assert_posterior(
     if "pymc" in sys.modules and isinstance(draws_or_model, sys.modules["pymc"].Model):
         report = validate(draws_or_model, reference, **options)
     elif reference is None:
-        raise ValueError("Draws need a `reference` to be judged against.")
+        raise InputError("Draws need a `reference` to be judged against.")
     else:
         report = compare(draws_or_model, reference, **options)
     if not report:

@@ -15,8 +15,8 @@ from importlib.util import find_spec
 from multiprocessing import get_context
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
 from bayes_models.sampling import SAMPLERS
+from bayes_models.targets.catalogue import CATALOGUE
 
 # Shared among the cells, so that the whole board has a 1% chance of one false "fail".
 FALSE_ALARM = 0.01 / (len(CATALOGUE) * len(SAMPLERS))

@@ -15,7 +15,7 @@ import pandas as pd
 import pymc as pm
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 
 from .timing import megabytes, seconds
 

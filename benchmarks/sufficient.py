@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 
 SIZES = (100, 1_000_000)
 REPEATS = 7  # The first fills the cache, and one model's time can vary twofold on a shared machine.

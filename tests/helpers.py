@@ -3,7 +3,7 @@ import inspect
 import numpy as np
 from scipy import signal, special
 
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 
 SCHOOLS = {"x": [28, 8, -3, 7, -1, 1, 18, 12], "se": [15, 10, 16, 11, 9, 11, 10, 18]}
 

@@ -4,8 +4,8 @@ import inspect
 from pathlib import Path
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE, Entry
-from bayes_models.signatures import signature
+from bayes_models.cli.signatures import signature
+from bayes_models.targets.catalogue import CATALOGUE, Entry
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 START = "<!-- From here on, `make docs` writes this page. -->\n"
@@ -16,8 +16,8 @@ def section(entry: Entry) -> str:
     words = [a.name if a.default is None else f"{a.name}={a.default}" for a in about.arguments]
     if keywords := [a.name for a in about.arguments if a.keyword_only]:
         words.insert(len(words) - len(keywords), "*")
-    exact = " ".join((inspect.getdoc(entry.twin) or "").split("\n\n")[0].split())
-    variables = ", ".join(f"`{name}`" for name in entry.twin(**entry.example()))
+    exact = " ".join((inspect.getdoc(entry.exact) or "").split("\n\n")[0].split())
+    variables = ", ".join(f"`{name}`" for name in entry.exact(**entry.example()))
     return (
         f"### `{entry.name}`\n\n{about.summary}\n\n`{entry.name}({', '.join(words)})`\n\n"
         f"```text\n{about.formula}\n```\n\n"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ..errors import InputError
 from ..files.numbers import FALSE, TRUE
 from ..files.selection import Selection
 from ..files.sheet import key, listed
@@ -40,7 +41,7 @@ def classes_of(columns: Sequence[str], known: Sequence[str]) -> list[str]:
         ):
             named = [max(known, key=class_key)]
         if len(named) != 1 or named[0] in found:
-            raise ValueError(
+            raise InputError(
                 f"The name of the column {column!r} does not say which of the classes "
                 f"{listed(known)} it is for. If that class is missing from the validation set, add "
                 "some of its items. Otherwise give `--classes` in the columns' order; one column "
@@ -63,7 +64,7 @@ def read_labels(rows: Selection, column: int, classes: Sequence[str]) -> pd.Seri
     spellings = {label: spelt(label, classes) for label in labels.unique()}
     if unknown := [label for label, own in spellings.items() if label and own is None]:
         row = rows.kept[(labels == unknown[0]).argmax()]
-        raise ValueError(
+        raise InputError(
             f"{rows.sheet.cell(row, column)}, is {unknown[0]!r}, which is none of the classes "
             f"{listed(classes)}."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..errors import InputError
 from .job import Job
 from .messages import Origin
 from .options import number
@@ -45,7 +46,7 @@ def find_all(sheet: "Sheet", words: Sequence[str]) -> list[int]:
     names = [x for word in words for x in ([word] if sheet.matches(word) else word.split(","))]
     columns = [sheet.find(name) for name in names]
     if len(set(columns)) < len(columns):
-        raise ValueError(f"A column is named twice in {', '.join(names)}.")
+        raise InputError(f"A column is named twice in {', '.join(names)}.")
     return columns
 
 

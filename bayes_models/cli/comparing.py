@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from ..catalogue import Entry
+from ..errors import InputError
+from ..targets.catalogue import Entry
 from . import options
 from .job import Job, running
 from .model_commands import ModelGroup, model_arguments
@@ -20,10 +21,10 @@ def _compare(entry: Entry, **given: Any) -> None:
         from ..progress import if_slow
         from ..validation import verdict
 
-        exact = entry.twin(**model_arguments(job, entry, given)[0])
+        exact = entry.exact(**model_arguments(job, entry, given)[0])
         names = [name.strip() for word in given["var"] for name in word.split(",")] or list(exact)
         if unknown := [name for name in [*names, *given["rename"].values()] if name not in exact]:
-            raise ValueError(
+            raise InputError(
                 f"The model has no variable {unknown[0]!r}. It has {', '.join(exact)}."
             )
         _warn_of_shuffled_ids(job, exact)
@@ -45,9 +46,9 @@ def _compare(entry: Entry, **given: Any) -> None:
 
 def _warn_of_shuffled_ids(job: Job, exact: Any) -> None:
     """Ids such as 3, 1, 2 look like a sampler's own numbering of the rows."""
-    from ..posterior.core import parts
+    from ..distributions.posterior import variables_of
 
-    axes = [axis for variable in parts(exact)[0].values() for axis in variable.labels]
+    axes = [axis for variable in variables_of(exact).values() for axis in variable.labels]
     for ids in ([str(label) for label in axis] for axis in axes):
         for numbers in ([str(k + start) for k in range(len(ids))] for start in (0, 1)):
             if ids != numbers and set(ids) == set(numbers):

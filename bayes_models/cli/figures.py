@@ -7,18 +7,18 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..distributions import Posterior
+from ..distributions.posterior import summarise, variables_of
 from ..plots import checks
 from ..plots.densities import updating
 from ..plots.groups import estimates
 from ..plots.style import bare
-from ..posterior import Posterior
-from ..posterior.core import parts, summarise
 from ..validation.report import Report
 
 
 def posterior_figure(posterior: Posterior, prob: float) -> Figure:
     """A panel for each variable: a scalar's density, or a vector's intervals."""
-    variables = parts(posterior)[0]
+    variables = variables_of(posterior)
     longest = max(math.prod(variable.shape) for variable in variables.values())
     figure, panels = _grid(len(variables), 2, 3.6 + 0.15 * min(max(longest - 12, 0), 28))
     for (name, variable), ax in zip(variables.items(), panels, strict=True):

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..catalogue import Entry
 from ..sampling import SAMPLERS, check_sampler
+from ..targets.catalogue import Entry
 from . import options
 from .job import Job, note, running
 from .model_commands import ModelGroup, model_arguments
 from .output import EXIT_CODES, print_estimates, print_report
 
 if TYPE_CHECKING:
-    from ..posterior import Posterior
+    from ..distributions import Posterior
     from ..validation.report import Report
 
 
@@ -31,7 +31,7 @@ def _fit(entry: Entry, **given: Any) -> None:
 
         arguments, own = model_arguments(job, entry, given)
         with if_slow("Computing the posterior"):
-            exact = entry.twin(**arguments)
+            exact = entry.exact(**arguments)
             summary = exact.summary(given["prob"]).rename_axis("variable")
         _warn_if_pooled(job, exact)
         report = (
@@ -75,9 +75,9 @@ def _fit(entry: Entry, **given: Any) -> None:
 
 def _warn_if_pooled(job: Job, exact: "Posterior") -> None:
     """`--id` suggests an answer for each row, which a model with no vector does not give."""
-    from ..posterior.core import parts
+    from ..distributions.posterior import variables_of
 
-    scalars = not any(variable.shape for variable in parts(exact)[0].values())
+    scalars = not any(variable.shape for variable in variables_of(exact).values())
     if job.options["id"] and scalars and not any("pooled" in text for text in job.warnings):
         job.warn(
             "The rows are pooled, whatever their --id. `bayes-models shrink` gives an estimate for "

@@ -2,7 +2,7 @@
 
 import click
 
-from ..catalogue import CATALOGUE
+from ..targets.catalogue import CATALOGUE
 from .output import print_table
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..catalogue import CATALOGUE
+from ..targets.catalogue import CATALOGUE
 
 if TYPE_CHECKING:
     from ..files.selection import Selection

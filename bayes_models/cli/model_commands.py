@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from ..catalogue import CATALOGUE, Entry, find
-from ..signatures import Argument, signature
+from ..targets.catalogue import CATALOGUE, Entry, find
 from . import options
 from .columns import SHARED, read_arguments
 from .job import Job
+from .signatures import Argument, signature
 
 _SAMPLE_VALUES = {"weights": "0.5,0.5", "prior_means": "0,5", "prior_mean": "0", "mu": "0"}
 

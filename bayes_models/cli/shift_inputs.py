@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..errors import InputError
 from ..files.numbers import MISSING
 from ..files.selection import Selection
 from ..files.sheet import Sheet, listed
@@ -32,13 +33,13 @@ def read_batch(job: Job, path: str) -> Batch:
     priors = {k: given[k] for k in ("train_prior", "test_prior", "alpha") if given[k] is not None}
     known = named or next((list(v) for v in priors.values() if isinstance(v, dict)), [])
     if not given["validation"] and len(known) == 1:
-        raise ValueError(f"Only the class {known[0]!r} is named. Name every class.")
+        raise InputError(f"Only the class {known[0]!r} is named. Name every class.")
     held = None
     if given["validation"]:
         held = job.read(given["validation"], [given["label"], *spellings(words)])
         known = named or _classes_in(held, held.find(given["label"]))
     if not (words or known):
-        raise ValueError(
+        raise InputError(
             "Name the columns of probabilities with `--probabilities ham,spam`, or with "
             "`--train-prior ham=0.6,spam=0.4`."
         )
@@ -53,7 +54,7 @@ def read_batch(job: Job, path: str) -> Batch:
         classes = classes_of(headers, known) if known else headers
         classes = classes if len(headers) > 1 or known else [f"not {headers[0]}", *headers]
     if not given["predicted"] and len(classes) != max(len(columns), 2):
-        raise ValueError(f"There are {len(columns)} columns for the classes {listed(classes)}.")
+        raise InputError(f"There are {len(columns)} columns for the classes {listed(classes)}.")
 
     if not given["predicted"] and (meant := classes[-len(columns) :]) != headers:
         pairs = (f"{header!r} for {name!r}" for header, name in zip(headers, meant, strict=True))
@@ -87,14 +88,14 @@ def _classes_in(sheet: Sheet, column: int) -> list[str]:
     labels: pd.Series = sheet.text(column).to_pandas()
     classes = [name for name in distinct(labels) if name]
     if len(classes) > MOST_CLASSES:
-        raise ValueError(
+        raise InputError(
             f"Column {sheet.names[column]!r} of {sheet.source} has {len(classes):,} different "
             f"labels, and the limit is {MOST_CLASSES} classes."
         )
     # NA may be a class, but then it has a column.
     for name in classes:
         if name.lower() in MISSING[1:5] and not sheet.matches(name):
-            raise ValueError(
+            raise InputError(
                 f"{sheet.cell(int((labels == name).argmax()), column)}, is {name!r}. If that means "
                 "missing, empty the cell; if it is a class, list the classes with `--classes`."
             )
@@ -108,7 +109,7 @@ def _named_after(sheet: Sheet, classes: list[str]) -> list[int]:
         for name in classes
     }
     if absent := [name for name in classes if not found[name]]:
-        raise ValueError(
+        raise InputError(
             f"{sheet.source} has no column for the class {absent[0]!r}. Its columns are "
             f"{listed(sheet.names)}. List those of probabilities with `--probabilities`; for two "
             "classes, one is enough."
@@ -121,7 +122,7 @@ def _require_one_order(priors: dict[str, Any], classes: list[str]) -> None:
     orders = [[spelt(x, classes) for x in v] for v in priors.values() if isinstance(v, dict)]
     lists = [name for name, value in priors.items() if isinstance(value, list)]
     if lists and any(order != classes for order in orders):
-        raise ValueError(f"The order of `{lists[0]}` is in doubt. Name its classes too.")
+        raise InputError(f"The order of `{lists[0]}` is in doubt. Name its classes too.")
 
 
 def _by_class(name: str, value: Any, classes: list[str]) -> Any:
@@ -131,7 +132,7 @@ def _by_class(name: str, value: Any, classes: list[str]) -> Any:
         return value
     result = {spelt(label, classes): share for label, share in value.items()}
     if set(result) != set(classes) or len(result) < len(value):
-        raise ValueError(
+        raise InputError(
             f"`{name}` names {listed(list(value))}, but the classes are {listed(classes)}."
         )
     return result

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..catalogue import CATALOGUE, Entry, find
 from ..formatting import at_precision_of
 from ..sampling import SAMPLERS, check_sampler
+from ..targets.catalogue import CATALOGUE, Entry, find
 from . import options
 from .job import running, save_figure
 from .output import EXIT_CODES, print_table

@@ -17,6 +17,7 @@ import pandas as pd
 
 from .. import inputs
 from ..arrays import Seed
+from ..errors import InputError
 
 __all__ = [
     "air_conditioning",
@@ -124,7 +125,7 @@ def spam_filter(spam_rate: float = 0.1, size: int = 500, random_seed: Seed = 0) 
     for label, count in enumerate([size - spam_count, spam_count]):
         pool = held_out[is_spam[held_out] == label]
         if count > len(pool):
-            raise ValueError(
+            raise InputError(
                 f"That inbox needs {count} {classes[label]} e-mails, and only {len(pool)} are "
                 "held out. Lower `size`."
             )

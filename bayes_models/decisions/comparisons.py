@@ -7,9 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike, Shape, leading
-from ..errors import BayesModelsWarning
-from ..posterior.sampled import SampledShares
-from .beliefs import Belief, Draws, belief, common_shape, component, plain, warn_if_data
+from ..distributions.empirical import Empirical
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
+from .arguments import (
+    DistributionOrDraws,
+    Draws,
+    common_shape,
+    component,
+    plain,
+    read_distribution,
+    warn_if_data,
+)
 from .differences import excess, probabilities
 
 
@@ -76,7 +87,7 @@ def choose(
     orders = [(first, second), (second, first)][:: 1 if higher_is_better else -1]
     loss_b, loss_a = (excess(*order, shape) for order in orders)
     if (hopeless := ~(np.isfinite(loss_a) | np.isfinite(loss_b))).any():
-        raise ValueError(
+        raise InputError(
             f"Both expected losses are infinite{component(hopeless)}, because a mean does not "
             "exist. Use `prob_greater`."
         )
@@ -85,13 +96,15 @@ def choose(
     return Choice(*map(plain, (choice, prob_a, prob_b, loss_a, loss_b)))
 
 
-def _read(a: DataLike, b: DataLike, paired: bool | None) -> tuple[Belief, Belief, Shape]:
+def _read(
+    a: DataLike, b: DataLike, paired: bool | None
+) -> tuple[DistributionOrDraws, DistributionOrDraws, Shape]:
     """Two independent quantities. Joint draws become their difference, and zero."""
-    first, second = belief("a", a, numbers=True), belief("b", b, numbers=True)
+    first, second = read_distribution("a", a, numbers=True), read_distribution("b", b, numbers=True)
     shape = common_shape(a=first.shape, b=second.shape)
     warn_if_data("a", a, first)
     warn_if_data("b", b, second)
-    if paired is None and any(isinstance(dist, SampledShares) for dist in (a, b)):
+    if paired is None and any(isinstance(dist, Empirical) for dist in (a, b)):
         # These are distributions, and the draws behind two of them may share a seed.
         paired = False
     if (
@@ -111,7 +124,7 @@ def _read(a: DataLike, b: DataLike, paired: bool | None) -> tuple[Belief, Belief
             _warn_if_correlated(x, y)
         return Draws(x - y), Draws(np.zeros(1)), shape
     if paired:
-        raise ValueError("With `paired=True`, `a` and `b` must be equally many draws.")
+        raise InputError("With `paired=True`, `a` and `b` must be equally many draws.")
     return first, second, shape
 
 

@@ -7,15 +7,18 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from ..arrays import Array, Function, Shape, leading, quietly
-from ..posterior import continuous
-from .beliefs import Belief, Draws, Law, component
+from ..distributions import continuous
+from ..errors import NumericalError
+from .arguments import Distribution, DistributionOrDraws, Draws, component
 from .expectations import Edge
 
 #: How far the two probabilities, each from its own integral, may miss a sum of one.
 _DISAGREEMENT = 1e-5
 
 
-def probabilities(a: Belief, b: Belief, shape: Shape) -> tuple[Array, Array]:
+def probabilities(
+    a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape
+) -> tuple[Array, Array]:
     """P(a > b) and P(b > a)."""
     if not (_is_density(a) and _is_density(b)):
         return _prob_greater(a, b, shape), _prob_greater(b, a, shape)
@@ -29,7 +32,7 @@ def probabilities(a: Belief, b: Belief, shape: Shape) -> tuple[Array, Array]:
     return first / (first + second), second / (first + second)
 
 
-def excess(a: Belief, b: Belief, shape: Shape) -> Array:
+def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Array:
     """The mean of max(a − b, 0)."""
     if isinstance(b, Draws) and len(b.values) == 1:
         [point] = b.values
@@ -38,9 +41,11 @@ def excess(a: Belief, b: Belief, shape: Shape) -> Array:
         [point] = a.values
         return b.expect(lambda x: np.maximum(point - x, 0), shape, [point])
     for own, other, sign in ((a, b, 1), (b, a, -1)):
-        if isinstance(own, Law) and not own.discrete and _has_steps(other):
+        if isinstance(own, Distribution) and not own.discrete and _has_steps(other):
             if not np.isfinite(own.mean()).all():
-                raise ValueError("The expected loss is infinite, because a mean does not exist.")
+                raise NumericalError(
+                    "The expected loss is infinite, because a mean does not exist."
+                )
             ends = list(other.quantile([0.001, 0.5, 0.999]))
             return own.expect(_mean_gap(other, sign), shape, ends)
 
@@ -66,13 +71,13 @@ class _Rival:
     exponential, so the two exponents alone give the chance that each lies further out.
     """
 
-    law: Law
+    law: Distribution
     #: For the lower and the upper edge: where it starts, and this one's mass further out.
     cuts: tuple[Array, Array]
     further: tuple[Array, Array]
 
     @classmethod
-    def of(cls, law: Law, other: Law) -> "_Rival":
+    def of(cls, law: Distribution, other: Distribution) -> "_Rival":
         cuts, further = [], []
         edges = law.expectations.edges, other.expectations.edges
         for never, own, theirs in zip((-np.inf, np.inf), *edges, strict=True):
@@ -109,7 +114,7 @@ def _exponent(edge: Edge, needed: Array) -> Array:
     return np.where(needed & (inner > 0) & np.isfinite(inner), inner, 1.0)
 
 
-def _near_zero(a: Law, b: Law, shape: Shape) -> tuple[Law, Law]:
+def _near_zero(a: Distribution, b: Distribution, shape: Shape) -> tuple[Distribution, Distribution]:
     """Two Betas near 1 become 1 − b and 1 − a, which have the same difference and more digits."""
     shapes: list[Any] = [getattr(law.dist, "args", ()) for law in (a, b)]
     plain = all(
@@ -119,20 +124,20 @@ def _near_zero(a: Law, b: Law, shape: Shape) -> tuple[Law, Law]:
     if not plain or list(map(len, shapes)) != [2, 2] or not np.any(high := a.mean() + b.mean() > 1):
         return a, b
 
-    def turned(own: tuple[Array, Array], other: tuple[Array, Array]) -> Law:
-        return Law(continuous.beta(*map(np.where, (high, high), other[::-1], own)), shape)
+    def turned(own: tuple[Array, Array], other: tuple[Array, Array]) -> Distribution:
+        return Distribution(continuous.beta(*map(np.where, (high, high), other[::-1], own)), shape)
 
     return turned(shapes[0], shapes[1]), turned(shapes[1], shapes[0])
 
 
-def _prob_greater(a: Belief, b: Belief, shape: Shape) -> Array:
+def _prob_greater(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Array:
     # A sum over one's values is exact, where an integral over the other's would meet steps.
     if not _has_steps(a) and _has_steps(b):
         return np.clip(b.expect(a.above, shape), 0, 1)
     return np.clip(a.expect(b.below, shape, [b.quantile(0.5)]), 0, 1)
 
 
-def _mean_gap(steps: Belief, sign: int) -> Function:
+def _mean_gap(steps: DistributionOrDraws, sign: int) -> Function:
     """The piecewise-linear x ↦ mean of max(sign · (x − y), 0), over draws or outcomes y."""
     if isinstance(steps, Draws):
         values, mass = steps.ordered, np.full(steps.ordered.shape, 1 / len(steps.values))
@@ -158,16 +163,16 @@ def _times(distance: Array, probability: Array) -> Array:
     return np.where(probability > 0, distance * probability, 0)
 
 
-def _is_density(known: Belief) -> TypeGuard[Law]:
-    return isinstance(known, Law) and known.continuous
+def _is_density(known: DistributionOrDraws) -> TypeGuard[Distribution]:
+    return isinstance(known, Distribution) and known.continuous
 
 
-def _has_steps(known: Belief) -> bool:
+def _has_steps(known: DistributionOrDraws) -> bool:
     return isinstance(known, Draws) or known.discrete
 
 
-def _unresolved(where: Array) -> ValueError:
-    return ValueError(
+def _unresolved(where: Array) -> NumericalError:
+    return NumericalError(
         f"`a` and `b` cannot be compared in double precision{component(where)}: too much of both "
         "lies within rounding of one value. Centre the data, or compare another scale."
     )

@@ -10,6 +10,7 @@ from scipy import stats
 
 from .. import inputs
 from ..arrays import DataLike, Seed
+from ..errors import InputError
 from .experiments import Family
 from .frequency import experiment, unsettled, warn_if_unsettled
 from .losses import Loss
@@ -83,7 +84,7 @@ def dominates(
             r.scores(np.array([theta]), samples.data, remember=samples.discrete) for r in rules
         ]
         if scores[0].keys() != scores[1].keys():
-            raise ValueError("`first` and `second` must both give estimates, or both intervals.")
+            raise InputError("`first` and `second` must both give estimates, or both intervals.")
         losses = [score["risk"] for score in scores]
         risks = [float(samples.mean(values)) for values in losses]
         gaps = losses[0] - losses[1]

@@ -8,9 +8,18 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, DataLike, quietly
+from ..errors import InputError
 from ..inputs.values import ANY_NDIM, read
-from ..numerical.search import lowest, polish, valleys
-from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain
+from ..numerics.minimize import local_minima, lowest, newton_step
+from .arguments import (
+    Distribution,
+    DistributionOrDraws,
+    Draws,
+    common_shape,
+    component,
+    plain,
+    read_distribution,
+)
 from .expectations import SCAN_POINTS
 from .losses import Loss, loss_function
 
@@ -43,14 +52,14 @@ def bayes_estimate(dist: DataLike, loss: Loss = "squared") -> Any:
     >>> round(bayes_estimate(stats.norm(), too_low_costs_more), 6)
     1.281552
     """
-    known, function = belief("dist", dist), loss_function(loss)
+    known, function = read_distribution("dist", dist), loss_function(loss)
     if callable(loss):
         return plain(_checked_minimum(known, function))
     if loss == "absolute":
         return plain(known.quantile(0.5))
     mean = known.mean()
     if (missing := ~np.isfinite(mean)).any():
-        raise ValueError(
+        raise InputError(
             f"The mean of `dist` does not exist{component(missing)}: its tails are too heavy. "
             "Use loss='absolute', which gives the median."
         )
@@ -70,10 +79,10 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
     >>> expected_loss(stats.norm(0, 2), [0, 1])
     array([4., 5.])
     """
-    known, function = belief("dist", dist), loss_function(loss)
+    known, function = read_distribution("dist", dist), loss_function(loss)
     value = read("estimate", estimate, ndim=ANY_NDIM).finite().array
     common_shape(dist=known.shape, estimate=value.shape)
-    if not callable(loss) and isinstance(known, Law):
+    if not callable(loss) and isinstance(known, Distribution):
         mean = known.mean()
         if loss == "squared":
             with quietly():
@@ -83,7 +92,7 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
             return plain(np.full(np.broadcast(mean, value).shape, np.inf))
     total = _expected(known, function, value, SCAN_POINTS if callable(loss) else 0)
     if (undefined := np.isnan(total)).any():
-        raise ValueError(
+        raise InputError(
             f"The expected loss is undefined{component(undefined)}: `loss` gives NaN for some "
             "values of theta, or diverges in both directions."
         )
@@ -91,13 +100,13 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
 
 
 def _expected(
-    known: Belief, loss: Callable[[Array, Array], Array], estimate: Array, scan: int
+    known: DistributionOrDraws, loss: Callable[[Array, Array], Array], estimate: Array, scan: int
 ) -> Array:
     shape = np.broadcast_shapes(known.shape, estimate.shape)
     return known.expect(lambda theta: loss(theta, estimate), shape, [estimate], scan)
 
 
-def _checked_minimum(known: Belief, loss: Callable[[Array, Array], Array]) -> Array:
+def _checked_minimum(known: DistributionOrDraws, loss: Callable[[Array, Array], Array]) -> Array:
     """Search without the costly scan for hidden features, and again with it if there are any."""
     if isinstance(known, Draws) or known.discrete:
         return _minimise(known, loss, scan=0)
@@ -112,7 +121,9 @@ def _checked_minimum(known: Belief, loss: Callable[[Array, Array], Array]) -> Ar
     return _minimise(known, loss, SCAN_POINTS)
 
 
-def _minimise(known: Belief, loss: Callable[[Array, Array], Array], scan: int) -> Array:
+def _minimise(
+    known: DistributionOrDraws, loss: Callable[[Array, Array], Array], scan: int
+) -> Array:
     def objective(estimates: Array) -> Array:
         values = np.stack([_expected(known, loss, estimate, scan) for estimate in estimates])
         return np.where(np.isnan(values), np.inf, values)
@@ -124,7 +135,7 @@ def _minimise(known: Belief, loss: Callable[[Array, Array], Array], scan: int) -
     grid = np.sort(grid + np.multiply.outer(np.linspace(-1e-9, 1e-9, len(grid)), step), axis=0)
     values = objective(grid)
     if (nowhere := ~np.isfinite(values.min(axis=0))).any():
-        raise ValueError(
+        raise InputError(
             f"The expected loss is infinite or undefined{component(nowhere)}, so it has no "
             "minimum. Use a loss that grows more slowly than the tails of `dist` fall."
         )
@@ -138,12 +149,12 @@ def _minimise(known: Belief, loss: Callable[[Array, Array], Array], scan: int) -
         values = np.concatenate([heights[:1], values, heights[1:]])
         step = 3 * step
     if (falling := falling | np.isinf(values.min(axis=0))).any():
-        raise ValueError(
+        raise InputError(
             f"The expected loss keeps falling{component(falling)} as the estimate moves away, so "
             "it has no minimum. Check the sign of `loss(theta, estimate)`."
         )
-    best = lowest(*valleys(objective, grid, values, most=3))
+    best = lowest(*local_minima(objective, grid, values, most=3))
     if isinstance(known, Draws) or not known.continuous:
         return best
     low, high = known.quantile([0.25, 0.75])
-    return polish(objective, best, (high - low) / 500)
+    return newton_step(objective, best, (high - low) / 500)

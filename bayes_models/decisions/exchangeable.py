@@ -8,8 +8,9 @@ from scipy import special, stats
 
 from .. import inputs
 from ..arrays import Array, DataLike, Seed, leading
+from ..errors import InputError
 from ..inputs.values import read
-from .beliefs import Draws, belief, common_shape, plain
+from .arguments import Draws, common_shape, plain, read_distribution
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Urn:
             If balls are taken out. The sequence is then exchangeable but finite, and no mixture.
         """
         if self.added < 0:
-            raise ValueError(
+            raise InputError(
                 "Draws without replacement are no mixture of independent draws: any two are "
                 "negatively correlated, and in a mixture their covariance is the variance of P."
             )
@@ -68,7 +69,7 @@ class Urn:
 
     def _steps(self, length: int) -> Array:
         if self.added < 0 and length > (most := round((self.ones + self.zeros) / -self.added)):
-            raise ValueError(f"This urn is empty after {most} draws, so it cannot give {length}.")
+            raise InputError(f"This urn is empty after {most} draws, so it cannot give {length}.")
         return np.arange(length)
 
 
@@ -89,7 +90,7 @@ def polya_urn(ones: float = 1, zeros: float = 1, *, added: float = 1) -> Urn:
         inputs.finite("added", added),
     )
     if urn.added < 0 and (urn.ones % urn.added or urn.zeros % urn.added):
-        raise ValueError(
+        raise InputError(
             "To take balls out, `ones` and `zeros` must be whole multiples of `added`."
         )
     return urn
@@ -107,10 +108,10 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
     log
         Return the logarithm, which a long sequence needs.
     """
-    draws, known = _sequences(x), belief("mixing", mixing, numbers=True)
+    draws, known = _sequences(x), read_distribution("mixing", mixing, numbers=True)
     reach = known.values if isinstance(known, Draws) else np.array(known.dist.support())
     if reach.min() < 0 or reach.max() > 1:
-        raise ValueError(
+        raise InputError(
             f"`mixing` must lie between 0 and 1, not {reach.min():g} and {reach.max():g}."
         )
     ones, n = draws.sum(axis=-1), draws.shape[-1]
@@ -131,7 +132,7 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
         peak = log_given(share)
         mean = known.expect(lambda p: np.exp(log_given(p) - peak), shape, [share])
         if not np.all((mean > 0) & np.isfinite(mean)):
-            raise ValueError("This sequence is too improbable under `mixing` to be integrated.")
+            raise InputError("This sequence is too improbable under `mixing` to be integrated.")
         logs = peak + np.log(mean)
     return plain(logs if log else np.exp(logs))
 

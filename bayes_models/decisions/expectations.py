@@ -13,8 +13,9 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Function, Shape, leading, quietly
-from ..numerical.adaptive import NODES_PER_PANEL, Integral, integrate
-from ..posterior.marginals import CLOSED_FORM_TAIL
+from ..distributions.marginals import CLOSED_FORM_TAIL
+from ..errors import NumericalError
+from ..numerics.adaptive_quadrature import NODES_PER_PANEL, Integral, integrate
 
 _SCORES = np.array([0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26, 30])
 
@@ -107,7 +108,7 @@ class Expectations:
                 unsure |= scanned.contradicts(found, allowed)
             limit = np.where(diverges, ends[:2] * np.inf, 0).sum(axis=0)
         if np.any(unsure & ~diverges.any(axis=0)):
-            raise ValueError(
+            raise NumericalError(
                 "An expectation could not be computed: it hangs on tails further out than this "
                 "distribution can be followed, or on values within rounding of a bound, or the "
                 "function is too rough."

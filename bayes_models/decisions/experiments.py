@@ -9,7 +9,8 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from .beliefs import Law
+from ..errors import InputError
+from .arguments import Distribution
 
 Family: TypeAlias = Callable[[Any], Any]
 
@@ -20,19 +21,19 @@ def distribution_at(family: Family, theta: Any) -> Any:
     """`family(theta)`, checked."""
     dist = family(theta) if callable(family) else None
     if not hasattr(dist, "rvs"):
-        raise ValueError(
+        raise InputError(
             "`family` must be a function from the parameter to a SciPy frozen distribution, such "
             "as `lambda p: stats.binom(10, p)`."
         )
     if hasattr(dist, "support") and np.isnan(dist.support()).any():
-        raise ValueError(f"`family` has invalid parameters at {theta}.")
+        raise InputError(f"`family` has invalid parameters at {theta}.")
     return dist
 
 
 def read_replications(replications: DataLike) -> int:
     """How many data sets to simulate."""
     if (count := inputs.whole_number("replications", replications)) < 100:
-        raise ValueError(f"`replications` must be at least 100, but it is {count}.")
+        raise InputError(f"`replications` must be at least 100, but it is {count}.")
     return count
 
 
@@ -51,7 +52,7 @@ def enumerate_data(dist: Any, n: int | None) -> tuple[Array, Array] | None:
     shape: tuple[int, ...] = () if n is None else (n,)
     if hasattr(dist, "support"):
         own = np.shape(dist.support()[0])
-        table = Law(dist, own).outcomes(1e-40, MOST_DATA_SETS)
+        table = Distribution(dist, own).outcomes(1e-40, MOST_DATA_SETS)
         if table is None:
             return None
         values, mass = (part.reshape(len(part), -1).T for part in table)

@@ -10,9 +10,12 @@ import pandas as pd
 
 from .. import inputs
 from ..arrays import Array, DataLike, Seed
-from ..errors import BayesModelsWarning
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
 from ..inputs.values import read
-from .beliefs import Draws, Law, belief
+from .arguments import Distribution, Draws, read_distribution
 from .experiments import (
     Family,
     distribution_at,
@@ -169,7 +172,7 @@ def risk(
     """
     rule = procedure("estimator", estimator, loss, null, (cost_type_i, cost_type_ii), vectorized)
     setting = experiment(family, grid, n, replications, random_seed)
-    known = None if prior is None else belief("prior", prior)
+    known = None if prior is None else read_distribution("prior", prior)
     rows, errors, exact, doubtful = [], [], True, []
     for theta in setting.grid:
         samples = setting.samples(theta)
@@ -229,10 +232,12 @@ class _NotSummableError(Exception):
     """Some value that the prior allows has data that cannot be listed."""
 
 
-def _average(rule: Procedure, setting: Experiment, prior: Draws | Law) -> tuple[float, float]:
+def _average(
+    rule: Procedure, setting: Experiment, prior: Draws | Distribution
+) -> tuple[float, float]:
     shape = setting.grid.shape[1:]
     if prior.shape != shape and (prior.shape or isinstance(prior, Draws)):
-        raise ValueError(f"`prior` has the shape {prior.shape}, and the parameter {shape}.")
+        raise InputError(f"`prior` has the shape {prior.shape}, and the parameter {shape}.")
 
     def exact_risk(theta: float) -> float:
         table = enumerate_data(distribution_at(setting.family, theta), setting.n)
@@ -240,7 +245,7 @@ def _average(rule: Procedure, setting: Experiment, prior: Draws | Law) -> tuple[
             raise _NotSummableError
         return float(table[1] @ rule.scores(np.array([theta]), table[0], remember=True)["risk"])
 
-    if isinstance(prior, Law) and not shape:
+    if isinstance(prior, Distribution) and not shape:
         knots = [] if rule.null is None else list(rule.null[np.isfinite(rule.null)])
         try:
             return float(prior.expect(np.vectorize(exact_risk, "d"), (), knots, _SCAN)), 0.0

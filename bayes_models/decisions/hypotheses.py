@@ -8,9 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike, quietly
-from ..errors import BayesModelsWarning
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
 from ..inputs.values import ANY_NDIM, read
-from .beliefs import Belief, Draws, Law, belief, common_shape, component, plain
+from .arguments import (
+    Distribution,
+    DistributionOrDraws,
+    Draws,
+    common_shape,
+    component,
+    plain,
+    read_distribution,
+)
 
 _FORM = "Give `(lower, upper)`, with -inf or inf for an open end, or a list of such pairs."
 
@@ -72,7 +83,7 @@ def classify(
     >>> result.decision, round(result.prob_null, 4), round(result.bayes_factor, 1)
     (1, 0.0327, 29.6)
     """
-    known, intervals = belief("dist", dist), read_null(null)
+    known, intervals = read_distribution("dist", dist), read_null(null)
     costs = read_costs(cost_type_i, cost_type_ii)
     shape = common_shape(dist=known.shape, cost_type_i=costs[0].shape, cost_type_ii=costs[1].shape)
     null_mass, other_mass = _masses("dist", known, intervals)
@@ -86,11 +97,11 @@ def classify(
         "expected_loss": np.minimum(if_one, if_zero),
     }
     if prior is not None:
-        before = belief("prior", prior)
+        before = read_distribution("prior", prior)
         shape = common_shape(dist=shape, prior=before.shape)
         null_before, other_before = _masses("prior", before, intervals)
         if (empty := (null_before == 0) | (other_before == 0)).any():
-            raise ValueError(
+            raise InputError(
                 f"One hypothesis is empty{component(empty)}: `prior` gives it no probability, so "
                 "there is no Bayes factor. Check `null`."
             )
@@ -113,18 +124,18 @@ def read_null(null: DataLike) -> Array:
     """The null hypothesis as sorted, disjoint rows of `(lower, upper)`."""
     ends = read("null", null, ndim=(0, 1, 2))
     if ends.array.shape[-1:] != (2,):
-        raise ValueError(f"`null` has shape {ends.array.shape}. {_FORM}")
+        raise InputError(f"`null` has shape {ends.array.shape}. {_FORM}")
     ends.require(~np.isnan(ends.array), "hold numbers", _FORM)
     merged: list[list[float]] = []
     for lower, upper in sorted(np.atleast_2d(ends.array).tolist()):
         if lower > upper or lower == np.inf or upper == -np.inf:
-            raise ValueError(f"`null` has the empty interval ({lower:g}, {upper:g}). {_FORM}")
+            raise InputError(f"`null` has the empty interval ({lower:g}, {upper:g}). {_FORM}")
         if merged and lower <= merged[-1][1]:
             merged[-1][1] = max(merged[-1][1], upper)
         else:
             merged.append([lower, upper])
     if merged == [[-np.inf, np.inf]]:
-        raise ValueError("`null` covers every value, which leaves the alternative empty.")
+        raise InputError("`null` covers every value, which leaves the alternative empty.")
     return np.array(merged)
 
 
@@ -132,7 +143,7 @@ def in_null(values: Array, intervals: Array) -> Array:
     return np.any([(lower <= values) & (values <= upper) for lower, upper in intervals], axis=0)
 
 
-def _masses(name: str, known: Belief, intervals: Array) -> tuple[Array, Array]:
+def _masses(name: str, known: DistributionOrDraws, intervals: Array) -> tuple[Array, Array]:
     """The probabilities of the null and of the alternative."""
     if isinstance(known, Draws):
         inside = in_null(known.values, intervals)
@@ -146,7 +157,7 @@ def _masses(name: str, known: Belief, intervals: Array) -> tuple[Array, Array]:
     return np.minimum(null, 1), np.minimum(sum(stretches[::2]), 1)
 
 
-def _between(law: Law, lower: float, upper: float) -> Array:
+def _between(law: Distribution, lower: float, upper: float) -> Array:
     """The probability of an open interval, taken from the nearer tail."""
     if lower == upper:
         return np.zeros(law.shape)
@@ -168,7 +179,7 @@ def _between(law: Law, lower: float, upper: float) -> Array:
     return np.maximum(mass, 0)
 
 
-def _require_both_possible(name: str, law: Law, intervals: Array) -> None:
+def _require_both_possible(name: str, law: Distribution, intervals: Array) -> None:
     lowest, highest = law.dist.support()
     if law.continuous and np.all(intervals[:, 0] == intervals[:, 1]):
         _refuse_point_null(name)
@@ -177,20 +188,20 @@ def _require_both_possible(name: str, law: Law, intervals: Array) -> None:
     covered = np.any([(a <= lowest) & (highest <= b) for a, b in intervals], axis=0)
     if np.any(~touched | covered):
         which, how = ("alternative", "all") if np.any(covered) else ("null hypothesis", "none")
-        raise ValueError(
+        raise InputError(
             f"The {which} is empty: `null` covers {how} of the values that `{name}` can take, "
             f"from {np.min(lowest):g} to {np.max(highest):g}."
         )
 
 
 def _refuse_point_null(name: str) -> None:
-    raise ValueError(
+    raise InputError(
         f"The null hypothesis is empty: `{name}` gives a single point no probability. Give "
         "`null` the width that matters in practice."
     )
 
 
-def _warn_if_unresolved(name: str, known: Belief, smaller: Array) -> None:
+def _warn_if_unresolved(name: str, known: DistributionOrDraws, smaller: Array) -> None:
     if isinstance(known, Draws):
         floor, remedy = 10 / len(known.values), "under ten draws fall in it. Use more draws, or"
     else:

@@ -7,9 +7,12 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike, leading, quietly
-from ..errors import BayesModelsWarning
-from ..numerical.search import lowest, polish, valleys
-from .beliefs import Draws, Law, belief, component, plain
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
+from ..numerics.minimize import local_minima, lowest, newton_step
+from .arguments import Distribution, Draws, component, plain, read_distribution
 from .peaks import density_grid, is_bell, log_density, require_density
 
 
@@ -30,9 +33,9 @@ def credible_interval(dist: DataLike, prob: float = 0.95, kind: str = "eti") -> 
     >>> np.round(credible_interval(stats.expon(), 0.95, "hdi"), 4)
     array([0.    , 2.9957])
     """
-    known, prob = belief("dist", dist), inputs.probability("prob", prob)
+    known, prob = read_distribution("dist", dist), inputs.probability("prob", prob)
     if not isinstance(kind, str) or kind.lower() not in ("eti", "hdi"):
-        raise ValueError(f"`kind` must be 'eti' or 'hdi', but it is {kind!r}.")
+        raise InputError(f"`kind` must be 'eti' or 'hdi', but it is {kind!r}.")
     tail, shortest = (1 - prob) / 2, kind.lower() == "hdi"
     if isinstance(known, Draws):
         ends = _of_draws(known.ordered, prob) if shortest else known.quantile([tail, 1 - tail])
@@ -65,7 +68,7 @@ def _of_outcomes(values: Array, mass: Array, prob: float) -> Array:
     return ends
 
 
-def _of_density(law: Law, prob: float) -> Array:
+def _of_density(law: Distribution, prob: float) -> Array:
     def ends(share: Array) -> Array:
         """The interval that leaves this share of the outside mass below it."""
         with quietly():
@@ -78,8 +81,8 @@ def _of_density(law: Law, prob: float) -> Array:
 
     grid = leading(np.linspace(0, 1, 33), law.shape) + np.zeros(law.shape)
     widths = width(grid)
-    shares, least = valleys(width, grid, widths, most=2)
-    share = polish(width, lowest(shares, least), np.array(1e-3))
+    shares, least = local_minima(width, grid, widths, most=2)
+    share = newton_step(width, lowest(shares, least), np.array(1e-3))
     # Rounding must not pull an interval off the boundary, or off the middle of a flat density.
     for node in (0, -1, len(grid) // 2):
         share = np.where(widths[node] <= least.min(axis=0) * (1 + 1e-14), grid[node], share)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..arrays import Array
+from ..errors import InputError
 
 Loss: TypeAlias = str | Callable[[Any, Any], Any]
 
@@ -21,7 +22,7 @@ def loss_function(loss: Loss) -> Callable[[Array, Array], Array]:
     if callable(loss):
         return partial(elementwise, "loss", loss)
     if not isinstance(loss, str) or loss not in _NAMED:
-        raise ValueError(
+        raise InputError(
             "`loss` must be 'squared', 'absolute' or a function `loss(theta, estimate)`, but it "
             f"is {loss!r}."
         )
@@ -42,7 +43,7 @@ def elementwise(name: str, function: Callable[..., Any], *arrays: Array) -> Arra
             values = [function(*row) for row in zip(*(a.flat for a in shaped), strict=True)]
             return np.array(values, dtype=float).reshape(shaped[0].shape)
         except (ArithmeticError, ValueError) as error:
-            raise ValueError(
+            raise InputError(
                 f"`{name}` must give one number for each value, however extreme, but: {error}. "
                 "Write it with NumPy's functions, not those of `math`."
             ) from error

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike, leading, quietly
-from ..numerical.search import lowest, polish, valleys
-from ..posterior.mixture import Mixture
-from .beliefs import Draws, Law, belief, component, plain
+from ..distributions.mixture import Mixture
+from ..errors import InputError
+from ..numerics.minimize import local_minima, lowest, newton_step
+from .arguments import Distribution, Draws, component, plain, read_distribution
 from .mode_of_draws import mode_of_draws
 
 _SCORES = np.sinh(np.linspace(-2.7, 2.7, 65))
@@ -30,7 +31,7 @@ def map_estimate(dist: DataLike) -> Any:
     >>> map_estimate(stats.beta([3, 0.5], [9, 10.5])).round(9)
     array([0.2, 0. ])
     """
-    known = belief("dist", dist)
+    known = read_distribution("dist", dist)
     if isinstance(known, Draws):
         return plain(np.apply_along_axis(mode_of_draws, 0, known.ordered))
     if known.discrete:
@@ -41,20 +42,20 @@ def map_estimate(dist: DataLike) -> Any:
     return plain(known.quantile(0.5) if is_bell(known) else _peak_of_density(known))
 
 
-def is_bell(law: Law) -> bool:
+def is_bell(law: Distribution) -> bool:
     """Whether the density is known to be symmetric about a single peak."""
     return getattr(getattr(law.dist, "dist", None), "name", None) in ("norm", "t")
 
 
-def require_density(law: Law, wanted: str) -> None:
+def require_density(law: Distribution, wanted: str) -> None:
     if not law.continuous:
-        raise ValueError(
+        raise InputError(
             f"`dist` mixes a point mass with a density, so it has no {wanted}. Use its median, an "
             "equal-tailed interval or `classify`."
         )
 
 
-def density_grid(law: Law) -> tuple[Array, Array]:
+def density_grid(law: Distribution) -> tuple[Array, Array]:
     """Sorted points that resolve a density, and its logarithm there."""
     quantiles = law.expectations.at_scores(leading(_SCORES, law.shape))
     parts = [quantiles[-1:], *np.linspace(quantiles[:-1], quantiles[1:], 6, endpoint=False)]
@@ -68,18 +69,18 @@ def density_grid(law: Law) -> tuple[Array, Array]:
     return grid, log_density(law, grid)
 
 
-def log_density(law: Law, x: Array) -> Array:
+def log_density(law: Distribution, x: Array) -> Array:
     with quietly():
         values = law.dist.logpdf(x)
     return np.where(np.isnan(values), -np.inf, values)
 
 
-def _peak_of_density(law: Law) -> Array:
+def _peak_of_density(law: Distribution) -> Array:
     def depth(x: Array) -> Array:
         return -log_density(law, x)
 
     grid, heights = density_grid(law)
-    found, depths = valleys(depth, grid, -heights, most=4)
+    found, depths = local_minima(depth, grid, -heights, most=4)
     lower, upper = (bound + np.zeros(law.shape) for bound in law.dist.support())
     bounds = np.stack([lower, upper])
     points = np.concatenate([grid, found, bounds])
@@ -92,13 +93,13 @@ def _peak_of_density(law: Law) -> Array:
     _require_unique(law.dist.cdf(last) - law.dist.cdf(first) > 1e-3)
 
     low, high = law.quantile([0.25, 0.75])
-    peak = polish(depth, lowest(points, depths), (high - low) / 500)
+    peak = newton_step(depth, lowest(points, depths), (high - low) / 500)
     return np.where(at_lower, lower, np.where(at_upper, upper, peak))
 
 
 def _require_unique(several: Array) -> None:
     if np.any(several):
-        raise ValueError(
+        raise InputError(
             f"The mode of `dist` is not unique{component(several)}: it is flat at the top, or has "
             "equally high peaks. Use `bayes_estimate`."
         )

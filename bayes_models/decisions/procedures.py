@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike
+from ..errors import InputError
 from .hypotheses import in_null, read_null
 from .losses import Loss, loss_function
 
@@ -32,7 +33,7 @@ class Procedure:
             if isinstance(returned, tuple):
                 results = results.swapaxes(0, min(1, results.ndim - 1))
             if results.shape[:1] != data.shape[:1]:
-                raise ValueError(
+                raise InputError(
                     f"With `vectorized=True`, `{self.name}` must return a result for each of the "
                     f"{len(data)} data sets along the first axis, not shape {results.shape}."
                 )
@@ -52,7 +53,7 @@ class Procedure:
         results, shape = self.results(data, remember=remember), theta.shape[1:]
         is_interval = self.null is None and results.shape[1:] == (2, *shape)
         if results.shape[1:] != shape and not is_interval:
-            raise ValueError(
+            raise InputError(
                 f"`{self.name}` must return the parameter's shape, {shape}, or a pair "
                 f"`(lower, upper)` of that shape, but it returns {results.shape[1:]}."
             )
@@ -86,12 +87,12 @@ class Procedure:
         try:
             return np.asarray(getattr(result, "decision", result), dtype=float)
         except (TypeError, ValueError):
-            raise ValueError(f"`{self.name}` must return numbers, not {result!r:.60}.") from None
+            raise InputError(f"`{self.name}` must return numbers, not {result!r:.60}.") from None
 
     def _require(self, data: Array, ok: Array, wanted: str) -> None:
         if (bad := ~_flat(ok).all(axis=1)).any():
             shown = np.array2string(data[bad.argmax()], threshold=8)
-            raise ValueError(
+            raise InputError(
                 f"`{self.name}` must return {wanted}, and for the data {shown} does not."
             )
 
@@ -106,12 +107,12 @@ def procedure(
 ) -> Procedure:
     """Check a procedure and its scoring."""
     if not callable(function):
-        raise ValueError(f"`{name}` must be a function of the data, not {function!r:.60}.")
+        raise InputError(f"`{name}` must be a function of the data, not {function!r:.60}.")
     costs = inputs.positive("cost_type_i", costs[0]), inputs.positive("cost_type_ii", costs[1])
     if null is None and costs != (1, 1):
-        raise ValueError("Costs apply to a test. Give `null`, the values that make up H=0.")
+        raise InputError("Costs apply to a test. Give `null`, the values that make up H=0.")
     if null is not None and loss != "squared":
-        raise ValueError("A test is scored by its costs. Leave `loss` out, or else `null`.")
+        raise InputError("A test is scored by its costs. Leave `loss` out, or else `null`.")
     intervals = None if null is None else read_null(null)
     return Procedure(name, function, loss_function(loss), intervals, costs, vectorized)
 

@@ -11,10 +11,14 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, DataLike, Seed, blocks, quietly
-from ..errors import BayesModelsWarning
+from ..distributions.tabulated import Tabulated
+from ..distributions.unnormalized import normalise, read_support
+from ..errors import (
+    BayesModelsWarning,
+    ImproperPosteriorError,
+    InputError,
+)
 from ..inputs.values import read
-from ..numerical.line import normalise, read_support
-from ..posterior.tabulated import Tabulated
 from .experiments import Family, distribution_at, read_replications, simulate, tail_index
 from .losses import elementwise
 
@@ -106,7 +110,7 @@ def weighted_estimate(
     what, bounds = "The weighted likelihood", read_support(support)
     density = normalised(data)
     if density.moments < 1:
-        raise ValueError(
+        raise ImproperPosteriorError(
             f"{what} has no mean: its tails fall too slowly. Give more data, or a `weight` that "
             "falls faster."
         )
@@ -130,7 +134,7 @@ def _log_likelihood(family: Family, theta: Array, rows: Array) -> Array:
             dist = family(theta[block, None, None]) if callable(family) else None
             method = getattr(dist, "logpdf", None) or getattr(dist, "logpmf", None)
             if method is None:
-                raise ValueError(
+                raise InputError(
                     "`family` must be a function from the parameter to a distribution with "
                     "`logpdf` or `logpmf`, such as `lambda mu: stats.norm(mu, 1)`."
                 )
@@ -145,10 +149,10 @@ def _log_weight(weight: Any, theta: Array) -> Array:
         if hasattr(weight, "logpdf"):
             return weight.logpdf(theta)
         if not callable(weight):
-            raise ValueError("`weight` must be a function, or a continuous frozen distribution.")
+            raise InputError("`weight` must be a function, or a continuous frozen distribution.")
         values = elementwise("weight", weight, theta)
         if np.any(values < 0):
-            raise ValueError(
+            raise InputError(
                 f"`weight` is negative at {theta[values < 0][-1]:.3g}. Correct it, or give the "
                 "parameter's range as `support`."
             )
@@ -169,7 +173,7 @@ def _estimates(
     means, moving = np.full(len(rows), np.inf), np.arange(len(rows))
     for halvings in itertools.count():
         with np.errstate(invalid="ignore"):
-            masses = np.where(np.isnan(logs), -np.inf, logs) + scale.log_slope(t)[:, None]
+            masses = np.where(np.isnan(logs), -np.inf, logs) + scale.log_det_jacobian(t)[:, None]
             terms = special.softmax(masses, axis=0) * (scale.value(t) - centre)[:, None]
             sizes, previous = np.abs(terms), means[moving]
             cut_short = sizes[[0, -1]].sum(axis=0) > 1e-3 * (t[1] - t[0]) * sizes.sum(axis=0)

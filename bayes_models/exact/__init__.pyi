@@ -9,7 +9,7 @@ from .conjugate import (
     normal_normal,
 )
 from .empirical_bayes import empirical_bayes_normal
-from .exponential import exponential_family
+from .exponential_families import exponential_family
 from .hierarchical import hierarchical_normal
 from .hierarchical_counts import hierarchical_binomial, hierarchical_poisson
 from .noninformative import (
@@ -20,8 +20,8 @@ from .noninformative import (
     jeffreys_poisson,
 )
 from .regression import linear_regression
-from .shift import prior_shift
-from .shift_confusion import prior_shift_confusion
+from .shift.confusion import prior_shift_confusion
+from .shift.quadrature import prior_shift
 
 __all__ = [
     "beta_bernoulli",

@@ -13,10 +13,10 @@ from scipy.special import logsumexp
 
 from .. import inputs
 from ..arrays import Array, DataLike
+from ..distributions import Posterior
+from ..distributions.posterior import pooling, with_prior
 from ..inputs.values import columns_like
-from ..posterior import Posterior
-from ..posterior.core import following, pooling
-from ..posterior.special import (
+from ..numerics.special import (
     log_dirichlet,
     log_gamma_density,
     log_gamma_integral_ratio,
@@ -68,7 +68,7 @@ def normal_normal(x: DataLike, *, sigma: float, prior_mean: float, prior_sd: flo
         - np.log(n) / 2
         - data.sum_squares / (2 * sigma**2)
     )
-    return following(
+    return with_prior(
         families.normal(normal_normal, prior_mean, prior_sd, sigma),
         families.normal(normal_normal, mean, error * prior_sd / gap_sd, sigma),
         log_evidence,
@@ -125,7 +125,7 @@ def normal_inverse_gamma(
         + np.log(prior_count / count) / 2
         - n * np.log(2 * np.pi) / 2
     )
-    return following(
+    return with_prior(
         families.normal_and_scale(normal_inverse_gamma, prior_mean, prior_count, alpha, beta),
         families.normal_and_scale(normal_inverse_gamma, mean, count, shape, scale),
         log_evidence,
@@ -149,7 +149,7 @@ def _mixture_update(
     ]
     joint = log_weights + np.array([part.log_evidence for part in parts])
     centres, spreads = np.transpose([part["mu"].args for part in parts])
-    return following(
+    return with_prior(
         families.normal_mixture(_mixture_update, log_weights, means, sds, sigma),
         families.normal_mixture(_mixture_update, joint, centres, spreads, sigma),
         logsumexp(joint),
@@ -159,7 +159,7 @@ def _mixture_update(
 def _dirichlet_update(counts: DataLike, *, alpha: Array, labels: pd.Index | None) -> Posterior:
     rows = np.atleast_2d(columns_like(inputs.category_counts(counts, 1)[0], labels, len(alpha)))
     updated = alpha + rows.sum(axis=0)
-    return following(
+    return with_prior(
         families.dirichlet(_dirichlet_update, alpha, labels),
         families.dirichlet(_dirichlet_update, updated, labels),
         _dirichlet_evidence(alpha, rows),
@@ -195,7 +195,7 @@ def _beta_update(
 ) -> Posterior:
     """`rows` holds successes and failures side by side."""
     prior = np.array([inputs.positive("alpha", alpha), inputs.positive("beta", beta)])
-    return following(
+    return with_prior(
         families.beta(twin, *prior.tolist()),
         families.beta(twin, *(prior + rows.sum(axis=0)).tolist()),
         _dirichlet_evidence(prior, rows, ordered=ordered),
@@ -216,7 +216,7 @@ def _gamma_update(
     mean = shape / rate
     log_prior = log_gamma_density(np.array(mean * beta), alpha) + np.log(beta)
     log_posterior = log_gamma_density(np.array(shape), shape) + np.log(rate)
-    return following(
+    return with_prior(
         families.gamma(twin, predictive, alpha, beta),
         families.gamma(twin, predictive, shape, rate),
         log_likelihood(mean) + log_prior - log_posterior,

@@ -13,10 +13,15 @@ from scipy import special
 from scipy.interpolate import RectBivariateSpline
 
 from ..arrays import Array
-from ..numerical.summit import summit
-from ..posterior import rules
-from ..posterior.quadrature import Curve, conditional_cdf, cover, tabulate
-from ..posterior.tabulated import SinhScale, StretchedScale
+from ..distributions.tabulated import SinhScale, StretchedScale
+from ..numerics import gauss_rules
+from ..numerics.log_density import (
+    LogDensityInterpolant,
+    bracket_support,
+    conditional_cdf,
+    fit_log_density,
+)
+from ..numerics.unimodal import find_mode
 from .count_likelihoods import CountLikelihood
 
 #: How far below its peak the density is followed, and the tail areas that this leaves right.
@@ -44,9 +49,13 @@ class CountGrid:
         self.likelihood, self.scale = likelihood, SinhScale(likelihood.unit)
         self.tolerance = 1e-8 + 10 * likelihood.noise
         scan = np.arange(float(self.scale.position(np.array(10.0))) + 1)
-        edges = cover(self._log_density, scan, 1.0, depth=DEPTH, sides=(1,))
-        self.curve = tabulate(self._log_density, edges, tolerance=self.tolerance, depth=DEPTH)
-        self.positions, self.weights = rules.midpoints(self.curve, depth=DEPTH, tolerance=1e-6)
+        edges = bracket_support(self._log_density, scan, 1.0, depth=DEPTH, sides=(1,))
+        self.curve = fit_log_density(
+            self._log_density, edges, tolerance=self.tolerance, depth=DEPTH
+        )
+        self.positions, self.weights = gauss_rules.midpoints(
+            self.curve, depth=DEPTH, tolerance=1e-6
+        )
 
     def log_joint(self, u: Array, s: Array) -> Array:
         """The unnormalised log density of the location and the spread."""
@@ -59,12 +68,14 @@ class CountGrid:
 
     def cheaper(self) -> Iterator[Nodes]:
         """Rules with fewer terms, about the cheapest first."""
-        first = self._merged(*rules.gauss_even(self.positions, self.weights, 3))
+        first = self._merged(*gauss_rules.gauss_even(self.positions, self.weights, 3))
         yield Nodes(first.u, first.s, first.weights, np.zeros_like(first.term))
         for count in (2, 3, 4, 6, 8, 12, 16):
-            yield self._merged(*rules.gauss_even(self.positions, self.weights, count))
+            yield self._merged(*gauss_rules.gauss_even(self.positions, self.weights, count))
         for count in (3, 6, 12, 20):
-            yield self._rule(*rules.gauss_even(self.positions, self.weights, count), 1.1, 1e-7)
+            yield self._rule(
+                *gauss_rules.gauss_even(self.positions, self.weights, count), 1.1, 1e-7
+            )
         yield self._rule(self.positions, self.weights, 1.1, 1e-8)
 
     def _rule(self, positions: Array, weights: Array, step: float, least: float) -> Nodes:
@@ -77,7 +88,7 @@ class CountGrid:
         return Nodes(u, s, weights / weights.sum(), np.arange(len(u)))
 
     @cached_property
-    def location(self) -> tuple[Curve, StretchedScale]:
+    def location(self) -> tuple[LogDensityInterpolant, StretchedScale]:
         """The location's marginal density, and the scale that it is on."""
         s = self.scale.value(self.positions)
         mode, sd = self._summits(s)
@@ -85,13 +96,13 @@ class CountGrid:
 
         def log_density(w: Array) -> Array:
             logs = self.log_joint(scale.centre + np.sinh(w)[:, None], s)
-            logs += self.scale.log_slope(self.positions)
+            logs += self.scale.log_det_jacobian(self.positions)
             return special.logsumexp(logs, axis=1) + np.logaddexp(w, -w)
 
         step = float(np.median(sd))
         start = np.quantile(np.arcsinh(mode - scale.centre), [0, 1]) + 3 * step * np.array([-1, 1])
-        edges = cover(log_density, start, 8 * step, depth=DEPTH)
-        return tabulate(log_density, edges, tolerance=self.tolerance, depth=DEPTH), scale
+        edges = bracket_support(log_density, start, 8 * step, depth=DEPTH)
+        return fit_log_density(log_density, edges, tolerance=self.tolerance, depth=DEPTH), scale
 
     def location_at(self, t: Array, scores: Array) -> Array:
         """The location's quantiles with these normal scores, given the spread."""
@@ -113,8 +124,10 @@ class CountGrid:
         spreads, rows = self.scale.value(self._knots), []
         for s, mode, sd in zip(spreads, *self._summits(spreads), strict=True):
             log_density = partial(self.log_joint, s=np.array(s))
-            edges = cover(log_density, mode + sd * np.array([-3, 0, 3]), 6 * sd, depth=DEPTH)
-            curve = tabulate(log_density, edges, tolerance=self.tolerance, depth=DEPTH)
+            edges = bracket_support(
+                log_density, mode + sd * np.array([-3, 0, 3]), 6 * sd, depth=DEPTH
+            )
+            curve = fit_log_density(log_density, edges, tolerance=self.tolerance, depth=DEPTH)
             rows.append(curve.at_scores(_SCORES))
         table = np.arcsinh(np.array(rows) - self.likelihood.pooled)
         return RectBivariateSpline(self._knots, _SCORES, table, kx=5, ky=5)
@@ -122,14 +135,15 @@ class CountGrid:
     def _log_density(self, t: Array) -> Array:
         s = self.scale.value(t)
         _, logs, own = self._slices(s, *self._summits(s), np.full(len(s), 0.3))
-        return _log_sums(logs, own) + self.scale.log_slope(t)
+        return _log_sums(logs, own) + self.scale.log_det_jacobian(t)
 
     def _merged(self, positions: Array, weights: Array) -> Nodes:
         """A rule in which one term stands for all the locations at a spread."""
         s = self.scale.value(positions)
         u, logs, own = self._slices(s, *self._summits(s), np.full(len(s), 0.3))
         inner = [
-            rules.gauss(u[own == k], special.softmax(logs[own == k]), 3) for k in range(len(s))
+            gauss_rules.gauss(u[own == k], special.softmax(logs[own == k]), 3)
+            for k in range(len(s))
         ]
         nodes, shares = np.swapaxes(inner, 0, 1)
         term = np.repeat(np.arange(len(s)), 3)
@@ -141,7 +155,7 @@ class CountGrid:
         width = likelihood.width(
             start, np.hypot(likelihood.unit, s / len(likelihood.counts) ** 0.5)
         )
-        return summit(partial(self.log_joint, s=s), start, width)
+        return find_mode(partial(self.log_joint, s=s), start, width)
 
     def _slices(self, s: Array, mode: Array, sd: Array, step: Array) -> tuple[Array, Array, Array]:
         """Locations, the logs of their trapezoid terms, and the spread that each belongs to.

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, blocks
+from ..distributions.kernels import Beta, Gamma, Kernel
+from ..distributions.tabulated import LinearScale, LogitScale, Scale
 from ..inputs.groups import Counts
-from ..numerical.pooling import pool
-from ..posterior.kernels import Beta, Gamma, Kernel
-from ..posterior.special import stirling_error
-from ..posterior.tabulated import LinearScale, LogitScale, Scale
+from ..numerics.interpolated_sums import pool
+from ..numerics.special import stirling_error
 
 _BLOCK = 2**10
 
@@ -84,7 +84,9 @@ class BetaBinomial(CountLikelihood):
         self.pooled = float(np.log(self.total / self.failures))
         self.unit = float(self.sizes.sum() ** -0.5)
         self.noise = 4e-15 * float(self.sizes.sum())
-        self._rises = [_Rises(k) for k in (self.counts, self.sizes - self.counts, self.sizes)]
+        self._rises = [
+            _LogRisingFactorials(k) for k in (self.counts, self.sizes - self.counts, self.sizes)
+        ]
 
     def _log_likelihood(self, u: Array, log_concentration: Array) -> Array:
         log_p, log_q = special.log_expit(u), special.log_expit(-u)
@@ -103,7 +105,7 @@ class BetaBinomial(CountLikelihood):
 
     def log_prior(self, u: Array, s: Array) -> Array:
         # (alpha + beta)^(−5/2) is flat in the mean and in s.
-        return self.location.log_slope(u)
+        return self.location.log_det_jacobian(u)
 
     def parameters(self, u: Array, s: Array) -> tuple[Array, Array]:
         u = np.clip(u, -500, 500)
@@ -113,7 +115,7 @@ class BetaBinomial(CountLikelihood):
         return self.data.counts.array, self.data.size - self.data.counts.array
 
     def width(self, u: Array, s: Array) -> Array:
-        return s * np.exp(-self.location.log_slope(u) / 2)
+        return s * np.exp(-self.location.log_det_jacobian(u) / 2)
 
     def mean(self, u: float) -> float:
         return float(special.expit(u))
@@ -129,7 +131,7 @@ class GammaPoisson(CountLikelihood):
         self.pooled = float(np.log(self.total / self.sizes.sum()))
         self.unit = self.total**-0.5
         self.noise = 4e-15 * (self.total + len(self.counts))
-        self._rises = _Rises(self.counts)
+        self._rises = _LogRisingFactorials(self.counts)
         expected = self.sizes * np.exp(self.pooled)
         nodes, sums = pool(expected, np.column_stack([np.ones(len(expected)), self.counts]))
         self._log_expected, self._groups, self._events = np.log(nodes), *sums[:, 0].T
@@ -167,7 +169,7 @@ class GammaPoisson(CountLikelihood):
         return np.ceil(len(self.counts) / s**2) - 1
 
 
-class _Rises:
+class _LogRisingFactorials:
     """Σ log(Γ(a + k) / (Γ(a) · aᵏ)) over some counts k, as a function of log(a)."""
 
     def __init__(self, counts: Array) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import DataLike
+from ..distributions import Posterior
 from ..errors import BayesModelsWarning
 from ..inputs.groups import Estimates
-from ..posterior import Posterior
 from .normal_groups import NormalGroups
 from .plug_in import normal_known
 

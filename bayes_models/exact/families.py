@@ -13,11 +13,11 @@ from scipy import special, stats
 
 from .. import inputs
 from ..arrays import Array, DataLike
+from ..distributions import Conditional, Dirichlet, Posterior, Variable, continuous, discrete
+from ..distributions.mixture import mixed_normals
+from ..distributions.posterior import Conjugacy
 from ..inputs.values import read
-from ..posterior import Conditional, Dirichlet, Posterior, Variable, continuous, discrete
-from ..posterior.core import Conjugacy
-from ..posterior.mixture import mixed_normals
-from ..posterior.special import sum_of_others
+from ..numerics.special import sum_of_others
 
 Twin = Callable[..., Posterior]
 

@@ -8,12 +8,13 @@ from scipy import special
 
 from .. import inputs
 from ..arrays import Array, DataLike, Points
+from ..distributions import Conditional, Posterior, Variable
+from ..distributions.mixture import Mixture, mixed_normals
+from ..distributions.spike_and_slab import with_atoms
+from ..distributions.tabulated import SinhScale, Tabulated
 from ..inputs.groups import Hyperprior
-from ..posterior import Conditional, Posterior, Variable, rules
-from ..posterior.mixture import Mixture, mixed_normals
-from ..posterior.quadrature import cover, quadrature_method, tabulate
-from ..posterior.spiked import pinned
-from ..posterior.tabulated import SinhScale, Tabulated
+from ..numerics import gauss_rules
+from ..numerics.log_density import bracket_support, fit_log_density, quadrature_method
 from .normal_groups import GroupTerms, Line, NormalGroups
 
 
@@ -57,12 +58,12 @@ class FullBayes:
         gap = 0 if prior.flat_mean else abs(prior.mean - flat_intercept)
         reach = groups.reach + 3 * (gap + prior.tau_scale)
         scan = np.arange(float(self.scale.position(np.array(reach))) + 1)
-        self.curve = tabulate(
+        self.curve = fit_log_density(
             self._log_density,
-            cover(self._log_density, scan, 1.0, sides=(1,)),
+            bracket_support(self._log_density, scan, 1.0, sides=(1,)),
             tolerance=1e-10 + 1e-14 * (groups.count + groups.condition),
         )
-        self.positions, self.weights = rules.midpoints(self.curve)
+        self.positions, self.weights = gauss_rules.midpoints(self.curve)
 
         # The density of tau falls like tau to the power of −`decay`.
         decay = groups.count - (groups.p - 1) - prior.flat_mean
@@ -76,7 +77,7 @@ class FullBayes:
         """Stand-ins for `theta` with few terms, the cheapest first."""
         for count in (1, 2, 3, 4, 6, 8, 10, 12, 14, 18, 24):
             if count < len(self.weights) / 2:
-                terms, _ = self._terms(*rules.gauss_even(self.positions, self.weights, count))
+                terms, _ = self._terms(*gauss_rules.gauss_even(self.positions, self.weights, count))
                 yield terms.mixture(self.moments)
 
     def _terms(self, positions: Array, weights: Array) -> tuple[GroupTerms, Line]:
@@ -86,7 +87,7 @@ class FullBayes:
 
     def _log_density(self, t: Array) -> Array:
         taus, prior = self.scale.value(t), self.prior
-        result = self.groups.line(taus, prior).log_likelihood + self.scale.log_slope(t)
+        result = self.groups.line(taus, prior).log_likelihood + self.scale.log_det_jacobian(t)
         ratio, log_scale = taus / prior.tau_scale, np.log(prior.tau_scale)
         if prior.tau_prior == "half-cauchy":
             return result + np.log(2 / np.pi) - log_scale - np.log1p(ratio**2)
@@ -102,7 +103,7 @@ class FullBayes:
         return Posterior(
             {**own, "tau": Variable(tau), "theta": theta_variable(groups, self.theta)},
             [Conditional("tau", tau), Coefficients(groups, prior), Thetas(groups)],
-            log_evidence=self.curve.log_total if proper else None,
+            log_evidence=self.curve.log_normalizer if proper else None,
             method=quadrature_method(self.curve.error),
         )
 
@@ -125,7 +126,7 @@ def theta_variable(groups: NormalGroups, theta: Mixture) -> Variable:
     """`theta` with its labels, in which an estimate without error stays as it is."""
     data = groups.data
     known = data.errors == 0
-    return Variable(pinned(theta, known, np.where(known, data.x.array, 0)), (data.x.index(),))
+    return Variable(with_atoms(theta, known, np.where(known, data.x.array, 0)), (data.x.index(),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +145,7 @@ class Coefficients:
         z, root = self._standardised(points)
         return _log_normal(z, np.diagonal(root, axis1=1, axis2=2))
 
-    def scores(self, points: Points) -> dict[str, Array]:
+    def pit(self, points: Points) -> dict[str, Array]:
         scores = special.ndtr(self._standardised(points)[0])
         return {"mu": scores[:, :1]} | ({"slopes": scores[:, 1:]} if self.groups.p > 1 else {})
 
@@ -180,7 +181,7 @@ class Thetas:
         mean, sd = self._given(points)
         return _log_normal((points["theta"] - self.groups.origin - mean) / sd, sd)
 
-    def scores(self, points: Points) -> dict[str, Array]:
+    def pit(self, points: Points) -> dict[str, Array]:
         mean, sd = self._given(points)
         return {"theta": special.ndtr((points["theta"] - self.groups.origin - mean) / sd)}
 

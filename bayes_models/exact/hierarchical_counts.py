@@ -9,11 +9,11 @@ from scipy import special
 
 from .. import inputs
 from ..arrays import Array, DataLike, Points
-from ..posterior import Conditional, Posterior, Variable, continuous
-from ..posterior.kernels import Beta
-from ..posterior.mixture import Mixture, Terms, stored
-from ..posterior.quadrature import quadrature_method
-from ..posterior.tabulated import Tabulated
+from ..distributions import Conditional, Posterior, Variable, continuous
+from ..distributions.kernels import Beta
+from ..distributions.mixture import Mixture, Terms, stored
+from ..distributions.tabulated import Tabulated
+from ..numerics.log_density import quadrature_method
 from .count_grid import SMALLEST_TAIL, CountGrid, Nodes
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 
@@ -143,12 +143,12 @@ class _Location:
 
     def logpdf(self, points: Points) -> Array:
         grid, (u, t) = self.grid, self._coordinates(points)
-        joint = grid.log_joint(u, grid.scale.value(t)) - grid.curve.log_total
-        marginal = grid.curve.log_density(t) - grid.scale.log_slope(t)
-        given = joint - marginal - grid.likelihood.location.log_slope(u)
+        joint = grid.log_joint(u, grid.scale.value(t)) - grid.curve.log_normalizer
+        marginal = grid.curve.log_density(t) - grid.scale.log_det_jacobian(t)
+        given = joint - marginal - grid.likelihood.location.log_det_jacobian(u)
         return np.where(np.isfinite(given), given, -np.inf)
 
-    def scores(self, points: Points) -> dict[str, Array]:
+    def pit(self, points: Points) -> dict[str, Array]:
         u, t = self._coordinates(points)
         return {self.needs[0]: self.grid.location_scores(t, u)[:, None]}
 

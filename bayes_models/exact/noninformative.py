@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import DataLike
-from ..posterior import Posterior
-from ..posterior.core import pooling
+from ..distributions import Posterior
+from ..distributions.posterior import pooling
 from . import families, statistics
 from .conjugate import beta_bernoulli, gamma_poisson, normal_inverse_gamma, normal_normal
 

@@ -12,10 +12,11 @@ import numpy as np
 from scipy import optimize
 
 from ..arrays import Array
+from ..distributions.kernels import Normal
+from ..distributions.mixture import Mixture, Terms, mixed_normals
+from ..errors import InputError
 from ..inputs.groups import Estimates, Hyperprior
-from ..numerical.pooling import pool
-from ..posterior.kernels import Normal
-from ..posterior.mixture import Mixture, Terms, mixed_normals
+from ..numerics.interpolated_sums import pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class NormalGroups:
         self.first, _, _, singular = np.linalg.lstsq(design / se[:, None], y / se, rcond=0)
         self.condition = float(singular[0] / singular[-1]) ** 2
         if self.condition > 1e11:
-            raise ValueError(
+            raise InputError(
                 "A few values of `se` are so much smaller than the rest that the covariates cannot "
                 "be fitted in double precision. Give se=0 for a value that is known exactly."
             )

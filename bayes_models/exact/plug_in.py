@@ -9,12 +9,12 @@ from scipy import stats
 
 from .. import inputs
 from ..arrays import Array, DataLike
+from ..distributions import Posterior, Variable
+from ..distributions.marginals import PointMass
+from ..distributions.mixture import mixed_normals
+from ..distributions.spike_and_slab import with_atoms
 from ..inputs.groups import Estimates
-from ..numerical.summit import summit
-from ..posterior import Posterior, Variable
-from ..posterior.marginals import PointMass
-from ..posterior.mixture import mixed_normals
-from ..posterior.spiked import pinned
+from ..numerics.unimodal import find_mode
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from .hierarchical import Coefficients, Thetas, coefficient_variables, theta_variable
 from .hierarchical_counts import frozen
@@ -46,7 +46,7 @@ def normal_known(data: Estimates, mu: float, slopes: Array, tau: float) -> PlugI
         mean, sd = x + pull * (line - x), tau * np.sqrt(pull)
         theta, population = stats.norm(mean, sd), stats.norm(middle, tau)
         if known.any():
-            theta = pinned(mixed_normals(np.ones(1), mean[None], sd[None]), known, x)
+            theta = with_atoms(mixed_normals(np.ones(1), mean[None], sd[None]), known, x)
     variables = {"theta": Variable(theta, (data.x.index(),))}
     method = FITTED_METHOD + ("" if len(slopes) else f" Normal({mu:.6g}, {tau:.6g}²)")
     return PlugIn(Posterior(variables, log_evidence=evidence, method=method), population)
@@ -73,7 +73,7 @@ def best_count_prior(likelihood: CountLikelihood) -> tuple[float, float]:
     def profile(t: Array) -> tuple[Array, Array]:
         s = unit * np.sinh(t)
         height, start = partial(likelihood, s=s), np.full(len(t), likelihood.pooled)
-        u, sd = summit(height, start, likelihood.width(start, np.hypot(unit, s)))
+        u, sd = find_mode(height, start, likelihood.width(start, np.hypot(unit, s)))
         step = sd * max(1e-3, likelihood.noise**0.25)
         for _ in range(5):
             far, left, here, right, beyond = height(u + step * np.arange(-2, 3)[:, None])

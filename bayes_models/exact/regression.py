@@ -9,12 +9,13 @@ from scipy import linalg, special, stats
 
 from .. import inputs
 from ..arrays import Array, DataLike, Points
+from ..distributions import Conditional, Posterior, Variable
+from ..distributions.continuous import root_inverse_gamma, student_t
+from ..distributions.posterior import Conjugacy, with_prior
+from ..errors import InputError
 from ..inputs.arguments import predictor_table
 from ..inputs.values import Values, align, columns_like, read
-from ..posterior import Conditional, Posterior, Variable
-from ..posterior.continuous import root_inverse_gamma, student_t
-from ..posterior.core import Conjugacy, following
-from ..posterior.special import log_gamma_integral_ratio
+from ..numerics.special import log_gamma_integral_ratio
 
 
 def linear_regression(
@@ -93,7 +94,7 @@ def _update(x: DataLike, y: DataLike, *, prior: _State) -> Posterior:
         + np.log(np.diag(prior.root) / np.diag(root)).sum()
         - n * np.log(2 * np.pi) / 2
     )
-    return following(prior.distribution(), state.distribution(), log_evidence)
+    return with_prior(prior.distribution(), state.distribution(), log_evidence)
 
 
 def _least_squares(design: Array, target: Array) -> tuple[Array, Array, float]:
@@ -119,7 +120,7 @@ def _require_resolved(state: _State, design: Array, target: Array) -> None:
     unresolved = error > 1e-3 * np.abs(state.mean) + negligible
     unresolved |= np.abs(other_scale / scale - 1) > 1e-4
     if unresolved.any():
-        raise ValueError(
+        raise InputError(
             f"The coefficients {state.coefficients[unresolved].tolist()} cannot be computed in "
             "double precision: their columns of `x` are collinear, or nearly, and the prior is too "
             "wide to tell them apart. Drop or centre a column, or lower `prior_scale`."
@@ -141,7 +142,7 @@ class _Coefficients:
         log_slopes = np.log(np.diag(self.root) / points["sigma"][:, None])
         return (stats.norm.logpdf(self._whitened(points)) + log_slopes).sum(axis=1)
 
-    def scores(self, points: Points) -> dict[str, Array]:
+    def pit(self, points: Points) -> dict[str, Array]:
         return {"coefficients": special.ndtr(self._whitened(points))}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:

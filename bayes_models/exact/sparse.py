@@ -11,10 +11,10 @@ import numpy as np
 from scipy import optimize
 
 from ..arrays import Array, blocks
-from ..numerical.weights import best_weights
-from ..posterior.kernels import Normal
-from ..posterior.mixture import Mixture, Terms, mixed_normals
-from ..posterior.spiked import Spiked
+from ..distributions.kernels import Normal
+from ..distributions.mixture import Mixture, Terms, mixed_normals
+from ..distributions.spike_and_slab import SpikeAndSlab
+from ..numerics.mixsqp import mixsqp
 
 #: The data cannot tell nil effects from tiny ones. A penalty adds these pseudo-counts to the null
 #: component, which keeps the false discovery rates on the safe side.
@@ -38,13 +38,13 @@ class SparsePrior:
     def objective(self) -> float:
         return self.log_likelihood + NULL_GROUPS * np.log(self.weights[0])
 
-    def population(self) -> Spiked:
+    def population(self) -> SpikeAndSlab:
         rest = self.weights[1:].sum()
         zeros = np.zeros(len(self.sds) - 1)
         slab = mixed_normals(self.weights[1:] / rest, zeros, self.sds[1:], origin=self.center)
-        return Spiked(np.array(self.center), np.array(self.weights[0]), np.array(rest), slab)
+        return SpikeAndSlab(np.array(self.center), np.array(self.weights[0]), np.array(rest), slab)
 
-    def posterior(self, x: Array, se: Array) -> Spiked:
+    def posterior(self, x: Array, se: Array) -> SpikeAndSlab:
         """Each group's posterior. An estimate without error stays as it is."""
         known = se == 0
         used = ~known & (se < np.inf)
@@ -54,7 +54,7 @@ class SparsePrior:
         slab = joint[1:].sum(axis=0)
         mass, rest = joint[0] / (joint[0] + slab), slab / (joint[0] + slab)
         terms = _SlabTerms(y, variance, self.sds[1:, None], joint[1:] / slab)
-        return Spiked(
+        return SpikeAndSlab(
             np.where(known, x, self.center),
             np.where(known, 1, mass),
             np.where(known, 0, rest),
@@ -80,7 +80,7 @@ def fit_sparse(x: Array, se: Array, center: float, sds: Array | None = None) -> 
     y, variance = x - center, se**2
     sds = _grid(y, variance) if sds is None else sds
     table, log_scale = _likelihoods(y, variance, sds)
-    weights, log_likelihood = best_weights(table, NULL_GROUPS)
+    weights, log_likelihood = mixsqp(table, NULL_GROUPS)
     kept = weights > 0
     return SparsePrior(center, weights[kept], sds[kept], log_likelihood + log_scale)
 

@@ -6,7 +6,10 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..errors import BayesModelsWarning
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
 from .delimited import read_delimited
 from .sheet import Sheet
 
@@ -28,7 +31,7 @@ def read_cmdstan(source: str, lines: Iterable[str], encoding: str) -> tuple[Shee
     comments = "".join(line for line in lines if line.startswith("#"))
     settings = dict(reversed(re.findall(r"#\s*(\w+)\s*=[ \t]*(\w+)", comments)))
     if (method := settings.get("method", "sample")) not in _METHODS_WITH_DRAWS:
-        raise ValueError(
+        raise InputError(
             f"{source} is the output of CmdStan's `{method}` method, which makes no draws. Give "
             f"that of one of {', '.join(_METHODS_WITH_DRAWS)}."
         )
@@ -37,20 +40,20 @@ def read_cmdstan(source: str, lines: Iterable[str], encoding: str) -> tuple[Shee
     own = [name for name in sheet.names if not name.endswith("__")]
     parameters = own[: len(own) // 3]
     if own and own == [prefix + name for prefix in ("", "p_", "g_") for name in parameters]:
-        raise ValueError(
+        raise InputError(
             f"{source} is CmdStan's diagnostic file, whose values are on the unconstrained scale. "
             "Give the output file."
         )
     start = _rows_before_draws(settings)
     if len(sheet.rows) <= start:
-        raise ValueError(f"{source} holds no draws. The run may have stopped during warm-up.")
+        raise InputError(f"{source} holds no draws. The run may have stopped during warm-up.")
     return replace(sheet, data=sheet.data[start:], rows=sheet.rows[start:]), method
 
 
 def check_methods(methods: set[str]) -> None:
     """Refuse files of different methods, and say what generated quantities cannot show."""
     if len(methods) > 1:
-        raise ValueError(
+        raise InputError(
             f"The files come from CmdStan's {' and '.join(sorted(methods))} methods. Give chains "
             "of one run."
         )

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..errors import InputError
 from .sheet import HEAD, Header, Sheet, assemble, find_header, require_size
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -61,7 +62,7 @@ def read_delimited(
                 blocks.append(pa.array(rows, pa.list_(pa.string())))
                 rows.clear()
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"{source}, row {number + 1}, has a stray or unclosed quote ({error}). Put the whole "
             "cell in quotes, and double the quotes inside it."
         ) from None
@@ -93,7 +94,7 @@ def _layout(
             score = header.found, regular, header.is_table, header.width, len(cells)
             options.append((score, separator, header, rows))
     if not options:
-        raise ValueError(f"{source} is empty.")
+        raise InputError(f"{source} is empty.")
     _, separator, header, rows = max(options, key=lambda option: option[0])
     cells = rows[header.position]
     return separator if len(cells) > 1 else _NONE, cells, rows[: header.position + 1]
@@ -107,17 +108,17 @@ def _line_count(head: list[str], separator: str, rows: int) -> int:
     return reader.line_num
 
 
-def _ragged(source: str, row: int, cells: int, header: int, usual: int) -> ValueError:
+def _ragged(source: str, row: int, cells: int, header: int, usual: int) -> InputError:
     other = f"the header has {header}" if cells != header else f"the rows above have {usual}"
-    return ValueError(
+    return InputError(
         f"{source}, row {row}, has {cells} cell{'s' * (cells != 1)}, and {other}. Give each row a "
         "cell for every column, quote cells that hold the separator, and delete any notes below "
         "the table."
     )
 
 
-def _wrong_encoding(source: str, encoding: str) -> ValueError:
-    return ValueError(
+def _wrong_encoding(source: str, encoding: str) -> InputError:
+    return InputError(
         f"{source} is neither {encoding} text, xlsx nor Parquet. If it is text, name its encoding, "
         "as in `--encoding cp1252` or `--encoding utf-16`."
     )

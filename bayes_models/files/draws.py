@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from .. import compat
-from ..validation.draws import CHAIN_NAMES, DIVERGENCE_NAMES, DRAW_NAMES, require_unweighted
+from ..errors import InputError
+from ..inputs.draws import CHAIN_NAMES, DIVERGENCE_NAMES, DRAW_NAMES, require_unweighted
 from .cmdstan import check_methods, is_cmdstan, read_cmdstan
 from .delimited import lines_of
 from .numbers import read_numbers
@@ -55,7 +56,7 @@ def load_draws(
         frame = _frame(sheet, variables, renamed, ".")
         frame = frame.assign(chain=chain, draw=np.arange(len(frame)))
         if frames and set(frame) != set(frames[0]):
-            raise ValueError(f"{source} has other columns than {paths[0]}. Give chains of one run.")
+            raise InputError(f"{source} has other columns than {paths[0]}. Give chains of one run.")
         frames.append(frame)
     check_methods(methods)
     return pd.concat(frames, ignore_index=True)
@@ -80,7 +81,7 @@ def _names(
     """The file's name for each of the `variables`, the other way round."""
     present, result = list(dict.fromkeys(present)), {}
     if unknown := [name for name in renamed if name not in present]:
-        raise ValueError(f"{source} has no {unknown[0]!r} to rename. It has {listed(present)}.")
+        raise InputError(f"{source} has no {unknown[0]!r} to rename. It has {listed(present)}.")
     for variable in variables:
         free = [name for name in present if name not in renamed]
         found = (
@@ -89,7 +90,7 @@ def _names(
             or [name for name in free if key(name) == key(variable)]
         )
         if len(found) != 1:
-            raise ValueError(
+            raise InputError(
                 f"{source} has {'no' if not found else 'more than one'} variable {variable!r}. It "
                 f"has {listed(present)}. Give `--rename THEIRS={variable}`, or pick the variables "
                 "to judge with `--var`."
@@ -123,7 +124,7 @@ def _frame(
         if stem in names
     }
     if len(set(columns.values())) < len(columns):
-        raise ValueError(f"{sheet.source} repeats a column's name. Rename all but one.")
+        raise InputError(f"{sheet.source} repeats a column's name. Rename all but one.")
     values = _complete(sheet, list(columns), decimal)
     return pd.DataFrame({name: values[at] for at, name in columns.items()})
 
@@ -134,7 +135,7 @@ def _complete(sheet: Sheet, columns: list[int], decimal: str | None) -> dict[int
     for at in (at for at in columns if np.isnan(values[at]).any()):
         written = pc.match_substring(sheet.text(at), "nan", ignore_case=True).to_numpy()
         if (gaps := np.isnan(values[at]) & ~written).any():
-            raise ValueError(f"{sheet.cell(int(np.argmax(gaps)), at)}, is missing.")
+            raise InputError(f"{sheet.cell(int(np.argmax(gaps)), at)}, is missing.")
     return values
 
 
@@ -142,15 +143,15 @@ def _position(sheet: Sheet, names: Sequence[str]) -> int:
     """The column that numbers the chains or the draws, under any of its usual names."""
     found = [name for name in names if name in sheet.names] or list(filter(sheet.matches, names))
     if not found:
-        raise ValueError(
+        raise InputError(
             f"{sheet.source} has no column {next(filter(str.isalpha, names))!r}. A table of draws "
             f"needs one of {listed(names)}. Its columns are {listed(sheet.names)}."
         )
     return sheet.find(found[0])
 
 
-def _not_a_chain(source: str) -> ValueError:
-    return ValueError(
+def _not_a_chain(source: str) -> InputError:
+    return InputError(
         f"{source} is not a CmdStan file, and only those come one to a chain. Give one netCDF "
         "file, or one table with the columns `chain` and `draw`."
     )
@@ -164,7 +165,7 @@ def _read_netcdf(
         with xr.open_datatree(io.BytesIO(content), engine=engine) as tree:
             groups = compat.groups(tree.load())
     except (OSError, ValueError, IndexError) as error:
-        raise ValueError(f"{source} cannot be read as netCDF: {error}") from None
+        raise InputError(f"{source} cannot be read as netCDF: {error}") from None
     posterior = groups.get("posterior", tree.to_dataset())
     names = _names(source, map(str, posterior.data_vars), variables, renamed)
     groups["posterior"] = xr.Dataset({ours: posterior[theirs] for theirs, ours in names.items()})

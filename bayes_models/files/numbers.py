@@ -10,7 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..errors import BayesModelsWarning
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
 from .sheet import Sheet
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", ".", "?")
@@ -25,7 +28,7 @@ _Text: TypeAlias = pa.ChunkedArray
 def read_numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> dict[int, Array]:
     """These columns as floats, with NaN for a missing value. Yes and no are 1 and 0."""
     if timed := [at for at in columns if pa.types.is_temporal(sheet.data[at].type)]:
-        raise ValueError(
+        raise InputError(
             f"Column {sheet.names[timed[0]]!r} of {sheet.source} holds dates or durations. Convert "
             "them to numbers, in the unit that you want."
         )
@@ -128,19 +131,19 @@ def _among(text: _Text, words: Sequence[str]) -> Array:
     return pc.is_in(pc.utf8_lower(text), pa.array(words)).to_numpy()
 
 
-def _no_number(sheet: Sheet, row: int, column: int, text: _Text, mark: str) -> ValueError:
+def _no_number(sheet: Sheet, row: int, column: int, text: _Text, mark: str) -> InputError:
     cell = text[row : row + 1]
     if _match(cell, _TWO_WAYS)[0]:
         return _ambiguous(sheet, row, column)
     why = f" where the decimal mark is {mark!r}" if _match(cell, _pattern(_OTHER[mark]))[0] else ""
-    return ValueError(
+    return InputError(
         f"{sheet.cell(row, column)}, is {sheet.text(column)[row].as_py()!r:.60}, which is not a "
         f"number{why}. Correct that cell."
     )
 
 
-def _ambiguous(sheet: Sheet, row: int, column: int) -> ValueError:
-    return ValueError(
+def _ambiguous(sheet: Sheet, row: int, column: int) -> InputError:
+    return InputError(
         f"{sheet.cell(row, column)}, is {sheet.text(column)[row].as_py()}, where the sign could "
         "mark decimals or thousands. Name the decimal mark with `--decimal .` or `--decimal ,`."
     )

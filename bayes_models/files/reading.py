@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..errors import InputError
 from . import sheet as limits
 from .delimited import lines_of, read_delimited
 from .sheet import Sheet, require_size
@@ -41,7 +42,7 @@ def _unpacked(source: str, content: bytes) -> bytes:
         with gzip.open(io.BytesIO(content)) as file:
             content = file.read(limits.MOST_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
-        raise ValueError(f"{source} cannot be read as gzip: {error}") from None
+        raise InputError(f"{source} cannot be read as gzip: {error}") from None
     require_size(f"{source}, unpacked,", size=len(content))
     return content
 
@@ -57,7 +58,7 @@ def read_sheet(
     else:
         sheet = read_delimited(source, lines_of(source, content, encoding), wanted, encoding)
     if not len(sheet.rows):
-        raise ValueError(f"{sheet.source} has a header, but no rows below it.")
+        raise InputError(f"{sheet.source} has a header, but no rows below it.")
     return sheet
 
 
@@ -68,7 +69,7 @@ def _read_parquet(source: str, content: bytes) -> Sheet:
         require_size(source, rows=rows, cells=rows * file.metadata.num_columns)
         data = file.read()
     except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{source} cannot be read as Parquet: {error}") from None
+        raise InputError(f"{source} cannot be read as Parquet: {error}") from None
     columns = [
         column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
         for column in data.columns

@@ -10,7 +10,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..errors import BayesModelsWarning
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
 from .numbers import read_numbers
 from .sheet import Sheet
 
@@ -66,7 +69,7 @@ def select(
             else f"Fill it in, or give `--drop-missing` to leave out the {count:,} "
             f"row{'s' * (count > 1)} with a missing value."
         )
-        raise ValueError(f"{sheet.cell(row, column)}, is missing. {remedy}")
+        raise InputError(f"{sheet.cell(row, column)}, is missing. {remedy}")
     kept = np.flatnonzero(~incomplete)
     rows = Selection(sheet, kept, {at: values[kept] for at, values in numbers.items()})
     if len(kept) > 1:
@@ -80,7 +83,7 @@ def _check_for_totals(rows: Selection) -> None:
     for at, column in enumerate(sheet.data.columns):
         word = str(column[last].as_py()).strip()
         if _SUMMARY.fullmatch(word) and pc.sum(pc.equal(sheet.text(at), word)).as_py() == 1:
-            raise ValueError(
+            raise InputError(
                 f"{sheet.cell(last, at)}, says {word!r}, so that row seems to sum up the others. "
                 "Delete it, or move it up if it is data."
             )

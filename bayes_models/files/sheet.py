@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
+from ..errors import InputError
 
 MOST_BYTES = 2 * 10**9
 MOST_ROWS = 10**7
@@ -45,11 +46,11 @@ class Sheet:
 
     def find(self, name: str) -> int:
         if len(found := self.matches(name)) > 1:
-            raise ValueError(
+            raise InputError(
                 f"{self.source} has {len(found)} columns named {name!r}. Rename all but one."
             )
         if not found:
-            raise ValueError(
+            raise InputError(
                 f"{self.source} has no column {name!r}. Its columns are {listed(self.names)}."
             )
         return found[0]
@@ -134,7 +135,7 @@ def require_size(source: str, *, size: int = 0, rows: int = 0, cells: int = 0) -
         (cells, MOST_CELLS, "cells"),
     ):
         if count > most:
-            raise ValueError(
+            raise InputError(
                 f"{source} is past the limit of {most:,} {unit}. Leave out the columns that are "
                 "not needed, or use the Python functions."
             )

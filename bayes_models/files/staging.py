@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..errors import InputError
+
 
 @contextmanager
 def staged(outputs: Iterable[str], inputs: Iterable[str]) -> Iterator[Callable[[str], Path]]:
@@ -18,13 +20,13 @@ def staged(outputs: Iterable[str], inputs: Iterable[str]) -> Iterator[Callable[[
         for output in outputs:
             target = Path(output).resolve()
             if target in drafts:
-                raise ValueError(f"{output} is named for two outputs. Give each its own file.")
+                raise InputError(f"{output} is named for two outputs. Give each its own file.")
             if target.exists() and any(os.path.samestat(target.stat(), own) for own in read):
-                raise ValueError(
+                raise InputError(
                     f"{output} is an input, and is never overwritten. Name another file."
                 )
             if not target.parent.is_dir():
-                raise ValueError(f"The folder for {output} does not exist.")
+                raise InputError(f"The folder for {output} does not exist.")
             # On the target's own file system, a rename replaces it in one step.
             folder = stack.enter_context(TemporaryDirectory(prefix=".draft-", dir=target.parent))
             drafts[target] = Path(folder, Path(output).name)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from ..arrays import Array
+from ..errors import InputError
 from .sheet import HEAD, Sheet, assemble, find_header, key, listed, require_size
 
 
@@ -24,17 +25,17 @@ def read_workbook(source: str, content: bytes, wanted: Collection[str], name: st
         names = [own for own in book.sheet_names if name is None or key(own) == key(name)]
         grids = {own: book.get_sheet_by_name(own).to_python(skip_empty_area=False) for own in names}
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{source} cannot be read as a spreadsheet: {error}") from None
+        raise InputError(f"{source} cannot be read as a spreadsheet: {error}") from None
     if not names:
-        raise ValueError(f"{source} has no sheet {name!r}. It has {listed(book.sheet_names)}.")
+        raise InputError(f"{source} has no sheet {name!r}. It has {listed(book.sheet_names)}.")
     heads = {own: [list(map(_text, row)) for row in grid[:HEAD]] for own, grid in grids.items()}
     headers = {own: found for own in names if (found := find_header(heads[own], wanted))}
     if not headers:
-        raise ValueError(f"{source} is empty.")
+        raise InputError(f"{source} is empty.")
     most = max(header.found for header in headers.values())
     best = [own for own, header in headers.items() if header.found == most]
     if len(best) > 1 and most:
-        raise ValueError(
+        raise InputError(
             f"In {source}, the sheets {listed(best)} have those columns. Pick one with `--sheet`."
         )
 

@@ -14,6 +14,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import xlsxwriter
 
+from ..errors import InputError
 from .sheet import as_text
 
 _FORMULA = r"^\s*[=+\-@]"
@@ -56,7 +57,7 @@ def records(table: pa.Table) -> list[dict[str, Any]]:
 def _require_distinct_names(table: pa.Table) -> None:
     name, count = Counter(table.column_names).most_common(1)[0]
     if count > 1:
-        raise ValueError(f"The result would have two columns named {name!r}. Rename the input's.")
+        raise InputError(f"The result would have two columns named {name!r}. Rename the input's.")
 
 
 def _simple_columns(table: pa.Table) -> Iterator[pa.ChunkedArray]:
@@ -88,13 +89,13 @@ def _write_text(table: pa.Table, file: IO[bytes], separator: str, has_id: bool) 
 def require_room(path: str | None, rows: int) -> None:
     """Refuse, before the work is done, a table that the format cannot hold."""
     if path and Path(path).suffix.lower() == ".xlsx" and rows > _XLSX_ROWS:
-        raise ValueError(f"xlsx holds {_XLSX_ROWS:,} rows, and there are {rows:,}. Write CSV.")
+        raise InputError(f"xlsx holds {_XLSX_ROWS:,} rows, and there are {rows:,}. Write CSV.")
 
 
 def _write_xlsx(table: pa.Table, file: IO[bytes]) -> None:
     require_room("table.xlsx", len(table))
     if table.num_columns > _XLSX_COLUMNS:
-        raise ValueError(f"xlsx holds {_XLSX_COLUMNS:,} columns. Write CSV.")
+        raise InputError(f"xlsx holds {_XLSX_COLUMNS:,} columns. Write CSV.")
     columns = [column.to_pylist() for column in _simple_columns(table)]
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
@@ -103,7 +104,7 @@ def _write_xlsx(table: pa.Table, file: IO[bytes]) -> None:
             for at, cell in enumerate(cells):
                 if isinstance(cell, str) or (isinstance(cell, float) and math.isinf(cell)):
                     if len(str(cell)) > _XLSX_TEXT:
-                        raise ValueError(f"xlsx holds {_XLSX_TEXT:,} characters a cell. Write CSV.")
+                        raise InputError(f"xlsx holds {_XLSX_TEXT:,} characters a cell. Write CSV.")
                     sheet.write_string(row, at, str(cell))
                 # A spreadsheet keeps 15 digits, which a long whole-number id exceeds.
                 elif type(cell) is int and abs(cell) >= 10**15:

@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
-from ..errors import BayesModelsWarning
+from ..errors import (
+    BayesModelsWarning,
+    ImproperPosteriorError,
+    InputError,
+)
 from .shares import sum_to_one
 from .values import Values, align, read
 
@@ -71,7 +75,7 @@ def category_counts(counts: DataLike, alpha: DataLike) -> tuple[Values, Values]:
     """Counts by category (in one row or several) and their Dirichlet prior."""
     data = read("counts", counts, ndim=(1, 2)).counts()
     if data.array.shape[-1] < 2:
-        raise ValueError(
+        raise InputError(
             f"`counts` needs at least two categories, but it has shape {data.array.shape}. "
             "Pass one count per category, or a table with a column per category."
         )
@@ -87,7 +91,7 @@ def mixture_prior(
     shares, means = align(shares, read("prior_means", prior_means, ndim=(0, 1)).finite())
     shares, sds = align(shares, read("prior_sds", prior_sds, ndim=(0, 1)).positive())
     if len(shares.array) < 2:
-        raise ValueError("`weights` needs at least two values. For one, use `normal_normal`.")
+        raise InputError("`weights` needs at least two values. For one, use `normal_normal`.")
     zeros = np.zeros_like(shares.array)
     return shares.array, means.array + zeros, sds.array + zeros
 
@@ -130,7 +134,7 @@ def require_spread(count: float, has_spread: bool) -> None:
     """Refuse data that leaves `sigma` improper when `mu` is unknown too."""
     if count < 2 or not has_spread:
         cause = "`x` has one value" if count < 2 else "all values of `x` are equal"
-        raise ValueError(
+        raise ImproperPosteriorError(
             f"The posterior is improper: {cause}, so nothing bounds `sigma`. "
             "Give at least two different values, or use `normal_inverse_gamma`."
         )
@@ -139,7 +143,7 @@ def require_spread(count: float, has_spread: bool) -> None:
 def require_spread_about(has_spread: bool) -> None:
     """Refuse data that leaves `sigma` improper when `mu` is known."""
     if not has_spread:
-        raise ValueError(
+        raise ImproperPosteriorError(
             "The posterior is improper: every value of `x` equals `mu`, so nothing bounds "
             "`sigma`. Give a value that differs from `mu`, or use `normal_inverse_gamma`."
         )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
+from ..errors import InputError
 from .classifier import per_class
 from .shares import sum_to_one
 from .values import Values, align, columns_like, read
@@ -31,7 +32,7 @@ class Output:
     def named(self, classes: pd.Index) -> "Output":
         """With these classes as its columns. One column goes to a class that it is named after."""
         if self.table.labels[1] is None and len(classes) != self.count:
-            raise ValueError(
+            raise InputError(
                 f"`{self.table.name}` has probabilities for {self.count} classes, but there are "
                 f"{len(classes)}: {_listed(classes)}. Give a column for each."
             )
@@ -46,7 +47,7 @@ class Output:
         """Refuse a column without a name, if an earlier one was named after the first class."""
         classes = self.table.index(1)
         if single == 0 and self.single == 1 and _column_name(self.given) != str(classes[1]):
-            raise ValueError(
+            raise InputError(
                 f"`{self.table.name}` is one column that is not named after a class, so it would "
                 f"stand for {str(classes[1])!r}, but the other probabilities are for "
                 f"{str(classes[0])!r}. Pass it as a Series that is named after its class."
@@ -119,7 +120,7 @@ def share_draws(output: Output, test_prior: DataLike) -> tuple[Output, Array]:
 def class_names(classes: DataLike) -> pd.Index:
     """The argument `classes`."""
     if np.ndim(classes) != 1 or len(classes) < 2:
-        raise ValueError("`classes` must list the classes, in the order of the columns.")
+        raise InputError("`classes` must list the classes, in the order of the columns.")
     return read("classes", pd.Series(0, list(classes)), ndim=(1,)).distinct_labels().index()
 
 
@@ -131,7 +132,7 @@ def label_series(name: str, labels: DataLike) -> pd.Series:
         return pd.Series(labels)
     array = labels if isinstance(labels, np.ndarray) else np.asarray(labels, dtype=object)
     if array.ndim == 0 or array.size != len(array):
-        raise ValueError(f"`{name}` must hold one label per item, but it has shape {array.shape}.")
+        raise InputError(f"`{name}` must hold one label per item, but it has shape {array.shape}.")
     return pd.Series(array.ravel()).infer_objects()
 
 
@@ -139,7 +140,7 @@ def seen_classes(*labels: pd.Series) -> pd.Index:
     """The distinct labels, sorted as scikit-learn sorts them."""
     distinct = list(dict.fromkeys(x for part in labels for x in part.dropna().unique().tolist()))
     if len(distinct) < 2:
-        raise ValueError(
+        raise InputError(
             f"The validation labels hold only {distinct}, so a class is missing from the "
             "validation set. Give some items of every class."
         )
@@ -161,7 +162,7 @@ def class_codes(name: str, labels: DataLike, classes: pd.Index, *, partial: bool
         problem = (
             "is missing" if found[at] == -1 else f"is the unknown label {series.tolist()[at]!r}"
         )
-        raise ValueError(
+        raise InputError(
             f"In `{name}`, {result.describe((at,))} {problem}. The classes are {_listed(classes)}; "
             "`classes=` or a DataFrame's columns name them."
         )
@@ -178,9 +179,9 @@ def batch_labels(labels: DataLike, output: Output) -> Array:
         return align(output.table, codes)[1].array.astype(int)
     named = codes.distinct_labels().index()
     if not rows.is_unique:
-        raise ValueError("`probabilities` repeats a row label, so `labels` must list every item.")
+        raise InputError("`probabilities` repeats a row label, so `labels` must list every item.")
     if ((places := rows.get_indexer(named)) < 0).any():
-        raise ValueError(
+        raise InputError(
             f"`labels` names the item {named[places < 0].tolist()[0]!r}, which is not a row of "
             "`probabilities`."
         )
@@ -193,7 +194,7 @@ def _with_both_classes(output: Output, shares: Values) -> Values:
     if shares.array.ndim:
         return shares
     if output.single is None:
-        raise ValueError(f"`{shares.name}` needs a share for each class, but it is one number.")
+        raise InputError(f"`{shares.name}` needs a share for each class, but it is one number.")
     pair = np.array([1 - shares.array, shares.array])
     return Values(shares.name, pair if output.single else pair[::-1], (None,))
 

@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import DataLike
-from ..errors import BayesModelsWarning
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
 from .shares import sum_to_one
 from .values import Values, align, columns_like, read
 
@@ -25,15 +28,15 @@ def classifier_output(
 ) -> ClassifierOutput:
     """Check the arguments of `prior_shift`."""
     if (probabilities is None) == (log_likelihoods is None):
-        raise ValueError("Give either `probabilities` (with `train_prior`) or `log_likelihoods`.")
+        raise InputError("Give either `probabilities` (with `train_prior`) or `log_likelihoods`.")
     if log_likelihoods is not None:
         if train_prior is not None:
-            raise ValueError(
+            raise InputError(
                 "`log_likelihoods` do not depend on the class shares. Leave `train_prior` out."
             )
         table, shares = _log_likelihoods(log_likelihoods), None
     elif train_prior is None:
-        raise ValueError(
+        raise InputError(
             "`probabilities` need `train_prior`: the class shares that the classifier learnt from."
         )
     else:
@@ -48,7 +51,7 @@ def classifier_output(
 def _class_table(name: str, value: DataLike) -> Values:
     table = read(name, value, ndim=(1, 2))
     if table.array.ndim == 1 or table.array.shape[1] < 2:
-        raise ValueError(
+        raise InputError(
             f"`{name}` needs a row per item and a column for each of at least two classes, "
             f"but it has shape {table.array.shape}."
         )
@@ -84,7 +87,7 @@ def confusion_data(
     table = read("confusion", confusion, ndim=(2,)).counts()
     size = len(table.array)
     if table.array.shape != (size, size) or size < 2:
-        raise ValueError(
+        raise InputError(
             "`confusion` needs a row and a column for each of at least two classes, but it has "
             f"shape {table.array.shape}."
         )

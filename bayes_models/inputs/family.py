@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike
+from ..errors import InputError
 from .values import Values, finite, read
 
 Simulate = Callable[[Array, np.random.Generator], Array]
@@ -25,7 +26,7 @@ class Formula:
         with np.errstate(all="ignore"):
             values = self._compiled(x.ravel()) if self.takes_tensors else self.function(x.ravel())
         if np.shape(values) not in ((), (x.size,)):
-            raise ValueError(f"`{self.name}` must give one number for each number that it takes.")
+            raise InputError(f"`{self.name}` must give one number for each number that it takes.")
         return np.broadcast_to(values, (x.size,)).astype(float).reshape(x.shape)
 
     @cached_property
@@ -34,7 +35,7 @@ class Formula:
             with np.errstate(all="ignore"):
                 return hasattr(self.function(np.array([0.25, 0.5])), "owner")
         except (TypeError, ValueError) as error:
-            raise ValueError(
+            raise InputError(
                 f"`{self.name}` must be a function that works on each number of an array, as "
                 f"`np.log` does, but calling it failed: {error}."
             ) from None
@@ -73,7 +74,7 @@ class Family:
             raise NotImplementedError("Draws of observations need the family's `simulate`.")
         draws = np.asarray(self.simulate(eta, rng), dtype=float)
         if draws.shape != np.shape(eta):
-            raise ValueError("`simulate(eta, rng)` must give one observation for each eta.")
+            raise InputError("`simulate(eta, rng)` must give one observation for each eta.")
         return draws
 
 
@@ -85,7 +86,7 @@ def family(
 ) -> Family:
     """Name a family's functions, for the errors that they may cause."""
     if simulate is not None and not callable(simulate):
-        raise ValueError("`simulate` must be a function, `simulate(eta, rng)`.")
+        raise InputError("`simulate` must be a function, `simulate(eta, rng)`.")
     base = None if log_base is None else Formula("log_base", log_base)
     return Family(
         Formula("statistic", statistic), Formula("log_partition", log_partition), base, simulate

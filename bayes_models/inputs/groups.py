@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, DataLike
+from ..errors import ImproperPosteriorError, InputError
 from .arguments import binomial_data, predictor_table
 from .values import Values, align, finite, positive, read
 
@@ -46,7 +47,7 @@ class Estimates:
     def require_groups(self, needed: int, problem: str, remedy: str) -> None:
         if (count := int(self.used.sum())) < needed:
             usable = "" if self.used.all() else " with a finite `se` above zero"
-            raise ValueError(
+            raise InputError(
                 f"{problem} needs at least {needed} group{'s' * (needed > 1)} here, and `x` has "
                 f"{count}{usable}. {remedy}"
             )
@@ -89,7 +90,7 @@ def _require_independent(table: Values, rows: Array) -> None:
     # What is left of each column, once the intercept and the earlier columns are taken out.
     left = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
     if (dependent := left <= 1e-8 * np.linalg.norm(centred, axis=0) + rounding).any():
-        raise ValueError(
+        raise InputError(
             f"`covariates` are collinear: column {table.index(1).tolist()[np.argmax(dependent)]!r} "
             "is constant or follows from the columns before it. Drop it; an intercept is always "
             "added."
@@ -117,9 +118,9 @@ def hyperprior(
     sd = read("prior_sd", prior_sd, ndim=(0,))
     sd.require(sd.array > 0, "be positive", "Give a value above zero, or inf for a flat prior.")
     if not isinstance(tau_prior, str) or tau_prior not in TAU_PRIORS:
-        raise ValueError(f"`tau_prior` must be one of {TAU_PRIORS}, but it is {tau_prior!r}.")
+        raise InputError(f"`tau_prior` must be one of {TAU_PRIORS}, but it is {tau_prior!r}.")
     if tau_prior == "flat" and tau_scale is not None:
-        raise ValueError("A flat `tau_prior` has no scale. Leave `tau_scale` out.")
+        raise InputError("A flat `tau_prior` has no scale. Leave `tau_scale` out.")
     scale = np.median(data.errors[data.used]) if tau_scale is None else tau_scale
     prior = Hyperprior(
         finite("prior_mean", prior_mean), float(sd.array), tau_prior, positive("tau_scale", scale)
@@ -154,7 +155,7 @@ def proportions(successes: DataLike, trials: DataLike) -> Counts:
     """Successes and trials by group, with enough in them to fit a prior."""
     hits, tries = binomial_data(successes, trials, ndim=(1,))
     if not np.any((hits.array > 0) & (hits.array < tries.array)):
-        raise ValueError(
+        raise ImproperPosteriorError(
             "The posterior is improper, and the likelihood has no maximum: no group has both a "
             "success and a failure, so nothing bounds the spread between groups. Pool them with "
             "`beta_binomial`, or give more data."
@@ -176,7 +177,7 @@ def rates(counts: DataLike, exposure: DataLike) -> Counts:
         "Correct that count or its exposure.",
     )
     if not events.array.any():
-        raise ValueError(
+        raise ImproperPosteriorError(
             "The posterior is improper, and the likelihood has no maximum: all `counts` are zero, "
             "so nothing bounds the rates from below. Pool them with `gamma_poisson`."
         )
@@ -186,7 +187,7 @@ def rates(counts: DataLike, exposure: DataLike) -> Counts:
 
 def _require_modest(name: str, total: float) -> None:
     if total > LARGEST_TOTAL:
-        raise ValueError(
+        raise InputError(
             f"`{name}` sum to {total:.3g}, and the limit is {LARGEST_TOTAL:.0e}. With counts that "
             "large, use `shrink_means` on their logarithms or logits."
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array
+from ..errors import InputError
 from .values import Values
 
 
@@ -17,7 +18,7 @@ def sum_to_one(shares: Values) -> Values:
     if bad.any():
         row = int(np.argmax(bad))
         where = f"the row at {shares.describe((row,))}" if shares.array.ndim == 2 else "it"
-        raise ValueError(
+        raise InputError(
             f"`{shares.name}` must sum to one, but {where} sums to {totals.flat[row]:.6g}. "
             "Pass shares of all the classes, not counts, scores or percentages."
         )

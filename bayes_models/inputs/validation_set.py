@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
+from ..errors import InputError
 from .batch import Output, class_codes, label_series, read_output, seen_classes
 from .values import Values, align
 
@@ -30,7 +31,7 @@ class Validated:
 def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index | None) -> Validated:
     """Check a batch and its `validation`."""
     if not isinstance(validation, tuple | list) or len(validation) != 2:
-        raise ValueError(
+        raise InputError(
             "`validation` must be a pair: the held-out probabilities, and their labels."
         )
     predictions, truth = validation
@@ -45,7 +46,7 @@ def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index |
     else:
         batch, held = read_output("probabilities", probabilities), read_output(_NAME, predictions)
         if batch.count != held.count:
-            raise ValueError(
+            raise InputError(
                 f"`probabilities` covers {batch.count} classes, and `{_NAME}` {held.count}. Both "
                 "must come from one classifier."
             )
@@ -59,7 +60,7 @@ def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index |
     table, codes = align(held.table, class_codes("validation[1]", truth, classes))
     labels = codes.array.astype(int)
     if not (counts := np.bincount(labels, minlength=len(classes))).all():
-        raise ValueError(
+        raise InputError(
             f"The class {classes.tolist()[np.argmin(counts)]!r} is missing from the validation "
             "set. Give some items of every class."
         )
@@ -108,7 +109,7 @@ def _from_labels(labels: pd.Series, count: int) -> pd.Index:
             if len(classes) < count
             else "one is an unknown label"
         )
-        raise ValueError(
+        raise InputError(
             f"The probabilities cover {count} classes, but the validation labels hold "
             f"{len(classes)}, {classes[:12].tolist()}: {problem}. `classes=` names the columns."
         )

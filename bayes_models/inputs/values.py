@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
+from ..errors import InputError
 
 LARGEST_COUNT = 2**53 - 1
 #: For `read`, where an argument may have any number of axes.
@@ -37,7 +38,7 @@ class Values:
         where = tuple(int(i) for i in np.argwhere(~np.atleast_1d(ok))[0])[: self.array.ndim]
         value = self.array[where]
         found = "missing (NaN)" if np.isnan(value) else f"{value:.16g}"
-        raise ValueError(
+        raise InputError(
             f"`{self.name}` must {rule}, but {self.describe(where)} is {found}. {remedy}"
         )
 
@@ -86,7 +87,7 @@ class Values:
         if labels is not None and not labels.is_unique:
             text = labels.map(str)
             position = int(np.argmax(text.duplicated()))
-            raise ValueError(
+            raise InputError(
                 f"`{self.name}` repeats the label {text[position]!r} at position {position}. "
                 "Give each one its own label, or pass an array without labels."
             )
@@ -113,9 +114,9 @@ def read(name: str, value: DataLike, *, ndim: tuple[int, ...]) -> Values:
     values = _as_floats(Values(name, raw, labels))
     if raw.ndim not in ndim:
         wanted = " or ".join(_SHAPES.get(n, f"{n}-dimensional") for n in ndim)
-        raise ValueError(f"`{name}` must be {wanted}, but it has shape {raw.shape}.")
+        raise InputError(f"`{name}` must be {wanted}, but it has shape {raw.shape}.")
     if raw.size == 0:
-        raise ValueError(f"`{name}` is empty. Give at least one value.")
+        raise InputError(f"`{name}` is empty. Give at least one value.")
     return values
 
 
@@ -131,7 +132,7 @@ def align(first: Values, second: Values, *, axis: int = 0) -> tuple[Values, Valu
         second = replace(second, array=second.array[_order(first.name, ours, second.name, theirs)])
     if first.array.shape[axis] != len(second.array):
         across = (" rows", " columns")[axis] if first.array.ndim == 2 else " values"
-        raise ValueError(
+        raise InputError(
             f"`{first.name}` has {first.array.shape[axis]}{across} but `{second.name}` has "
             f"{len(second.array)}. Their lengths must match."
         )
@@ -143,7 +144,7 @@ def align(first: Values, second: Values, *, axis: int = 0) -> tuple[Values, Valu
 def columns_like(values: Values, labels: pd.Index | None, count: int) -> Array:
     """New data with its last axis in the order of earlier data's `count` columns."""
     if values.array.shape[-1] != count:
-        raise ValueError(
+        raise InputError(
             f"`{values.name}` has {values.array.shape[-1]} columns, and the earlier data had "
             f"{count}. Their lengths must match."
         )
@@ -166,7 +167,7 @@ def probability(name: str, value: DataLike) -> float:
     """A single number strictly between 0 and 1."""
     number = finite(name, value)
     if not 0 < number < 1:
-        raise ValueError(f"`{name}` must lie strictly between 0 and 1, but it is {number:g}.")
+        raise InputError(f"`{name}` must lie strictly between 0 and 1, but it is {number:g}.")
     return number
 
 
@@ -178,7 +179,7 @@ def whole_number(name: str, value: DataLike) -> int:
 def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
     """An option, in any letter case."""
     if not isinstance(value, str) or value.lower() not in choices:
-        raise ValueError(f"`{name}` must be one of {choices} here, but it is {value!r}.")
+        raise InputError(f"`{name}` must be one of {choices} here, but it is {value!r}.")
     return value.lower()
 
 
@@ -188,7 +189,7 @@ def _as_array(name: str, value: DataLike) -> Array:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ValueError(f"`{name}` has rows of different lengths. Make them equal.") from None
+        raise InputError(f"`{name}` has rows of different lengths. Make them equal.") from None
     # NumPy turns [1, "a"] into two strings, which would hide where the bad value is.
     return np.asarray(value, dtype=object) if array.dtype.kind in "US" else array
 
@@ -201,7 +202,7 @@ def _as_floats(raw: Values) -> Values:
         if isinstance(item, Real | Decimal | np.bool_) and not isinstance(item, np.timedelta64):
             floats[where] = float(item)
         elif item is not None and item is not pd.NA:
-            raise ValueError(
+            raise InputError(
                 f"`{raw.name}` must hold numbers, but {raw.describe(where)} is {item!r:.60}. "
                 "Pass numbers, as a list, an array or a pandas object."
             )
@@ -229,13 +230,13 @@ def _order(our_name: str, ours: pd.Index, their_name: str, theirs: pd.Index) -> 
         (their_name, theirs, our_name, ours),
     ):
         if len(extra := labels[~labels.isin(other)]):
-            raise ValueError(
+            raise InputError(
                 f"The labels of `{our_name}` and `{their_name}` disagree: `{name}` has "
                 f"{extra.tolist()[0]!r} and `{other_name}` does not. Give both the same labels, "
                 "or pass an array to match them by position."
             )
     if not (ours.is_unique and theirs.is_unique):
-        raise ValueError(
+        raise InputError(
             f"`{our_name}` and `{their_name}` have repeated labels that do not line up, so they "
             "cannot be matched. Use distinct labels, or pass an array to match them by position."
         )

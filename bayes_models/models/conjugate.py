@@ -6,9 +6,9 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import DataLike
-from . import likelihoods
-from .containers import as_trials, container, fixed, length, new_model, number, whole
-from .recipe import record
+from ..graph import likelihoods
+from ..graph.containers import as_trials, container, fixed, length, new_model, number, whole
+from ..graph.provenance import record
 
 
 def beta_binomial(

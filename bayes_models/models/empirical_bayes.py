@@ -4,9 +4,10 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from ..exact.empirical_bayes import NO_SPREAD, fit_normal_prior
-from .containers import container, fitted, new_model
-from .recipe import record
+from ..errors import InputError
+from ..exact.empirical_bayes import NO_SPREAD, fit_normal_prior, with_fitted_prior
+from ..graph.containers import container, fitted, new_model
+from ..graph.provenance import record
 
 
 def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
@@ -39,9 +40,11 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
     data = inputs.estimates(x, se)
     mean, sd = fit_normal_prior(data)
     if sd == 0:
-        raise ValueError(f"There is nothing to sample. {NO_SPREAD}")
+        raise InputError(f"There is nothing to sample. {NO_SPREAD}")
     with new_model() as model:
         observed, noise = container(data.x, "group"), container(data.se, "group")
         theta = pm.Normal("theta", fitted("prior_mean", mean), fitted("prior_sd", sd), dims="group")
         pm.Normal("obs", theta, noise, observed=observed, dims="group")
-    return record(model, empirical_bayes_normal, fitted=("prior_mean", "prior_sd"))
+    return record(
+        model, empirical_bayes_normal, twin=with_fitted_prior, fitted=("prior_mean", "prior_sd")
+    )

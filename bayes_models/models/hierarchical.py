@@ -5,9 +5,9 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from . import priors
-from .containers import container, fitted, fixed, new_model
-from .recipe import record
+from ..graph import priors
+from ..graph.containers import container, fitted, fixed, new_model
+from ..graph.provenance import record
 
 
 def hierarchical_normal(

@@ -8,10 +8,10 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from . import concentrated, priors
-from .containers import as_trials, container, new_model, whole
-from .recipe import record
-from .standardised import StandardisedBeta, StandardisedGamma
+from ..graph import priors, stable_densities
+from ..graph.containers import as_trials, container, new_model, whole
+from ..graph.non_centred import NonCentredBeta, NonCentredGamma
+from ..graph.provenance import record
 
 
 def hierarchical_binomial(
@@ -42,12 +42,12 @@ def hierarchical_binomial(
     data = inputs.proportions(successes, trials)
     hits, tries = data.counts.array[data.used], data.size[data.used]
     pooled = hits.sum() / tries.sum()
-    moves = _moves(centered, hits, tries * pooled, 1 - pooled, StandardisedBeta())
+    moves = _moves(centered, hits, tries * pooled, 1 - pooled, NonCentredBeta())
     with new_model() as model:
         observed, n = container(data.counts, "group"), container(data.sizes, "group")
         mu = pm.Beta("mu", 1, 1)
         spread = priors.power_law("spread", power=0, start=0.3)
-        theta = concentrated.Beta(
+        theta = stable_densities.Beta(
             "theta", mu / spread**2, (1 - mu) / spread**2, dims="group", **moves
         )
         pm.Binomial("obs", as_trials(n), theta, observed=whole(observed), dims="group")
@@ -82,12 +82,12 @@ def hierarchical_poisson(
     data = inputs.rates(counts, exposure)
     events, sizes = data.counts.array[data.used], data.size[data.used]
     pooled = events.sum() / sizes.sum()
-    moves = _moves(centered, events, sizes * pooled, 1, StandardisedGamma())
+    moves = _moves(centered, events, sizes * pooled, 1, NonCentredGamma())
     with new_model() as model:
         observed, size = container(data.counts, "group"), container(data.sizes, "group")
         log_mu = priors.flat("log_mu", start=np.log(pooled))
         cv = pm.HalfCauchy("cv", 1)
-        theta = concentrated.Gamma(
+        theta = stable_densities.Gamma(
             "theta", 1 / cv**2, pt.exp(-log_mu) / cv**2, dims="group", **moves
         )
         pm.Poisson("obs", size * theta, observed=whole(observed), dims="group")

@@ -9,12 +9,13 @@ import pytensor
 import pytensor.tensor as pt
 
 from ..arrays import Array, DataLike
-from ..numerical.chart import UnchartedError, chart
-from ..numerical.information import Information
-from ..numerical.line import read_support
-from ..sampling.interpreting import helpers_uncompiled
-from . import priors
-from .containers import Tensor
+from ..distributions.unnormalized import read_support
+from ..errors import InputError
+from ..graph import priors
+from ..graph.compilation import python_mode
+from ..graph.containers import Tensor
+from ..graph.fisher_information import Information
+from ..numerics.piecewise_chebyshev import InterpolationError, fit_piecewise
 
 
 def jeffreys_prior(
@@ -62,7 +63,7 @@ def jeffreys_prior(
     first = priors.starting_value(bounds, start)
     pm.modelcontext(None)
     # By default PyTensor takes the logarithm of a constant such as 3 in single precision.
-    with helpers_uncompiled(), pytensor.config.change_flags(cast_policy="numpy+floatX"):
+    with python_mode(), pytensor.config.change_flags(cast_policy="numpy+floatX"):
         information = Information(likelihood)
 
         def log_density(theta: Array) -> Array:
@@ -70,9 +71,9 @@ def jeffreys_prior(
                 return np.log(information(theta)) / 2
 
         try:
-            table = chart(log_density, bounds)
-        except UnchartedError as error:
-            raise ValueError(_refusal(name, error.known)) from None
+            table = fit_piecewise(log_density, bounds)
+        except InterpolationError as error:
+            raise InputError(_refusal(name, error.known)) from None
     return priors.within(name, bounds, lambda value: table.at(value, pt), start=first, **kwargs)
 
 

@@ -5,9 +5,9 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from . import likelihoods, priors
-from .containers import fixed, new_model, number
-from .recipe import record
+from ..graph import likelihoods, priors
+from ..graph.containers import fixed, new_model, number
+from ..graph.provenance import record
 
 
 def flat_normal(x: DataLike, *, sigma: float, sufficient: bool = False) -> pm.Model:

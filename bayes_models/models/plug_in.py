@@ -5,12 +5,13 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
+from ..errors import InputError
 from ..exact import plug_in
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.normal_groups import NormalGroups
-from . import priors
-from .containers import Tensor, as_trials, container, fitted, new_model, whole
-from .recipe import record
+from ..graph import priors
+from ..graph.containers import Tensor, as_trials, container, fitted, new_model, whole
+from ..graph.provenance import record
 
 
 def plug_in_normal(
@@ -64,7 +65,7 @@ def _fitted_prior(likelihood: CountLikelihood) -> tuple[Tensor, Tensor]:
 
 def _require_spread(spread: float) -> None:
     if spread == 0:
-        raise ValueError(
+        raise InputError(
             "The fitted spread between groups is zero, so there is nothing to sample. Use "
             "method='full', which allows for not knowing the spread."
         )

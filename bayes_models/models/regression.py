@@ -5,8 +5,8 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import DataLike
-from .containers import container, fixed, new_model
-from .recipe import record
+from ..graph.containers import container, fixed, new_model
+from ..graph.provenance import record
 
 
 def linear_regression(

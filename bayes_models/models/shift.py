@@ -5,8 +5,8 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import DataLike
-from .containers import Tensor, container, fixed, length, new_model
-from .recipe import record
+from ..graph.containers import Tensor, container, fixed, length, new_model
+from ..graph.provenance import record
 
 
 def prior_shift(

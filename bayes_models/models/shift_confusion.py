@@ -5,8 +5,8 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from .containers import as_trials, container, fixed, new_model, whole
-from .recipe import record
+from ..graph.containers import as_trials, container, fixed, new_model, whole
+from ..graph.provenance import record
 
 
 def prior_shift_confusion(

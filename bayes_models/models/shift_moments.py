@@ -6,9 +6,9 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from ..exact.shift_moments import Moments, batch_prior, stored_moments
-from .containers import container, fixed, new_model
-from .recipe import record
+from ..exact.shift.moments import Moments, batch_prior, stored_moments
+from ..graph.containers import container, fixed, new_model
+from ..graph.provenance import record
 
 
 def moment_model(mean: DataLike, *, known: Moments, count: float, alpha: pd.Series) -> pm.Model:

@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from ..arrays import Array
-from ..posterior.sampled import reference_ess
+from ..distributions.empirical import reference_ess
+from ..errors import InputError
 from ..validation.report import Report
 from .components import component_of
 from .style import BLUE, GREY, ORANGE, as_typed, axes, bare, from_zero, legend_above
 
 if TYPE_CHECKING:
-    from ..sampling.calibration import Calibration
+    from ..validation.sbc import Calibration
 
 _LEVELS = np.linspace(0, 1, 101)[1:-1]
 _FALSE_ALARM = 0.01
@@ -100,7 +101,7 @@ def both(report: Report, component: str | None, given: Sequence[Axes] | None) ->
         figure.suptitle(report._title())
         given = list(map(bare, pair))
     if isinstance(given, Axes) or len(given) != 2:
-        raise ValueError("`axes` must be a pair. For one, use `plots.draws` or `plots.ecdf`.")
+        raise InputError("`axes` must be a pair. For one, use `plots.draws` or `plots.ecdf`.")
     return draws(report, label, ax=given[0]), _ecdf(report, gaps, label, given[1])
 
 
@@ -112,7 +113,7 @@ def ranks(result: "Calibration", component: str | None = None, *, ax: Axes | Non
     """
     table, values = result.ranks, result.max_rank + 1
     if table.empty or (component is not None and component not in table):
-        raise ValueError(f"`component` must be one of the columns of ranks, {list(table)[:12]}.")
+        raise InputError(f"`component` must be one of the columns of ranks, {list(table)[:12]}.")
     edges = np.linspace(0, values, 11 if len(table) >= 150 else 6).round()
     chances = np.diff(edges) / values
     counts = {name: np.histogram(table[name], edges)[0] for name in table}
@@ -130,7 +131,7 @@ def ranks(result: "Calibration", component: str | None = None, *, ax: Axes | Non
 
 def _require_draws(report: Report) -> None:
     if not report.chains * report.draws:
-        raise ValueError("This report has no draws to plot.")
+        raise InputError("This report has no draws to plot.")
 
 
 def _gaps(report: Report) -> _Gaps:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike
-from ..posterior import Variable
+from ..distributions import Variable
+from ..errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,4 +62,4 @@ def component_of(variables: Mapping[str, Variable], label: str | None) -> Compon
             at = tuple(map(int, np.unravel_index(position, variable.shape)))
             return Component(label or variable.rows(name)[0], name, at, variable.marginal)
     some = [row for name, variable in variables.items() for row in variable.rows(name)[:3]]
-    raise ValueError(f"`component` must be a row's label, such as {some}, but it is {label!r}.")
+    raise InputError(f"`component` must be a row's label, such as {some}, but it is {label!r}.")

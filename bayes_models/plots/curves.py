@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..arrays import DataLike
-from ..decisions.beliefs import belief
+from ..decisions.arguments import read_distribution
 from ..decisions.estimates import bayes_estimate, expected_loss
 from ..decisions.frequency import Risk
 from ..decisions.losses import Loss
+from ..errors import InputError
 from .style import LINES, as_typed, axes, from_zero
 
 _MEANINGS = {
@@ -36,9 +37,9 @@ def loss(
     >>> loss(stats.gamma(2), "absolute").get_legend_handles_labels()[1]
     ['absolute: least at 1.678']
     """
-    known = belief("dist", dist)
+    known = read_distribution("dist", dist)
     if known.shape:
-        raise ValueError(f"`dist` must be one component, but it has the shape {known.shape}.")
+        raise InputError(f"`dist` must be one component, but it has the shape {known.shape}.")
     if not isinstance(losses, Mapping):
         losses = {losses if isinstance(losses, str) else "loss": losses}
     best = {name: bayes_estimate(dist, function) for name, function in losses.items()}
@@ -78,7 +79,7 @@ def risk(
     named = results if isinstance(results, Mapping) else {"": results}
     for result in named.values():
         if column not in result.table:
-            raise ValueError(f"`column` must be one of {list(result.table)}, but it is {column!r}.")
+            raise InputError(f"`column` must be one of {list(result.table)}, but it is {column!r}.")
     ax = axes(ax)
     for (name, result), (colour, style) in zip(named.items(), cycle(LINES)):
         vector = result._grid.ndim > 1

@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..arrays import Array
-from ..posterior import Posterior
-from ..posterior.core import parts
-from ..posterior.marginals import PointMass
-from ..posterior.spiked import Spiked
+from ..distributions import Posterior
+from ..distributions.marginals import PointMass
+from ..distributions.posterior import variables_of
+from ..distributions.spike_and_slab import SpikeAndSlab
+from ..errors import InputError
 from .components import Component, component_of
 from .style import BLUE, GREY, ORANGE, as_typed, axes, from_zero, legend_above
 
@@ -25,11 +26,11 @@ def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | N
     >>> [line.get_label() for line in ax.lines]
     ['Prior', 'Likelihood (scaled)', 'Posterior']
     """
-    after = component_of(parts(posterior)[0], component)
-    if isinstance(after.marginal, PointMass | Spiked):
-        raise ValueError(f"{after.label} has a point mass, and so no density. Use `forest`.")
+    after = component_of(variables_of(posterior), component)
+    if isinstance(after.marginal, PointMass | SpikeAndSlab):
+        raise InputError(f"{after.label} has a point mass, and so no density. Use `forest`.")
     prior, own = posterior.prior, after.span()
-    before = None if prior is None else component_of(parts(prior)[0], after.label)
+    before = None if prior is None else component_of(variables_of(prior), after.label)
     x = _inside(after, own if before is None else _shared_span(before, after))
     x = np.union1d(x, _inside(after, own))
     density, ax = after("pdf", x), axes(ax)

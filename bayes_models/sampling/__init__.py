@@ -5,6 +5,8 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
+from ..errors import InputError
+
 SAMPLERS = ("nutpie", "pymc", "numpyro", "blackjax", "advi")
 _EXTRAS = {"numpyro": "numpyro", "blackjax": "blackjax<1.6"}
 
@@ -16,7 +18,7 @@ def check_sampler(sampler: Sampler) -> None:
     if callable(sampler):
         return
     if sampler not in SAMPLERS:
-        raise ValueError(f"`sampler` must be a function or one of {SAMPLERS}, not {sampler!r}.")
+        raise InputError(f"`sampler` must be a function or one of {SAMPLERS}, not {sampler!r}.")
     if sampler in _EXTRAS and not find_spec(sampler):
         raise ImportError(
             f"The {sampler} sampler is not installed. It comes with this package's `jax` extra: "

@@ -14,11 +14,11 @@ from pytensor.graph.traversal import ancestors
 
 from .. import compat, inputs
 from ..arrays import Array, DataLike, Seed
-from ..errors import NoReferenceError
+from ..errors import InputError, NoReferenceError
+from ..graph.log_density import rewritten, start_of
+from ..graph.provenance import Provenance, provenance_of, require_model
 from ..inputs.values import read
-from ..models.recipe import Recipe, recipe_of, require_model
-from .graphs import rewritten, start_of
-from .kernel import Kernel, compile_kernel
+from .nutpie_density import Kernel, compile_kernel
 from .runner import check_changed_data
 
 
@@ -29,9 +29,9 @@ class CompiledModel:
         require_model(model)
         check_changed_data(model)
         self._model = rewritten(model, pm.Model.copy)
-        self._recipe: Recipe | None
+        self._recipe: Provenance | None
         try:
-            self._recipe = recipe_of(self._model)
+            self._recipe = provenance_of(self._model)
         except NoReferenceError:
             self._recipe = None
         self._kernels: dict[Hashable, Kernel] = {}
@@ -93,7 +93,7 @@ class CompiledModel:
                 repr((sorted(sizes.items()), sorted(ranks.items()))),
                 # The data may choose a transform, which names the sampled variable.
                 tuple(variable.name for variable in model.value_vars),
-                cloudpickle.dumps(recipe_of(model).options),
+                cloudpickle.dumps(provenance_of(model).options),
             )
         if key not in self._kernels:
             self._kernels[key] = compile_kernel(model)
@@ -119,12 +119,12 @@ def _containers(model: pm.Model) -> list[Any]:
     return [variable for variable in variables if isinstance(variable, SharedVariable)]
 
 
-def _rebuilt(model: pm.Model, recipe: Recipe, data: Mapping[str, DataLike]) -> pm.Model:
-    _require_known(data, list(inspect.signature(recipe.factory).parameters))
-    arguments = recipe.arguments(model) | dict(data)
-    if missing := [name for name in recipe.summarised if name not in arguments]:
-        raise ValueError(f"The model's statistics were set by hand, so `data` must give {missing}.")
-    return recipe.factory(**arguments)
+def _rebuilt(model: pm.Model, provenance: Provenance, data: Mapping[str, DataLike]) -> pm.Model:
+    _require_known(data, list(inspect.signature(provenance.factory).parameters))
+    arguments = provenance.arguments(model) | dict(data)
+    if missing := [name for name in provenance.summarised if name not in arguments]:
+        raise InputError(f"The model's statistics were set by hand, so `data` must give {missing}.")
+    return provenance.factory(**arguments)
 
 
 def _refilled(model: pm.Model, data: Mapping[str, DataLike]) -> pm.Model:
@@ -148,7 +148,7 @@ def _refilled(model: pm.Model, data: Mapping[str, DataLike]) -> pm.Model:
         dims = model.named_vars_to_dims.get(container.name, ())
         for dim, size in zip(dims, container.get_value().shape, strict=False):
             if dim is not None and size != (length := int(model.dim_lengths[dim].get_value())):
-                raise ValueError(
+                raise InputError(
                     f"`{container.name}` has {size} values along {dim!r}, which now has {length}. "
                     "Give `data` every array of that dim."
                 )
@@ -157,7 +157,7 @@ def _refilled(model: pm.Model, data: Mapping[str, DataLike]) -> pm.Model:
 
 def _require_known(data: Mapping[str, DataLike], known: list[str]) -> None:
     if unknown := [name for name in data if name not in known]:
-        raise ValueError(f"`data` has {unknown[0]!r}, but this model takes only {known}.")
+        raise InputError(f"`data` has {unknown[0]!r}, but this model takes only {known}.")
 
 
 def _dataset(arrays: Mapping[str, Array], model: pm.Model) -> xr.Dataset:

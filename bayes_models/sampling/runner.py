@@ -11,11 +11,10 @@ import pymc as pm
 from .. import inputs
 from ..arrays import Seed
 from ..errors import NoReferenceError
-from ..models.recipe import recipe_of, require_model
-from ..validation.reference import exact_posterior
+from ..graph.compilation import python_mode
+from ..graph.provenance import provenance_of, require_model
 from . import Sampler, check_sampler
 from .advi import sample_advi
-from .interpreting import helpers_uncompiled
 
 
 def sample(
@@ -64,7 +63,7 @@ def sample(
     settings.setdefault("progressbar", False)
     if sampler == "advi":
         return sample_advi(model, **settings)
-    with helpers_uncompiled() if sampler == "nutpie" else nullcontext():
+    with python_mode() if sampler == "nutpie" else nullcontext():
         return pm.sample(model=model, nuts_sampler=sampler, **settings)
 
 
@@ -100,8 +99,8 @@ def check_changed_data(model: pm.Model) -> None:
     """Raise what the factory would, since NUTS returns draws even for an improper posterior."""
     # The twin makes the factory's checks, and unlike it takes statistics and stored priors.
     with suppress(NoReferenceError):
-        if recipe_of(model).changed(model):
-            exact_posterior(model)
+        if (provenance := provenance_of(model)).changed(model):
+            provenance.exact_posterior(model)
 
 
 @contextmanager

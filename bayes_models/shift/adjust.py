@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike, blocks
-from ..exact.shift_draws import leverages
+from ..errors import InputError
+from ..exact.shift.monte_carlo import leverages
 from ..inputs.batch import read_output, share_draws, training_shares
 
 _EXACT_WORK = 3e8
@@ -46,7 +47,7 @@ def adjust_probabilities(
         patterns = np.unique(draws > 0, axis=0)
         possible = np.all([ratios @ pattern > 0 for pattern in patterns], axis=0)
         if not possible.all():
-            raise ValueError(
+            raise InputError(
                 f"The row at {output.table.describe((int(np.argmin(possible)),))} of "
                 "`probabilities` allows only classes whose `test_prior` is zero. Give them a share."
             )

@@ -16,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array, DataLike
+from ..errors import InputError
 from .estimate import Shift, estimate_shift
 from .folds import disjoint_folds, share_out
 from .scores import Scorer, scorer_of
@@ -106,7 +107,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.estimator_ = clone(self._base()).fit(X, y, **for_fit)
         self.classes_, counts = np.unique(y, return_counts=True)
         if len(counts) < 2 or counts.min() < 2:
-            raise ValueError(
+            raise InputError(
                 "Held-out predictions need at least 2 classes with 2 samples each, but `y` has "
                 f"{len(counts)} class(es), and {counts.min()} sample(s) in the smallest."
             )
@@ -129,7 +130,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         if len(missing := np.setdiff1d(self.classes_, self._validation[1])):
-            raise ValueError(
+            raise InputError(
                 f"No item of the class {missing.tolist()[0]!r} was held out by `cv` with a weight "
                 "above zero, so its share cannot be estimated. Use stratified folds."
             )
@@ -211,7 +212,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _fit_fold(self, X: DataLike, y: Array, train: Array, params: dict[str, Any]) -> Scorer:
         if len(np.unique(y[train])) < len(self.classes_):
-            raise ValueError("`cv` leaves a class out of a training fold. Use stratified folds.")
+            raise InputError("`cv` leaves a class out of a training fold. Use stratified folds.")
         rows = self._rows(X, train, train)
         params = {name: _for_rows(value, train, len(y)) for name, value in params.items()}
         return scorer_of(clone(self._base()).fit(rows, y[train], **params), rows)

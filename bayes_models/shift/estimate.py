@@ -10,12 +10,15 @@ import pandas as pd
 
 from .. import inputs
 from ..arrays import Array, DataLike, Seed
-from ..errors import BayesModelsWarning
+from ..distributions import Posterior
+from ..distributions.posterior import describe
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
 from ..inputs.batch import batch_labels, by_class, class_names, read_output, training_shares
 from ..inputs.validation_set import are_labels, is_column, read_labels, validated
 from ..inputs.values import read
-from ..posterior import Posterior
-from ..posterior.core import describe
 from ..progress import if_slow
 from . import routes
 
@@ -80,7 +83,7 @@ class Shift:
             )
         rows = output.table.array
         if self._only_labels and np.count_nonzero(rows) > len(rows):
-            raise ValueError(
+            raise InputError(
                 "This estimate was made from predicted labels, so it corrects only labels."
             )
         return output.like(self._fit.predict(rows))
@@ -160,12 +163,12 @@ def estimate_shift(
         data, output = None, read_output("probabilities", probabilities)
         output = output if names is None else output.named(names)
     else:
-        raise ValueError(
+        raise InputError(
             "Give `validation=(probabilities, labels)` for some held-out items, or else "
             "`train_prior`, the class shares that the classifier learnt from."
         )
     if output.count > MOST_CLASSES:
-        raise ValueError(f"There are {output.count:,} classes, and the limit is {MOST_CLASSES}.")
+        raise InputError(f"There are {output.count:,} classes, and the limit is {MOST_CLASSES}.")
     pseudo_counts = read("alpha", alpha, ndim=(0, 1)).positive()
     if train_prior is not None:
         # Either argument may name the classes, which settles what one column stands for.

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from ..arrays import Array
-from ..exact.shift_draws import Items
-from ..exact.shift_moments import Moments
+from ..exact.shift.moments import Moments
+from ..exact.shift.monte_carlo import Items
 from .calibration import logits
 
 _MOST_CHECKED = 20_000

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..arrays import Array
+from ..errors import InputError
 
 
 def disjoint_folds(
@@ -21,7 +22,7 @@ def disjoint_folds(
             continue
         train, test = rows[np.asarray(train)], np.unique(rows[np.asarray(test)])
         if np.isin(test, train).any():
-            raise ValueError(
+            raise InputError(
                 "`cv` has a split that trains on some of its test items, so their predictions "
                 "would not be held out. Give splits whose two parts share no item."
             )
@@ -29,7 +30,7 @@ def disjoint_folds(
             unused[test] = False
             folds.append((train, test))
     if not folds:
-        raise ValueError("`cv` holds out no items. If it is a generator, give a list instead.")
+        raise InputError("`cv` holds out no items. If it is a generator, give a list instead.")
     return folds
 
 

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..exact.shift import by_quadrature
-from ..exact.shift_confusion import confusion_posterior
-from ..exact.shift_draws import QUICK_ESS, Items, draw_shares, leverages, shares_posterior
-from ..exact.shift_moments import moment_posterior
+from ..distributions import Posterior
+from ..exact.shift.confusion import confusion_posterior
+from ..exact.shift.moments import moment_posterior
+from ..exact.shift.monte_carlo import QUICK_ESS, Items, draw_shares, leverages, shares_posterior
+from ..exact.shift.quadrature import by_quadrature
 from ..inputs.validation_set import Validated
-from ..posterior import Posterior
 from . import features
 from .adjust import averaged
 from .calibration import calibrate

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, DataLike
+from ..errors import InputError
 
 #: Larger scores are scaled down to this typical range, since softmax would round them to 0 and 1.
 _TYPICAL_RANGE = 10.0
@@ -43,7 +44,7 @@ def scorer_of(classifier: Any, X: DataLike) -> Scorer:
     layouts = [False] * (width == count or (count, width) == (2, 1))
     layouts += [True] * (count > 2 and width == count * (count - 1) // 2)
     if not layouts:
-        raise ValueError(
+        raise InputError(
             f"The classifier's `decision_function` has {width} columns, which is one neither for "
             f"each of the {count} classes nor for each pair. Wrap it in `CalibratedClassifierCV`."
         )

@@ -6,11 +6,12 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike
+from ..distributions.marginals import PointMass
+from ..distributions.posterior import describe
+from ..errors import InputError
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.hierarchical_counts import CountBayes, frozen
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
-from ..posterior.core import describe
-from ..posterior.marginals import PointMass
 from .result import TOO_NARROW, Shrinkage, build, labelled, pooled, warn
 from .tables import Columns, by_counts, describe_many
 
@@ -85,7 +86,7 @@ def _shrink(
         factory = "hierarchical_counts:hierarchical_"
     else:
         if data.used.sum() < 2:
-            raise ValueError(
+            raise InputError(
                 f"Fitting the spread needs at least 2 groups with `{data.sizes.name}` above zero, "
                 "and there is 1. Give more groups."
             )

@@ -7,11 +7,12 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike
+from ..distributions.posterior import describe
+from ..errors import InputError
 from ..exact.hierarchical import FullBayes
 from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
 from ..inputs.groups import Estimates, Hyperprior
-from ..posterior.core import describe
 from .result import TOO_NARROW, Shrinkage, build, labelled, pooled, warn
 from .sparse import shrink_sparse
 from .tables import describe_many
@@ -71,12 +72,12 @@ def shrink_means(
     method = methods[0] if method is None else inputs.one_of("method", method, methods)
     prob = inputs.probability("prob", prob)
     if sparse and covariates is not None:
-        raise ValueError("The sparse prior takes no `covariates`. Use prior='normal'.")
+        raise InputError("The sparse prior takes no `covariates`. Use prior='normal'.")
     if not sparse and not np.array_equal(center, 0):
-        raise ValueError("`center` belongs to prior='sparse'. The normal prior fits its own.")
+        raise InputError("`center` belongs to prior='sparse'. The normal prior fits its own.")
     priors = (prior_mean, prior_sd, tau_prior, tau_scale)
     if method != "full" and priors != (0, np.inf, "half-cauchy", None):
-        raise ValueError(
+        raise InputError(
             "`prior_mean`, `prior_sd`, `tau_prior` and `tau_scale` belong to the normal prior with "
             "method='full'. Leave them out."
         )

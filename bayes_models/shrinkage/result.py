@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..arrays import Array, DataLike
+from ..distributions import Posterior
 from ..errors import BayesModelsWarning
 from ..formatting import visible
 from ..inputs import Values
-from ..posterior import Posterior
 
 if TYPE_CHECKING:
     import pymc as pm

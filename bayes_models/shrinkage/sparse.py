@@ -6,12 +6,13 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array
+from ..distributions import Posterior, Variable
+from ..distributions.marginals import PointMass
+from ..distributions.posterior import describe
+from ..errors import InputError
 from ..exact.plug_in import FITTED_METHOD
 from ..exact.sparse import best_center, fit_sparse
 from ..inputs.groups import Estimates
-from ..posterior import Posterior, Variable
-from ..posterior.core import describe
-from ..posterior.marginals import PointMass
 from .result import pooled, warn
 
 
@@ -26,7 +27,7 @@ def shrink_sparse(
     elif center.lower() == "estimate":
         center = best_center(x[data.used], se[data.used])
     else:
-        raise ValueError(f"`center` must be a number or 'estimate', but it is {center!r}.")
+        raise InputError(f"`center` must be a number or 'estimate', but it is {center!r}.")
     prior = fit_sparse(x[data.used], se[data.used], center)
 
     theta: Any
@@ -77,7 +78,7 @@ def _q_values(lfdr: Array, used: Array) -> Array:
 
 
 def _no_model() -> NoReturn:
-    raise ValueError(
+    raise InputError(
         "The sparse prior has a point mass, which NUTS cannot sample, so it has no PyMC model. "
         "Use `posterior.draw()` for exact draws, or prior='normal'."
     )

@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.polynomial import chebyshev
 
 from ..arrays import Array
-from ..posterior.core import describe
-from ..posterior.mixture import Mixture
+from ..distributions.mixture import Mixture
+from ..distributions.posterior import describe
 
 Columns: TypeAlias = dict[str, Array]
 

@@ -14,11 +14,11 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ..arrays import Array
-from ..models.recipe import written_with_dims
-from ..posterior import Posterior
-from ..posterior.core import parts
-from ..sampling.graphs import graphs_of, start_of
-from ..sampling.interpreting import helpers_uncompiled
+from ..distributions import Posterior
+from ..distributions.posterior import factors_of, variables_of
+from ..graph.compilation import python_mode
+from ..graph.log_density import graphs_of, start_of
+from ..graph.provenance import written_with_dims
 
 _TYPICAL_POINTS = 24
 _TOLERANCE = 1e-6
@@ -37,7 +37,7 @@ class _Unchecked(Exception):
     """Why the densities cannot be compared."""
 
 
-@helpers_uncompiled()
+@python_mode()
 def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generator) -> DensityCheck:
     """Compare the two log densities at typical and extreme draws of the reference."""
     # Under `floatX=float32` the model rounds far more than the reference does.
@@ -99,7 +99,7 @@ def _test_points(posterior: Posterior, eps: float, rng: np.random.Generator) -> 
 
 def _trend(gap: Array, points: Mapping[str, Array], posterior: Posterior) -> str:
     """Name the component that the gap follows most closely."""
-    variables, _ = parts(posterior)
+    variables = variables_of(posterior)
     fits = {}
     for name, values in points.items():
         ranks = values.reshape(len(gap), -1).argsort(axis=0).argsort(axis=0)
@@ -112,7 +112,7 @@ def _in_reference_variables(
     model: pm.Model, posterior: Posterior
 ) -> Callable[[Mapping[str, Array]], Array]:
     """The model's log density, as a function of points in the reference's variables."""
-    variables, factors = parts(posterior)
+    variables, factors = variables_of(posterior), factors_of(posterior)
     if not factors:
         raise _Unchecked("the reference has marginals but no joint density")
     if model.discrete_value_vars or any(name not in model for name in variables):

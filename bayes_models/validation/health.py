@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import special
 
 from ..arrays import Array, Points, blocks
-from ..posterior import Variable
-from ..posterior.core import outside_support
+from ..distributions import Variable
+from ..distributions.posterior import outside_support
 from .precision import Precision
-from .uniformity import LEAST_ESS, MANY_CHAINS, Column
+from .uniformity import LEAST_ESS, MANY_CHAINS, PITSeries
 
 LEAST_DRAWS = 50
 _LEAST_BULK_ESS = 1000
@@ -113,9 +113,9 @@ def too_coarse(variables: Mapping[str, Variable], precisions: Mapping[str, Preci
     return reasons
 
 
-def copied_chains(columns: list[Column]) -> list[str]:
+def copied_chains(columns: list[PITSeries]) -> list[str]:
     """Chains that move in step. They pass every diagnostic, and hold one chain's information."""
-    steps = np.concatenate([np.diff(column.scores, axis=1) for column in columns[:20]], axis=1)
+    steps = np.concatenate([np.diff(column.values, axis=1) for column in columns[:20]], axis=1)
     sizes = np.linalg.norm(steps, axis=1, keepdims=True)
     # Far in a tail the PITs stand still, which is another fault.
     steps /= np.where(sizes > 1e-9, sizes, np.inf)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Points
-from ..posterior import Factor, Posterior, Variable
-from ..posterior.core import parts
-from ..posterior.marginals import plausible_range
-from ..posterior.sampled import Resampled
+from ..distributions import Factor, Posterior, Variable
+from ..distributions.empirical import Resampled
+from ..distributions.marginals import plausible_range
+from ..distributions.posterior import factors_of
 from .precision import Precision
 
 #: The share of the false-alarm rate that these checks may use.
@@ -49,7 +49,7 @@ def without_density(versions: Sequence[Points], posterior: Posterior) -> list[st
     """
     factors = [
         factor
-        for factor in parts(posterior)[1]
+        for factor in factors_of(posterior)
         if set(factor.needs) <= versions[0].keys() and not isinstance(factor, Resampled)
     ]
     if not factors:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, Points
-from ..posterior import Conditional, Factor, Variable
-from ..posterior.sampled import Resampled, reference_ess
+from ..distributions import Conditional, Factor, Variable
+from ..distributions.empirical import Resampled, reference_ess
 from .health import mass_at_bounds
-from .uniformity import Column
+from .uniformity import PITSeries
 
 
 def pit_columns(
@@ -18,7 +18,7 @@ def pit_columns(
     variables: Mapping[str, Variable],
     factors: Sequence[Factor],
     rng: np.random.Generator,
-) -> list[Column]:
+) -> list[PITSeries]:
     """From the chain of conditionals where it reaches, and else from the marginals."""
     chained: dict[str, Array] = {}
     combinations = []
@@ -26,7 +26,7 @@ def pit_columns(
     with np.errstate(all="ignore"):
         for factor in factors:
             if not isinstance(factor, Resampled):
-                chained |= factor.scores(points) if set(factor.needs) <= points.keys() else {}
+                chained |= factor.pit(points) if set(factor.needs) <= points.keys() else {}
             elif "theta" in points and variables["theta"].shape[0] > 2:
                 combinations = list(factor.projections(points["theta"]).T)
         rest = {
@@ -35,9 +35,9 @@ def pit_columns(
             if name not in chained
         }
 
-    def column(name: str, label: str, values: Array) -> Column:
+    def column(name: str, label: str, values: Array) -> PITSeries:
         worth = reference_ess(variables[name].marginal)
-        return Column(name, label, values.reshape(layout), name in chained, worth)
+        return PITSeries(name, label, values.reshape(layout), name in chained, worth)
 
     return [
         column(name, label, values)
@@ -51,7 +51,9 @@ def pit_columns(
     ] + [column("theta", f"theta's principal axis {k}", v) for k, v in enumerate(combinations, 1)]
 
 
-def with_repeats(columns: list[Column], others: list[Column], stored: Points) -> list[Column]:
+def with_repeats(
+    columns: list[PITSeries], others: list[PITSeries], stored: Points
+) -> list[PITSeries]:
     """Mark the draws that are copies of each other, as resampling leaves them.
 
     `others` are the same columns with the rounding undone another way. Where the two differ much,
@@ -64,7 +66,7 @@ def with_repeats(columns: list[Column], others: list[Column], stored: Points) ->
             continue
         ids = np.unique(values.reshape(count, -1), axis=0, return_inverse=True)[1].ravel()
         widths = [
-            3 * np.abs(one.scores - other.scores).ravel()
+            3 * np.abs(one.values - other.values).ravel()
             for one, other in zip(columns, others, strict=True)
             if one.variable == name
         ]
@@ -74,15 +76,15 @@ def with_repeats(columns: list[Column], others: list[Column], stored: Points) ->
 
 
 def blurred_by_rounding(
-    columns: list[Column], others: list[Column], factors: Sequence[Factor]
-) -> Column | None:
+    columns: list[PITSeries], others: list[PITSeries], factors: Sequence[Factor]
+) -> PITSeries | None:
     """A conditional PIT that rounding moves enough to bias its tests, if there is one."""
     if len(columns) == 1 or all(isinstance(f, Conditional) and not f.given for f in factors):
         return None
     for one, other in zip(columns, others, strict=True):
         # Twice this share is added to the variance of the normal scores.
-        noise = 6 * np.mean((one.scores - other.scores) ** 2)
-        if one.chained and noise > 0.2 / np.sqrt(one.scores.size):
+        noise = 6 * np.mean((one.values - other.values) ** 2)
+        if one.chained and noise > 0.2 / np.sqrt(one.values.size):
             return one
     return None
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from ..arrays import Array
+from ..distributions import Variable
 from ..formatting import IN_UNITS, at_precision_of
-from ..posterior import Variable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,8 +9,9 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Seed
-from ..posterior import Posterior, Variable
-from .reference import Reference, as_posterior, exact_posterior
+from ..distributions import Posterior, Variable
+from ..errors import InputError
+from ..reference.exact import Reference, as_posterior, exact_posterior
 from .report import Report, Verdict
 from .verdict import judge, select
 
@@ -67,15 +68,15 @@ def validate(
     """
     from pymc.exceptions import SamplingError
 
-    from ..models.recipe import built_by_factory
-    from ..numerical.quadrature import quadrature_posterior
+    from ..graph.provenance import built_by_factory
+    from ..reference.quadrature import quadrature_posterior
     from ..sampling.runner import quiet_sampler
     from .density import check_density
 
     draws = inputs.whole_number("draws", draws)
     max_draws = 8 * draws if max_draws is None else inputs.whole_number("max_draws", max_draws)
     if max_draws < draws:
-        raise ValueError(f"`max_draws` ({max_draws}) must be at least `draws` ({draws}).")
+        raise InputError(f"`max_draws` ({max_draws}) must be at least `draws` ({draws}).")
     false_alarm = inputs.probability("false_alarm", false_alarm)
     rng = np.random.default_rng(random_seed)
     run = quiet_sampler(model, sampler, chains, rng, options)
@@ -86,7 +87,7 @@ def validate(
         posterior = quadrature_posterior(model) if own_density else exact_posterior(model)
     variables = select(posterior, var_names)
     if not callable(sampler) and (missing := [name for name in variables if name not in model]):
-        raise ValueError(
+        raise InputError(
             f"The model lacks the reference's variable {missing[0]!r}. Give it that name (a "
             "`pm.Deterministic` will do), or leave it out with `var_names`."
         )

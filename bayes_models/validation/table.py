@@ -7,8 +7,8 @@ import pandas as pd
 
 from .. import compat
 from ..arrays import Array
-from ..posterior import Variable
-from ..posterior.core import summarise
+from ..distributions import Variable
+from ..distributions.posterior import summarise
 
 _PROB = 0.95
 _DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]

@@ -31,7 +31,7 @@ _HUBS = 3
 
 
 @dataclass(frozen=True)
-class Column:
+class PITSeries:
     """One component's `(chain, draw)` scores. `chained` ones should be mutually independent.
 
     A reference that is itself a sample is worth `reference_ess` independent draws. Draws with the
@@ -40,7 +40,7 @@ class Column:
 
     variable: str
     label: str
-    scores: Array
+    values: Array
     chained: bool
     reference_ess: float = np.inf
     repeats: Array | None = None
@@ -70,7 +70,7 @@ class _Feature:
     repeats: Array | None
 
 
-def run_tests(columns: Sequence[Column], *, iid: bool = False) -> list[Finding]:
+def run_tests(columns: Sequence[PITSeries], *, iid: bool = False) -> list[Finding]:
     """Every test of these columns, the most significant first. `iid` scores need no ESS."""
     chained = [column for column in columns if column.chained]
     pairs = [(chained[i], chained[j]) for i, j in _pairs(len(chained))]
@@ -147,8 +147,8 @@ def _ess_of_repeats(feature: _Feature) -> float:
     return len(values) * float(centred @ centred) / max(float(clusters @ clusters), 1e-300)
 
 
-def _features(column: Column) -> Iterator[_Feature]:
-    u = column.scores
+def _features(column: PITSeries) -> Iterator[_Feature]:
+    u = column.values
 
     def feature(kind: str, values: Array, too_low: str, too_high: str) -> _Feature:
         return _Feature(column.label, kind, values, too_low, too_high, column.repeats)
@@ -162,21 +162,21 @@ def _features(column: Column) -> Iterator[_Feature]:
     yield feature("shape", _legendre(4, u), "have the wrong shape", "have the wrong shape")
 
 
-def _joint_features(first: Column, second: Column) -> Iterator[_Feature]:
+def _joint_features(first: PITSeries, second: PITSeries) -> Iterator[_Feature]:
     label, wrong = f"{first.label} and {second.label}", "depend on each other wrongly"
     for j, k in itertools.product((1, 2), repeat=2):
-        product = _legendre(j, first.scores) * _legendre(k, second.scores)
+        product = _legendre(j, first.values) * _legendre(k, second.values)
         yield _Feature(label, "dependence", product, wrong, wrong, first.repeats)
 
 
-def _pooled(chained: Sequence[Column]) -> Iterator[Column]:
+def _pooled(chained: Sequence[PITSeries]) -> Iterator[PITSeries]:
     """One more uniform per vector, which adds up small errors that its components share."""
     for variable, group in itertools.groupby(chained, key=lambda column: column.variable):
         first, *rest = group
-        scores = [column.scores for column in (first, *rest)]
+        scores = [column.values for column in (first, *rest)]
         if len(scores) > 2:
             pooled = special.ndtr(sum(map(_normal, scores)) / np.sqrt(len(scores)))
-            yield Column(
+            yield PITSeries(
                 variable, f"{variable} as a whole", pooled, chained=False, repeats=first.repeats
             )
 

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from .. import inputs
-from ..posterior import Factor, Posterior, Variable
-from ..posterior.core import parts
-from ..posterior.marginals import PointMass
-from ..posterior.spiked import Spiked
+from ..distributions import Factor, Posterior, Variable
+from ..distributions.marginals import PointMass
+from ..distributions.posterior import factors_of, variables_of
+from ..distributions.spike_and_slab import SpikeAndSlab
+from ..errors import InputError
+from ..inputs.draws import count_divergences, read_draws, swapped_axes
+from ..reference.exact import Reference, as_posterior
 from . import health, outliers
-from .draws import count_divergences, read_draws, swapped_axes
 from .pit import blurred_by_rounding, pit_columns, with_repeats
 from .precision import stored_precision, unrounded
-from .reference import Reference, as_posterior
 from .report import Report, Verdict
 from .table import comparison_table
-from .uniformity import LEAST_ESS, SAFETY, Column, Finding, detectable, run_tests
+from .uniformity import LEAST_ESS, SAFETY, Finding, PITSeries, detectable, run_tests
 
 # Where the effective sample size is itself unreliable, a failure takes this much more evidence.
 _DOUBT = 1e-3
@@ -77,17 +78,17 @@ def compare(
 
 def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[str, Variable]:
     """The variables to judge."""
-    variables, _ = parts(posterior)
+    variables = variables_of(posterior)
     names = (
         [var_names]
         if isinstance(var_names, str)
         else list(variables if var_names is None else var_names)
     )
     if not names or any(name not in variables for name in names):
-        raise ValueError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
+        raise InputError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
     for name in names:
-        if isinstance(variables[name].marginal, PointMass | Spiked):
-            raise ValueError(
+        if isinstance(variables[name].marginal, PointMass | SpikeAndSlab):
+            raise InputError(
                 f"The reference for {name!r} has a point mass, which draws cannot be judged by. "
                 "Use `hierarchical_normal`, which allows for not knowing the spread."
             )
@@ -141,12 +142,12 @@ def judge(
         for _ in range(3 if rounded else 1)
     ]
 
-    def columns_of(factors: Sequence[Factor]) -> tuple[list[Column], Column | None]:
+    def columns_of(factors: Sequence[Factor]) -> tuple[list[PITSeries], PITSeries | None]:
         both = [pit_columns(x, (chains, length), variables, factors, rng) for x in versions[:2]]
         blurred = blurred_by_rounding(both[0], both[-1], factors) if rounded else None
         return with_repeats(both[0], both[-1], points), blurred
 
-    columns, blurred = columns_of(parts(posterior)[1])
+    columns, blurred = columns_of(factors_of(posterior))
     coarse = health.too_coarse(variables, precisions)
     if blurred is not None:
         columns, _ = columns_of(())
@@ -185,7 +186,7 @@ def judge(
     )
 
 
-def _explain(rejected: list[Finding], marginals: list[Column] | None) -> list[str]:
+def _explain(rejected: list[Finding], marginals: list[PITSeries] | None) -> list[str]:
     """Say what is wrong. A conditional can fail because of another variable, so marginals speak."""
     worst = rejected[0]
     if marginals is not None:

@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
 from bayes_models.cli import main, validating
 from bayes_models.sampling import runner
+from bayes_models.targets.catalogue import CATALOGUE
 from bayes_models.validation import run
 
 

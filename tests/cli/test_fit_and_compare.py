@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
-from bayes_models.signatures import signature
+from bayes_models.cli.signatures import signature
+from bayes_models.targets.catalogue import CATALOGUE
 from tests.helpers import SCHOOLS
 
 ON_FILES = [n for n, e in CATALOGUE.items() if not e.variant_of and n != "exponential_family"]
@@ -36,7 +36,7 @@ def as_flags(name):
 @pytest.mark.parametrize("name", ON_FILES)
 def test_fit_gives_every_models_exact_posterior(cli, name):
     result = cli.json(f"fit {name} data.csv {as_flags(name)} --prob 0.8")
-    exact = CATALOGUE[name].twin(**CATALOGUE[name].example())
+    exact = CATALOGUE[name].exact(**CATALOGUE[name].example())
     table = pd.DataFrame(result["table"]).set_index("variable").rename_axis(None)
     pd.testing.assert_frame_equal(table, exact.summary(0.8), rtol=1e-9)
     assert result["log_evidence"] == pytest.approx(exact.log_evidence)

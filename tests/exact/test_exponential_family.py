@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 from bayes_models.validation.density import check_density
 
 POISSON = {

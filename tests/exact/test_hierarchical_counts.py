@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
-from bayes_models.models import concentrated
-from bayes_models.sampling.interpreting import helpers_uncompiled
+from bayes_models.graph import stable_densities
+from bayes_models.graph.compilation import python_mode
 from bayes_models.validation.density import check_density
 
 BATTERS, PUMPS = bm.datasets.batters(), bm.datasets.pumps()
@@ -97,12 +97,12 @@ def test_density_with_very_large_counts():
 @pytest.mark.parametrize("shape", [0.01, 3, 101, 1e8, 1e18])
 def test_narrow_priors_keep_their_digits(shape):
     x = 0.25 * np.exp(0.7 / np.sqrt(shape + 1))
-    with mpmath.workdps(50), helpers_uncompiled():
+    with mpmath.workdps(50), python_mode():
         a, t = mpmath.mpf(shape), mpmath.mpf(x)
         gamma = a * mpmath.log(4 * a * t) - 4 * a * t - mpmath.loggamma(a) - mpmath.log(t)
         beta = mpmath.log(t ** (a - 1) * (1 - t) ** (3 * a - 1) / mpmath.beta(a, 3 * a))
         a = pt.constant(shape, dtype="float64")
-        dists = concentrated.Gamma.dist(a, 4 * a), concentrated.Beta.dist(a, 3 * a)
+        dists = stable_densities.Gamma.dist(a, 4 * a), stable_densities.Beta.dist(a, 3 * a)
         found = [pm.logp(dist, x).eval() for dist in dists]
     # Rounding log x alone costs about 1e-16 √shape; the textbook formula loses 1e-15 shape.
     assert found == pytest.approx([float(gamma), float(beta)], abs=1e-11 + 1e-14 * shape**0.5)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 
 X = np.array([-2.25, 1.5, 0.25, 3.0, -0.75, 5.5])
 SE = np.array([0.5, 1.0, 0.75, 2.0, 0.25, 1.5])
@@ -33,7 +33,7 @@ NORMAL = {
 
 
 def summary(name, unit=1.0, origin=0.0, x=X):
-    return CATALOGUE[name].twin(origin + unit * x, **NORMAL[name](unit, origin)).summary()
+    return CATALOGUE[name].exact(origin + unit * x, **NORMAL[name](unit, origin)).summary()
 
 
 @pytest.mark.parametrize("name", NORMAL)
@@ -62,7 +62,7 @@ def test_each_labelled_argument_may_come_in_any_order(name, seed):
         key: value.sample(frac=1, random_state=rng) if hasattr(value, "sample") else value
         for key, value in arguments.items()
     }
-    first, second = entry.twin(**arguments), entry.twin(**mixed)
+    first, second = entry.exact(**arguments), entry.exact(**mixed)
     if first.method.startswith("Monte Carlo"):
         gaps = (first.summary() - second.summary()).div(first.summary()["sd"], axis=0)
         assert (gaps.abs() < 0.1).all(axis=None)
@@ -83,9 +83,9 @@ def test_exact_answers_and_their_verdict_load_no_pymc():
     code = """
 import sys
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 for entry in CATALOGUE.values():
-    posterior = entry.twin(**entry.example())
+    posterior = entry.exact(**entry.example())
 assert "arviz" not in sys.modules
 assert bm.compare(posterior.draw(random_seed=0), posterior)
 assert "pymc" not in sys.modules and "pytensor" not in sys.modules

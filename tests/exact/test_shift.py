@@ -7,8 +7,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayes_models as bm
-from bayes_models.exact.shift_draws import Condensed, Items, draw_shares
-from bayes_models.exact.shift_likelihood import share_likelihood
+from bayes_models.exact.shift.likelihood import share_likelihood
+from bayes_models.exact.shift.monte_carlo import Condensed, Items, draw_shares
 
 
 def simulate(n, shares, means, seed=0):

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 from tests.helpers import SCHOOLS, SUFFICIENT
 
 CONJUGATE = [*SUFFICIENT, "linear_regression"]
@@ -24,7 +24,7 @@ def halves(name):
 
 @pytest.mark.parametrize("name", CONJUGATE)
 def test_two_updates_equal_one_on_the_pooled_data(name):
-    twin = CATALOGUE[name].twin
+    twin = CATALOGUE[name].exact
     settings, whole, first, second = halves(name)
     pooled = twin(**whole, **settings)
     routes = [twin(**first, **settings).update(**second)]
@@ -73,7 +73,7 @@ NEW_OBSERVATION = {
 @pytest.mark.parametrize("name", NEW_OBSERVATION)
 def test_the_predictive_is_the_likelihood_averaged_over_draws(name):
     options, value, likelihood = NEW_OBSERVATION[name]
-    posterior = CATALOGUE[name].twin(**halves(name)[0] | CATALOGUE[name].example())
+    posterior = CATALOGUE[name].exact(**halves(name)[0] | CATALOGUE[name].example())
     law, values = posterior.predictive(**options), likelihood(posterior.draw(200_000, 1, 0))[0]
     found = law.pmf(value) if hasattr(law, "pmf") else law.pdf(value)
     assert stats.sem(values) < 0.02 * values.mean()

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 
-both_sides = pytest.mark.parametrize("side", ["factory", "twin"])
+both_sides = pytest.mark.parametrize("side", ["factory", "exact"])
 GAMMA = {"alpha": 1, "beta": 1}
 ROWS = [[0.9, 0.1], [0.4, 0.6]]
 AB, AC = pd.Series([1, 2], ["a", "b"]), pd.Series([3, 4], ["a", "c"])

@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
-from bayes_models.sampling.interpreting import helpers_uncompiled
+from bayes_models.graph.compilation import python_mode
+from bayes_models.targets.catalogue import CATALOGUE
 from bayes_models.validation.density import check_density
 from tests.helpers import SCHOOLS, SUFFICIENT
 
@@ -38,19 +38,19 @@ def resized(arguments):
 @every_model
 def test_factory_and_twin_take_the_same_arguments(name):
     entry = CATALOGUE[name]
-    factory, twin = (inspect.signature(f).parameters for f in (entry.factory, entry.twin))
+    factory, twin = (inspect.signature(f).parameters for f in (entry.factory, entry.exact))
     assert {k: (p.kind, p.default) for k, p in twin.items()} == {
         k: (p.kind, p.default) for k, p in factory.items() if k not in ("sufficient", "centered")
     }
     assert getattr(bm, entry.function) is entry.factory
-    assert getattr(bm.exact, entry.function) is entry.twin
+    assert getattr(bm.exact, entry.function) is entry.exact
 
 
 @every_model
 def test_model_has_the_twins_density_and_so_has_its_copy(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
-    model, exact = entry.example_model(), entry.twin(**arguments)
+    model, exact = entry.example_model(), entry.exact(**arguments)
     assert type(model) is pm.Model
     assert not model.potentials
     dims = {"observation", "group", "category", "predicted", "predictor", "coefficient"}
@@ -73,7 +73,7 @@ def test_pymc_workflow(name, caplog):
 
     few = trace.isel(draw=slice(100))
     observed = trace.observed_data["obs"]
-    with model, helpers_uncompiled():
+    with model, python_mode():
         pm.compute_log_likelihood(few, progressbar=False)
         if name != "prior_shift":
             predicted = pm.sample_posterior_predictive(few, random_seed=0, progressbar=False)
@@ -102,7 +102,7 @@ def test_set_data_with_a_new_length(name):
     exact = bm.exact_posterior(model)
     assert density_agrees(model, exact)
     if name != "empirical_bayes_normal":
-        assert_same(exact, entry.twin(**arguments | new))
+        assert_same(exact, entry.exact(**arguments | new))
 
 
 def test_set_data_with_another_batch_of_predicted_labels():
@@ -116,7 +116,7 @@ def test_set_data_with_another_batch_of_predicted_labels():
 def test_sufficient_statistics_give_the_same_posterior(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
-    model, exact = entry.factory(**arguments, sufficient=True), entry.twin(**arguments)
+    model, exact = entry.factory(**arguments, sufficient=True), entry.exact(**arguments)
     assert "observation" not in model.coords
     assert density_agrees(model, exact)
     assert_same(bm.exact_posterior(model.copy()), exact)
@@ -134,7 +134,7 @@ def test_sufficient_models_predict_their_statistics(name):
         {k: (axes[: v.ndim], v) for k, v in draws.items()},
         {k: list(v) for k, v in model.coords.items()},
     )
-    with helpers_uncompiled():
+    with python_mode():
         predicted = pm.sample_posterior_predictive(
             trace, model, random_seed=0, progressbar=False, return_inferencedata=False
         )
@@ -154,7 +154,7 @@ def test_set_data_on_statistics(name):
     model, other = (entry.factory(**a, sufficient=True) for a in (arguments, new))
     pm.set_data({v.name: v.get_value() for v in other.data_vars}, model=model)
     pd.testing.assert_frame_equal(
-        bm.exact_posterior(model).summary(), entry.twin(**new).summary(), rtol=1e-9
+        bm.exact_posterior(model).summary(), entry.exact(**new).summary(), rtol=1e-9
     )
 
 
@@ -214,7 +214,7 @@ def test_sampling_data_near_a_billion():
 def test_prediction_for_new_observations_keeps_the_posterior():
     model = bm.flat_normal([100, 102], sigma=1)
     trace = bm.sample(model, draws=500, random_seed=0, compute_convergence_checks=False)
-    with model, helpers_uncompiled():
+    with model, python_mode():
         pm.set_data({"x": np.zeros(3)}, coords={"observation": list("abc")})
         new = pm.sample_posterior_predictive(trace, random_seed=0, progressbar=False)
     predicted = new.posterior_predictive["obs"]
@@ -227,7 +227,7 @@ def test_prediction_for_new_observations_keeps_the_posterior():
 def test_a_fraction_from_set_data_is_impossible_not_rounded():
     model = bm.beta_bernoulli([1, 0])
     pm.set_data({"x": [1, 0.7]}, model=model)
-    with helpers_uncompiled():
+    with python_mode():
         assert model.point_logps()["obs"] == -np.inf
     for call in (bm.sample, bm.exact_posterior):
         with pytest.raises(ValueError, match="only 0 and 1"):

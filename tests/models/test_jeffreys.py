@@ -4,7 +4,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
-from bayes_models.sampling.interpreting import helpers_uncompiled
+from bayes_models.graph.compilation import python_mode
 
 POSITIVE, LINE, UNIT = (0, np.inf), (-np.inf, np.inf), (0, 1)
 SCALES, REALS = np.geomspace(1e-6, 1e6, 57), np.linspace(-50, 50, 41)
@@ -51,7 +51,7 @@ def test_matches_the_known_information(name):
     likelihood, support, values, information = KNOWN[name]
     with pm.Model():
         theta = bm.jeffreys_prior("theta", likelihood, support=support)
-    with helpers_uncompiled():
+    with python_mode():
         found = pm.logp(theta, values).eval()
     np.testing.assert_allclose(found, np.log(information(values)) / 2, rtol=0, atol=1e-8)
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
 from bayes_models.plots import checks
-from bayes_models.sampling.calibration import Calibration
+from bayes_models.targets.catalogue import CATALOGUE
+from bayes_models.validation.sbc import Calibration
 from tests.helpers import markov_draws
 
 
@@ -39,7 +39,7 @@ def test_components_are_named_by_their_rows():
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_every_models_report_plots_and_pickles(name):
-    exact = CATALOGUE[name].twin(**CATALOGUE[name].example())
+    exact = CATALOGUE[name].exact(**CATALOGUE[name].example())
     report = pickle.loads(pickle.dumps(bm.compare(exact.draw(250, 2, random_seed=0), exact)))
     left, right = report.plot()
     # The ends are left out, where a density may be infinite.

@@ -26,6 +26,7 @@ from bayes_models.cli import main
 MODULES = {"bm": bm} | {
     name: getattr(bm, name) for name in ("exact", "plots", "datasets", "testing")
 }
+FROZEN = "args cdf interval isf logpdf mean median pdf ppf rvs sf std support var"
 SCHOOLS = "hierarchical-normal schools.csv --x effect --se se --id school"
 SHRINK = "shrink schools.csv --x effect --se se --id school"
 COUNTS = "beta-binomial counts.csv --successes k --trials n"
@@ -100,8 +101,7 @@ def members(value):
     if isinstance(value, pd.DataFrame | dict):
         return {str(key): [] for key in value}
     if hasattr(value, "ppf"):
-        names = ["args", "cdf", "interval", "isf", "logpdf", "mean", "median", "pdf", "ppf", "rvs", "sf", "std", "support", "var"]
-        return {name: [] for name in names if hasattr(value, name)}
+        return {name: [] for name in FROZEN.split() if hasattr(value, name)}
     kind = value if isinstance(value, type) else type(value)
     fields = [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     found = {}

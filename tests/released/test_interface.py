@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,9 +84,11 @@ def test_saved_tables_are_still_read_and_written_alike(scratch, suffix):
     assert json.loads(result.stdout)["table"][0]["mean"] == pytest.approx(saved["mean"].mean())
 
     interface.run(f"{interface.SHRINK} --output new.{suffix}")
-    read = {"csv": pd.read_csv, "tsv": pd.read_table, "xlsx": pd.read_excel}.get(
-        suffix, pd.read_parquet
-    )
+    read = {
+        "csv": pd.read_csv,
+        "tsv": pd.read_table,
+        "xlsx": partial(pd.read_excel, engine="openpyxl"),
+    }.get(suffix, pd.read_parquet)
     new, old = read(f"new.{suffix}"), read(f"shrunk.{suffix}")
     assert list(new) == list(old) and list(new["school"]) == list(old["school"])
     np.testing.assert_allclose(new.iloc[:, 1:], old.iloc[:, 1:], rtol=1e-6)

@@ -4,8 +4,8 @@ import pymc as pm
 import pytest
 
 import bayes_models as bm
+from bayes_models.graph.compilation import python_mode
 from bayes_models.sampling import compiled as module
-from bayes_models.sampling.interpreting import helpers_uncompiled
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_new_data_is_checked_and_needs_no_compiling(compilations):
     first, second = (compiled.sample(draws=2000, random_seed=1) for _ in range(2))
     assert agrees(first, bm.exact_posterior(model))
     np.testing.assert_array_equal(first.posterior["p"], second.posterior["p"])
-    with model, helpers_uncompiled():
+    with model, python_mode():
         predicted = pm.sample_posterior_predictive(
             first.isel(draw=slice(200)), random_seed=0, progressbar=False
         )

@@ -8,7 +8,7 @@ import pytensor
 import pytest
 
 import bayes_models as bm
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 from bayes_models.validation.density import check_density
 
 with warnings.catch_warnings():

@@ -11,7 +11,7 @@ import pytest
 
 import bayes_models as bm
 from bayes_models import compat, sampling
-from bayes_models.catalogue import CATALOGUE
+from bayes_models.targets.catalogue import CATALOGUE
 
 
 def test_a_seed_repeats_and_the_container_is_pymcs():

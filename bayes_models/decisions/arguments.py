@@ -1,0 +1,267 @@
+"""One interface to what users pass as `dist`: a distribution, or draws of it."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, DataLike, Function, Shape, blocks, leading, quietly
+from ..distributions.adapters import adapted
+from ..distributions.empirical import Empirical
+from ..distributions.marginals import PointMass
+from ..errors import (
+    BayesModelsWarning,
+    InputError,
+)
+from ..inputs.values import ANY_NDIM, read
+from .expectations import Expectations
+
+_MOST_OUTCOMES = 2**21
+_BLOCK = 2**21
+_FEW_DRAWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Equally likely values, with the shape `(draw, *shape)`."""
+
+    values: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.values.shape[1:]
+
+    def mean(self) -> Array:
+        return self.values.mean(axis=0)
+
+    def quantile(self, q: DataLike) -> Array:
+        return np.quantile(self.values, q, axis=0)
+
+    def below(self, x: Array) -> Array:
+        return self.count_below(x) / len(self.values)
+
+    def above(self, x: Array) -> Array:
+        return (len(self.values) - self.count_below(x, "right")) / len(self.values)
+
+    def expect(
+        self, function: Function, shape: Shape, knots: Iterable[Array] = (), scan: int = 0
+    ) -> Array:
+        values = leading(self.values, shape)
+        totals = [function(part).sum(axis=0) for part in _blocks(values, shape)]
+        return np.sum(totals, axis=0) / len(values)
+
+    @cached_property
+    def ordered(self) -> Array:
+        return np.sort(self.values, axis=0)
+
+    def count_below(self, x: Array, side: Any = "left") -> Array:
+        """How many values lie below x, and with `side="right"` at it too."""
+        x = x + np.zeros(self.shape)
+        counts = np.empty(x.shape)
+        for at in np.ndindex(self.shape):
+            own = (
+                ...,
+                *(slice(None) if n == 1 else i for i, n in zip(at, self.shape, strict=True)),
+            )
+            counts[own] = np.searchsorted(self.ordered[:, *at], x[own], side)
+        return counts
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """A frozen distribution: continuous, discrete, or continuous but for an `atom`."""
+
+    dist: Any
+    shape: Shape
+
+    @property
+    def discrete(self) -> bool:
+        return hasattr(self.dist, "pmf")
+
+    @property
+    def continuous(self) -> bool:
+        return not self.discrete and not hasattr(self.dist, "atom")
+
+    def mean(self) -> Array:
+        with quietly():
+            return np.asarray(self.dist.mean())
+
+    def quantile(self, q: DataLike) -> Array:
+        return self.dist.ppf(np.reshape(q, np.shape(q) + (1,) * len(self.shape)))
+
+    def atom(self, x: Array) -> Array:
+        """The probability of exactly x."""
+        if self.continuous:
+            return np.zeros(np.broadcast_shapes(np.shape(x), self.shape))
+        with quietly():
+            mass = self.dist.pmf(x) if self.discrete else self.dist.atom(x)
+        return np.where(np.isinf(x), 0, mass)
+
+    def below(self, x: Array) -> Array:
+        if self.continuous:
+            return self.dist.cdf(x)
+        if self.discrete and not self._listed:
+            return self.dist.cdf(np.where(self.atom(x) > 0, x - 1, x))
+        return self.dist.cdf(np.nextafter(x, -np.inf))
+
+    def above(self, x: Array) -> Array:
+        return self.dist.sf(x)
+
+    @cached_property
+    def expectations(self) -> Expectations:
+        return Expectations(self.dist, self.shape)
+
+    def expect(
+        self, function: Function, shape: Shape, knots: Iterable[Array] = (), scan: int = 0
+    ) -> Array:
+        """The mean of a function. `Expectations.mean_of` explains the arguments."""
+        if self.discrete:
+            return self._sum(function, shape)
+        return self.expectations.mean_of(function, shape, knots, scan)
+
+    def outcomes(self, smallest: float, most: int = _MOST_OUTCOMES) -> tuple[Array, Array] | None:
+        """A discrete law's values and their probabilities, out to where those are `smallest`.
+
+        Both are `(outcome, *shape)` arrays. If there are more than `most`, the result is `None`.
+        """
+        if self._listed:
+            family = getattr(self.dist, "dist", self.dist)
+            return family.xk + (self.dist.support()[0] - family.xk[0]), family.pk
+        middle, reach = self.dist.median(), 8
+        lower, upper = self.dist.support()
+        while True:
+            first = np.maximum(middle - reach, lower)
+            count = int(np.max(np.minimum(middle + reach, upper) - first)) + 1
+            if count * np.prod(self.shape) > most:
+                return None
+            if np.max([self.atom(middle + side * reach) for side in (-1, 1)]) < smallest:
+                values = first + leading(np.arange(count), self.shape)
+                return values, self.atom(values)
+            reach += reach // 2
+
+    @cached_property
+    def table(self) -> tuple[Array, Array]:
+        table = self.outcomes(1e-100) or self.outcomes(1e-25)
+        if table is None:
+            raise InputError("This discrete distribution is too wide to sum. Use draws instead.")
+        return table
+
+    def _sum(self, function: Function, shape: Shape) -> Array:
+        values, mass = (_blocks(leading(part, shape), shape) for part in self.table)
+        with np.errstate(all="ignore"):
+            return sum(
+                (
+                    np.where(p > 0, p * function(x), 0).sum(axis=0)
+                    for x, p in zip(values, mass, strict=True)
+                ),
+                np.zeros(shape),
+            )
+
+    @property
+    def _listed(self) -> bool:
+        """Whether this is `rv_discrete(values=...)`, whose values need not be a unit apart."""
+        return hasattr(getattr(self.dist, "dist", self.dist), "xk")
+
+
+DistributionOrDraws: TypeAlias = Draws | Distribution
+
+
+def read_distribution(name: str, dist: DataLike, *, numbers: bool = False) -> DistributionOrDraws:
+    """Check the argument `name`. With `numbers`, a single number is a value known for certain."""
+    if isinstance(dist, PointMass):
+        return Draws(dist.value[None])
+    if isinstance(dist, Empirical):
+        return Draws(dist.values)
+    dist = adapted(f"`{name}`", dist)
+    if all(hasattr(dist, method) for method in ("cdf", "sf", "ppf", "isf", "support")):
+        median = dist.median()
+        if not np.all(np.isfinite(median)):
+            raise InputError(f"`{name}` is a distribution with invalid parameters.")
+        return Distribution(dist, np.shape(median))
+    if isinstance(dist, Mapping) or hasattr(dist, "posterior") or hasattr(dist, "logpdf"):
+        raise InputError(
+            f"`{name}` must be one variable's distribution or draws, such as `posterior['p']`, "
+            f"`stats.beta(3, 9)` or `draws.posterior['p']`, but it is a {type(dist).__name__}."
+        )
+    values = _pooled(name, dist)
+    if values.ndim == 0 and not numbers:
+        raise InputError(f"`{name}` is a single number. Pass a distribution, or an array of draws.")
+    return Draws(np.atleast_1d(values))
+
+
+def warn_if_data(name: str, given: DataLike, known: DistributionOrDraws) -> None:
+    """Catch an experiment's counts or outcomes, passed where its posterior belongs."""
+    if not isinstance(known, Draws) or hasattr(given, "dims") or hasattr(given, "cdf"):
+        return
+    values = known.values
+    if values.shape == (2,) and values[1] > 1 and np.all(values == np.abs(np.round(values))):
+        found = f"is the two counts {values[0]:.0f} and {values[1]:.0f}"
+        remedy = "For successes and trials, pass `bm.exact.beta_binomial(successes, trials)['p']`."
+    elif len(values) > 1 and np.isin(values, (0, 1)).all():
+        found = "holds only 0 and 1"
+        remedy = f"For outcomes, pass `bm.exact.beta_bernoulli({name})['p']`."
+    elif 1 < len(values) < _FEW_DRAWS:
+        found = f"has only {len(values)} values"
+        remedy = (
+            f"For measurements, pass `bm.exact.jeffreys_normal({name})['mu']`, and for successes "
+            "and trials `bm.exact.beta_binomial(successes, trials)['p']`."
+        )
+    else:
+        return
+    message = f"`{name}` {found}, but was taken for draws from a posterior, not for data. {remedy}"
+    warnings.warn(message, BayesModelsWarning, stacklevel=4)
+
+
+def _pooled(name: str, draws: DataLike) -> Array:
+    """Draws with one leading axis."""
+    if hasattr(draws, "dims"):
+        over = [dim for dim in ("chain", "draw", "sample") if dim in draws.dims]
+        if not over and draws.ndim:
+            raise InputError(
+                f"`{name}` needs a dim named 'draw' or 'sample', but has {draws.dims}."
+            )
+        draws, axes = draws.transpose(*over, ...).to_numpy(), len(over)
+    elif isinstance(draws, pd.DataFrame):
+        draws, axes = draws.drop(columns=["chain", "draw"], errors="ignore"), 1
+    else:
+        axes = None
+    values = read(name, draws, ndim=ANY_NDIM).finite().array
+    if axes is None:
+        axes = min(values.ndim, 2)
+        if axes == 2 and values.shape[0] > values.shape[1]:
+            raise InputError(
+                f"`{name}` has shape {values.shape}, which as (chain, draw, ...) is more chains "
+                f"than draws. If its first axis runs over draws, pass `{name}[None]`."
+            )
+    return values.reshape(-1, *values.shape[axes:]) if axes else values
+
+
+def common_shape(**shapes: Shape) -> Shape:
+    """The shape of a result, from those of the arguments."""
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"`{name}` {shape}" for name, shape in shapes.items() if shape)
+        raise InputError(f"These arguments' components do not match in shape: {listed}.") from None
+
+
+def component(flags: Array) -> str:
+    """Words that name the first flagged component, if there are several."""
+    if np.ndim(flags) == 0:
+        return ""
+    return f" in component {', '.join(map(str, np.argwhere(flags)[0]))}"
+
+
+def plain(values: DataLike) -> Any:
+    """A Python number for a scalar variable, and otherwise the array."""
+    values = np.asarray(values)
+    return values if values.ndim else values.item()
+
+
+def _blocks(values: Array, shape: Shape) -> list[Array]:
+    step = max(1, _BLOCK // int(np.prod(shape)))
+    return [values[block] for block in blocks(len(values), step)]

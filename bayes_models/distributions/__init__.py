@@ -1,0 +1,6 @@
+"""The `Posterior`, and the distributions and quadrature that it is made of."""
+
+from .conditionals import Conditional, Dirichlet, Factor
+from .posterior import Posterior, Variable
+
+__all__ = ["Conditional", "Dirichlet", "Factor", "Posterior", "Variable"]

@@ -1,0 +1,97 @@
+"""The links of a posterior's chain of conditional distributions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, Points
+from ..numerics.special import beta_tail, log_dirichlet
+from .continuous import log_gamma_draws
+
+
+class Factor(Protocol):
+    """The distribution of some variables, given those that come earlier in the chain."""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """Its own variables and those that it is conditioned on."""
+
+    def logpdf(self, points: Points) -> Array:
+        """One log density per point."""
+
+    def pit(self, points: Points) -> dict[str, Array]:
+        """Per variable, `(point, component)` values that are independent uniforms if right."""
+
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        """One draw for each of `size` points."""
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """A variable whose components are independent, given the variables named in `given`.
+
+    `law` is their distribution or, where `given` is not empty, a function from those variables'
+    values to it.
+    """
+
+    name: str
+    law: Any | Callable[..., Any]
+    given: tuple[str, ...] = ()
+    shape: tuple[int, ...] = ()
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.name, *self.given)
+
+    def _at(self, points: Points) -> Any:
+        return self.law(*(points[name] for name in self.given)) if self.given else self.law
+
+    def logpdf(self, points: Points) -> Array:
+        values = points[self.name]
+        return self._at(points).logpdf(values).reshape(len(values), -1).sum(axis=1)
+
+    def pit(self, points: Points) -> dict[str, Array]:
+        values = points[self.name]
+        return {self.name: self._at(points).cdf(values).reshape(len(values), -1)}
+
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        return {self.name: self._at(earlier).rvs(size=(size, *self.shape), random_state=rng)}
+
+
+@dataclass(frozen=True)
+class Dirichlet:
+    """Shares with a Dirichlet distribution."""
+
+    name: str
+    alpha: Array
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def logpdf(self, points: Points) -> Array:
+        return log_dirichlet(self.alpha, points[self.name])
+
+    def pit(self, points: Points) -> dict[str, Array]:
+        # Each share's part of what the earlier ones left is Beta, independently of them.
+        remainders = _sums_to_end(points[self.name])
+        left = np.maximum(remainders[:, :-1], np.finfo(float).tiny)
+        part, rest = points[self.name][:, :-1] / left, remainders[:, 1:] / left
+        return {self.name: beta_tail(part, rest, self.alpha[:-1], _sums_to_end(self.alpha)[1:])}
+
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        # NumPy's own method rounds the last shares to zero where `alpha` is small.
+        logs = log_gamma_draws(rng, self.alpha, (size, len(self.alpha)))
+        return {self.name: special.softmax(logs, axis=1)}
+
+
+def log_beta(alpha: Array) -> float:
+    """The log of a Dirichlet's normalising constant."""
+    return float(special.gammaln(alpha).sum() - special.gammaln(alpha.sum()))
+
+
+def _sums_to_end(values: Array) -> Array:
+    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]

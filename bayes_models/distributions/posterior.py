@@ -1,0 +1,307 @@
+"""An exact posterior: marginals for people, and a chain of conditionals for the verdict."""
+
+import copy
+import inspect
+import itertools
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import inputs
+from ..arrays import Array, DataLike, Seed
+from ..errors import InputError
+from .conditionals import Conditional, Factor
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable's marginal distribution, and the labels of each of its axes."""
+
+    marginal: Any
+    labels: tuple[pd.Index, ...] = ()
+    simplex: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in self.labels)
+
+    def rows(self, name: str) -> list[str]:
+        """A label per component, as ArviZ writes them."""
+        if not self.labels:
+            return [name]
+        return [f"{name}[{', '.join(map(str, at))}]" for at in itertools.product(*self.labels)]
+
+
+@dataclass(frozen=True, eq=False)
+class Conjugacy:
+    """`twin(data, **state)` updates a conjugate distribution; `predictive()` predicts from it."""
+
+    twin: Callable[..., "Posterior"]
+    state: Mapping[str, Any]
+    predictive: Callable[..., Any]
+
+
+class Posterior(Mapping[str, Any]):
+    """A read-only mapping from variable name to marginal distribution.
+
+    The functions of `bayes_models.exact` make one; its constructor is not public. Marginals
+    have the methods of SciPy's frozen distributions, vectorised over a variable's components.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> posterior = bm.exact.beta_binomial(2, 10)
+    >>> float(posterior["p"].mean())
+    0.25
+    >>> posterior.summary(prob=0.9).round(3)
+       mean    sd  lower  upper
+    p  0.25  0.12  0.079   0.47
+    """
+
+    def __init__(
+        self,
+        variables: Mapping[str, Variable],
+        factors: Sequence[Factor] | None = None,
+        *,
+        log_evidence: float | Callable[[], float] | None = None,
+        method: str = "closed form",
+        conjugacy: Conjugacy | None = None,
+    ) -> None:
+        self._variables = dict(variables)
+        if factors is None:
+            factors = [Conditional(k, v.marginal, shape=v.shape) for k, v in variables.items()]
+        self._factors = tuple(factors)
+        self._log_evidence = log_evidence
+        self._method = method
+        self._conjugacy = conjugacy
+        self._prior: Posterior | None = None
+        self._note: str | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return self._variables[name].marginal
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    @property
+    def log_evidence(self) -> float | None:
+        """The log marginal likelihood of the data as given; `None` under an improper prior."""
+        value = self._log_evidence() if callable(self._log_evidence) else self._log_evidence
+        return None if value is None else float(value)
+
+    @property
+    def method(self) -> str:
+        """How the posterior was computed, with its error where it has one."""
+        return self._method
+
+    @property
+    def prior(self) -> "Posterior | None":
+        """A conjugate model's prior, in this same form; `None` if improper or not conjugate."""
+        return self._prior
+
+    def predictive(self, *args: Any, **kwargs: Any) -> Any:
+        """A conjugate model's distribution for one new observation.
+
+        Counts of successes or of categories take `trials=1`, Poisson counts `exposure=1`, and a
+        regression its predictors `x`.
+
+        Examples
+        --------
+        >>> import bayes_models as bm
+        >>> float(bm.exact.beta_binomial(2, 10).predictive(trials=20).mean())
+        5.0
+        """
+        return self._conjugate("predictive").predictive(*args, **kwargs)
+
+    def update(self, *args: Any, **kwargs: Any) -> "Posterior":
+        """A conjugate posterior after more data, given as to its factory.
+
+        The result is that of the pooled data, with the first `prior` and the evidence of all of it.
+        A known `sigma` or `mu` stays as it was, unless it is given.
+
+        Examples
+        --------
+        >>> import bayes_models as bm
+        >>> bm.exact.beta_binomial(2, 10).update(successes=5, trials=6)["p"].args
+        (8.0, 10.0)
+        """
+        conjugacy = self._conjugate("update")
+        taken = [
+            k for k in inspect.signature(conjugacy.twin).parameters if k not in conjugacy.state
+        ]
+        if unknown := [name for name in kwargs if name not in taken]:
+            raise InputError(f"`update` takes only the data, {taken}, and not `{unknown[0]}`.")
+        new = conjugacy.twin(*args, **kwargs, **conjugacy.state)
+        if self.log_evidence is None or new.log_evidence is None:
+            return with_prior(self.prior, new, None)
+        return with_prior(self.prior, new, self.log_evidence + new.log_evidence)
+
+    def _conjugate(self, method: str) -> Conjugacy:
+        if self._conjugacy is None:
+            raise InputError(
+                f"Only a conjugate model's posterior has `{method}`. Compute this one again on "
+                "all the data, or predict from its `draw`s."
+            )
+        return self._conjugacy
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """A row per component: `mean`, `sd` and the equal-tailed interval `lower`, `upper`.
+
+        A moment that diverges is `inf`, and one that does not exist is NaN.
+        """
+        return summarise(self._variables, inputs.probability("prob", prob))
+
+    def draw(
+        self, draws: int = 1000, chains: int = 4, random_seed: Seed = None
+    ) -> dict[str, Array]:
+        """Independent joint draws, as a dict of `(chain, draw, ...)` arrays.
+
+        Different posteriors give independent draws under one seed, so they can be compared draw
+        by draw.
+        """
+        draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
+        entropy = np.random.default_rng(random_seed).integers(2**63, size=2).tolist()
+        points = self._points(chains * draws, np.random.default_rng([*entropy, self._checksum()]))
+        return {k: points[k].reshape(chains, draws, *v.shape) for k, v in self._variables.items()}
+
+    def _points(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        points: dict[str, Array] = {}
+        for factor in self._factors:
+            points |= factor.draw(points, size, rng)
+        return points
+
+    @np.errstate(all="ignore")
+    def _checksum(self) -> int:
+        """A number that tells posteriors apart, from a few draws under a fixed seed."""
+        points = self._points(8, np.random.default_rng(0))
+        values = np.hstack([points[name].reshape(8, -1) for name in self._variables])
+        # Rounding hides the last digits, which differ between machines.
+        spread = np.exp2(np.ceil(np.log2(np.ptp(values, axis=0))))
+        scaled = np.where(np.isfinite(values / spread), np.round(values / spread, 7), values)
+        return zlib.crc32(np.vstack([scaled + 0.0, spread]).tobytes())
+
+    def logpdf(self, values: Mapping[str, DataLike]) -> Array:
+        """The joint log density, over any leading axes that the values share.
+
+        For shares that sum to one, it is the density of all but the last.
+        """
+        points, leading = self._flatten(values)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = np.sum([factor.logpdf(points) for factor in self._factors], axis=0)
+        for name, variable in self._variables.items():
+            total[outside_support(variable, points[name])] = -np.inf
+        return total.reshape(leading)[()]
+
+    def conditional_cdfs(self, values: Mapping[str, DataLike]) -> dict[str, Array]:
+        """Each component's CDF given the earlier ones (the Rosenblatt transform).
+
+        It turns draws of this posterior into independent uniforms. Each array has the values'
+        leading axes, then one over components; shares that sum to one lose their last.
+        """
+        points, leading = self._flatten(values)
+        return {
+            name: scores.reshape(*leading, -1)
+            for factor in self._factors
+            for name, scores in factor.pit(points).items()
+        }
+
+    def _flatten(self, values: Mapping[str, DataLike]) -> tuple[dict[str, Array], tuple[int, ...]]:
+        points, shapes = {}, set()
+        for name, variable in self._variables.items():
+            if name not in values:
+                raise InputError(f"`values` lacks {name!r}. It needs all of {list(self)}.")
+            array = np.asarray(values[name], dtype=float)
+            split = array.ndim - len(variable.shape)
+            if split < 0 or array.shape[split:] != variable.shape:
+                raise InputError(
+                    f"The shape of {name!r} must end in {variable.shape}, but is {array.shape}."
+                )
+            points[name] = array.reshape(-1, *variable.shape)
+            shapes.add(array.shape[:split])
+        if len(shapes) > 1:
+            raise InputError(f"The variables' leading axes differ: {sorted(shapes)}.")
+        return points, shapes.pop()
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [self._title(), str(self.summary()), self._note]))
+
+    def _repr_html_(self) -> str:
+        note = f"<p>{self._note}</p>" if self._note else ""
+        return f"<p>{self._title()}</p>{self.summary().to_html(max_rows=40)}{note}"
+
+    def _title(self) -> str:
+        if self._prior is self:
+            return "Prior"
+        evidence = "" if self.log_evidence is None else f", log evidence {self.log_evidence:.6f}"
+        return f"Posterior by {self.method}{evidence}"
+
+
+def with_prior(
+    prior: Posterior | None, posterior: Posterior, log_evidence: float | None
+) -> Posterior:
+    """`posterior`, as what data with this evidence made of `prior`."""
+    result = copy.copy(posterior)
+    result._log_evidence = None if log_evidence is None else float(log_evidence)
+    result._prior = copy.copy(prior)
+    if result._prior is not None:
+        # No data has the probability one, so updating the prior gives the right evidence.
+        result._prior._prior, result._prior._log_evidence = result._prior, 0.0
+    return result
+
+
+def pooling(posterior: Posterior, rows: int, shrink: str | None) -> Posterior:
+    """`posterior`, whose printout says that several rows of counts were pooled, if they were."""
+    if rows > 1:
+        [name], each = posterior, f", and `{shrink}` estimates many" if shrink else ""
+        posterior._note = (
+            f"The {rows:,} rows are pooled: they share one {name}. If they are arms or groups, "
+            f"compute a posterior for each. `choose` compares two{each}."
+        )
+    return posterior
+
+
+def outside_support(variable: Variable, low: Array, high: Array | None = None) -> Array:
+    """Which points, along the first axis, the variable cannot take, even if moved up to `high`."""
+    high, (lower, upper) = low if high is None else high, variable.marginal.support()
+    outside = ((high < lower) | (low > upper)).reshape(len(low), -1).any(axis=1)
+    if variable.simplex:
+        # Wide enough for arithmetic in single precision.
+        wrong = (low.sum(axis=-1) > 1 + 1e-4) | (high.sum(axis=-1) < 1 - 1e-4)
+        outside |= wrong.reshape(len(low), -1).any(axis=1)
+    return outside
+
+
+def variables_of(posterior: Posterior) -> Mapping[str, Variable]:
+    """A posterior's variables, which are private to the package."""
+    return posterior._variables
+
+
+def factors_of(posterior: Posterior) -> Sequence[Factor]:
+    """A posterior's chain of conditional distributions, which is private to the package."""
+    return posterior._factors
+
+
+def summarise(variables: Mapping[str, Variable], prob: float) -> pd.DataFrame:
+    """The table of `Posterior.summary` for these variables."""
+    return pd.concat([_summarise(name, variable, prob) for name, variable in variables.items()])
+
+
+def describe(marginal: Any, prob: float) -> dict[str, Array]:
+    """The four columns of a table of estimates."""
+    lower, upper = marginal.interval(prob)
+    return {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
+
+
+def _summarise(name: str, variable: Variable, prob: float) -> pd.DataFrame:
+    columns = describe(variable.marginal, prob)
+    # SciPy gives a Cauchy-tailed Student-t the mean +inf, though both tails diverge.
+    two_sided = np.all(np.isinf(variable.marginal.support()), axis=0)
+    columns["mean"] = np.where(np.isinf(columns["mean"]) & two_sided, np.nan, columns["mean"])
+    return pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, index=variable.rows(name))

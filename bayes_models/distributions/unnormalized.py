@@ -1,0 +1,197 @@
+"""Normalises a density of one variable of which nothing is known but how to evaluate it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, DataLike, LogDensity
+from ..errors import ImproperPosteriorError, InputError, NumericalError
+from ..inputs.values import read
+from ..numerics.log_density import LogDensityInterpolant, fit_log_density
+from ..numerics.minimize import local_minima
+from ..numerics.transforms import Bounded
+from .tabulated import Tabulated
+
+_DEPTH = 170.0
+_LOGS = np.concatenate([np.arange(-300, -30, 10), np.arange(-30, 30, 0.2), np.arange(30, 301, 10)])
+
+
+@dataclass(frozen=True)
+class Stretched:
+    """A scale that is linear about a peak, and logarithmic in the coordinate of `bounds` beyond."""
+
+    bounds: Bounded
+    centre: float
+    unit: float
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.bounds.lower, self.bounds.upper
+
+    @property
+    def limits(self) -> Array:
+        return np.arcsinh((np.array(self.bounds.limits) - self.centre) / self.unit)
+
+    def value(self, t: Array) -> Array:
+        return self.bounds.value(self._coordinate(t))
+
+    def position(self, x: Array) -> Array:
+        return np.arcsinh((self.bounds.position(x) - self.centre) / self.unit)
+
+    def log_det_jacobian(self, t: Array) -> Array:
+        stretch = np.log(self.unit / 2) + np.logaddexp(t, -t)
+        return stretch + self.bounds.log_det_jacobian(self._coordinate(t))
+
+    def resolution(self, t: Array) -> Array:
+        """The least step in t that changes the value."""
+        return np.spacing(np.abs(self.value(t))) / np.exp(self.log_det_jacobian(t)) + np.spacing(
+            np.abs(t)
+        )
+
+    def _coordinate(self, t: Array) -> Array:
+        return self.centre + self.unit * np.sinh(t)
+
+
+def read_support(support: DataLike) -> Bounded:
+    """Check a parameter's range."""
+    ends = read("support", support, ndim=(1,)).array
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise InputError(
+            f"`support` must be `(lower, upper)`, with -inf or inf for an open end, not {support}."
+        )
+    return Bounded((0,), float(ends[0]), float(ends[1]))
+
+
+def normalise(
+    log_density: LogDensity, bounds: Bounded, what: str, hints: DataLike = (), probes: int = 2**13
+) -> Tabulated:
+    """The distribution with this unnormalised log density, which is NaN where it is undefined.
+
+    The range is scanned at every scale, and at the `hints`. The interpolant is then checked at
+    this many other points. A feature that lies between two of those can be missed: near the peak,
+    one narrower than 20 / `probes` of its width. `what` names the density in errors.
+    """
+
+    def over_coordinate(u: Array) -> Array:
+        with np.errstate(all="ignore"):
+            values = log_density(bounds.value(u).ravel()).reshape(
+                u.shape
+            ) + bounds.log_det_jacobian(u)
+        return np.where(values == np.inf, np.nan, values)
+
+    def depth(u: Array) -> Array:
+        return -_defined(over_coordinate(u))
+
+    scan = _scan(bounds, np.asarray(hints, dtype=float))
+    heights = over_coordinate(scan)
+    if not np.isfinite(heights).any():
+        raise NumericalError(
+            f"{what} is zero or undefined at every value tried. Check the data, and give the "
+            "parameter's range as `support`."
+        )
+    peaks, depths = local_minima(depth, scan, -_defined(heights), most=12)
+    if not abs(depths.min()) < 1e12:
+        raise ImproperPosteriorError(
+            f"{what} is improper, or its logarithm is too large for double precision. Check the "
+            "model, and centre the data."
+        )
+    peaks = peaks[np.argsort(depths)][np.sort(depths) < depths.min() + 60]
+    scale = Stretched(bounds, float(peaks[0]), _width(depth, peaks[0], bounds))
+
+    def over_scale(t: Array) -> Array:
+        x = scale.value(t)
+        with np.errstate(all="ignore"):
+            values = log_density(x) + scale.log_det_jacobian(t)
+        return np.where(values == np.inf, -np.inf, _defined(values))
+
+    # Mass for each unit of the logarithm, which must die away wherever the scan stops.
+    masses = heights + (np.log(np.abs(scan) + 1e-300) if bounds.whole_line else 0)
+    _require_ends(scan, masses, np.log(scale.unit) - depths.min(), bounds, what)
+
+    steps = np.arange(np.ceil(scale.limits[0]), scale.limits[1])
+    edges = np.union1d([*steps, *scale.limits], scale.position(bounds.value(peaks[1:])))
+    for attempt in range(1, 5):
+        curve = _interpolant(over_scale, edges, scale, what)
+        # An irrational offset keeps the probes off the nodes, and off the earlier probes.
+        ends = np.clip([-10, 10], *scale.limits)
+        t = np.interp((np.arange(probes) + attempt * 2**0.5 % 1) / probes, [0, 1], ends)
+        if not len(missed := _missed(curve, t, over_scale(t))):
+            return Tabulated(curve, scale, _moments(curve, scale))
+        edges = np.union1d(edges, missed)
+    raise NumericalError(f"{what} is too rough to integrate: each check finds new features in it.")
+
+
+def _interpolant(
+    log_density: LogDensity, edges: Array, scale: Stretched, what: str
+) -> LogDensityInterpolant:
+    values = log_density(edges)
+    alive = np.flatnonzero(values > values.max() - _DEPTH)
+    edges = edges[max(alive[0] - 1, 0) : alive[-1] + 2]
+    # Large terms that cancel leave noise in a log density, which no finer panel would cure.
+    for tolerance in (1e-10, 1e-8, 1e-6):
+        with suppress(ValueError):
+            return fit_log_density(
+                log_density, edges, tolerance=tolerance, depth=_DEPTH, resolution=scale.resolution
+            )
+    raise NumericalError(f"{what} is too rough to integrate in double precision.")
+
+
+def _missed(curve: LogDensityInterpolant, t: Array, values: Array) -> Array:
+    """The points at which the interpolant is wrong by enough to matter, the worst 500 at most."""
+    with np.errstate(over="ignore"):
+        actual, fitted = np.exp(values - curve.log_normalizer), np.exp(curve.log_density(t))
+    noise = max(1e-6, 100 * curve.error, 1e-12 * abs(curve.peak))
+    error = np.abs(actual - fitted) - noise * fitted
+    worst = np.argsort(error)[-500:]
+    return t[worst[error[worst] > 1e-9]]
+
+
+def _defined(values: Array) -> Array:
+    return np.where(np.isnan(values), -np.inf, values)
+
+
+def _scan(bounds: Bounded, hints: Array) -> Array:
+    scan = np.concatenate([-np.exp(_LOGS), [0], np.exp(_LOGS)]) if bounds.whole_line else _LOGS
+    return np.unique(np.clip(np.append(scan, bounds.position(hints)), *bounds.limits))
+
+
+def _width(depth: Callable[[Array], Array], peak: float, bounds: Bounded) -> float:
+    """How far from the peak, on its wider side, the log density has first fallen by a half."""
+    least = max(8 * np.spacing(abs(peak)), 1e-100)
+    for start in range(0, 700, 35):
+        steps = least * 2.0 ** np.arange(start, start + 35)
+        sides = np.clip(peak + np.multiply.outer([-1, 1], steps), *bounds.limits)
+        fallen = (depth(sides) > depth(np.array([peak])) + 0.5) | np.isin(sides, bounds.limits)
+        if fallen.all(axis=0).any():
+            return float(steps[fallen.all(axis=0).argmax()])
+    return float(steps[-1])
+
+
+def _require_ends(
+    scan: Array, masses: Array, log_normalizer: float, bounds: Bounded, what: str
+) -> None:
+    undefined = np.pad(np.isnan(masses), 1, constant_values=True)
+    alive = (undefined[:-2] | undefined[2:]) & (masses > log_normalizer + np.log(1e-7))
+    if alive.any():
+        at = float(bounds.value(scan[alive][np.argmax(masses[alive])]))
+        raise ImproperPosteriorError(
+            f"{what} is improper, or undefined where it still has mass: it has not died away at "
+            f"{at:.3g}. Give more data or a proper prior, and check `support`."
+        )
+
+
+def _moments(curve: LogDensityInterpolant, scale: Stretched) -> int:
+    """How many of the first two moments have settled where the table ends."""
+    nodes, weights = curve.rule()
+    distance = np.abs(scale.value(nodes) - scale.value(np.zeros(1)))
+    infinite = np.isinf(scale.support)
+    remote = (infinite[0] & (np.cumsum(weights) < 1e-60)) | (
+        infinite[1] & (np.cumsum(weights[::-1])[::-1] < 1e-60)
+    )
+    for power in (1, 2):
+        terms = weights * distance**power
+        if not terms[remote].sum() <= 1e-7 * terms.sum():
+            return power - 1
+    return 2

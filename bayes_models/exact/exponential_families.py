@@ -1,0 +1,116 @@
+"""Any one-parameter exponential family: the data adds to the prior's total and count."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import inputs
+from ..arrays import DataLike, Seed
+from ..distributions import Posterior, Variable
+from ..distributions.posterior import Conjugacy, with_prior
+from ..distributions.tabulated import Tabulated
+from ..distributions.unnormalized import read_support
+from ..errors import InputError
+from ..inputs.family import Family, Simulate, family, pseudo_data
+from ..numerics.log_density import quadrature_method
+from ..numerics.transforms import Bounded
+from .natural_parameter import conjugate, if_proper
+from .statistics import Stored
+
+
+def exponential_family(
+    x: DataLike,
+    *,
+    statistic: Callable[[Any], Any],
+    log_partition: Callable[[Any], Any],
+    prior_total: float,
+    prior_count: float,
+    support: DataLike = (-np.inf, np.inf),
+    log_base: Callable[[Any], Any] | None = None,
+    simulate: Simulate | None = None,
+) -> Posterior:
+    """eta | x ∝ exp(eta · (prior_total + Σ statistic(x)) − (prior_count + n) · log_partition(eta)).
+
+    It takes the arguments of the factory of the same name, which documents them.
+
+    Examples
+    --------
+    >>> poisson = {"statistic": lambda x: x, "log_partition": np.exp}
+    >>> posterior = exponential_family([3, 0, 5], **poisson, prior_total=2, prior_count=1)
+    >>> round(float(np.exp(posterior["eta"].median())), 4)  # that of Gamma(10, rate 4)
+    2.4172
+    """
+    functions = family(statistic, log_partition, log_base, simulate)
+    total, count = pseudo_data(prior_total, prior_count)
+    return _update(x, family=functions, bounds=read_support(support), total=total, count=count)
+
+
+def _update(
+    x: DataLike, *, family: Family, bounds: Bounded, total: float, count: float
+) -> Posterior:
+    if isinstance(x, Stored):
+        n, seen = inputs.whole_number("x_count", x.count), inputs.finite("x_total", x.total)
+        log_base = inputs.finite("x_log_base", x.log_base)
+    else:
+        data = inputs.measurements(x)
+        n, (seen, log_base) = len(data.array), family.totals(data)
+
+    after = conjugate(family.log_partition, bounds, total + seen, count + n)
+    posterior = _Member(family, bounds, total + seen, count + n, after).posterior()
+    before = if_proper(family.log_partition, bounds, total, count)
+    if before is None:
+        return posterior
+    prior = _Member(family, bounds, total, count, before).posterior()
+    log_evidence = log_base + after.curve.log_normalizer - before.curve.log_normalizer
+    return with_prior(prior, posterior, log_evidence if family.log_base else None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    """A member of the conjugate family."""
+
+    family: Family
+    bounds: Bounded
+    total: float
+    count: float
+    eta: Tabulated
+
+    def posterior(self) -> Posterior:
+        state = {k: getattr(self, k) for k in ("family", "bounds", "total", "count")}
+        return Posterior(
+            {"eta": Variable(self.eta)},
+            method=quadrature_method(self.eta.curve.error),
+            conjugacy=Conjugacy(_update, state, partial(Predictive, self)),
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictive:
+    """The distribution of one new observation. For counts, its density is their probability."""
+
+    _member: _Member
+
+    def logpdf(self, x: DataLike) -> Any:
+        member, functions = self._member, self._member.family
+        if functions.log_base is None:
+            raise InputError("The density of an observation needs the family's `log_base`.")
+        x = np.asarray(x, dtype=float)
+        seen, result = functions.statistic(x), functions.log_base(x)
+        possible = np.isfinite(seen) & np.isfinite(result)
+        for value in np.unique(seen[possible]):
+            state = member.total + value, member.count + 1
+            after = conjugate(functions.log_partition, member.bounds, *state)
+            result[seen == value] += after.curve.log_normalizer - member.eta.curve.log_normalizer
+        return np.where(possible, result, np.where(np.isnan(x), np.nan, -np.inf))[()]
+
+    def pdf(self, x: DataLike) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+        if self._member.family.simulate is None:
+            raise InputError("Draws of observations need the family's `simulate`.")
+        rng = np.random.default_rng(random_state)
+        return self._member.family.draw(self._member.eta.rvs(size, rng), rng)[()]

@@ -1,0 +1,34 @@
+"""The conjugate density of an exponential family's natural parameter, normalised."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from ..distributions.tabulated import Tabulated
+from ..distributions.unnormalized import normalise
+from ..errors import NumericalError
+from ..inputs.family import Formula
+from ..numerics.transforms import Bounded
+
+
+def conjugate(log_partition: Formula, bounds: Bounded, total: float, count: float) -> Tabulated:
+    """The distribution ∝ exp(eta · total − count · log_partition(eta))."""
+    law = normalise(
+        lambda eta: eta * total - count * log_partition(eta), bounds, "The posterior of `eta`"
+    )
+    centre = law.scale.value(np.zeros(1))
+    if np.spacing(np.abs(centre * total) + np.abs(count * log_partition(centre))) > 1e-6:
+        raise NumericalError(
+            "The terms of the posterior of `eta` are too large to cancel in double precision. "
+            "Centre the data, and check that the posterior is proper."
+        )
+    return law
+
+
+def if_proper(
+    log_partition: Formula, bounds: Bounded, total: float, count: float
+) -> Tabulated | None:
+    """The same, or `None` if it cannot be normalised."""
+    with suppress(ValueError):
+        return conjugate(log_partition, bounds, total, count)
+    return None

@@ -1,0 +1,98 @@
+"""Class shares from a classifier's hard labels, and its confusion matrix."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ... import inputs
+from ...arrays import Array, DataLike, Points
+from ...distributions import Posterior
+from ...distributions.empirical import sampled_posterior
+from ...numerics.special import log_dirichlet
+from .monte_carlo import REFERENCE_ESS, Items, evidence_of
+from .simplex import ShareDraws, sample_shares
+
+
+def prior_shift_confusion(
+    counts: DataLike, confusion: DataLike, *, alpha: DataLike = 1
+) -> Posterior:
+    """theta and the classifier's rates, by Monte Carlo with a fixed seed.
+
+    Examples
+    --------
+    >>> prior_shift_confusion([700, 300], [[90, 10], [20, 80]])["theta"].mean().round(2)
+    array([0.72, 0.28])
+    """
+    batch, table, prior = inputs.confusion_data(counts, confusion, alpha)
+    rng, concentration = np.random.default_rng(0), prior.array + np.zeros(len(batch.array))
+    return confusion_posterior(
+        batch.array, table.array, concentration, batch.index(), REFERENCE_ESS, rng
+    )
+
+
+def confusion_posterior(
+    counts: Array,
+    confusion: Array,
+    alpha: Array,
+    classes: pd.Index,
+    ess: float,
+    rng: np.random.Generator,
+) -> Posterior:
+    """The posterior from checked arrays."""
+    likelihood = _Labels(counts, confusion + 1)
+    shapes = likelihood.shapes
+    guess = Items((shapes / shapes.sum(axis=1, keepdims=True)).T, counts).peak(alpha)
+    cells = np.log(shapes).ravel(), shapes.ravel() ** -0.5
+    draws = sample_shares(likelihood, alpha, guess, ess, rng, cells)
+    theta, _, rates = likelihood.split(draws.points)
+    # The batch's multinomial coefficient, and the probability of the validation counts.
+    total, k = confusion.sum(axis=1), len(counts)
+    constant = special.gammaln(counts.sum() + 1) - special.gammaln(counts + 1).sum()
+    constant += (special.gammaln(k) + special.gammaln(total + 1) - special.gammaln(total + k)).sum()
+    return sampled_posterior(
+        {"theta": theta, "rates": rates},
+        classes,
+        draws.ess,
+        partial(_log_density, likelihood, alpha, draws),
+        partial(evidence_of, draws, constant),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Labels:
+    """The batch's likelihood. After the shares come the logs of a Gamma variable for each cell.
+
+    Those have the given `shapes`, so that each row, normalised, has its posterior from validation.
+    """
+
+    counts: Array
+    shapes: Array
+
+    def split(self, points: Array) -> tuple[Array, Array, Array]:
+        """The shares, the Gamma variables and the rates."""
+        k = len(self.counts)
+        cells = np.exp(points[:, k:]).reshape(-1, k, k)
+        return points[:, :k], cells, cells / (cells @ np.ones((k, 1)))
+
+    def log_density(self, points: Array) -> Array:
+        theta, cells, rates = self.split(points)
+        prior = points[:, len(self.counts) :] @ self.shapes.ravel() - cells.sum(axis=(1, 2))
+        predicted = (theta[:, None] @ rates)[:, 0]
+        return prior - special.gammaln(self.shapes).sum() + np.log(predicted) @ self.counts
+
+    def gradient(self, points: Array) -> Array:
+        theta, cells, rates = self.split(points)
+        by_prediction = self.counts / (theta[:, None] @ rates)
+        by_share = rates @ np.swapaxes(by_prediction, 1, 2)
+        by_cell = self.shapes - cells + theta[..., None] * rates * (by_prediction - by_share)
+        return np.hstack([by_share[..., 0], by_cell.reshape(len(points), -1)])
+
+
+def _log_density(likelihood: _Labels, alpha: Array, draws: ShareDraws, points: Points) -> Array:
+    theta, rates = points["theta"], points["rates"]
+    priors = log_dirichlet(alpha, theta) + log_dirichlet(likelihood.shapes, rates).sum(axis=1)
+    batch = special.xlogy(likelihood.counts, (theta[:, None] @ rates)[:, 0]).sum(axis=1)
+    return priors + batch - draws.log_evidence

@@ -1,0 +1,104 @@
+"""The moment model: class shares from the batch's mean of some features of each item.
+
+    batch ~ Dirichlet,  theta ~ Dirichlet(alpha + count · batch),
+    mean ~ Normal(batch · means, Σₖ batchₖ · withinₖ + batchₖ² · betweenₖ)
+
+`batch` holds the shares realised among the items. `within` is the noise of sampling them, and
+`between` the error of the class means, which come from a validation set.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Array, DataLike, Points
+from ...distributions import Posterior
+from ...distributions.empirical import sampled_posterior
+from ...numerics.special import log_dirichlet
+from .monte_carlo import REFERENCE_ESS
+from .simplex import ShareDraws, peak, sample_shares
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The likelihood of the realised shares."""
+
+    mean: Array
+    means: Array
+    within: Array
+    between: Array
+
+    @cached_property
+    def _terms(self) -> Array:
+        return np.concatenate([self.within, self.between]).reshape(2 * len(self.means), -1)
+
+    def covariance(self, shares: Array) -> Array:
+        flat = np.concatenate([shares, shares**2], axis=-1) @ self._terms
+        return flat.reshape(*shares.shape[:-1], *self.within.shape[1:])
+
+    def log_density(self, shares: Array) -> Array:
+        covariance, gap = self._safe_covariance(shares), self.mean - shares @ self.means
+        distance = (np.linalg.solve(covariance, gap[..., None])[..., 0] * gap).sum(axis=1)
+        return -(distance + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+
+    def gradient(self, shares: Array) -> Array:
+        precision = np.linalg.inv(self._safe_covariance(shares))
+        pull = precision @ (self.mean - shares @ self.means)[..., None]
+        by_covariance = (pull * np.swapaxes(pull, 1, 2) - precision).reshape(len(shares), -1)
+        by_term, k = by_covariance @ self._terms.T, len(self.means)
+        return pull[..., 0] @ self.means.T + by_term[:, :k] / 2 + shares * by_term[:, k:]
+
+    def height(self, shares: Array) -> float:
+        return float(self.log_density(shares[None])[0])
+
+    def derivatives(self, shares: Array) -> tuple[Array, Array]:
+        curvature = self.means @ np.linalg.solve(self.covariance(shares), self.means.T)
+        return self.gradient(shares[None])[0], curvature
+
+    def _safe_covariance(self, shares: Array) -> Array:
+        # A trajectory that has diverged is rejected, but must not stop the others.
+        return self.covariance(np.where(shares > 0, shares, 1e-100))
+
+
+def batch_prior(alpha: Array, count: float) -> Array:
+    """The Dirichlet that spreads about as the shares among `count` items do."""
+    return alpha * max(count, 1) / (max(count, 1) + alpha.sum())
+
+
+def moment_posterior(
+    moments: Moments,
+    count: float,
+    alpha: Array,
+    classes: pd.Index,
+    ess: float,
+    rng: np.random.Generator,
+) -> Posterior:
+    """Draws of `theta`, and of the realised shares `batch`."""
+    prior = batch_prior(alpha, count)
+    draws = sample_shares(moments, prior, peak(moments, prior), ess, rng)
+    sizes = np.maximum(rng.gamma(alpha + count * draws.points), 1e-300)
+    return sampled_posterior(
+        {"theta": sizes / sizes.sum(axis=1, keepdims=True), "batch": draws.points},
+        classes,
+        draws.ess,
+        partial(_log_density, moments, count, alpha, draws),
+        # The likelihood is that of a summary, so the data has no evidence.
+        None,
+    )
+
+
+def stored_moments(mean: DataLike, *, known: Moments, count: float, alpha: pd.Series) -> Posterior:
+    """A reference for the PyMC model."""
+    moments = Moments(np.atleast_1d(mean), known.means, known.within, known.between)
+    rng = np.random.default_rng(0)
+    return moment_posterior(moments, count, alpha.to_numpy(), alpha.index, REFERENCE_ESS, rng)
+
+
+def _log_density(
+    moments: Moments, count: float, alpha: Array, draws: ShareDraws, points: Points
+) -> Array:
+    batch = points["batch"]
+    own = log_dirichlet(batch_prior(alpha, count), batch) + moments.log_density(batch)
+    return own + log_dirichlet(alpha + count * batch, points["theta"]) - draws.log_evidence

@@ -1,0 +1,1 @@
+"""PyTensor and PyMC internals: log densities, compilation, provenance, sufficient statistics."""

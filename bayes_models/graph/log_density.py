@@ -1,0 +1,151 @@
+"""A model's graphs as functions of its parameters' own values, free of PyMC's transforms."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
+
+from ..arrays import Array, blocks
+from .compilation import python_mode, quiet_compiler
+
+_BLOCK = 2**18
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """`values` has an input for each free variable; the log densities are functions of them."""
+
+    model: pm.Model
+    values: dict[Any, Any]
+    log_likelihood: Any
+    log_density: Any
+
+    def at_values(self, graphs: Sequence[Any]) -> list[Any]:
+        """Other graphs of the model, as functions of the same inputs."""
+        return _at_values(self.model, self.values, graphs)
+
+
+def graphs_of(model: pm.Model) -> Graphs:
+    """The model's log density and log-likelihood, without Jacobians."""
+    values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+    observed = _observed(model)
+    terms = conditional_logp(values | observed)
+    everything = [*terms.values(), *_at_values(model, values, model.potentials)]
+    return Graphs(model, values, _total([terms[v] for v in observed.values()]), _total(everything))
+
+
+def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Sequence[Array]], Array]:
+    """A scalar graph as a function of each free variable's values, with a leading axis of points.
+
+    NumPy runs it, unless there will be `many_calls` and NumPy would be slow at them.
+    """
+    inputs = list(graphs.values.values())
+    stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
+    with python_mode():
+        # A bad parameter at one point must give -inf there, not an error for the whole batch.
+        copy = FunctionGraph(outputs=[output], copy_inputs=False)
+        rewrite_graph(copy, include=("canonicalize", "local_check_parameter_to_ninf_switch"))
+        [output] = copy.outputs
+        output = vectorize_graph(output, dict(zip(inputs, stacked, strict=True)))
+        size = observation_count(graphs.model)
+        compiled = many_calls and (size > 300 or _loops_in_python(output))
+        function = pytensor.function(
+            stacked,
+            output,
+            mode="NUMBA" if compiled else None,
+            on_unused_input="ignore",
+            allow_input_downcast=True,
+        )
+    step = max(1, _BLOCK // (size + 8))
+
+    def evaluate(values: Sequence[Array]) -> Array:
+        result = np.empty(len(values[0]))
+        # Numba compiles on the first call.
+        with np.errstate(all="ignore"), quiet_compiler():
+            for block in blocks(len(result), step):
+                result[block] = function(*(v[block] for v in values))
+        return result
+
+    return evaluate
+
+
+def observation_count(model: pm.Model) -> int:
+    """How many observed numbers the model holds."""
+    with python_mode():
+        return sum(np.size(pm.pytensorf.extract_obs_data(v)) for v in _observed(model).values())
+
+
+def start_of(model: pm.Model) -> dict[str, Array]:
+    """The point from which PyMC starts sampling, by variable name."""
+    with python_mode():
+        return pm.initial_point.make_initial_point_fn(model=model, return_transformed=False)(0)
+
+
+def labels_of(model: pm.Model, name: str, shape: tuple[int, ...]) -> tuple[pd.Index, ...]:
+    """The labels of each axis of a variable: its coordinates, or else positions."""
+    dims = model.named_vars_to_dims.get(name, (None,) * len(shape))
+    return tuple(
+        pd.Index(model.coords.get(d) or range(n)) for d, n in zip(dims, shape, strict=True)
+    )
+
+
+def rewritten(model: pm.Model, rewrite: Callable[[pm.Model], pm.Model]) -> pm.Model:
+    """`rewrite(model)`, such as a copy, even for a model with `initval`s, which PyMC refuses."""
+    with _without_initial_values(model) as initial:
+        result = rewrite(model)
+    # Copying shuffles the variables, and tables should list them as the user wrote them.
+    names = [rv.name for rv in model.free_RVs]
+    result.free_RVs.sort(key=lambda rv: names.index(rv.name))
+    for rv, value in initial.items():
+        if isinstance(value, np.ndarray | str) and result[rv.name] in result.free_RVs:
+            result.set_initval(result[rv.name], value)
+    return result
+
+
+@contextmanager
+def _without_initial_values(model: pm.Model) -> Iterator[dict[Any, Any]]:
+    initial = dict(model.rvs_to_initial_values)
+    model.rvs_to_initial_values.update(dict.fromkeys(initial))
+    try:
+        yield initial
+    finally:
+        model.rvs_to_initial_values.update(initial)
+
+
+def _observed(model: pm.Model) -> dict[Any, Any]:
+    return {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+
+
+def _at_values(model: pm.Model, values: dict[Any, Any], graphs: Sequence[Any]) -> list[Any]:
+    return replace_rvs_by_values(graphs, rvs_to_values=values | _observed(model))
+
+
+def _total(terms: Sequence[Any]) -> Any:
+    return sum((term.sum() for term in terms), pt.zeros((), dtype="float64"))
+
+
+def _loops_in_python(output: Any) -> bool:
+    """Whether some step has no NumPy function to run it over a whole array."""
+    return any(
+        type(op).__name__ in ("Blockwise", "Scan")
+        or (isinstance(op, Elemwise) and v.ndim > 1 and not _has_ufunc(op))
+        for v in ancestors([output])
+        if v.owner and (op := v.owner.op)
+    )
+
+
+def _has_ufunc(op: Elemwise) -> bool:
+    return getattr(op.scalar_op, "nfunc_spec", None) is not None or "Cast" in str(op.scalar_op)

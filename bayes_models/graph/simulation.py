@@ -1,0 +1,118 @@
+"""Draws parameters and data from a model, and prepares it to be fitted to that data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pytensor.compile import SharedVariable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.shape import Shape
+
+from ..arrays import Array
+from ..errors import InputError
+from .compilation import python_mode
+from .constraints import constrained, within_constraints
+from .log_density import rewritten
+from .provenance import built_by_factory
+
+_MOST_TRIES_PER_DRAW = 1000
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A private copy of a model. `containers` names the one that feeds each observed variable."""
+
+    model: pm.Model
+    containers: dict[str, SharedVariable]
+
+    def draw(self, count: int, seed: int) -> tuple[list[dict[str, Array]], list[dict[str, Array]]]:
+        """For each replication, the true values by variable, and the data by container."""
+        model = self.model
+        try:
+            with python_mode(), np.errstate(all="ignore"):
+                rows = _forward_draws(model, count, seed)
+        except NotImplementedError:
+            raise InputError(
+                "Calibration needs to simulate from the model, and this one has an improper prior "
+                "or a likelihood without random draws. Use proper priors, or `validate`."
+            ) from None
+        data = [
+            {
+                c.name: np.asarray(row.pop(name), dtype=c.dtype)
+                for name, c in self.containers.items()
+            }
+            for row in rows
+        ]
+        return rows, data
+
+
+def _forward_draws(model: pm.Model, count: int, seed: int) -> list[dict[str, Array]]:
+    variables = [*model.free_RVs, *quantities(model), *model.observed_RVs]
+    outputs, keep = within_constraints(model, variables)
+    function = pm.pytensorf.compile([], [*outputs, keep], random_seed=seed)
+    rows: list[dict[str, Array]] = []
+    tries = 0
+    while len(rows) < count:
+        *values, kept = function()
+        if kept:
+            rows.append(dict(zip((v.name for v in variables), values, strict=True)))
+        if (tries := tries + 1) > _MOST_TRIES_PER_DRAW * (len(rows) + 5):
+            names = ", ".join(rv.name for rv in constrained(model))
+            raise InputError(
+                f"Calibration cannot simulate from this model: only {len(rows):,} of {tries:,} "
+                f"prior draws obey the transform of {names}. Write the constraint into the prior, "
+                "as `pm.Dirichlet`, `pm.ZeroSumNormal`, `pm.Truncated` or a cumulative sum does."
+            )
+    return rows
+
+
+def quantities(model: pm.Model) -> list[Any]:
+    """The deterministics that are functions of the parameters, and not of the observations."""
+    data = set(ancestors(model.rvs_to_values[rv] for rv in model.observed_RVs))
+    data = {v for v in data if isinstance(v, SharedVariable)} | set(model.observed_RVs)
+    return [
+        variable
+        for variable in model.deterministics
+        if (inputs := set(ancestors([variable]))) & set(model.free_RVs) and not inputs & data
+    ]
+
+
+def simulation_of(model: pm.Model) -> Simulation:
+    """Copy a model so that all of its observations lie in containers that may be refilled."""
+    if model.potentials or not model.observed_RVs:
+        cause = (
+            "a `pm.Potential`, which simulation ignores" if model.potentials else "no observations"
+        )
+        raise InputError(f"Calibration needs priors and a likelihood, and this model has {cause}.")
+    with python_mode():
+        fresh = {
+            rv.name: pytensor.shared(
+                np.array(model.rvs_to_values[rv].eval()), name=f"{rv.name}_simulated"
+            )
+            for rv in model.observed_RVs
+            if not (built_by_factory(model) and _container(model, rv) is not None)
+            and not _refillable(model, rv)
+        }
+    copy = rewritten(model, lambda model: pm.observe(model, fresh) if fresh else model.copy())
+    return Simulation(copy, {rv.name: _container(copy, rv) for rv in copy.observed_RVs})
+
+
+def _container(model: pm.Model, rv: Any) -> Any:
+    found = [v for v in ancestors([model.rvs_to_values[rv]]) if isinstance(v, SharedVariable)]
+    return found[0] if len(found) == 1 else None
+
+
+def _refillable(model: pm.Model, rv: Any) -> bool:
+    """Whether the observations are a container's own values, which nothing else depends on."""
+    value, container = model.rvs_to_values[rv], _container(model, rv)
+    if value.owner and "Cast" in str(value.owner.op):
+        value = value.owner.inputs[0]
+    others = [
+        *model.basic_RVs,
+        *(model.rvs_to_values[v] for v in model.observed_RVs if v is not rv),
+    ]
+    shapes = [v for v in ancestors(others) if v.owner and isinstance(v.owner.op, Shape)]
+    lossless = container is not None and np.can_cast(rv.dtype, container.dtype, "same_kind")
+    return lossless and value is container and container not in set(ancestors(others, shapes))

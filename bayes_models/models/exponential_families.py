@@ -1,0 +1,129 @@
+"""The conjugate model of any one-parameter exponential family."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from .. import inputs
+from ..arrays import Array, DataLike
+from ..distributions.unnormalized import read_support
+from ..exact.natural_parameter import conjugate, if_proper
+from ..graph import priors
+from ..graph.containers import Tensor, container, fixed, length, new_model, number
+from ..graph.provenance import record
+from ..graph.tracing import symbolic
+from ..inputs.family import Family, Simulate, family, pseudo_data
+
+
+def exponential_family(
+    x: DataLike,
+    *,
+    statistic: Callable[[Any], Any],
+    log_partition: Callable[[Any], Any],
+    prior_total: float,
+    prior_count: float,
+    support: DataLike = (-np.inf, np.inf),
+    log_base: Callable[[Any], Any] | None = None,
+    simulate: Simulate | None = None,
+    sufficient: bool = False,
+) -> pm.Model:
+    """The natural parameter of an exponential family, under its conjugate prior.
+
+        eta ∝ exp(eta · prior_total − prior_count · A(eta)),  x ~ h(x) exp(eta · T(x) − A(eta))
+
+    Parameters
+    ----------
+    x
+        The observations.
+    statistic, log_partition
+        T and A: elementwise functions, written with NumPy and `scipy.special` or with `pm.math`.
+    prior_total, prior_count
+        The prior is worth `prior_count` observations whose T adds up to `prior_total`.
+    support
+        The range of `eta`, `(lower, upper)`.
+    log_base
+        log h, which is -inf at values that cannot occur. Without it such values go unnoticed,
+        there is no evidence, and log-likelihoods lack a constant.
+    simulate
+        `simulate(eta, rng)` draws an observation for each value in an array, for predictions.
+    sufficient
+        Observe only the total of T.
+
+    Examples
+    --------
+    >>> poisson = {"statistic": lambda x: x, "log_partition": np.exp}
+    >>> exponential_family([3, 0, 5], **poisson, prior_total=2, prior_count=1).free_RVs
+    [eta]
+    """
+    data, bounds = inputs.measurements(x), read_support(support)
+    functions = family(statistic, log_partition, log_base, simulate)
+    total, count = pseudo_data(prior_total, prior_count)
+    n, (seen, base) = len(data.array), functions.totals(data)
+    # This refuses an improper posterior, and tells sampling where to begin.
+    start = conjugate(functions.log_partition, bounds, total + seen, count + n).median()
+    prior = if_proper(functions.log_partition, bounds, total, count)
+    log_normalizer = prior.curve.log_normalizer if prior else 0.0
+
+    def log_prior(eta: Tensor) -> Tensor:
+        partition = symbolic(functions.log_partition, eta)
+        return eta * fixed(total) - fixed(count) * partition - fixed(log_normalizer)
+
+    with new_model() as model:
+        draw = prior.rvs if prior else None
+        eta = priors.within("eta", bounds, log_prior, start=start, draw=draw)
+        # PyMC would first call the functions when sampling, too late for a clear error.
+        _logp(functions, eta, eta)
+        if sufficient:
+            pm.CustomDist(
+                "obs",
+                eta,
+                number("x_count", n),
+                number("x_log_base", base),
+                logp=partial(_total_logp, functions),
+                random=partial(_draw_total, functions),
+                observed=number("x_total", seen),
+            )
+        else:
+            observed = container(data, "observation")
+            pm.CustomDist(
+                "obs",
+                eta,
+                logp=partial(_logp, functions),
+                random=partial(_draw, functions),
+                observed=observed,
+                shape=(length("observation"),),
+                dims="observation",
+            )
+    options: dict[str, Any] = {
+        "statistic": statistic,
+        "log_partition": log_partition,
+        "prior_total": total,
+        "prior_count": count,
+        "support": (bounds.lower, bounds.upper),
+        "log_base": log_base,
+        "simulate": simulate,
+    }
+    return record(model, exponential_family, data, sufficient=sufficient, **options)
+
+
+def _logp(family: Family, value: Tensor, eta: Tensor) -> Tensor:
+    base = symbolic(family.log_base, value) if family.log_base else 0
+    return base + eta * symbolic(family.statistic, value) - symbolic(family.log_partition, eta)
+
+
+def _total_logp(family: Family, value: Tensor, eta: Tensor, n: Tensor, base: Tensor) -> Tensor:
+    return base + eta * value - n * symbolic(family.log_partition, eta)
+
+
+def _draw(family: Family, eta: Array, *, rng: np.random.Generator, size: Any) -> Array:
+    return family.draw(np.broadcast_to(eta, size or np.shape(eta)), rng)
+
+
+def _draw_total(
+    family: Family, eta: Array, n: Array, base: Array, *, rng: np.random.Generator, size: Any
+) -> Array:
+    shape = (int(np.max(n)), *(size or np.shape(eta)))
+    return family.statistic(_draw(family, eta, rng=rng, size=shape)).sum(axis=0)

@@ -1,1 +1,0 @@
-"""Numerical methods: integrals of users' densities, and searches and samplers for the twins."""

@@ -1,0 +1,1 @@
+"""Transforms, Chebyshev interpolation, quadrature, optimisation and HMC, without PyMC."""

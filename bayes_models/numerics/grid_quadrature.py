@@ -1,0 +1,245 @@
+"""Integrates a density over a grid that is fitted to its modes, and refined until it settles.
+
+The grid is sheared along the heaviest mode's correlations. Each axis is dense at every mode and
+ever sparser away from them, so that heavy tails cost few points.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.interpolate import BSpline, make_interp_spline
+from scipy.optimize.elementwise import find_root
+
+from ..arrays import Array, LogDensity, blocks
+from ..errors import ImproperPosteriorError, NumericalError
+from .modes import IMPROPER, Mode
+
+_AIM, _ACCEPTABLE = 1e-7, 1e-4
+_MOST_POINTS = {1: 300_000, 2: 1_500_000, 3: 6_000_000}
+_DEPTH = 30.0
+_STRETCH = 4.0
+_LEAST_LATTICE_POINTS = 2**16
+
+
+class UnresolvedError(NumericalError):
+    """The grid did not settle."""
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """An increasing map from a sheared coordinate v to the grid's own, w."""
+
+    centres: Array
+    scales: Array
+
+    def position(self, v: Array) -> Array:
+        z = np.arcsinh((v[..., None] - self.centres) / self.scales)
+        return _STRETCH * np.arcsinh(z / _STRETCH).sum(axis=-1)
+
+    def log_det_jacobian(self, v: Array) -> Array:
+        """log dw/dv."""
+        y = (v[..., None] - self.centres) / self.scales
+        slopes = 1 / (self.scales * np.hypot(1, y) * np.hypot(1, np.arcsinh(y) / _STRETCH))
+        return np.log(slopes.sum(axis=-1))
+
+    def value(self, w: Array) -> Array:
+        # The answer lies among those that each mode would give if all were like it.
+        z = _STRETCH * np.sinh(w / len(self.centres) / _STRETCH)
+        if len(self.centres) == 1:
+            return self.centres[0] + self.scales[0] * np.sinh(z)
+        low, high = (self.centres + self.scales * np.sinh(z[..., None] + d) for d in (-1e-3, 1e-3))
+        bracket = low.min(axis=-1), high.max(axis=-1)
+        tolerances = {"xatol": 1e-14 * self.scales.min()}
+        return find_root(
+            lambda v, w: self.position(v) - w, bracket, args=(w,), tolerances=tolerances
+        ).x
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """u = origin + shear @ v, with a shear that is lower triangular and has a unit diagonal."""
+
+    origin: Array
+    shear: Array
+    axes: tuple[Axis, ...]
+
+    def position(self, u: Array) -> Array:
+        v = np.linalg.solve(self.shear, (u - self.origin).T)
+        return np.stack([axis.position(x) for axis, x in zip(self.axes, v, strict=True)], axis=1)
+
+    def value(self, w: Array) -> Array:
+        v = np.stack([axis.value(x) for axis, x in zip(self.axes, w.T, strict=True)], axis=1)
+        return self.origin + v @ self.shear.T
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The density of w at `nodes`, divided by exp(`peak`)."""
+
+    frame: Frame
+    nodes: tuple[Array, ...]
+    density: Array
+    peak: float
+    #: The share of the mass that lies beyond what a double can represent.
+    lost: float
+
+    @property
+    def step(self) -> float:
+        return float(self.nodes[0][1] - self.nodes[0][0])
+
+    @property
+    def log_normalizer(self) -> float:
+        return self.peak + float(np.log(self.density.sum()) + self.density.ndim * np.log(self.step))
+
+    def leading(self, axes: int) -> Array:
+        """The density summed over all but the first `axes` axes."""
+        return self.density.sum(axis=tuple(range(axes, self.density.ndim)))
+
+    @cached_property
+    def first_cdf(self) -> BSpline:
+        """The first axis's CDF, unnormalised."""
+        return make_interp_spline(self.nodes[0], self.leading(1), k=5).antiderivative()
+
+    def conditional_cdf(self, w: Array) -> Array:
+        """The CDF of the last column of `w`, given the columns before it."""
+        axes = w.shape[1]
+        table = self._cumulative[axes - 1]
+        last = np.array(table.shape)[:, None] - 1
+        index = np.clip((w - [nodes[0] for nodes in self.nodes[:axes]]).T / self.step, 0, last)
+        at_end = np.vstack([index[:-1], np.full(len(w), last[-1])])
+        part, total = (
+            ndimage.map_coordinates(table, at, order=5, mode="mirror", prefilter=False)
+            for at in (index, at_end)
+        )
+        return np.clip(part / np.maximum(total, np.finfo(float).tiny), 0, 1)
+
+    @cached_property
+    def _cumulative(self) -> list[Array]:
+        tables = []
+        for k, nodes in enumerate(self.nodes):
+            spline = make_interp_spline(nodes, self.leading(k + 1), k=5, axis=k)
+            tables.append(ndimage.spline_filter(spline.antiderivative()(nodes), 5, mode="mirror"))
+        return tables
+
+
+def integrate(
+    log_density: LogDensity,
+    modes: list[Mode],
+    limits: Array,
+    second_route: LogDensity | None = None,
+) -> tuple[Grid, float]:
+    """The grid, and how far its log total and first CDF moved at the last refinement.
+
+    Successive grids can agree because both step over a feature. Given the density a second time,
+    the grid must also agree with a dense lattice that shares none of its nodes.
+    """
+    frame, step = _frame(modes)
+    centres = frame.position(np.array([mode.centre for mode in modes]))
+    box = np.array([centres.min(axis=0) - 3, centres.max(axis=0) + 3])
+    previous, errors = None, [np.inf]
+    while np.prod((box[1] - box[0]) / step) <= _MOST_POINTS[box.shape[1]]:
+        grid = _evaluate(log_density, frame, box, step, limits)
+        if (open_faces := _open_faces(grid)).any():
+            box += open_faces * [[-1.5], [1.5]] * len(modes)
+            # Beyond this, a coordinate would pass 1e100 times its mode's width.
+            if np.abs(box).max() > 19 * len(modes):
+                raise ImproperPosteriorError(IMPROPER)
+            continue
+        if grid.lost > _ACCEPTABLE / 10:
+            raise ImproperPosteriorError(
+                "The posterior is improper, or presses on a parameter's bound so hard that double "
+                "precision cannot resolve it. Use a prior with less mass at the bound."
+            )
+        if previous is not None:
+            errors.append(_difference(previous, grid))
+        previous, step = grid, step / 1.5
+        if errors[-1] < _AIM and second_route is not None:
+            errors[-1] = max(errors[-1], _lattice_difference(second_route, grid))
+        if errors[-1] < _AIM:
+            break
+    # Short of the aim, convergence is slow and erratic, so one small step proves little.
+    error = errors[-1] if errors[-1] < _AIM else max(2 * errors[-1], errors[-2:][0] / 3)
+    if previous is not None and second_route is not None and _AIM <= error <= _ACCEPTABLE:
+        error = max(error, _lattice_difference(second_route, previous))
+    if previous is None or error > _ACCEPTABLE:
+        raise UnresolvedError(
+            "Quadrature could not resolve this posterior: it may be improper, or have a jump, a "
+            "gap or a thin curved ridge. Reparameterise it, or give a reference of your own."
+        )
+    return previous, error + previous.lost
+
+
+def _frame(modes: list[Mode]) -> tuple[Frame, float]:
+    """The frame, and a first step that is fine enough to see every mode."""
+    root = np.linalg.qr(modes[0].basis.T).R.T
+    shear, origin = root / np.diag(root), modes[0].centre
+    centres = np.array([np.linalg.solve(shear, mode.centre - origin) for mode in modes])
+    bases = np.array([np.linalg.solve(shear, mode.basis) for mode in modes])
+    spreads = np.linalg.norm(bases, axis=2)
+    # A mode that lies askew is thinner along an axis than its spread suggests.
+    thinness = np.linalg.svd(bases / spreads[..., None], compute_uv=False).min()
+    axes = tuple(Axis(c, 2 * s) for c, s in zip(centres.T, spreads.T, strict=True))
+    return Frame(origin, shear, axes), 0.4 * thinness
+
+
+def _evaluate(
+    log_density: LogDensity, frame: Frame, box: Array, step: float, limits: Array
+) -> Grid:
+    nodes = tuple(np.arange(low, high + step, step) for low, high in box.T)
+    values = [axis.value(w) for axis, w in zip(frame.axes, nodes, strict=True)]
+    v = np.stack(np.meshgrid(*values, indexing="ij"), axis=-1)
+    u = frame.origin + v.reshape(-1, len(nodes)) @ frame.shear.T
+    slopes = np.ix_(*(axis.log_det_jacobian(x) for axis, x in zip(frame.axes, values, strict=True)))
+    logs = log_density(u).reshape(v.shape[:-1]) - sum(slopes)
+    if not np.isfinite(peak := logs.max()):
+        raise ImproperPosteriorError(IMPROPER)
+    density = np.exp(logs - peak)
+    beyond = ((u < limits[0]) | (u > limits[1])).any(axis=1)
+    return Grid(frame, nodes, density, peak, float(density.ravel()[beyond].sum() / density.sum()))
+
+
+def _open_faces(grid: Grid) -> Array:
+    """For the low and the high end of each axis, whether the density there still counts."""
+    faces = [[grid.density.take(end, k).max() for k in range(grid.density.ndim)] for end in (0, -1)]
+    return np.array(faces) > np.exp(-_DEPTH)
+
+
+def _difference(coarse: Grid, fine: Grid) -> float:
+    nodes = fine.nodes[0]
+    cdfs = [
+        grid.first_cdf(np.clip(nodes, *grid.nodes[0][[0, -1]])) / grid.first_cdf(grid.nodes[0][-1])
+        for grid in (coarse, fine)
+    ]
+    return float(
+        max(abs(fine.log_normalizer - coarse.log_normalizer), np.abs(cdfs[1] - cdfs[0]).max())
+    )
+
+
+def _lattice_difference(log_density: LogDensity, grid: Grid) -> float:
+    """How far the grid's total, and its mean of a wave along each axis, are from a lattice's.
+
+    The lattice is slightly skewed, so that each of its points has its own value of every
+    coordinate. A thin band along an axis, which can hide between two rows of a grid, is then hit.
+    """
+    size, frame = grid.density.ndim, grid.frame
+    low, high = np.transpose([nodes[[0, -1]] for nodes in grid.nodes])
+    step = min(grid.step, (np.prod(high - low) / _LEAST_LATTICE_POINTS) ** (1 / size)) / 2**0.05
+    counts = np.ceil((high - low) / step).astype(int)
+    skew = np.sqrt([[0, 2, 3], [5, 0, 7], [11, 13, 0]])[:size, :size] / counts.max()
+    basis, sums = np.eye(size) + skew, np.zeros(size + 1, dtype=complex)
+    for block in blocks(total := int(counts.prod()), 2**17):
+        index = np.transpose(np.unravel_index(np.arange(total)[block], counts))
+        w = (low + high) / 2 + step * (index - counts / 2 + 2**-0.5) @ basis.T
+        v = [axis.value(x) for axis, x in zip(frame.axes, w.T, strict=True)]
+        slopes = sum(axis.log_det_jacobian(x) for axis, x in zip(frame.axes, v, strict=True))
+        logs = log_density(frame.origin + np.transpose(v) @ frame.shear.T) - slopes
+        weights = np.exp(np.minimum(logs - grid.log_normalizer, 100))
+        sums += weights @ np.exp(1j * np.pad(w, ((0, 0), (1, 0))))
+    own = [
+        np.moveaxis(grid.density, k, 0).reshape(len(nodes), -1).sum(axis=1) @ np.exp(1j * nodes)
+        for k, nodes in enumerate(grid.nodes)
+    ]
+    volume = step**size * np.linalg.det(basis)
+    return float(np.abs(sums * volume - [1, *np.array(own) / grid.density.sum()]).max())

@@ -1,0 +1,1 @@
+"""Finds the reference posterior of a model."""

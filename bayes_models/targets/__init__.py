@@ -1,0 +1,1 @@
+"""Test posteriors for samplers: each factory's real example."""

@@ -1,0 +1,95 @@
+"""The fits of a calibration study, in a form that any executor can run."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from .. import compat
+from ..arrays import Array
+from ..distributions import Variable
+from ..graph.simulation import Simulation
+from ..inputs.draws import read_draws
+from ..sampling.nutpie_density import Kernel, compile_kernel
+
+#: The draws that each fit is thinned to, so that ranks run from 0 to this.
+KEPT = 49
+_LONGER = (1, 4, 16)
+_COMPILING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Study:
+    """Everything that the fits share. `labels` has the axes of each variable that is wanted."""
+
+    simulation: Simulation
+    labels: Mapping[str, tuple[pd.Index, ...]]
+    sampler: Callable[..., Any] | None
+    draws: int
+    chains: int
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Thinned draws, and whether they were as good as independent."""
+
+    draws: dict[str, Array]
+    mixed: bool
+
+
+def fit_all(packed: bytes, jobs: Sequence[tuple[Mapping[str, Array], int]]) -> list[Fit | None]:
+    """Fit each pair of data and seed. A fit that could not start is `None`."""
+    # Each call unpacks a model of its own, which a sampler of the user's may change at will.
+    study: Study = cloudpickle.loads(packed)
+    kernel = None
+    if study.sampler is None:
+        with _COMPILING:
+            kernel = _kernel(packed)
+    return [_fit(study, kernel, data, seed) for data, seed in jobs]
+
+
+@lru_cache(maxsize=2)
+def _kernel(packed: bytes) -> Kernel:
+    """Compile once in each process."""
+    return compile_kernel(cloudpickle.loads(packed).simulation.model)
+
+
+def _fit(study: Study, kernel: Kernel | None, data: Mapping[str, Array], seed: int) -> Fit | None:
+    variables = {name: Variable(None, labels) for name, labels in study.labels.items()}
+    for attempt, factor in enumerate(_LONGER):
+        result = _sample(study, kernel, data, factor * study.draws, seed + attempt)
+        if result is None:
+            return None
+        arrays = read_draws(result, variables)
+        columns = np.concatenate([v.reshape(*v.shape[:2], -1) for v in arrays.values()], axis=-1)
+        total = columns[..., 0].size
+        if total < KEPT or not np.isfinite(columns).all():
+            return None
+        # Autocorrelated draws would pile the ranks up at both ends, so a slow fit runs longer.
+        # ArviZ gives a parameter that never moves a full effective sample size.
+        moves = all(np.ptp(arrays[rv.name], axis=1).all() for rv in study.simulation.model.free_RVs)
+        if mixed := moves and bool(compat.ess(columns, "bulk").min() >= 1.5 * KEPT):
+            break
+    kept = np.linspace(0, total - 1, KEPT).round().astype(int)
+    return Fit({k: v.reshape(total, *v.shape[2:])[kept] for k, v in arrays.items()}, mixed)
+
+
+def _sample(
+    study: Study, kernel: Kernel | None, data: Mapping[str, Array], draws: int, seed: int
+) -> Any:
+    settings = {"draws": draws, "chains": study.chains, **study.options}
+    if kernel is not None:
+        try:
+            return kernel.with_data(data).sample(seed=seed, **settings)["posterior"]
+        except RuntimeError:
+            return None
+    assert study.sampler is not None
+    for container in study.simulation.containers.values():
+        container.set_value(data[container.name])
+    return study.sampler(study.simulation.model, random_seed=seed, **settings)
