@@ -1,113 +1,62 @@
-from . import datasets, exact, plots, testing
-from .decisions.comparisons import choose, prob_greater
-from .decisions.dominance import dominates
-from .decisions.estimates import bayes_estimate, expected_loss
-from .decisions.exchangeable import polya_urn, sequence_probability
-from .decisions.frequency import risk
-from .decisions.hypotheses import classify
-from .decisions.intervals import credible_interval
-from .decisions.peaks import map_estimate
-from .decisions.weighted import weighted_estimate
-from .distributions import Posterior
-from .errors import BayesModelsWarning, ImproperPosteriorError, InputError, NoReferenceError
-from .models.conjugate import (
-    beta_bernoulli,
-    beta_binomial,
-    dirichlet_multinomial,
-    gamma_exponential,
-    gamma_poisson,
-    normal_inverse_gamma,
-    normal_mixture_prior,
-    normal_normal,
-)
-from .models.empirical_bayes import empirical_bayes_normal
-from .models.exponential_families import exponential_family
-from .models.hierarchical import hierarchical_normal
-from .models.hierarchical_counts import hierarchical_binomial, hierarchical_poisson
-from .models.jeffreys import jeffreys_prior
-from .models.noninformative import (
-    flat_normal,
-    jeffreys_bernoulli,
-    jeffreys_normal,
-    jeffreys_normal_scale,
-    jeffreys_poisson,
-)
-from .models.regression import linear_regression
-from .models.shift import prior_shift
-from .models.shift_confusion import prior_shift_confusion
-from .reference.exact import exact_posterior
-from .reference.quadrature import quadrature_posterior
-from .sampling.compiled import compile_model
-from .sampling.runner import sample
-from .shift.adjust import adjust_probabilities
-from .shift.classifier import PriorShiftClassifier
-from .shift.estimate import estimate_shift
-from .shrinkage.counts import shrink_proportions, shrink_rates
-from .shrinkage.means import shrink_means
-from .validation.report import Report, Verdict
-from .validation.run import validate
-from .validation.sbc import sbc
-from .validation.verdict import compare
-
-__all__ = [
-    "BayesModelsWarning",
-    "ImproperPosteriorError",
-    "InputError",
-    "NoReferenceError",
-    "Posterior",
-    "PriorShiftClassifier",
-    "Report",
-    "Verdict",
-    "adjust_probabilities",
-    "bayes_estimate",
-    "beta_bernoulli",
-    "beta_binomial",
-    "choose",
-    "classify",
-    "compare",
-    "compile_model",
-    "credible_interval",
-    "datasets",
-    "dirichlet_multinomial",
-    "dominates",
-    "empirical_bayes_normal",
-    "estimate_shift",
-    "exact",
-    "exact_posterior",
-    "expected_loss",
-    "exponential_family",
-    "flat_normal",
-    "gamma_exponential",
-    "gamma_poisson",
-    "hierarchical_binomial",
-    "hierarchical_normal",
-    "hierarchical_poisson",
-    "jeffreys_bernoulli",
-    "jeffreys_normal",
-    "jeffreys_normal_scale",
-    "jeffreys_poisson",
-    "jeffreys_prior",
-    "linear_regression",
-    "map_estimate",
-    "normal_inverse_gamma",
-    "normal_mixture_prior",
-    "normal_normal",
-    "plots",
-    "polya_urn",
-    "prior_shift",
-    "prior_shift_confusion",
-    "prob_greater",
-    "quadrature_posterior",
-    "risk",
-    "sample",
-    "sbc",
-    "sequence_probability",
-    "shrink_means",
-    "shrink_proportions",
-    "shrink_rates",
-    "testing",
-    "validate",
-    "weighted_estimate",
-]
+from . import datasets as datasets
+from . import exact as exact
+from . import plots as plots
+from . import testing as testing
+from .decisions.comparisons import choose as choose
+from .decisions.comparisons import prob_greater as prob_greater
+from .decisions.dominance import dominates as dominates
+from .decisions.estimates import bayes_estimate as bayes_estimate
+from .decisions.estimates import expected_loss as expected_loss
+from .decisions.exchangeable import polya_urn as polya_urn
+from .decisions.exchangeable import sequence_probability as sequence_probability
+from .decisions.frequency import risk as risk
+from .decisions.hypotheses import classify as classify
+from .decisions.intervals import credible_interval as credible_interval
+from .decisions.peaks import map_estimate as map_estimate
+from .decisions.weighted import weighted_estimate as weighted_estimate
+from .distributions import Posterior as Posterior
+from .errors import BayesModelsWarning as BayesModelsWarning
+from .errors import ImproperPosteriorError as ImproperPosteriorError
+from .errors import InputError as InputError
+from .errors import NoReferenceError as NoReferenceError
+from .models.jeffreys import jeffreys_prior as jeffreys_prior
+from .reference.exact import exact_posterior as exact_posterior
+from .reference.quadrature import quadrature_posterior as quadrature_posterior
+from .sampling.compiled import compile_model as compile_model
+from .sampling.runner import sample as sample
+from .shift.adjust import adjust_probabilities as adjust_probabilities
+from .shift.classifier import PriorShiftClassifier as PriorShiftClassifier
+from .shift.estimate import estimate_shift as estimate_shift
+from .shrinkage.counts import shrink_proportions as shrink_proportions
+from .shrinkage.counts import shrink_rates as shrink_rates
+from .shrinkage.means import shrink_means as shrink_means
+from .validation.report import Report as Report
+from .validation.report import Verdict as Verdict
+from .validation.run import validate as validate
+from .validation.sbc import sbc as sbc
+from .validation.verdict import compare as compare
 
 __version__: str
+
+# From here on, `make docs` writes this file.
+from .models.conjugate import beta_bernoulli as beta_bernoulli
+from .models.conjugate import beta_binomial as beta_binomial
+from .models.conjugate import dirichlet_multinomial as dirichlet_multinomial
+from .models.conjugate import gamma_exponential as gamma_exponential
+from .models.conjugate import gamma_poisson as gamma_poisson
+from .models.conjugate import normal_inverse_gamma as normal_inverse_gamma
+from .models.conjugate import normal_mixture_prior as normal_mixture_prior
+from .models.conjugate import normal_normal as normal_normal
+from .models.empirical_bayes import empirical_bayes_normal as empirical_bayes_normal
+from .models.exponential_families import exponential_family as exponential_family
+from .models.hierarchical import hierarchical_normal as hierarchical_normal
+from .models.hierarchical_counts import hierarchical_binomial as hierarchical_binomial
+from .models.hierarchical_counts import hierarchical_poisson as hierarchical_poisson
+from .models.noninformative import flat_normal as flat_normal
+from .models.noninformative import jeffreys_bernoulli as jeffreys_bernoulli
+from .models.noninformative import jeffreys_normal as jeffreys_normal
+from .models.noninformative import jeffreys_normal_scale as jeffreys_normal_scale
+from .models.noninformative import jeffreys_poisson as jeffreys_poisson
+from .models.regression import linear_regression as linear_regression
+from .models.shift import prior_shift as prior_shift
+from .models.shift_confusion import prior_shift_confusion as prior_shift_confusion

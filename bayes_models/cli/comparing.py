@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..errors import InputError
-from ..targets.catalogue import Entry
+from ..targets.entry import Entry
 from . import options
 from .job import Job, running
 from .model_commands import ModelGroup, model_arguments
@@ -21,7 +21,7 @@ def _compare(entry: Entry, **given: Any) -> None:
         from ..progress import if_slow
         from ..validation import verdict
 
-        exact = entry.exact(**model_arguments(job, entry, given)[0])
+        exact = entry.exact(**model_arguments(job, entry, given))
         names = [name.strip() for word in given["var"] for name in word.split(",")] or list(exact)
         if unknown := [name for name in [*names, *given["rename"].values()] if name not in exact]:
             raise InputError(
@@ -94,7 +94,7 @@ compare = ModelGroup(
             type=click.FloatRange(0, 1, min_open=True, max_open=True),
             default=0.01,
             show_default=True,
-            help="At most this share of right runs fail.",
+            help="At most this proportion of right runs fail.",
         ),
     ),
     short_help="Judge another sampler's draws.",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..sampling import SAMPLERS, check_sampler
-from ..targets.catalogue import Entry
+from ..targets.entry import Entry
 from . import options
 from .job import Job, note, running
 from .model_commands import ModelGroup, model_arguments
@@ -29,14 +29,15 @@ def _fit(entry: Entry, **given: Any) -> None:
         from ..files.writing import from_frame, records
         from ..progress import if_slow
 
-        arguments, own = model_arguments(job, entry, given)
+        arguments = model_arguments(job, entry, given)
         with if_slow("Computing the posterior"):
             exact = entry.exact(**arguments)
             summary = exact.summary(given["prob"]).rename_axis("variable")
         _warn_if_pooled(job, exact)
-        report = (
-            _sample(job, entry.factory(**arguments, **own), exact, sampler) if sampled else None
-        )
+        report = None
+        if sampled:
+            switches = {name: given[name] for name in entry.switches if given[name] is not None}
+            report = _sample(job, entry.factory(**arguments, **switches), exact, sampler)
         table = from_frame(summary)
 
         def show() -> None:

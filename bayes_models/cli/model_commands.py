@@ -1,18 +1,19 @@
-"""A subcommand for each model, whose flags are its factory's arguments."""
+"""A subcommand of `fit` and `compare` for each model, with a flag for each of its arguments."""
 
-import re
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
-from ..targets.catalogue import CATALOGUE, Entry, find
+from ..errors import InputError
+from ..targets.catalogue import CATALOGUE, find
+from ..targets.entry import Entry
 from . import options
 from .columns import SHARED, read_arguments
 from .job import Job
-from .signatures import Argument, signature
 
-_SAMPLE_VALUES = {"weights": "0.5,0.5", "prior_means": "0,5", "prior_mean": "0", "mu": "0"}
+_DATA_KEYWORDS = ("exposure", "covariates", "log_likelihoods")
 
 
 class ModelGroup(click.Group):
@@ -25,83 +26,85 @@ class ModelGroup(click.Group):
         self.run, self.flags, self.tail = run, flags, tail
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [
-            entry.command_name
-            for entry in CATALOGUE.values()
-            if not entry.variant_of and not signature(entry).takes_functions
-        ]
+        return [e.command_name for e in CATALOGUE.values() if not (e.variant_of or e.python_only)]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # Click would build every command, which imports every exact posterior.
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, find(name).summary) for name in self.list_commands(ctx)])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         try:
             entry = find(cmd_name)
-        except ValueError as error:
+        except InputError as error:
             raise click.UsageError(str(error), ctx) from None
         if entry.variant_of:
             name = CATALOGUE[entry.variant_of].command_name
             raise click.UsageError(f"{entry.command_name} is an example of {name}. Use that.", ctx)
-        about = signature(entry)
-        if about.takes_functions:
+        if entry.python_only:
             raise click.UsageError(
                 f"{entry.command_name} takes functions, so use it in Python.", ctx
             )
 
-        # Boolean arguments change how a model is sampled, and not its posterior.
-        arguments = [a for a in about.arguments if self.name == "fit" or "bool" not in a.annotation]
-        example = f"bayes-models {self.name} {entry.command_name} data.csv {_example(entry)}"
-        formula = about.formula.replace("\n", "\n  ")
+        # Switches change how a model is sampled, which only `fit` does.
+        switches = entry.switches if self.name == "fit" else {}
+        example = f"bayes-models {self.name} {entry.command_name} data.csv {_usage(entry)}"
+        formula = entry.formula.replace("\n", "\n  ")
         return options.together(
             click.command(
                 entry.command_name,
                 short_help=entry.summary,
-                help=f"{about.summary}\n\n\b\n  {formula}\n\n\b\nExample:\n  {example}{self.tail}",
+                help=f"{entry.summary}.\n\n\b\n  {formula}\n\n\b\nExample:\n  {example}{self.tail}",
             ),
             click.argument("file", type=options.INPUT),
-            *map(_option, arguments),
+            *(_option(parameter, entry.help[parameter.name]) for parameter in parameters(entry)),
+            *(_switch(name, text) for name, text in switches.items()),
             self.flags,
             options.on_files,
         )(lambda **given: self.run(entry, **given))  # type: ignore[return-value]
 
 
-def model_arguments(
-    job: Job, entry: Entry, given: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments for the twin and the factory alike, and those for the factory alone."""
-    arguments = [a for a in signature(entry).arguments if given.get(a.name) not in (None, ())]
-    if not (flags := {a.name: given[a.name] for a in arguments if a.is_data}):
-        raise click.UsageError(f"Name the columns, as in {_example(entry)}.")
-    own = {a.name: given[a.name] for a in arguments if "bool" in a.annotation}
-    rest = {a.name: given[a.name] for a in arguments if not a.is_data and a.name not in own}
-    return read_arguments(job, given["file"], flags) | rest, own
+def parameters(entry: Entry) -> list[inspect.Parameter]:
+    """The exact posterior's parameters. The factory has them too, but it would load PyMC."""
+    return list(inspect.signature(entry.exact, eval_str=True).parameters.values())
 
 
-def _option(argument: Argument) -> options.Decorator:
-    flag = "--" + argument.name.replace("_", "-")
-    text = re.sub(r" A Series' index[^.]*\.| A DataFrame's columns[^.]*\.", "", argument.help)
-    text = re.sub(r'[`"]', "", text)
-    if "bool" in argument.annotation:
-        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=f"For --sample. {text}")
-    if argument.default not in (None, "None"):
-        text += f"  [default: {argument.default.strip(chr(39))}]"
-    settings: dict[str, Any] = {"required": argument.default is None, "help": text}
-    if argument.is_data:
-        settings |= {
-            "multiple": True,
-            "metavar": "COL|NUMBER" if argument.name in SHARED else "COL",
-        }
-    elif argument.annotation == "DataLike":
-        settings |= {"callback": options.numbers, "metavar": "NUMBERS"}
-    elif argument.annotation != "str":
-        settings |= {"type": float, "metavar": "NUMBER"}
-    return click.option(flag, **settings)
+def is_data(parameter: inspect.Parameter) -> bool:
+    """Whether the argument has a value for each row of the file."""
+    return parameter.kind != parameter.KEYWORD_ONLY or parameter.name in _DATA_KEYWORDS
 
 
-def _example(entry: Entry) -> str:
-    if entry.name == "prior_shift":
-        return "--probabilities ham,spam --train-prior 0.6,0.4"
-    if entry.name == "prior_shift_confusion":
-        return "--id class --counts batch --confusion ham,spam"
-    return " ".join(
-        f"--{a.name.replace('_', '-')} {'COL' if a.is_data else _SAMPLE_VALUES.get(a.name, 2)}"
-        for a in signature(entry).arguments
-        if a.default is None
+def model_arguments(job: Job, entry: Entry, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The exact posterior's arguments, with the data read from the file."""
+    passed = [p for p in parameters(entry) if given[p.name] not in (None, ())]
+    if not (columns := {p.name: given[p.name] for p in passed if is_data(p)}):
+        raise click.UsageError(f"Name the columns, as in {_usage(entry)}.")
+    return {p.name: given[p.name] for p in passed} | read_arguments(job, given["file"], columns)
+
+
+def _option(parameter: inspect.Parameter, text: str) -> options.Decorator:
+    required = parameter.default is parameter.empty
+    if not required and parameter.default is not None:
+        text += f"  [default: {parameter.default}]"
+    settings: dict[str, Any] = {}
+    if is_data(parameter):
+        metavar = "COL|NUMBER" if parameter.name in SHARED else "COL"
+        settings = {"multiple": True, "metavar": metavar}
+    elif parameter.annotation in (float, float | None, int):
+        settings = {"type": float, "metavar": "NUMBER"}
+    elif parameter.annotation is not str:
+        settings = {"callback": options.numbers, "metavar": "NUMBERS"}
+    return click.option(options.flag(parameter.name), required=required, help=text, **settings)
+
+
+def _switch(name: str, text: str) -> options.Decorator:
+    flags = f"{options.flag(name)}/{options.flag('no_' + name)}"
+    return click.option(flags, default=None, help=f"For --sample. {text}")
+
+
+def _usage(entry: Entry) -> str:
+    return entry.usage or " ".join(
+        f"{options.flag(p.name)} {'COL' if is_data(p) else 2}"
+        for p in parameters(entry)
+        if p.default is p.empty
     )

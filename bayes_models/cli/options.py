@@ -28,6 +28,10 @@ class OutputPath(click.Path):
         return super().convert(value, param, ctx)
 
 
+def flag(argument: str) -> str:
+    return "--" + argument.replace("_", "-")
+
+
 def number(text: str) -> float | None:
     try:
         return float(text)
@@ -36,9 +40,14 @@ def number(text: str) -> float | None:
 
 
 def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    """`0.5`, `0.6,0.4` or `ham=0.6,spam=0.4`, as a number, a list or a dict."""
+    """`0.5`, `0.6,0.4` or `ham=0.6,spam=0.4`, as a number, a list or a dict.
+
+    Semicolons divide the rows of a matrix, as in `2,1;1,2`.
+    """
     if text is None:
         return None
+    if ";" in text:
+        return [numbers(ctx, param, row) for row in text.split(";")]
     pairs = [part.rpartition("=") for part in text.split(",")]
     names, values = [name.strip() for name, _, _ in pairs], [number(v) for _, _, v in pairs]
     if None in values or (any(names) and len(set(names) - {""}) < len(names)):

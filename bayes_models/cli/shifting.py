@@ -74,7 +74,7 @@ def shift(file: str, **given: Any) -> None:
 
 def _check(given: dict[str, Any]) -> None:
     def has(*names: str) -> list[str]:
-        return ["--" + n.replace("_", "-") for n in names if given[n] not in (None, ())]
+        return [options.flag(name) for name in names if given[name] not in (None, ())]
 
     if len(has("validation", "label")) == 1:
         raise click.UsageError("--validation and --label go together.")

@@ -41,7 +41,7 @@ def _center(ctx: click.Context, param: click.Parameter, text: str | None) -> flo
 @click.option(
     "--prior",
     type=click.Choice(["normal", "sparse"], case_sensitive=False),
-    help="With --x: sparse is for effects of which many are nil, and adds error rates.",
+    help="With --x: sparse is for effects of which many are zero, and adds error rates.",
 )
 @click.option("--center", metavar="NUMBER|estimate", callback=_center, help="Of the sparse prior.")
 @click.option("--prior-mean", type=float, help="With --x: as in `fit hierarchical-normal`.")
@@ -63,7 +63,7 @@ def shrink(file: str, **given: Any) -> None:
     function, flags = _kind(given)
     settings = {name: given[name] for name in (*_FOR_MEANS, "method") if given[name] is not None}
     if function != "shrink_means" and (extra := [name for name in _FOR_MEANS if name in settings]):
-        raise click.UsageError(f"--{extra[0].replace('_', '-')} goes with --x and --se.")
+        raise click.UsageError(f"{options.flag(extra[0])} goes with --x and --se.")
     with running(given, file) as job:
         import bayes_models
 

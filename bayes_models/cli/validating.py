@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..errors import InputError
 from ..formatting import at_precision_of
 from ..sampling import SAMPLERS, check_sampler
-from ..targets.catalogue import CATALOGUE, Entry, find
+from ..targets.catalogue import CATALOGUE, find
+from ..targets.entry import Entry
 from . import options
 from .job import running, save_figure
 from .output import EXIT_CODES, print_table
@@ -67,7 +69,7 @@ def validate(
     try:
         entries = _entries(names, hard)
         check_sampler(sampler)
-    except (ValueError, ImportError) as error:
+    except (InputError, ImportError) as error:
         raise click.UsageError(str(error)) from None
     with running({"plot": plot}) as job:
         results = _run(entries, sampler, seed)

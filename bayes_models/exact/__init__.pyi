@@ -1,48 +1,22 @@
-from .conjugate import (
-    beta_bernoulli,
-    beta_binomial,
-    dirichlet_multinomial,
-    gamma_exponential,
-    gamma_poisson,
-    normal_inverse_gamma,
-    normal_mixture_prior,
-    normal_normal,
-)
-from .empirical_bayes import empirical_bayes_normal
-from .exponential_families import exponential_family
-from .hierarchical import hierarchical_normal
-from .hierarchical_counts import hierarchical_binomial, hierarchical_poisson
-from .noninformative import (
-    flat_normal,
-    jeffreys_bernoulli,
-    jeffreys_normal,
-    jeffreys_normal_scale,
-    jeffreys_poisson,
-)
-from .regression import linear_regression
-from .shift.confusion import prior_shift_confusion
-from .shift.quadrature import prior_shift
-
-__all__ = [
-    "beta_bernoulli",
-    "beta_binomial",
-    "dirichlet_multinomial",
-    "empirical_bayes_normal",
-    "exponential_family",
-    "flat_normal",
-    "gamma_exponential",
-    "gamma_poisson",
-    "hierarchical_binomial",
-    "hierarchical_normal",
-    "hierarchical_poisson",
-    "jeffreys_bernoulli",
-    "jeffreys_normal",
-    "jeffreys_normal_scale",
-    "jeffreys_poisson",
-    "linear_regression",
-    "normal_inverse_gamma",
-    "normal_mixture_prior",
-    "normal_normal",
-    "prior_shift",
-    "prior_shift_confusion",
-]
+# From here on, `make docs` writes this file.
+from .conjugate import beta_bernoulli as beta_bernoulli
+from .conjugate import beta_binomial as beta_binomial
+from .conjugate import dirichlet_multinomial as dirichlet_multinomial
+from .conjugate import gamma_exponential as gamma_exponential
+from .conjugate import gamma_poisson as gamma_poisson
+from .conjugate import normal_inverse_gamma as normal_inverse_gamma
+from .conjugate import normal_mixture_prior as normal_mixture_prior
+from .conjugate import normal_normal as normal_normal
+from .empirical_bayes import empirical_bayes_normal as empirical_bayes_normal
+from .exponential_families import exponential_family as exponential_family
+from .hierarchical import hierarchical_normal as hierarchical_normal
+from .hierarchical_counts import hierarchical_binomial as hierarchical_binomial
+from .hierarchical_counts import hierarchical_poisson as hierarchical_poisson
+from .noninformative import flat_normal as flat_normal
+from .noninformative import jeffreys_bernoulli as jeffreys_bernoulli
+from .noninformative import jeffreys_normal as jeffreys_normal
+from .noninformative import jeffreys_normal_scale as jeffreys_normal_scale
+from .noninformative import jeffreys_poisson as jeffreys_poisson
+from .regression import linear_regression as linear_regression
+from .shift.confusion import prior_shift_confusion as prior_shift_confusion
+from .shift.quadrature import prior_shift as prior_shift

@@ -1,17 +1,9 @@
-from .checks import draws, ecdf, ranks
-from .classes import shares
-from .curves import loss, risk
-from .densities import updating
-from .groups import forest, shrinkage
-
-__all__ = [
-    "draws",
-    "ecdf",
-    "forest",
-    "loss",
-    "ranks",
-    "risk",
-    "shares",
-    "shrinkage",
-    "updating",
-]
+from .checks import draws as draws
+from .checks import ecdf as ecdf
+from .checks import ranks as ranks
+from .classes import shares as shares
+from .curves import loss as loss
+from .curves import risk as risk
+from .densities import updating as updating
+from .groups import forest as forest
+from .groups import shrinkage as shrinkage

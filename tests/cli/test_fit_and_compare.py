@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import bayes_models as bm
-from bayes_models.cli.signatures import signature
+from bayes_models.cli.model_commands import is_data, parameters
 from bayes_models.targets.catalogue import CATALOGUE
 from tests.helpers import SCHOOLS
 
-ON_FILES = [n for n, e in CATALOGUE.items() if not e.variant_of and n != "exponential_family"]
+ON_FILES = [n for n, e in CATALOGUE.items() if not (e.variant_of or e.python_only)]
 LIGHT = "normal-normal light.csv --x speed --sigma 80 --prior-mean 800 --prior-sd 100"
 EIGHT = "hierarchical-normal schools.csv --x x --se se"
 
@@ -21,9 +21,9 @@ def as_flags(name):
     """Write a model's real example to a file, and give the flags that read it back."""
     entry, columns, flags = CATALOGUE[name], [], []
     example = entry.example()
-    for argument in (a for a in signature(entry).arguments if a.name in example):
+    for argument in (a for a in parameters(entry) if a.name in example):
         value = example[argument.name]
-        if argument.is_data:
+        if is_data(argument):
             columns.append(value if value.ndim == 2 else value.rename(argument.name).to_frame())
             value = list(columns[-1])
         elif isinstance(value, dict):
@@ -48,13 +48,16 @@ def test_help_loads_no_numpy_and_fit_no_pymc(cli):
     code = f"""
 import sys
 from bayes_models.cli import main
-for line in ["", "fit", "fit normal-normal", "compare prior-shift", "shrink", "shift", "validate"]:
+for line in ["", "fit", "compare", "shrink", "shift", "validate"]:
     main([*line.split(), "--help"], standalone_mode=False)
+main(["--version"], standalone_mode=False)
 assert "numpy" not in sys.modules
+for name in {ON_FILES}:
+    main(["fit", name, "--help"], standalone_mode=False)
 try:
     main("fit {LIGHT}".split())
 finally:
-    assert not {{"pymc", "arviz", "matplotlib"}} & set(sys.modules)
+    assert not {{"pymc", "pytensor", "arviz", "matplotlib"}} & set(sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

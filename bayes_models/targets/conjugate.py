@@ -1,0 +1,185 @@
+"""Catalogue entries for the conjugate pairs, each with its real example."""
+
+import math
+from typing import Any
+
+import bayes_models as bm
+
+from .entry import Arguments, Entry, entry
+
+ENTRIES: list[Entry] = []
+
+#: Today's value for the speed of light in air, on Michelson's scale (Stigler, 1977).
+SPEED_OF_LIGHT = 734.5
+
+MEASUREMENTS = {"x": "The measurements."}
+KNOWN_SIGMA = MEASUREMENTS | {"sigma": "The standard deviation of one measurement."}
+POISSON_DATA = {
+    "x": "The counts.",
+    "exposure": "The time, area or population behind each count.",
+}
+VARIANCE_PRIOR = {
+    "alpha": "The shape of the inverse-gamma prior for sigma².",
+    "beta": "Its scale.",
+}
+_BETA_PRIOR = {
+    "alpha": "The prior's pseudo-count of successes.",
+    "beta": "The prior's pseudo-count of failures.",
+}
+_GAMMA_PRIOR = {"alpha": "The shape of the Gamma prior.", "beta": "Its rate."}
+_MEAN_PRIOR = {
+    "prior_mean": "The prior mean of mu.",
+    "prior_count": "How many observations that prior is worth.",
+}
+
+
+@entry(
+    ENTRIES,
+    "A probability, from counts",
+    data="Arbuthnot's christenings",
+    formula="p ~ Beta(alpha, beta),  successes ~ Binomial(trials, p)",
+    posterior="p | data ~ Beta(alpha + successes, beta + failures).",
+    help={
+        "successes": "The successes in each row. The rows are pooled into one p.",
+        "trials": "The trials in each row.",
+        **_BETA_PRIOR,
+    },
+    switches={"sufficient": "Observe only the totals."},
+)
+def beta_binomial() -> Arguments:
+    years = bm.datasets.arbuthnot()
+    return {"successes": years["boys"], "trials": years["boys"] + years["girls"]}
+
+
+@entry(
+    ENTRIES,
+    "A probability, from 0/1 outcomes",
+    data="Spambase e-mail",
+    formula="p ~ Beta(alpha, beta),  x ~ Bernoulli(p)",
+    posterior="p | x ~ Beta(alpha + Σx, beta + n − Σx).",
+    help={"x": "The outcomes: 1 and 0, or yes and no.", **_BETA_PRIOR},
+    switches={"sufficient": "Observe only the number of ones."},
+)
+def beta_bernoulli() -> Arguments:
+    return {"x": bm.datasets.spambase()["spam"], "alpha": 2, "beta": 3}
+
+
+@entry(
+    ENTRIES,
+    "A mean, with known spread",
+    data="Michelson's speed of light",
+    formula="mu ~ Normal(prior_mean, prior_sd²),  x ~ Normal(mu, sigma²)",
+    posterior="mu | x is normal, with precision 1 / prior_sd² + n / sigma².",
+    help=KNOWN_SIGMA
+    | {"prior_mean": "The prior mean of mu.", "prior_sd": "Its prior standard deviation."},
+    switches={"sufficient": "Observe only the mean of x."},
+)
+def normal_normal() -> Arguments:
+    return {"x": bm.datasets.michelson()["speed"], "sigma": 80, "prior_mean": 800, "prior_sd": 100}
+
+
+@entry(
+    ENTRIES,
+    "A rate, from counts",
+    data="Prussian horse kicks",
+    formula="lam ~ Gamma(alpha, rate beta),  x ~ Poisson(lam · exposure)",
+    posterior="lam | x ~ Gamma(alpha + Σx, rate beta + Σ exposure).",
+    help=POISSON_DATA
+    | {"alpha": "The prior's pseudo-count of events.", "beta": "The exposure behind those."},
+    switches={"sufficient": "Observe only the total count over the total exposure."},
+)
+def gamma_poisson() -> Arguments:
+    return {"x": bm.datasets.horse_kicks()["deaths"], "alpha": 2, "beta": 2}
+
+
+@entry(
+    ENTRIES,
+    "A rate, from waiting times",
+    data="Air-conditioner faults",
+    formula="lam ~ Gamma(alpha, rate beta),  x ~ Exponential(rate lam)",
+    posterior="lam | x ~ Gamma(alpha + n, rate beta + Σx).",
+    help={
+        "x": "The waiting times.",
+        "alpha": "The prior's pseudo-count of events.",
+        "beta": "The time that those took.",
+    },
+    switches={"sufficient": "Observe only the number of events and their total time."},
+)
+def gamma_exponential() -> Arguments:
+    return {"x": bm.datasets.air_conditioning()["hours"], "alpha": 2, "beta": 200}
+
+
+@entry(
+    ENTRIES,
+    "Proportions of categories",
+    data="Mendel's peas",
+    formula="p ~ Dirichlet(alpha),  counts ~ Multinomial(Σ counts, p)",
+    posterior="p | counts ~ Dirichlet(alpha + counts). Each component's marginal is a Beta.",
+    help={
+        "counts": "One column with a row per category, or a column per category.",
+        "alpha": "The prior's pseudo-count: one number, or one per category.",
+    },
+    switches={"sufficient": "Observe only each category's total."},
+)
+def dirichlet_multinomial() -> Arguments:
+    return {"counts": bm.datasets.mendel_peas()["count"], "alpha": 2}
+
+
+@entry(
+    ENTRIES,
+    "A mean and a spread",
+    data="Michelson's speed of light",
+    formula="sigma² ~ InvGamma(alpha, beta),  mu ~ Normal(prior_mean, sigma² / prior_count),\n"
+    "x ~ Normal(mu, sigma²)",
+    posterior="sigma² | x is inverse-gamma, mu | sigma, x is normal, and so mu | x is Student-t.",
+    help=MEASUREMENTS | _MEAN_PRIOR | VARIANCE_PRIOR,
+    switches={"sufficient": "Observe only the mean and the sum of squares of x."},
+)
+def normal_inverse_gamma() -> Arguments:
+    speeds = bm.datasets.michelson()["speed"]
+    return {"x": speeds, "prior_mean": 800, "prior_count": 1, "alpha": 2, "beta": 10_000}
+
+
+@entry(
+    ENTRIES,
+    "Any exponential family",
+    data="Air-conditioner faults",
+    formula="eta ∝ exp(eta · prior_total − prior_count · A(eta)),  "
+    "x ~ h(x) exp(eta · T(x) − A(eta))",
+    posterior="eta | x ∝ exp(eta · (prior_total + Σ T(x)) − (prior_count + n) · A(eta)), where T "
+    "is `statistic` and A is `log_partition`.",
+    python_only=True,
+)
+def exponential_family() -> Arguments:
+    # The shape of a Gamma with a known scale, whose conjugate prior has no name.
+    import numpy as np
+
+    return {
+        "x": bm.datasets.air_conditioning()["hours"],
+        "statistic": np.log,
+        "log_partition": _gamma_log_partition,
+        "prior_total": math.log(100),
+        "prior_count": 1,
+        "support": (0, math.inf),
+        "log_base": _gamma_log_base,
+        "simulate": _gamma_draws,
+    }
+
+
+_GAMMA_SCALE = 150.0
+
+
+def _gamma_log_partition(shape: Any) -> Any:
+    from scipy.special import gammaln
+
+    return gammaln(shape) + shape * math.log(_GAMMA_SCALE)
+
+
+def _gamma_log_base(x: Any) -> Any:
+    import numpy as np
+
+    return -np.log(x) - x / _GAMMA_SCALE
+
+
+def _gamma_draws(shape: Any, rng: Any) -> Any:
+    return rng.gamma(shape, _GAMMA_SCALE)
