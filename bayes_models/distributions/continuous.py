@@ -1,9 +1,10 @@
-"""SciPy's continuous families, made right at extreme parameters, and one that SciPy lacks.
+"""SciPy's continuous families, made right at extreme parameters, and two that SciPy lacks.
 
 Each is a subclass, so it freezes as SciPy's does and has the same `args` and methods.
 """
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,15 @@ from scipy import special, stats
 
 from ..arrays import Array, DataLike
 from ..numerics.quantiles import scipy_quantiles
-from ..numerics.special import beta_cdf, gamma_tail, log_beta_density, log_gamma_density
+from ..numerics.special import (
+    beta_cdf,
+    beta_tail,
+    gamma_tail,
+    log_beta_density,
+    log_dirichlet,
+    log_gamma_density,
+    pair,
+)
 
 
 class _Checked(stats.rv_continuous):
@@ -39,8 +48,8 @@ class _PowerTail(_Checked):
     #: Whether the tail is the one that ends at `loc`, rather than one at infinity.
     at_origin = False
 
-    def _log_tail(self, log_distance: Array, shape: Array) -> Array:
-        raise NotImplementedError
+    #: From log |x − loc| / scale and the shape parameters, the log of that tail's area.
+    _log_tail: Callable[..., Array]
 
     def cdf(self, x: DataLike, *args: Any, **kwds: Any) -> Any:
         return self._area(super().cdf, x, args, kwds, upper=False)
@@ -50,13 +59,13 @@ class _PowerTail(_Checked):
 
     @np.errstate(all="ignore")
     def _area(self, method: Any, x: DataLike, args: Any, kwds: Any, *, upper: bool) -> Any:
-        result, ([shape], loc, scale) = method(x, *args, **kwds), self._parse_args(*args, **kwds)
+        result, (shapes, loc, scale) = method(x, *args, **kwds), self._parse_args(*args, **kwds)
         offset = np.asarray(x, dtype=float) - loc
         logs = np.log(np.abs(offset)) - np.log(scale)
         far = (logs < -200 if self.at_origin else logs > 200) & ((offset > 0) | (self.a < 0))
         if not far.any():
             return result
-        area = np.exp(self._log_tail(logs, np.asarray(shape, dtype=float)))
+        area = np.exp(self._log_tail(logs, *(np.asarray(shape, dtype=float) for shape in shapes)))
         is_upper = (offset > 0) != self.at_origin
         return np.where(
             far & ~np.isnan(result), np.where(is_upper == upper, area, 1 - area), result
@@ -119,6 +128,60 @@ class _Lomax(_PowerTail, type(stats.lomax)):  # type: ignore[misc]
         return -shape * log_distance
 
 
+class _Pareto(_PowerTail, type(stats.pareto)):  # type: ignore[misc]
+    def _logpdf(self, x: Array, b: Array) -> Array:
+        return np.log(b) - (b + 1) * np.log(x)
+
+    def _log_tail(self, log_distance: Array, shape: Array) -> Array:
+        return -shape * log_distance
+
+
+class _BetaPrime(_PowerTail, type(stats.betaprime)):  # type: ignore[misc]
+    def _logpdf(self, x: Array, a: Array, b: Array) -> Array:
+        return log_dirichlet(pair(a, b), pair(x / (1 + x), 1 / (1 + x))) - 2 * np.log1p(x)
+
+    def _cdf(self, x: Array, a: Array, b: Array) -> Array:
+        return beta_tail(x / (1 + x), 1 / (1 + x), a, b)
+
+    def _sf(self, x: Array, a: Array, b: Array) -> Array:
+        return beta_tail(1 / (1 + x), x / (1 + x), b, a)
+
+    @np.errstate(all="ignore")
+    def _isf(self, q: Array, a: Array, b: Array) -> Array:
+        return 1 / self._ppf(q, b, a)
+
+    def _log_tail(self, log_distance: Array, a: Array, b: Array) -> Array:
+        return -b * log_distance - np.log(b) - special.betaln(a, b)
+
+
+class _ParetoUniform(_PowerTail):
+    """Uniform between 0 and a Pareto variable."""
+
+    def _pdf(self, x: Array, b: Array) -> Array:
+        return b / (b + 1) * np.maximum(x, 1) ** (-b - 1)
+
+    def _cdf(self, x: Array, b: Array) -> Array:
+        return (b * np.minimum(x, 1) - np.expm1(-b * np.log(np.maximum(x, 1)))) / (b + 1)
+
+    def _sf(self, x: Array, b: Array) -> Array:
+        return (b * np.maximum(1 - x, 0) + np.maximum(x, 1) ** -b) / (b + 1)
+
+    def _ppf(self, q: Array, b: Array) -> Array:
+        return np.where(q < b / (b + 1), q * (b + 1) / b, self._isf(1 - q, b))
+
+    @np.errstate(over="ignore")
+    def _isf(self, q: Array, b: Array) -> Array:
+        return np.where(q * (b + 1) > 1, (1 - q) * (b + 1) / b, (q * (b + 1)) ** (-1 / b))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _stats(self, b: Array) -> tuple[Array, Array, None, None]:
+        mean = np.where(b > 1, b / (b - 1) / 2, np.inf)
+        return mean, np.where(b > 2, b / (b - 2) / 3 - mean**2, np.inf), None, None
+
+    def _log_tail(self, log_distance: Array, shape: Array) -> Array:
+        return -shape * log_distance - np.log1p(shape)
+
+
 class _RootInverseGamma(_PowerTail):
     """The square root of an inverse-gamma variable.
 
@@ -178,4 +241,7 @@ beta = _Beta(a=0, b=1, name="beta", shapes="a, b")
 gamma = _Gamma(a=0, name="gamma", shapes="a")
 student_t = _StudentT(name="t", shapes="df")
 lomax = _Lomax(a=0, name="lomax", shapes="c")
+pareto = _Pareto(a=1, name="pareto", shapes="b")
+beta_prime = _BetaPrime(a=0, name="betaprime", shapes="a, b")
+pareto_uniform = _ParetoUniform(a=0, name="pareto_uniform", shapes="b")
 root_inverse_gamma = _RootInverseGamma(a=0, name="root_inverse_gamma", shapes="a")

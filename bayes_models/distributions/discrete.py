@@ -61,6 +61,20 @@ class _BetaBinomial(_Counts, type(stats.betabinom)):  # type: ignore[misc]
         return super()._stats(np.asarray(n, dtype=float), a, b, moments)
 
 
+class _BetaNegativeBinomial(_Counts, type(stats.betanbinom)):  # type: ignore[misc]
+    def _argcheck(self, n: Array, a: Array, b: Array) -> Array:
+        return (n > 0) & (a > 0) & (b > 0)
+
+    def _logpmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        return log_dirichlet_multinomial(pair(n, k), pair(a, b)) - np.log1p(k / n)
+
+    def _cdf(self, x: Array, n: Array, a: Array, b: Array) -> Array:
+        return _beta_exceeds(a, b, n, np.floor(x) + 1)
+
+    def _sf(self, x: Array, n: Array, a: Array, b: Array) -> Array:
+        return _beta_exceeds(n, np.floor(x) + 1, a, b)
+
+
 class _NegativeBinomial(_Counts):
     """SciPy's `nbinom(n, p)`, with `complement` = 1 − p given apart so that it can be tiny."""
 
@@ -118,4 +132,5 @@ def _beta_exceeds(a: Array, b: Array, c: Array, d: Array) -> Array:
 
 
 beta_binomial = _BetaBinomial(name="betabinom", shapes="n, a, b")
+beta_negative_binomial = _BetaNegativeBinomial(name="betanbinom", shapes="n, a, b")
 negative_binomial = _NegativeBinomial(name="nbinom", shapes="n, p, complement")

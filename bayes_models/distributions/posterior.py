@@ -24,6 +24,7 @@ class Variable:
     marginal: Any
     labels: tuple[pd.Index, ...] = ()
     simplex: bool = False
+    covariance: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,6 +35,13 @@ class Variable:
         if not self.labels:
             return [name]
         return [f"{name}[{', '.join(map(str, at))}]" for at in itertools.product(*self.labels)]
+
+    def pit_rows(self, name: str) -> list[str]:
+        """The labels of the components that vary freely, as their joint PIT values are ordered."""
+        rows = np.array(self.rows(name), dtype=object).reshape(self.shape)
+        if self.covariance:
+            return rows[np.tril_indices(len(rows))].tolist()
+        return (rows[..., :-1] if self.simplex else rows).ravel().tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +120,10 @@ class Posterior(Mapping[str, Any]):
         Counts of successes or of categories take `trials=1`, Poisson counts `exposure=1`, and a
         regression its predictors `x`.
 
+        Returns
+        -------
+        A frozen distribution, with the parameters averaged over their posterior.
+
         Examples
         --------
         >>> import bayes_models as bm
@@ -124,7 +136,7 @@ class Posterior(Mapping[str, Any]):
         """A conjugate posterior after more data, given as to its factory.
 
         The result is that of the pooled data, with the first `prior` and the evidence of all of it.
-        A known `sigma` or `mu` stays as it was, unless it is given.
+        A known constant, such as `sigma`, stays as it was, unless it is given.
 
         Examples
         --------
@@ -190,7 +202,8 @@ class Posterior(Mapping[str, Any]):
     def logpdf(self, values: Mapping[str, DataLike]) -> Array:
         """The joint log density, over any leading axes that the values share.
 
-        For shares that sum to one, it is the density of all but the last.
+        For proportions it is the density of all but the last, and for a covariance matrix that of
+        its lower triangle.
         """
         points, leading = self._flatten(values)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -203,13 +216,14 @@ class Posterior(Mapping[str, Any]):
         """Each component's CDF given the earlier ones (the Rosenblatt transform).
 
         It turns draws of this posterior into independent uniforms. Each array has the values'
-        leading axes, then one over components; shares that sum to one lose their last.
+        leading axes, then one over components; proportions lose their last, and a covariance
+        matrix keeps its lower triangle.
         """
         points, leading = self._flatten(values)
         return {
-            name: scores.reshape(*leading, -1)
+            name: values.reshape(*leading, -1)
             for factor in self._factors
-            for name, scores in factor.pit(points).items()
+            for name, values in factor.pit(points).items()
         }
 
     def _flatten(self, values: Mapping[str, DataLike]) -> tuple[dict[str, Array], tuple[int, ...]]:
@@ -246,7 +260,7 @@ class Posterior(Mapping[str, Any]):
 def with_prior(
     prior: Posterior | None, posterior: Posterior, log_evidence: float | None
 ) -> Posterior:
-    """`posterior`, as what data with this evidence made of `prior`."""
+    """Attach a prior and a log evidence to `posterior`."""
     result = copy.copy(posterior)
     result._log_evidence = None if log_evidence is None else float(log_evidence)
     result._prior = copy.copy(prior)
@@ -275,7 +289,23 @@ def outside_support(variable: Variable, low: Array, high: Array | None = None) -
         # Wide enough for arithmetic in single precision.
         wrong = (low.sum(axis=-1) > 1 + 1e-4) | (high.sum(axis=-1) < 1 - 1e-4)
         outside |= wrong.reshape(len(low), -1).any(axis=1)
+    if variable.covariance:
+        outside |= ~_is_covariance(low, high)
     return outside
+
+
+@np.errstate(all="ignore")
+def _is_covariance(low: Array, high: Array) -> Array:
+    """Whether some matrix between the two could be symmetric and positive definite."""
+    sds = np.sqrt(np.abs(np.diagonal(high, axis1=1, axis2=2)))
+    middle, width = (
+        np.nan_to_num(part / sds[:, :, None] / sds[:, None, :], posinf=0, neginf=0)
+        for part in ((low + high) / 2, high - low)
+    )
+    # Wide enough for arithmetic in single precision.
+    slack = width.sum(axis=2).max(axis=1) + 1e-5
+    symmetric = np.abs(middle - np.swapaxes(middle, 1, 2)).max(axis=(1, 2)) <= slack
+    return symmetric & (np.linalg.eigvalsh(middle)[:, 0] >= -slack)
 
 
 def variables_of(posterior: Posterior) -> Mapping[str, Variable]:

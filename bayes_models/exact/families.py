@@ -1,140 +1,317 @@
-"""Members of the conjugate families, as priors or posteriors, with their predictions.
+"""The conjugate prior families, each with its update and its normaliser.
 
-`twin` is the function that takes a member's parameters as its prior, and so updates it.
+Parameters may be arrays, for many distributions at once. `log_normalizer` is the log integral of
+the family's unnormalised density, so its rise under an update is the log marginal likelihood, but
+for the likelihood's own constant. `log_evidence` gives that same number without subtracting large
+terms.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from .. import inputs
 from ..arrays import Array, DataLike
-from ..distributions import Conditional, Dirichlet, Posterior, Variable, continuous, discrete
+from ..distributions import Conditional, Factor, Variable, conditionals, continuous
+from ..distributions.gaussian import Gaussian, GaussianConditional
+from ..distributions.inverse_wishart import InverseWishart, InverseWishartEntries, cholesky_or_nan
 from ..distributions.mixture import mixed_normals
-from ..distributions.posterior import Conjugacy
-from ..inputs.values import read
-from ..numerics.special import sum_of_others
+from ..numerics.special import (
+    log_dirichlet,
+    log_gamma_density,
+    log_gamma_integral_ratio,
+    pair,
+    sum_of_others,
+)
+from .statistics import NormalStatistics
 
-Twin = Callable[..., Posterior]
-
-
-def beta(twin: Twin, a: float, b: float) -> Posterior:
-    """p ~ Beta(a, b)."""
-    conjugacy = Conjugacy(twin, {"alpha": a, "beta": b}, partial(_successes, a, b))
-    return Posterior({"p": Variable(continuous.beta(a, b))}, conjugacy=conjugacy)
-
-
-def _successes(a: float, b: float, /, trials: DataLike = 1) -> Any:
-    n = read("trials", trials, ndim=(0, 1)).counts().array.astype(int)
-    return discrete.beta_binomial(n, a, b)
+#: Marginals by name, and the chain of conditionals unless the variables are independent.
+Parts = tuple[dict[str, Variable], list[Factor] | None]
 
 
-def gamma(twin: Twin, predictive: Callable[..., Any], shape: float, rate: float) -> Posterior:
-    """lam ~ Gamma(shape, rate). `predictive` is `counts` or `waiting_time`."""
-    conjugacy = Conjugacy(twin, {"alpha": shape, "beta": rate}, partial(predictive, shape, rate))
-    lam = continuous.gamma(shape, scale=1 / rate)
-    return Posterior({"lam": Variable(lam)}, conjugacy=conjugacy)
+class Family(Protocol):
+    """A distribution that a conjugate model can take as its prior."""
+
+    def parts(self, name: str) -> Parts:
+        """Its variables, of which the main one has this name."""
 
 
-def counts(shape: float, rate: float, /, exposure: DataLike = 1) -> Any:
-    time = read("exposure", exposure, ndim=(0, 1)).positive().array
-    return discrete.negative_binomial(shape, rate / (rate + time), complement=time / (rate + time))
+@dataclass(frozen=True, eq=False)
+class Dirichlet:
+    """∝ Π pₖ^(alphaₖ − 1), along the last axis of `alpha`."""
+
+    alpha: Array
+    labels: pd.Index | None = None
+
+    def update(self, counts: Array) -> Self:
+        return replace(self, alpha=self.alpha + counts)
+
+    def log_normalizer(self) -> Array:
+        return special.gammaln(self.alpha).sum(axis=-1) - special.gammaln(self.alpha.sum(axis=-1))
+
+    def log_evidence(self, counts: Array, log_likelihood: Callable[[Array], Any]) -> Array:
+        """Likelihood × prior / posterior, at the posterior mean."""
+        updated = self.update(counts).alpha
+        p = updated / updated.sum(axis=-1, keepdims=True)
+        return log_likelihood(p) + log_dirichlet(self.alpha, p) - log_dirichlet(updated, p)
+
+    def parts(self, name: str) -> Parts:
+        marginals = continuous.beta(self.alpha, sum_of_others(self.alpha))
+        labels = pd.RangeIndex(len(self.alpha)) if self.labels is None else self.labels
+        joint = conditionals.Dirichlet(name, self.alpha)
+        return {name: Variable(marginals, (labels,), simplex=True)}, [joint]
 
 
-def waiting_time(shape: float, rate: float, /) -> Any:
-    return continuous.lomax(shape, scale=rate)
+@dataclass(frozen=True, eq=False)
+class Beta:
+    """∝ p^(alpha − 1) (1 − p)^(beta − 1)."""
+
+    alpha: DataLike
+    beta: DataLike
+
+    def update(self, successes: DataLike, failures: DataLike) -> "Beta":
+        return Beta(self.alpha + successes, self.beta + failures)
+
+    def log_normalizer(self) -> Array:
+        return special.betaln(self.alpha, self.beta)
+
+    def log_evidence(
+        self, successes: DataLike, failures: DataLike, log_likelihood: Callable[[Array], Any]
+    ) -> Array:
+        """`log_likelihood` takes p and 1 − p along a last axis, so that either can be tiny."""
+        prior = Dirichlet(pair(self.alpha, self.beta))
+        return prior.log_evidence(pair(successes, failures), log_likelihood)
+
+    def marginal(self) -> Any:
+        return continuous.beta(self.alpha, self.beta)
+
+    def parts(self, name: str) -> Parts:
+        return {name: Variable(self.marginal())}, None
 
 
-def normal(twin: Twin, mean: float, sd: float, sigma: float) -> Posterior:
-    """mu ~ Normal(mean, sd²), for observations with the sd `sigma`."""
-    conjugacy = Conjugacy(
-        partial(twin, sigma=sigma),
-        {"prior_mean": mean, "prior_sd": sd},
-        partial(_measurement, mean, sd, sigma=sigma),
-    )
-    return Posterior({"mu": Variable(stats.norm(mean, sd))}, conjugacy=conjugacy)
+@dataclass(frozen=True, eq=False)
+class Gamma:
+    """∝ lam^(shape − 1) exp(−rate · lam)."""
+
+    shape: DataLike
+    rate: DataLike
+
+    def update(self, events: DataLike, exposure: DataLike) -> "Gamma":
+        return Gamma(self.shape + events, self.rate + exposure)
+
+    def log_normalizer(self) -> Array:
+        return special.gammaln(self.shape) - self.shape * np.log(self.rate)
+
+    def log_evidence(
+        self, events: DataLike, exposure: DataLike, log_likelihood: Callable[[Array], Any]
+    ) -> Array:
+        """Likelihood × prior / posterior, at the posterior mean."""
+        updated = self.update(events, exposure)
+        mean = np.asarray(updated.shape / updated.rate)
+        log_prior = log_gamma_density(mean * self.rate, self.shape) + np.log(self.rate)
+        log_posterior = log_gamma_density(updated.shape, updated.shape) + np.log(updated.rate)
+        return log_likelihood(mean) + log_prior - log_posterior
+
+    def marginal(self) -> Any:
+        return continuous.gamma(self.shape, scale=1 / self.rate)
+
+    def parts(self, name: str) -> Parts:
+        return {name: Variable(self.marginal())}, None
 
 
-def _measurement(mean: float, sd: float, /, *, sigma: float) -> Any:
-    return stats.norm(mean, np.hypot(sd, inputs.positive("sigma", sigma)))
+@dataclass(frozen=True, eq=False)
+class Pareto:
+    """∝ upper^(−shape − 1), above `minimum`."""
+
+    shape: DataLike
+    minimum: DataLike
+
+    def update(self, count: DataLike, largest: DataLike) -> "Pareto":
+        return Pareto(self.shape + count, np.maximum(self.minimum, largest))
+
+    def log_normalizer(self) -> Array:
+        return -self.shape * np.log(self.minimum) - np.log(self.shape)
+
+    def log_evidence(self, count: DataLike, largest: DataLike) -> Array:
+        bound = np.maximum(self.minimum, largest)
+        prior_above = self.shape * np.log(self.minimum / bound)
+        return prior_above - np.log1p(count / self.shape) - count * np.log(bound)
+
+    def parts(self, name: str) -> Parts:
+        return {name: Variable(continuous.pareto(self.shape, scale=self.minimum))}, None
 
 
-def normal_mixture(
-    twin: Twin, log_weights: Array, means: Array, sds: Array, sigma: float
-) -> Posterior:
-    """mu ~ a mixture of normals. Its weights stay in logs, so that more data can revive one."""
-    origin = means[np.argmax(log_weights)]
-    weights = special.softmax(log_weights)
-    mu = mixed_normals(weights, means - origin, sds, origin=origin)
-    conjugacy = Conjugacy(
-        partial(twin, sigma=sigma),
-        {"log_weights": special.log_softmax(log_weights), "means": means, "sds": sds},
-        partial(_mixed_measurement, weights, means - origin, sds, origin, sigma=sigma),
-    )
-    return Posterior({"mu": Variable(mu)}, conjugacy=conjugacy)
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """∝ exp(−(mu − mean)² / 2 sd²). `distributions.gaussian` has the multivariate family."""
+
+    mean: DataLike
+    sd: DataLike
+
+    def update(self, data: NormalStatistics, sigma: DataLike) -> "Normal":
+        error = sigma / np.sqrt(data.count)
+        total = np.hypot(self.sd, error)
+        mean = data.weighted_mean(self.mean, (self.sd / total) ** 2, (error / total) ** 2)
+        return Normal(mean, error * self.sd / total)
+
+    def log_normalizer(self) -> Array:
+        return np.log(self.sd * np.sqrt(2 * np.pi))
+
+    def log_evidence(self, data: NormalStatistics, sigma: DataLike) -> Array:
+        n, gap = data.count, data.mean_minus(self.mean)
+        of_mean = stats.norm.logpdf(gap, 0, np.hypot(self.sd, sigma / np.sqrt(n)))
+        about_mean = (n - 1) * np.log(sigma * np.sqrt(2 * np.pi)) + data.sum_squares / 2 / sigma**2
+        return of_mean - about_mean - np.log(n) / 2
+
+    def parts(self, name: str) -> Parts:
+        return {name: Variable(stats.norm(self.mean, self.sd))}, None
 
 
-def _mixed_measurement(
-    weights: Array, means: Array, sds: Array, origin: float, /, *, sigma: float
-) -> Any:
-    return mixed_normals(
-        weights, means, np.hypot(sds, inputs.positive("sigma", sigma)), origin=origin
-    )
+@dataclass(frozen=True, eq=False)
+class NormalMixture:
+    """Normals along one axis. The weights stay in logs, so that more data can revive one."""
+
+    log_weights: Array
+    components: Normal
+
+    def update(self, data: NormalStatistics, sigma: float) -> "NormalMixture":
+        joint = self.log_weights + self.components.log_evidence(data, sigma)
+        return NormalMixture(special.log_softmax(joint), self.components.update(data, sigma))
+
+    def log_evidence(self, data: NormalStatistics, sigma: float) -> Array:
+        return special.logsumexp(self.log_weights + self.components.log_evidence(data, sigma))
+
+    def marginal(self, noise: float = 0) -> Any:
+        """The mixture, with normal `noise` of this sd added."""
+        means, weights = self.components.mean, special.softmax(self.log_weights)
+        origin, sds = means[np.argmax(weights)], np.hypot(self.components.sd, noise)
+        return mixed_normals(weights, means - origin, sds, origin=origin)
+
+    def parts(self, name: str) -> Parts:
+        return {name: Variable(self.marginal())}, None
 
 
-def dirichlet(twin: Twin, alpha: Array, labels: pd.Index | None) -> Posterior:
-    """p ~ Dirichlet(alpha)."""
-    marginals = continuous.beta(alpha, sum_of_others(alpha))
-    index = pd.RangeIndex(len(alpha)) if labels is None else labels
-    return Posterior(
-        {"p": Variable(marginals, (index,), simplex=True)},
-        [Dirichlet("p", alpha)],
-        conjugacy=Conjugacy(twin, {"alpha": alpha, "labels": labels}, partial(_categories, alpha)),
-    )
+@dataclass(frozen=True, eq=False)
+class InverseGamma:
+    """∝ v^(−shape − 1) exp(−scale / v), for a variance v. Its variable is the root, sigma."""
+
+    shape: DataLike
+    scale: DataLike
+
+    def update(self, count: DataLike, squares: DataLike) -> "InverseGamma":
+        return InverseGamma(self.shape + count / 2, self.scale + squares / 2)
+
+    def log_normalizer(self) -> Array:
+        return Gamma(self.shape, self.scale).log_normalizer()
+
+    def log_evidence(self, count: DataLike, squares: DataLike) -> Array:
+        """Of `count` normal residuals with this sum of squares."""
+        ratio = log_gamma_integral_ratio(self.shape, self.scale, count / 2, squares / 2)
+        return ratio - count * np.log(2 * np.pi) / 2
+
+    def marginal(self) -> Any:
+        return continuous.root_inverse_gamma(self.shape, scale=np.sqrt(self.scale))
+
+    def student_t(self, mean: DataLike, spread: DataLike) -> Any:
+        """The distribution of Normal(mean, (spread · sigma)²), with sigma integrated out."""
+        return continuous.student_t(2 * self.shape, mean, spread * np.sqrt(self.scale / self.shape))
+
+    def parts(self, name: str) -> Parts:
+        return {name: Variable(self.marginal())}, None
 
 
-def _categories(alpha: Array, /, trials: int = 1) -> Any:
-    return discrete.DirichletMultinomial(alpha, inputs.whole_number("trials", trials))
+@dataclass(frozen=True, eq=False)
+class NormalInverseGamma:
+    """sigma² ~ `variance`, and mu | sigma ~ Normal(mean, sigma² / count)."""
+
+    mean: DataLike
+    count: DataLike
+    variance: InverseGamma
+
+    def update(self, data: NormalStatistics) -> "NormalInverseGamma":
+        count = self.count + data.count
+        mean = data.weighted_mean(self.mean, data.count / count, self.count / count)
+        return NormalInverseGamma(
+            mean, count, self.variance.update(data.count, self._squares(data))
+        )
+
+    def log_normalizer(self) -> Array:
+        return self.variance.log_normalizer() + np.log(2 * np.pi / self.count) / 2
+
+    def log_evidence(self, data: NormalStatistics) -> Array:
+        residuals = self.variance.log_evidence(data.count, self._squares(data))
+        return residuals - np.log1p(data.count / self.count) / 2
+
+    def parts(self, name: str) -> Parts:
+        mu, sigma = self.variance.student_t(self.mean, self.count**-0.5), self.variance.marginal()
+        factors = Conditional("sigma", sigma), Conditional(name, self._given_sigma, ("sigma",))
+        return {name: Variable(mu), "sigma": Variable(sigma)}, list(factors)
+
+    def _squares(self, data: NormalStatistics) -> Array:
+        weight = self.count * data.count / (self.count + data.count)
+        return data.sum_squares + weight * data.mean_minus(self.mean) ** 2
+
+    def _given_sigma(self, sigma: Array) -> Any:
+        return stats.norm(self.mean, sigma / np.sqrt(self.count))
 
 
-def normal_scale(twin: Twin, mu: float, shape: float, scale: float) -> Posterior:
-    """sigma² ~ InvGamma(shape, scale), for observations with the mean `mu`."""
-    conjugacy = Conjugacy(
-        partial(twin, mu=mu),
-        {"shape": shape, "scale": scale},
-        partial(_student, 2 * shape, mu, np.sqrt(scale / shape)),
-    )
-    sigma = continuous.root_inverse_gamma(shape, scale=np.sqrt(scale))
-    return Posterior({"sigma": Variable(sigma)}, conjugacy=conjugacy)
+@dataclass(frozen=True, eq=False)
+class MultivariateNormal:
+    """A `Gaussian` with a label for each component."""
+
+    gaussian: Gaussian
+    labels: pd.Index
+
+    def parts(self, name: str) -> Parts:
+        marginals = stats.norm(self.gaussian.mean, np.linalg.norm(self.gaussian.cholesky, axis=1))
+        joint = GaussianConditional(name, partial(replace, self.gaussian))
+        return {name: Variable(marginals, (self.labels,))}, [joint]
 
 
-def normal_and_scale(
-    twin: Twin, mean: float, count: float, shape: float, scale: float
-) -> Posterior:
-    """sigma² ~ InvGamma(shape, scale), and mu | sigma ~ Normal(mean, sigma² / count)."""
-    sigma = continuous.root_inverse_gamma(shape, scale=np.sqrt(scale))
-    mu = continuous.student_t(2 * shape, mean, np.sqrt(scale / (shape * count)))
-    return Posterior(
-        {"mu": Variable(mu), "sigma": Variable(sigma)},
-        [
-            Conditional("sigma", sigma),
-            Conditional("mu", partial(_mu_given_sigma, mean, count), given=("sigma",)),
-        ],
-        conjugacy=Conjugacy(
-            twin,
-            {"prior_mean": mean, "prior_count": count, "alpha": shape, "beta": scale},
-            partial(_student, 2 * shape, mean, np.sqrt(scale / shape * (1 + 1 / count))),
-        ),
-    )
+@dataclass(frozen=True, eq=False)
+class NormalInverseWishart:
+    """cov ~ InverseWishart(df, scale), and mu | cov ~ Normal(mean, cov / count)."""
 
+    mean: Array
+    count: DataLike
+    df: DataLike
+    scale: Array
+    labels: pd.Index | None = None
 
-def _mu_given_sigma(mean: float, count: float, sigma: Array) -> Any:
-    return stats.norm(mean, sigma / np.sqrt(count))
+    def update(self, count: DataLike, mean: Array, scatter: Array) -> Self:
+        """After `count` rows with this mean, and this sum of outer products about it."""
+        gap, pooled = mean - self.mean, self.count + count
+        weight = np.asarray(self.count / pooled)[..., None]
+        disagreement = (count * weight * gap)[..., None] * gap[..., None, :]
+        scale = self.scale + scatter + (disagreement + np.swapaxes(disagreement, -1, -2)) / 2
+        # Step from the heavier end, so that a distant light one costs no digits.
+        centre = np.where(weight < 0.5, mean - weight * gap, self.mean + (1 - weight) * gap)
+        return replace(self, mean=centre, count=pooled, df=self.df + count, scale=scale)
 
+    def log_normalizer(self) -> Array:
+        size = self.mean.shape[-1]
+        wishart = special.multigammaln(self.df / 2, size)
+        wishart -= self.df * np.linalg.slogdet(self.scale / 2)[1] / 2
+        return wishart + size * np.log(2 * np.pi / self.count) / 2
 
-def _student(degrees: float, centre: float, scale: float, /) -> Any:
-    return continuous.student_t(degrees, centre, scale)
+    def log_evidence(self, count: DataLike, mean: Array, scatter: Array) -> Array:
+        rise = self.update(count, mean, scatter).log_normalizer() - self.log_normalizer()
+        return rise - count * self.mean.shape[-1] * np.log(2 * np.pi) / 2
+
+    def parts(self, name: str) -> Parts:
+        size = len(self.mean)
+        variances = InverseGamma((self.df - size + 1) / 2, np.diag(self.scale) / 2)
+        labels = pd.RangeIndex(size) if self.labels is None else self.labels
+        mu = Variable(variances.student_t(self.mean, self.count**-0.5), (labels,))
+        cov = Variable(
+            InverseWishartEntries(self.df, self.scale), (labels, labels), covariance=True
+        )
+        given_cov = GaussianConditional(name, self._given_cov, ("cov",))
+        return {name: mu, "cov": cov}, [InverseWishart("cov", self.df, self.scale), given_cov]
+
+    def _given_cov(self, cov: Array) -> Gaussian:
+        return Gaussian.from_cholesky(self.mean, cholesky_or_nan(cov / self.count))

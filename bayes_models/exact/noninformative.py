@@ -1,7 +1,7 @@
-"""Posteriors under flat and Jeffreys priors.
+"""Posteriors under flat and Jeffreys priors, each of which is a limit of a conjugate prior.
 
 An improper prior has no normalising constant, so these have no evidence; Jeffreys' prior for a
-probability is the exception.
+probability is the exception. The factories of the same names document the arguments.
 """
 
 import numpy as np
@@ -9,47 +9,94 @@ import numpy as np
 from .. import inputs
 from ..arrays import DataLike
 from ..distributions import Posterior
-from ..distributions.posterior import pooling
-from . import families, statistics
-from .conjugate import beta_bernoulli, gamma_poisson, normal_inverse_gamma, normal_normal
+from . import conjugate, statistics
+from .families import Gamma, InverseGamma, Normal, NormalInverseGamma
 
 
 def flat_normal(x: DataLike, *, sigma: float) -> Posterior:
-    """mu | x ~ Normal(mean of x, sigma² / n)."""
+    """mu | x ~ Normal(mean of x, sigma² / n).
+
+    Returns
+    -------
+    Posterior
+        Over `mu`.
+
+    Examples
+    --------
+    >>> float(flat_normal([1, 2, 4, 5], sigma=2)["mu"].std())
+    1.0
+    """
     data, sigma = statistics.moments(x), inputs.positive("sigma", sigma)
-    return families.normal(normal_normal, data.mean_minus(0), sigma / np.sqrt(data.count), sigma)
+    mu = Normal(data.mean_minus(0), sigma / np.sqrt(data.count))
+    return conjugate.NORMAL_MEAN.member(mu, sigma=sigma)
 
 
 def jeffreys_normal_scale(x: DataLike, *, mu: float) -> Posterior:
-    """sigma² | x ~ InvGamma(n / 2, Σ(x − mu)² / 2)."""
-    return _scale_update(x, mu=mu, shape=0.0, scale=0.0)
+    """sigma² | x ~ InvGamma(n / 2, Σ(x − mu)² / 2).
 
+    Returns
+    -------
+    Posterior
+        Over `sigma`.
 
-def _scale_update(x: DataLike, *, mu: float, shape: float, scale: float) -> Posterior:
+    Examples
+    --------
+    >>> round(float(jeffreys_normal_scale([-1, 1], mu=0)["sigma"].cdf(1)), 4)  # 1 / e
+    0.3679
+    """
     mu = inputs.finite("mu", mu)
-    data = statistics.moments(x, about=mu)
-    scale += (data.sum_squares + data.count * data.mean_minus(mu) ** 2) / 2
-    inputs.require_spread_about(scale > 0)
-    return families.normal_scale(_scale_update, mu, shape + data.count / 2, scale)
+    count, squares = statistics.count_and_squares(x, mu)
+    inputs.require_spread_about(squares > 0)
+    return conjugate.NORMAL_VARIANCE.member(InverseGamma(0, 0).update(count, squares), mu=mu)
 
 
 def jeffreys_normal(x: DataLike) -> Posterior:
-    """sigma² | x ~ InvGamma((n − 1) / 2, S / 2), and mu | x is Student-t with n − 1 degrees."""
+    """sigma² | x ~ InvGamma((n − 1) / 2, S / 2), and mu | x is Student-t with n − 1 degrees.
+
+    Returns
+    -------
+    Posterior
+        Over `mu` and `sigma`. The credible interval of `mu` is the usual t interval.
+
+    Examples
+    --------
+    >>> np.round(jeffreys_normal([1, 2, 3])["mu"].interval(0.95), 3)
+    array([-0.484,  4.484])
+    """
     data = statistics.moments(x)
     inputs.require_spread(data.count, data.sum_squares > 0)
-    n = data.count
-    return families.normal_and_scale(
-        normal_inverse_gamma, data.mean_minus(0), n, (n - 1) / 2, data.sum_squares / 2
-    )
+    return conjugate.NORMAL.member(NormalInverseGamma(0, 0, InverseGamma(-0.5, 0)).update(data))
 
 
 def jeffreys_poisson(x: DataLike, *, exposure: DataLike = 1) -> Posterior:
-    """lam | x ~ Gamma(Σx + 1/2, rate Σ exposure)."""
-    counts, exposures = np.broadcast_arrays(*(v.array for v in inputs.poisson_data(x, exposure)))
-    posterior = families.gamma(gamma_poisson, families.counts, counts.sum() + 0.5, exposures.sum())
-    return pooling(posterior, len(counts) if np.any(exposures != 1) else 1, "shrink_rates")
+    """lam | x ~ Gamma(Σx + 1/2, rate Σ exposure).
+
+    Returns
+    -------
+    Posterior
+        Over `lam`.
+
+    Examples
+    --------
+    >>> float(jeffreys_poisson([0, 2])["lam"].mean())
+    1.25
+    """
+    counts, times = np.broadcast_arrays(*(v.array for v in inputs.poisson_data(x, exposure)))
+    lam = Gamma(0.5, 0).update(float(counts.sum()), float(times.sum()))
+    return conjugate.pooled_counts(conjugate.POISSON.member(lam), x, exposure)
 
 
 def jeffreys_bernoulli(x: DataLike) -> Posterior:
-    """p | x ~ Beta(Σx + 1/2, n − Σx + 1/2)."""
-    return beta_bernoulli(x, alpha=0.5, beta=0.5)
+    """p | x ~ Beta(Σx + 1/2, n − Σx + 1/2).
+
+    Returns
+    -------
+    Posterior
+        Over `p`.
+
+    Examples
+    --------
+    >>> jeffreys_bernoulli([0, 0, 1])["p"].args
+    (1.5, 2.5)
+    """
+    return conjugate.beta_bernoulli(x, alpha=0.5, beta=0.5)

@@ -1,6 +1,7 @@
 """Sufficient statistics, from the data or from a model that holds nothing else."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,15 @@ class NormalStatistics:
     offset: float
     sum_squares: float
 
-    def mean_minus(self, value: float) -> float:
+    def mean_minus(self, value: DataLike) -> Any:
         return (self.origin - value) + self.offset
+
+    def weighted_mean(self, other: DataLike, weight: DataLike, other_weight: DataLike) -> Any:
+        """The average of the data's mean and another, by two weights that sum to one."""
+        # Step from the heavier end, so that a distant light one costs no digits.
+        gap = self.mean_minus(other)
+        from_data = self.origin + (self.offset - other_weight * gap)
+        return np.where(weight < other_weight, other + weight * gap, from_data)[()]
 
 
 def moments(x: DataLike, *, about: float | None = None) -> NormalStatistics:
@@ -49,6 +57,12 @@ def moments(x: DataLike, *, about: float | None = None) -> NormalStatistics:
     origin = float(np.median(data))
     offset = float(np.mean(data - origin))
     return NormalStatistics(len(data), origin, offset, float(np.sum((data - origin - offset) ** 2)))
+
+
+def count_and_squares(x: DataLike, mu: float) -> tuple[int, float]:
+    """The statistics of normal data with a known mean."""
+    data = moments(x, about=mu)
+    return data.count, data.sum_squares + data.count * data.mean_minus(mu) ** 2
 
 
 def successes_and_failures(x: DataLike) -> tuple[float, float]:

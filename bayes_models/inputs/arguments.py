@@ -13,7 +13,7 @@ from ..errors import (
     InputError,
 )
 from .shares import sum_to_one
-from .values import Values, align, read
+from .values import Values, align, positive, read
 
 
 def measurements(x: DataLike) -> Values:
@@ -24,6 +24,23 @@ def measurements(x: DataLike) -> Values:
 def durations(x: DataLike) -> Values:
     """Waiting times."""
     return read("x", x, ndim=(1,)).non_negative()
+
+
+def amounts(x: DataLike) -> Values:
+    """Observations above zero."""
+    return read("x", x, ndim=(1,)).positive()
+
+
+def counts(x: DataLike) -> Values:
+    """Observations that are whole numbers."""
+    return read("x", x, ndim=(1,)).counts()
+
+
+def at_least(x: DataLike, minimum: DataLike) -> tuple[Values, float]:
+    """Observations from a tail, and the positive value at which it starts."""
+    data, least = measurements(x), positive("minimum", minimum)
+    remedy = "Keep only the values from `minimum` up, or lower it."
+    return data.require(data.array >= least, "not lie below `minimum`", remedy), least
 
 
 def outcomes(x: DataLike) -> Values:

@@ -76,12 +76,14 @@ def log_dirichlet_multinomial(counts: Array, alpha: Array) -> Array:
     return log_multinomial(counts, p) + log_dirichlet(alpha, p) - log_dirichlet(updated, p)
 
 
-def log_gamma_integral_ratio(shape: float, rate: float, events: float, time: float) -> float:
+def log_gamma_integral_ratio(
+    shape: DataLike, rate: DataLike, events: DataLike, time: DataLike
+) -> Array:
     """log E[t^events exp(−time · t)] for t ~ Gamma(shape, rate), by Bayes' theorem."""
     mean = (shape + events) / (rate + time)
     prior = log_poisson(shape, mean * rate) + np.log(shape)
     posterior = log_poisson(shape + events, shape + events) + np.log(shape + events)
-    return float(special.xlogy(events, mean) - time * mean + prior - posterior)
+    return special.xlogy(events, mean) - time * mean + prior - posterior
 
 
 def gamma_tail(x: Array, shape: DataLike, *, upper: bool) -> Array:

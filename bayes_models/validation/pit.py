@@ -42,11 +42,10 @@ def pit_columns(
     return [
         column(name, label, values)
         for name, scores in (chained | rest).items()
-        # Shares have one score fewer than they have labels.
         for label, values in zip(
-            variables[name].rows(name),
+            variables[name].pit_rows(name) if name in chained else variables[name].rows(name),
             _off_the_bounds(scores, variables[name], rng).T,
-            strict=False,
+            strict=True,
         )
     ] + [column("theta", f"theta's principal axis {k}", v) for k, v in enumerate(combinations, 1)]
 

@@ -1,0 +1,45 @@
+"""Joins a likelihood to a prior family, which gives a posterior its update and predictive."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ..arrays import DataLike
+from ..distributions import Posterior
+from ..distributions.posterior import Conjugacy, with_prior
+from .families import Family
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """One conjugate likelihood, whose parameter is called `name`.
+
+    `observe(prior, *data, **known)` checks the data, and returns the updated family with the log
+    evidence. `predictive(family, **known)` is the distribution of a new observation. The `known`
+    constants, such as a normal's `sigma`, are keyword-only, and stay in force for later updates.
+    """
+
+    name: str
+    observe: Callable[..., tuple[Any, Any]]
+    predictive: Callable[..., Any]
+
+    def posterior(self, prior: Family, /, *data: DataLike, **arguments: Any) -> Posterior:
+        """The posterior, with its prior and evidence."""
+        updated, log_evidence = self.observe(prior, *data, **arguments)
+        parameters = inspect.signature(self.observe).parameters
+        known = {
+            k: v
+            for k, v in arguments.items()
+            if parameters[k].kind is inspect.Parameter.KEYWORD_ONLY
+        }
+        return with_prior(self.member(prior, **known), self.member(updated, **known), log_evidence)
+
+    def member(self, family: Family, /, **known: Any) -> Posterior:
+        """One member of the conjugate family, without the prior that it came from."""
+        update = partial(self.posterior, family, **known)
+        # `Posterior.update` names the data that it takes.
+        update.__signature__ = inspect.signature(partial(self.observe, family))  # type: ignore[attr-defined]
+        conjugacy = Conjugacy(update, {}, partial(self.predictive, family, **known))
+        return Posterior(*family.parts(self.name), conjugacy=conjugacy)

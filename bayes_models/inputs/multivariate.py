@@ -1,0 +1,67 @@
+"""Rows of several variables, and the mean vectors and covariance matrices that go with them."""
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, DataLike
+from ..errors import InputError
+from .values import Values, align, columns_like, finite, read
+
+
+def vectors(x: DataLike, like: pd.Index | None = None) -> Values:
+    """A row per observation and a column per variable, in the order of any earlier columns."""
+    data = read("x", x, ndim=(2,)).finite().distinct_labels(1)
+    if like is not None:
+        named = None if like.equals(pd.RangeIndex(len(like))) else like
+        return Values("x", columns_like(data, named, len(like)), (data.labels[0], named))
+    if data.array.shape[1] < 2:
+        raise InputError("`x` needs at least two columns. For one, use `normal_inverse_gamma`.")
+    return data
+
+
+def mean_vector(name: str, value: DataLike, data: Values) -> Array:
+    """One number for every column of `data`, or one for each."""
+    _, mean = align(data, read(name, value, ndim=(0, 1)).finite(), axis=1)
+    return mean.array + np.zeros(data.array.shape[1])
+
+
+def covariance(name: str, value: DataLike, data: Values) -> Array:
+    """A covariance matrix for the columns of `data`. A number or a vector gives its diagonal."""
+    given, size = read(name, value, ndim=(0, 1, 2)).finite(), data.array.shape[1]
+    if given.array.ndim < 2:
+        return np.diag(align(data, given.positive(), axis=1)[1].array + np.zeros(size))
+    if given.array.shape != (size, size):
+        raise InputError(
+            f"`{name}` must be {size} × {size}, as `x` has {size} columns, but it has the shape "
+            f"{given.array.shape}."
+        )
+    rows, columns = (
+        align(data, Values(name, np.arange(size), (labels,)), axis=1)[1].array
+        for labels in given.labels
+    )
+    matrix = given.array[np.ix_(rows, columns)]
+    sds = np.sqrt(np.abs(np.diag(matrix)))
+    if np.any(np.abs(matrix - matrix.T) > 1e-8 * np.outer(sds, sds)):
+        raise InputError(f"`{name}` must be symmetric. Pass a covariance, not its Cholesky factor.")
+    require_positive_definite(
+        matrix, f"`{name}` must be positive definite, and not nearly singular."
+    )
+    return (matrix + matrix.T) / 2
+
+
+def wishart_df(df: DataLike, data: Values) -> float:
+    """Degrees of freedom that make an inverse-Wishart prior proper."""
+    if (value := finite("df", df)) <= (least := data.array.shape[1] - 1):
+        raise InputError(
+            f"`df` must be above {least}, one less than the columns of `x`, but it is {value:g}."
+        )
+    return value
+
+
+def require_positive_definite(matrix: Array, message: str) -> None:
+    """Refuse a matrix whose correlations leave a direction under 1e-11 of its variance."""
+    variances = np.diag(matrix)
+    if np.any(variances <= 0):
+        raise InputError(message)
+    if np.linalg.eigvalsh(matrix / np.outer(variances**0.5, variances**0.5))[0] < 1e-11:
+        raise InputError(message)
