@@ -2,6 +2,7 @@
 
 import io
 import sys
+import traceback
 from typing import Any
 
 import click
@@ -16,8 +17,26 @@ from .shifting import shift
 from .shrinking import shrink
 from .validating import validate
 
+#: `EX_SOFTWARE` of sysexits.h, and what a shell reports after Ctrl-C.
+INTERNAL_ERROR, INTERRUPTED = 70, 130
+
 
 class _Program(click.Group):
+    """Keeps exit code 1 for a failed verdict. Python and Click also use it for any mishap."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            sys.exit(INTERRUPTED)
+        except Exception:
+            traceback.print_exc()
+            click.echo("This is a bug in bayes-models or a library that it uses.", err=True)
+            sys.exit(INTERNAL_ERROR)
+
     def main(self, *args: Any, **kwargs: Any) -> Any:
         try:
             with surviving_closed_pipes() as closed:

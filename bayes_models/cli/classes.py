@@ -62,7 +62,7 @@ def read_labels(rows: Selection, column: int, classes: Sequence[str]) -> pd.Seri
     """A column of labels as `classes` spells them, with `None` for an empty cell."""
     labels = rows.text(column)
     spellings = {label: spelt(label, classes) for label in labels.unique()}
-    if unknown := [label for label, own in spellings.items() if label and own is None]:
+    if unknown := [label for label, name in spellings.items() if label and name is None]:
         row = rows.kept[(labels == unknown[0]).argmax()]
         raise InputError(
             f"{rows.sheet.cell(row, column)}, is {unknown[0]!r}, which is none of the classes "

@@ -27,12 +27,12 @@ def read_arguments(job: Job, path: str, flags: Mapping[str, Sequence[str]]) -> d
     }
     columns = {name: find_all(sheet, given[name]) for name in given if name not in constants}
     ids = job.id_column(sheet)
-    rows = job.select(sheet, [at for own in columns.values() for at in own], [ids])
+    rows = job.select(sheet, [at for positions in columns.values() for at in positions], [ids])
     index, arguments = rows.index(ids), {}
-    for name, own in columns.items():
-        frame = rows.frame(own, index)
-        arguments[name] = frame if len(own) > 1 else frame.iloc[:, 0]
-        job.origins[name] = Origin(rows, own)
+    for name, positions in columns.items():
+        frame = rows.frame(positions, index)
+        arguments[name] = frame if len(positions) > 1 else frame.iloc[:, 0]
+        job.origins[name] = Origin(rows, positions)
     return arguments | constants
 
 

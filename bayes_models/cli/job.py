@@ -12,17 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import BayesModelsWarning
+from ..errors import BayesModelsError, BayesModelsWarning
 from ..files.staging import staged
-from .messages import Origin, reworded
+from .messages import Origin, worded
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from ..files.selection import Selection
     from ..files.sheet import Sheet
-
-INTERRUPTED = 130
 
 
 class BadInput(click.ClickException):
@@ -68,8 +66,8 @@ class Job:
     def id_column(self, sheet: "Sheet") -> int | None:
         return None if self.options["id"] is None else sheet.find(self.options["id"])
 
-    def warn(self, message: str) -> None:
-        self.warnings.append(reworded(message, self.origins))
+    def warn(self, message: Warning | str) -> None:
+        self.warnings.append(message if isinstance(message, str) else worded(message, self.origins))
         note(f"Warning: {self.warnings[-1]}")
 
     def finish(
@@ -122,17 +120,13 @@ def running(options: Mapping[str, Any], *inputs: str | None) -> Iterator[Job]:
             staged([path for path in outputs if path not in (None, "-")], paths) as draft,
             warnings.catch_warnings(),
         ):
-            job = own = Job(options, draft)
+            job = started = Job(options, draft)
             warnings.simplefilter("always", BayesModelsWarning)
-            warnings.showwarning = lambda message, *_, **__: own.warn(str(message))
+            warnings.showwarning = lambda message, *_, **__: started.warn(message)
             yield job
-    except (ValueError, OSError, MemoryError) as error:
-        message = str(error) or "The input needs more memory than there is."
-        raise BadInput(reworded(message, job.origins if job else {})) from None
-    except KeyboardInterrupt:
-        note("Interrupted.")
-        # Click would exit with 1, which here means a failed verdict.
-        sys.exit(INTERRUPTED)
+    except (BayesModelsError, OSError, MemoryError) as error:
+        message = worded(error, job.origins if job else {})
+        raise BadInput(message or "The input needs more memory than there is.") from None
     finally:
         signal.signal(signal.SIGTERM, before)
 

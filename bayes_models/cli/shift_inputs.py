@@ -14,6 +14,7 @@ from .classes import class_key, classes_of, distinct, read_labels, spelt
 from .columns import find_all, spellings
 from .job import Job, note
 from .messages import Origin
+from .options import flag
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,24 +62,26 @@ def read_batch(job: Job, path: str) -> Batch:
         note(f"Taking the probabilities in {', '.join(pairs)}.")
     _require_one_order(priors, classes)
 
-    def output(rows: Selection, own: list[int], argument: str) -> Any:
-        job.origins[argument] = Origin(rows, own)
+    def output(rows: Selection, positions: list[int], argument: str) -> Any:
+        job.origins[argument] = Origin(rows, positions)
         if given["predicted"]:
-            return read_labels(rows, own[0], classes)
-        frame = rows.frame(own).set_axis(classes[-len(own) :], axis=1)
-        return frame if len(own) > 1 else frame.iloc[:, 0]
+            return read_labels(rows, positions[0], classes)
+        frame = rows.frame(positions).set_axis(classes[-len(positions) :], axis=1)
+        return frame if len(positions) > 1 else frame.iloc[:, 0]
 
-    def select(sheet: Sheet, own: list[int], text: int | None) -> Selection:
-        return job.select(sheet, *(([], [*own, text]) if given["predicted"] else (own, [text])))
+    def select(sheet: Sheet, positions: list[int], text: int | None) -> Selection:
+        return job.select(
+            sheet, *(([], [*positions, text]) if given["predicted"] else (positions, [text]))
+        )
 
     rows = select(sheet, columns, job.id_column(sheet))
     arguments = {"probabilities": output(rows, columns, "probabilities")}
     arguments |= {name: _by_class(name, value, classes) for name, value in priors.items()}
     if held is not None:
-        own, label = [held.find(name) for name in headers], held.find(given["label"])
-        checked = select(held, own, label)
+        positions, label = [held.find(name) for name in headers], held.find(given["label"])
+        checked = select(held, positions, label)
         truth = read_labels(checked, label, classes)
-        arguments["validation"] = output(checked, own, "validation[0]"), truth
+        arguments["validation"] = output(checked, positions, "validation[0]"), truth
     if given["known"]:
         arguments["labels"] = read_labels(rows, sheet.find(given["known"]), classes)
     return Batch(rows, columns, classes, arguments)
@@ -105,7 +108,7 @@ def _classes_in(sheet: Sheet, column: int) -> list[str]:
 def _named_after(sheet: Sheet, classes: list[str]) -> list[int]:
     keys = [class_key(name) for name in sheet.names]
     found = {
-        name: sheet.matches(name) or [at for at, own in enumerate(keys) if own == class_key(name)]
+        name: sheet.matches(name) or [at for at, k in enumerate(keys) if k == class_key(name)]
         for name in classes
     }
     if absent := [name for name in classes if not found[name]]:
@@ -122,7 +125,7 @@ def _require_one_order(priors: dict[str, Any], classes: list[str]) -> None:
     orders = [[spelt(x, classes) for x in v] for v in priors.values() if isinstance(v, dict)]
     lists = [name for name, value in priors.items() if isinstance(value, list)]
     if lists and any(order != classes for order in orders):
-        raise InputError(f"The order of `{lists[0]}` is in doubt. Name its classes too.")
+        raise InputError(f"The order of {flag(lists[0])} is in doubt. Name its classes too.")
 
 
 def _by_class(name: str, value: Any, classes: list[str]) -> Any:
@@ -130,9 +133,9 @@ def _by_class(name: str, value: Any, classes: list[str]) -> Any:
         return dict(zip(classes, value, strict=True))
     if not isinstance(value, dict):
         return value
-    result = {spelt(label, classes): share for label, share in value.items()}
+    result = {spelt(label, classes): number for label, number in value.items()}
     if set(result) != set(classes) or len(result) < len(value):
         raise InputError(
-            f"`{name}` names {listed(list(value))}, but the classes are {listed(classes)}."
+            f"{flag(name)} names {listed(list(value))}, but the classes are {listed(classes)}."
         )
     return result

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .shift_inputs import Batch
 
 
-@click.command(short_help="Estimate class shares, and correct a classifier for them.")
+@click.command(short_help="Estimate class proportions, and correct a classifier for them.")
 @click.argument("file", type=options.INPUT)
 @click.option(
     "--validation",
@@ -24,13 +24,16 @@ if TYPE_CHECKING:
 @click.option("--label", metavar="COL", help="Their true class.")
 @click.option(
     "--train-prior",
-    metavar="SHARES",
+    metavar="PROPORTIONS",
     callback=options.numbers,
-    help="In place of those: the shares in training, as ham=0.6,spam=0.4. The probabilities are "
-    "then trusted as exact.",
+    help="In place of those: the class proportions in training, as ham=0.6,spam=0.4. The "
+    "probabilities are then trusted as exact.",
 )
 @click.option(
-    "--test-prior", metavar="SHARES", callback=options.numbers, help="The new shares, if known."
+    "--test-prior",
+    metavar="PROPORTIONS",
+    callback=options.numbers,
+    help="The new proportions, if known.",
 )
 @click.option(
     "--probabilities",
@@ -52,7 +55,7 @@ if TYPE_CHECKING:
 @options.prob
 @options.on_files
 def shift(file: str, **given: Any) -> None:
-    """Estimate the class shares among a classifier's new items, and correct its probabilities.
+    """Estimate the class proportions among new items, and correct a classifier's probabilities.
 
     FILE has a row per item, and is CSV, TSV, xlsx or Parquet, or - for standard input. --output
     saves it with the probabilities corrected and the other columns as they were.
@@ -92,11 +95,11 @@ def _estimate(job: Job, batch: "Batch") -> None:
 
     settings = {"prob": job.options["prob"], "random_seed": job.options["seed"]}
     result = estimate_shift(**batch.arguments, classes=batch.classes, **settings)
-    shares, items = result.table.rename_axis("class"), _items(job, batch, result.probabilities)
+    estimates, items = result.table.rename_axis("class"), _items(job, batch, result.probabilities)
 
     def show() -> None:
         click.echo(result._heading())
-        print_estimates(shares)
+        print_estimates(estimates)
 
     job.finish(
         items,
@@ -106,7 +109,7 @@ def _estimate(job: Job, batch: "Batch") -> None:
         summary=lambda: {
             "prob": job.options["prob"],
             "p_value": result.p_value,
-            "table": records(from_frame(shares)),
+            "table": records(from_frame(estimates)),
             "batch_table": records(from_frame(result.batch_table.rename_axis("class"))),
             "items": records(items),
         },

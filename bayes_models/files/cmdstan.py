@@ -6,10 +6,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..errors import BayesModelsWarning, InputError
 from .delimited import read_delimited
 from .sheet import Sheet
 
@@ -37,14 +34,16 @@ def read_cmdstan(source: str, lines: Iterable[str], encoding: str) -> tuple[Shee
         )
     rows = ("\n" if line.startswith("#") else line for line in lines)
     sheet = read_delimited(source, rows, ("lp__",), encoding)
-    own = [name for name in sheet.names if not name.endswith("__")]
-    parameters = own[: len(own) // 3]
-    if own and own == [prefix + name for prefix in ("", "p_", "g_") for name in parameters]:
+    variables = [name for name in sheet.names if not name.endswith("__")]
+    parameters = variables[: len(variables) // 3]
+    if variables and variables == [
+        prefix + name for prefix in ("", "p_", "g_") for name in parameters
+    ]:
         raise InputError(
             f"{source} is CmdStan's diagnostic file, whose values are on the unconstrained scale. "
             "Give the output file."
         )
-    start = _rows_before_draws(settings)
+    start = _rows_before_draws(source, settings)
     if len(sheet.rows) <= start:
         raise InputError(f"{source} holds no draws. The run may have stopped during warm-up.")
     return replace(sheet, data=sheet.data[start:], rows=sheet.rows[start:]), method
@@ -66,9 +65,12 @@ def check_methods(methods: set[str]) -> None:
         )
 
 
-def _rows_before_draws(settings: dict[str, str]) -> int:
+def _rows_before_draws(source: str, settings: dict[str, str]) -> int:
     """Saved warm-up, or the mean that heads variational draws."""
     if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":
-        warmup = settings.get("num_warmup", settings.get("warmup", 0))
-        return math.ceil(int(warmup) / int(settings.get("thin", 1)))
+        warmup = settings.get("num_warmup", settings.get("warmup", "0"))
+        thin = settings.get("thin", "1")
+        if not (warmup.isdecimal() and thin.isdecimal() and int(thin)):
+            raise InputError(f"{source} has comments that do not give the length of its warm-up.")
+        return math.ceil(int(warmup) / int(thin))
     return int(settings.get("method") == "variational")

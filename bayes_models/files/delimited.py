@@ -18,6 +18,7 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 #: Stands for no separator, so that a comma in a single column is a decimal mark.
 _NONE = "\x1f"
 _BLOCK = 4096
+_LONGEST_CELL = 2**26
 
 
 def lines_of(source: str, content: bytes, encoding: str) -> Iterator[str]:
@@ -34,8 +35,17 @@ def read_delimited(
     source: str, lines: Iterable[str], wanted: Collection[str], encoding: str
 ) -> Sheet:
     """The separator and the header are those that show the `wanted` names."""
-    csv.field_size_limit(2**26)
-    lines = iter(lines)
+    # The limit on a cell's length is global, and there is no way to set it for one reader.
+    before = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        return _read(source, iter(lines), wanted, encoding)
+    except csv.Error as error:
+        raise InputError(f"{source} cannot be read as a table: {error}") from None
+    finally:
+        csv.field_size_limit(before)
+
+
+def _read(source: str, lines: Iterator[str], wanted: Collection[str], encoding: str) -> Sheet:
     head = list(islice(lines, HEAD))
     if "\0" in "".join(head):
         raise _wrong_encoding(source, encoding)

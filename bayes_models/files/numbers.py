@@ -10,10 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..errors import BayesModelsWarning, InputError
 from .sheet import Sheet
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", ".", "?")

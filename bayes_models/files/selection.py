@@ -10,10 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..errors import BayesModelsWarning, InputError
 from .numbers import read_numbers
 from .sheet import Sheet
 

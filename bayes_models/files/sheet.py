@@ -41,8 +41,8 @@ class Sheet:
 
     def matches(self, name: str) -> list[int]:
         """The columns of just this name, or else those that differ in letter case and spaces."""
-        exact = [i for i, own in enumerate(self.names) if own == name]
-        return exact or [i for i, own in enumerate(self.names) if key(own) == key(name)]
+        exact = [i for i, header in enumerate(self.names) if header == name]
+        return exact or [i for i, header in enumerate(self.names) if key(header) == key(name)]
 
     def find(self, name: str) -> int:
         if len(found := self.matches(name)) > 1:

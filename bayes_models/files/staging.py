@@ -21,7 +21,7 @@ def staged(outputs: Iterable[str], inputs: Iterable[str]) -> Iterator[Callable[[
             target = Path(output).resolve()
             if target in drafts:
                 raise InputError(f"{output} is named for two outputs. Give each its own file.")
-            if target.exists() and any(os.path.samestat(target.stat(), own) for own in read):
+            if target.exists() and any(os.path.samestat(target.stat(), source) for source in read):
                 raise InputError(
                     f"{output} is an input, and is never overwritten. Name another file."
                 )

@@ -22,18 +22,20 @@ def read_workbook(source: str, content: bytes, wanted: Collection[str], name: st
             members = zipfile.ZipFile(io.BytesIO(content)).infolist()
             require_size(f"{source}, unpacked,", size=sum(member.file_size for member in members))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = [own for own in book.sheet_names if name is None or key(own) == key(name)]
-        grids = {own: book.get_sheet_by_name(own).to_python(skip_empty_area=False) for own in names}
+        names = [title for title in book.sheet_names if name is None or key(title) == key(name)]
+        grids = {
+            title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in names
+        }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{source} cannot be read as a spreadsheet: {error}") from None
     if not names:
         raise InputError(f"{source} has no sheet {name!r}. It has {listed(book.sheet_names)}.")
-    heads = {own: [list(map(_text, row)) for row in grid[:HEAD]] for own, grid in grids.items()}
-    headers = {own: found for own in names if (found := find_header(heads[own], wanted))}
+    heads = {title: [list(map(_text, row)) for row in grid[:HEAD]] for title, grid in grids.items()}
+    headers = {title: found for title in names if (found := find_header(heads[title], wanted))}
     if not headers:
         raise InputError(f"{source} is empty.")
     most = max(header.found for header in headers.values())
-    best = [own for own, header in headers.items() if header.found == most]
+    best = [title for title, header in headers.items() if header.found == most]
     if len(best) > 1 and most:
         raise InputError(
             f"In {source}, the sheets {listed(best)} have those columns. Pick one with `--sheet`."

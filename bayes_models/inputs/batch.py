@@ -93,20 +93,20 @@ def by_class(output: Output, values: Values) -> tuple[Output, Array]:
 
 
 def training_shares(output: Output, train_prior: DataLike) -> tuple[Output, Array]:
-    """`train_prior`. With one column of probabilities, it may be that class's share alone."""
-    shares = _with_both_classes(output, read("train_prior", train_prior, ndim=(0, 1)))
-    return by_class(output, sum_to_one(shares.positive()))
+    """`train_prior`. With one column of probabilities, it may be that class's proportion alone."""
+    proportions = _with_both_classes(output, read("train_prior", train_prior, ndim=(0, 1)))
+    return by_class(output, sum_to_one(proportions.positive()))
 
 
 def share_draws(output: Output, test_prior: DataLike) -> tuple[Output, Array]:
-    """`test_prior`, as rows of shares."""
+    """`test_prior`, as rows of proportions."""
     if hasattr(test_prior, "dims") and test_prior.ndim > 1:
         over = [dim for dim in test_prior.dims if dim not in ("chain", "draw", "sample")][-1]
         rows = test_prior.transpose(..., over).to_numpy().reshape(-1, test_prior.sizes[over])
         test_prior = pd.DataFrame(rows, columns=test_prior[over].to_numpy())
-    shares = _with_both_classes(output, read("test_prior", test_prior, ndim=(0, 1, 2, 3)))
-    rows = shares.non_negative().array.reshape(-1, shares.array.shape[-1])
-    labels, classes = shares.labels[-1], output.table.labels[1]
+    proportions = _with_both_classes(output, read("test_prior", test_prior, ndim=(0, 1, 2, 3)))
+    rows = proportions.non_negative().array.reshape(-1, proportions.array.shape[-1])
+    labels, classes = proportions.labels[-1], output.table.labels[1]
     # 0, 1, ... are mere positions, unless they are the classes' names.
     if labels is not None and labels.equals(pd.RangeIndex(len(labels))):
         labels = labels if classes is not None and labels.isin(classes).all() else None
@@ -190,13 +190,13 @@ def batch_labels(labels: DataLike, output: Output) -> Array:
     return result
 
 
-def _with_both_classes(output: Output, shares: Values) -> Values:
-    if shares.array.ndim:
-        return shares
+def _with_both_classes(output: Output, proportions: Values) -> Values:
+    if proportions.array.ndim:
+        return proportions
     if output.single is None:
-        raise InputError(f"`{shares.name}` needs a share for each class, but it is one number.")
-    pair = np.array([1 - shares.array, shares.array])
-    return Values(shares.name, pair if output.single else pair[::-1], (None,))
+        raise proportions.error("{it} needs a proportion for each class, but it is one number.")
+    pair = np.array([1 - proportions.array, proportions.array])
+    return Values(proportions.name, pair if output.single else pair[::-1], (None,))
 
 
 def _column_name(given: DataLike) -> str | None:

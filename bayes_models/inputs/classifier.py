@@ -1,4 +1,4 @@
-"""A classifier's output on unlabelled items, and the class shares that go with it."""
+"""A classifier's output on unlabelled items, and the class proportions that go with it."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -6,10 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import DataLike
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..errors import BayesModelsWarning, InputError, Message
 from .shares import sum_to_one
 from .values import Values, align, columns_like, read
 
@@ -28,32 +25,37 @@ def classifier_output(
 ) -> ClassifierOutput:
     """Check the arguments of `prior_shift`."""
     if (probabilities is None) == (log_likelihoods is None):
-        raise InputError("Give either `probabilities` (with `train_prior`) or `log_likelihoods`.")
+        raise InputError(
+            Message("Give either {probabilities} (with {train_prior}) or {log_likelihoods}.")
+        )
     if log_likelihoods is not None:
         if train_prior is not None:
             raise InputError(
-                "`log_likelihoods` do not depend on the class shares. Leave `train_prior` out."
+                Message(
+                    "{log_likelihoods} do not depend on class proportions. Leave {train_prior} out."
+                )
             )
-        table, shares = _log_likelihoods(log_likelihoods), None
+        table, proportions = _log_likelihoods(log_likelihoods), None
     elif train_prior is None:
         raise InputError(
-            "`probabilities` need `train_prior`: the class shares that the classifier learnt from."
+            Message("{probabilities} need {train_prior}: the class proportions in training.")
         )
     else:
         table = sum_to_one(_class_table("probabilities", probabilities).non_negative())
-        table, shares = per_class(
+        table, proportions = per_class(
             table, sum_to_one(read("train_prior", train_prior, ndim=(1,)).positive())
         )
     table, prior = per_class(table, read("alpha", alpha, ndim=(0, 1)).positive())
-    return ClassifierOutput(table.distinct_labels(1), shares, prior)
+    return ClassifierOutput(table.distinct_labels(1), proportions, prior)
 
 
 def _class_table(name: str, value: DataLike) -> Values:
     table = read(name, value, ndim=(1, 2))
     if table.array.ndim == 1 or table.array.shape[1] < 2:
-        raise InputError(
-            f"`{name}` needs a row per item and a column for each of at least two classes, "
-            f"but it has shape {table.array.shape}."
+        raise table.error(
+            "{it} needs a row per item and a column for each of at least two classes, but it has "
+            "shape {shape}.",
+            shape=table.array.shape,
         )
     return table
 
@@ -87,9 +89,10 @@ def confusion_data(
     table = read("confusion", confusion, ndim=(2,)).counts()
     size = len(table.array)
     if table.array.shape != (size, size) or size < 2:
-        raise InputError(
-            "`confusion` needs a row and a column for each of at least two classes, but it has "
-            f"shape {table.array.shape}."
+        raise table.error(
+            "{it} needs a row and a column for each of at least two classes, but it has shape "
+            "{shape}.",
+            shape=table.array.shape,
         )
     classes = table.distinct_labels().labels[0]
     table = Values("confusion", columns_like(table, classes, size), (classes, classes))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, DataLike
-from ..errors import ImproperPosteriorError, InputError
+from ..errors import ImproperPosteriorError, InputError, Message, Name
 from .arguments import binomial_data, predictor_table
 from .values import Values, align, finite, positive, read
 
@@ -46,10 +46,13 @@ class Estimates:
 
     def require_groups(self, needed: int, problem: str, remedy: str) -> None:
         if (count := int(self.used.sum())) < needed:
-            usable = "" if self.used.all() else " with a finite `se` above zero"
-            raise InputError(
-                f"{problem} needs at least {needed} group{'s' * (needed > 1)} here, and `x` has "
-                f"{count}{usable}. {remedy}"
+            raise self.x.error(
+                "{problem} needs at least {needed} here, and {it} has {count}{usable}. {remedy}",
+                problem=problem,
+                needed=f"{needed} group{'s' * (needed > 1)}",
+                count=count,
+                usable="" if self.used.all() else Message(" with a finite {se} above zero"),
+                remedy=remedy,
             )
 
 
@@ -90,10 +93,10 @@ def _require_independent(table: Values, rows: Array) -> None:
     # What is left of each column, once the intercept and the earlier columns are taken out.
     left = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
     if (dependent := left <= 1e-8 * np.linalg.norm(centred, axis=0) + rounding).any():
-        raise InputError(
-            f"`covariates` are collinear: column {table.index(1).tolist()[np.argmax(dependent)]!r} "
-            "is constant or follows from the columns before it. Drop it; an intercept is always "
-            "added."
+        raise table.error(
+            "{it} are collinear: column {label} is constant or follows from the columns before "
+            "it. Drop it; an intercept is always added.",
+            label=repr(table.index(1).tolist()[np.argmax(dependent)]),
         )
 
 
@@ -118,9 +121,10 @@ def hyperprior(
     sd = read("prior_sd", prior_sd, ndim=(0,))
     sd.require(sd.array > 0, "be positive", "Give a value above zero, or inf for a flat prior.")
     if not isinstance(tau_prior, str) or tau_prior not in TAU_PRIORS:
-        raise InputError(f"`tau_prior` must be one of {TAU_PRIORS}, but it is {tau_prior!r}.")
+        template = "{tau_prior} must be one of {choices}, but it is {value}."
+        raise InputError(Message(template, choices=TAU_PRIORS, value=repr(tau_prior)))
     if tau_prior == "flat" and tau_scale is not None:
-        raise InputError("A flat `tau_prior` has no scale. Leave `tau_scale` out.")
+        raise InputError(Message("A flat {tau_prior} has no scale. Leave {tau_scale} out."))
     scale = np.median(data.errors[data.used]) if tau_scale is None else tau_scale
     prior = Hyperprior(
         finite("prior_mean", prior_mean), float(sd.array), tau_prior, positive("tau_scale", scale)
@@ -128,8 +132,8 @@ def hyperprior(
     if tau_prior == "flat":
         data.require_groups(
             data.coefficients + prior.flat_mean + 1,
-            "The posterior is improper: a flat `tau_prior`",
-            "Use tau_prior='half-cauchy'.",
+            Message("The posterior is improper: a flat {tau_prior}"),
+            Message("Use {tau_prior:half-cauchy}."),
         )
     return prior
 
@@ -156,9 +160,11 @@ def proportions(successes: DataLike, trials: DataLike) -> Counts:
     hits, tries = binomial_data(successes, trials, ndim=(1,))
     if not np.any((hits.array > 0) & (hits.array < tries.array)):
         raise ImproperPosteriorError(
-            "The posterior is improper, and the likelihood has no maximum: no group has both a "
-            "success and a failure, so nothing bounds the spread between groups. Pool them with "
-            "`beta_binomial`, or give more data."
+            Message(
+                "The posterior is improper, and the likelihood has no maximum: no group has both "
+                "a success and a failure, so nothing bounds the spread between groups. Pool them "
+                "with {beta_binomial}, or give more data."
+            )
         )
     data = Counts(hits.distinct_labels(), tries)
     _require_modest("trials", data.size.sum())
@@ -173,13 +179,16 @@ def rates(counts: DataLike, exposure: DataLike) -> Counts:
     )
     events.require(
         (events.array == 0) | (sizes.array > 0),
-        "be zero where `exposure` is",
+        Message("be zero where {exposure} is"),
         "Correct that count or its exposure.",
     )
     if not events.array.any():
         raise ImproperPosteriorError(
-            "The posterior is improper, and the likelihood has no maximum: all `counts` are zero, "
-            "so nothing bounds the rates from below. Pool them with `gamma_poisson`."
+            Message(
+                "The posterior is improper, and the likelihood has no maximum: all {counts} "
+                "are zero, so nothing bounds the rates from below. Pool them with "
+                "{gamma_poisson}."
+            )
         )
     _require_modest("counts", events.array.sum())
     return Counts(events.distinct_labels(), sizes)
@@ -187,7 +196,9 @@ def rates(counts: DataLike, exposure: DataLike) -> Counts:
 
 def _require_modest(name: str, total: float) -> None:
     if total > LARGEST_TOTAL:
-        raise InputError(
-            f"`{name}` sum to {total:.3g}, and the limit is {LARGEST_TOTAL:.0e}. With counts that "
-            "large, use `shrink_means` on their logarithms or logits."
+        template = (
+            "{it} sum to {total}, and the limit is {limit}. With counts that large, use "
+            "`shrink_means` on their logarithms or logits."
         )
+        numbers = {"total": f"{total:.3g}", "limit": f"{LARGEST_TOTAL:.0e}"}
+        raise InputError(Message(template, it=Name(name), **numbers))

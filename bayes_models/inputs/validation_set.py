@@ -50,8 +50,8 @@ def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index |
                 f"`probabilities` covers {batch.count} classes, and `{_NAME}` {held.count}. Both "
                 "must come from one classifier."
             )
-        for own in (batch.table.labels[1], held.table.labels[1]):
-            classes = own if classes is None else classes
+        for columns in (batch.table.labels[1], held.table.labels[1]):
+            classes = columns if classes is None else classes
         if classes is None:
             classes = _from_labels(series, batch.count)
         batch, held = batch.named(classes), held.named(classes)

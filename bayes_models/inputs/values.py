@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
-from ..errors import InputError
+from ..errors import InputError, InPython, Message, Name, Position, RowLabels
 
 LARGEST_COUNT = 2**53 - 1
 #: For `read`, where an argument may have any number of axes.
@@ -32,27 +32,27 @@ class Values:
         return pd.RangeIndex(self.array.shape[axis]) if labels is None else labels
 
     def require(self, ok: Array, rule: str, remedy: str) -> Self:
-        """Raise a `ValueError` that names the first value that is not `ok`."""
+        """Raise an `InputError` that names the first value that is not `ok`.
+
+        If `rule` or `remedy` names another argument or a factory, make it a `Message`.
+        """
         if np.all(ok):
             return self
         where = tuple(int(i) for i in np.argwhere(~np.atleast_1d(ok))[0])[: self.array.ndim]
         value = self.array[where]
         found = "missing (NaN)" if np.isnan(value) else f"{value:.16g}"
-        raise InputError(
-            f"`{self.name}` must {rule}, but {self.describe(where)} is {found}. {remedy}"
-        )
+        template = "{it} must {rule}, but {at} is {found}. {remedy}"
+        raise self.error(template, rule=rule, at=self.describe(where), found=found, remedy=remedy)
 
-    def describe(self, where: tuple[int, ...]) -> str:
-        """Name a position, with its labels."""
-        if not where:
-            return "it"
-        text = f"position {', '.join(map(str, where))}"
-        labels = [
-            repr(str(axis[i]))
-            for axis, i in zip(self.labels, where, strict=False)
-            if axis is not None
-        ]
-        return f"{text} (label {', '.join(labels)})" if labels else text
+    def error(self, template: str, **fields: object) -> InputError:
+        """An error whose `Message` calls this argument `{it}`."""
+        return InputError(Message(template, it=Name(self.name), **fields))
+
+    def describe(self, where: tuple[int, ...], *, whole_row: bool = False) -> Position | str:
+        """A position with its labels, for a message."""
+        pairs = zip(self.labels, where, strict=False)
+        labels = tuple(str(axis[i]) for axis, i in pairs if axis is not None)
+        return Position(self.name, where, labels, whole_row) if where else "it"
 
     def finite(self) -> Self:
         return self.require(np.isfinite(self.array), "be finite", "Correct or remove that value.")
@@ -87,9 +87,13 @@ class Values:
         if labels is not None and not labels.is_unique:
             text = labels.map(str)
             position = int(np.argmax(text.duplicated()))
-            raise InputError(
-                f"`{self.name}` repeats the label {text[position]!r} at position {position}. "
-                "Give each one its own label, or pass an array without labels."
+            rows = axis % self.array.ndim == 0
+            raise self.error(
+                "{labels} repeats the label {label} at {at}. Give each one its own label{other}.",
+                labels=RowLabels(self.name) if rows else Name(self.name),
+                label=repr(text[position]),
+                at=Position(self.name, (position,)) if rows else f"position {position}",
+                other=InPython(", or pass an array without labels"),
             )
         return self
 
@@ -114,9 +118,9 @@ def read(name: str, value: DataLike, *, ndim: tuple[int, ...]) -> Values:
     values = _as_floats(Values(name, raw, labels))
     if raw.ndim not in ndim:
         wanted = " or ".join(_SHAPES.get(n, f"{n}-dimensional") for n in ndim)
-        raise InputError(f"`{name}` must be {wanted}, but it has shape {raw.shape}.")
+        raise values.error("{it} must be {form}, but it has shape {n}.", form=wanted, n=raw.shape)
     if raw.size == 0:
-        raise InputError(f"`{name}` is empty. Give at least one value.")
+        raise values.error("{it} is empty. Give at least one value.")
     return values
 
 
@@ -132,9 +136,11 @@ def align(first: Values, second: Values, *, axis: int = 0) -> tuple[Values, Valu
         second = replace(second, array=second.array[_order(first.name, ours, second.name, theirs)])
     if first.array.shape[axis] != len(second.array):
         across = (" rows", " columns")[axis] if first.array.ndim == 2 else " values"
-        raise InputError(
-            f"`{first.name}` has {first.array.shape[axis]}{across} but `{second.name}` has "
-            f"{len(second.array)}. Their lengths must match."
+        raise first.error(
+            "{it} has {length} but {other} has {other_length}. Their lengths must match.",
+            length=f"{first.array.shape[axis]}{across}",
+            other=Name(second.name),
+            other_length=len(second.array),
         )
     labels = list(first.labels)
     labels[axis] = theirs if ours is None else ours
@@ -148,9 +154,9 @@ def columns_like(values: Values, labels: pd.Index | None, count: int) -> Array:
             f"`{values.name}` has {values.array.shape[-1]} columns, and the earlier data had "
             f"{count}. Their lengths must match."
         )
-    if labels is None or (own := values.labels[-1]) is None:
+    if labels is None or (columns := values.labels[-1]) is None:
         return values.array
-    return values.array[..., _order("earlier", labels, values.name, own)]
+    return values.array[..., _order("earlier", labels, values.name, columns)]
 
 
 def finite(name: str, value: DataLike) -> float:
@@ -167,7 +173,8 @@ def probability(name: str, value: DataLike) -> float:
     """A single number strictly between 0 and 1."""
     number = finite(name, value)
     if not 0 < number < 1:
-        raise InputError(f"`{name}` must lie strictly between 0 and 1, but it is {number:g}.")
+        template = "{it} must lie strictly between 0 and 1, but it is {value}."
+        raise InputError(Message(template, it=Name(name), value=f"{number:g}"))
     return number
 
 
@@ -179,7 +186,8 @@ def whole_number(name: str, value: DataLike) -> int:
 def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
     """An option, in any letter case."""
     if not isinstance(value, str) or value.lower() not in choices:
-        raise InputError(f"`{name}` must be one of {choices} here, but it is {value!r}.")
+        template = "{it} must be one of {choices} here, but it is {value}."
+        raise InputError(Message(template, it=Name(name), choices=choices, value=repr(value)))
     return value.lower()
 
 
@@ -189,7 +197,8 @@ def _as_array(name: str, value: DataLike) -> Array:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise InputError(f"`{name}` has rows of different lengths. Make them equal.") from None
+        message = Message("{it} has rows of different lengths. Make them equal.", it=Name(name))
+        raise InputError(message) from None
     # NumPy turns [1, "a"] into two strings, which would hide where the bad value is.
     return np.asarray(value, dtype=object) if array.dtype.kind in "US" else array
 
@@ -202,9 +211,11 @@ def _as_floats(raw: Values) -> Values:
         if isinstance(item, Real | Decimal | np.bool_) and not isinstance(item, np.timedelta64):
             floats[where] = float(item)
         elif item is not None and item is not pd.NA:
-            raise InputError(
-                f"`{raw.name}` must hold numbers, but {raw.describe(where)} is {item!r:.60}. "
-                "Pass numbers, as a list, an array or a pandas object."
+            raise raw.error(
+                "{it} must hold numbers, but {at} is {found}.{remedy}",
+                at=raw.describe(where),
+                found=f"{item!r:.60}",
+                remedy=InPython(" Pass numbers, as a list, an array or a pandas object."),
             )
     return replace(raw, array=floats)
 
@@ -225,19 +236,23 @@ def _plain_labels(index: pd.Index) -> pd.Index:
 
 def _order(our_name: str, ours: pd.Index, their_name: str, theirs: pd.Index) -> Array:
     """Where each of our labels stands among theirs."""
+    names: dict[str, object] = {"first": Name(our_name), "second": Name(their_name)}
+    names["by_position"] = InPython(", or pass an array to match them by position")
     for name, labels, other_name, other in (
         (our_name, ours, their_name, theirs),
         (their_name, theirs, our_name, ours),
     ):
         if len(extra := labels[~labels.isin(other)]):
-            raise InputError(
-                f"The labels of `{our_name}` and `{their_name}` disagree: `{name}` has "
-                f"{extra.tolist()[0]!r} and `{other_name}` does not. Give both the same labels, "
-                "or pass an array to match them by position."
+            names |= {"one": Name(name), "other": Name(other_name)}
+            template = (
+                "The labels of {first} and {second} disagree: {one} has {label} and {other} does "
+                "not. Give both the same labels{by_position}."
             )
+            raise InputError(Message(template, label=repr(extra.tolist()[0]), **names))
     if not (ours.is_unique and theirs.is_unique):
-        raise InputError(
-            f"`{our_name}` and `{their_name}` have repeated labels that do not line up, so they "
-            "cannot be matched. Use distinct labels, or pass an array to match them by position."
+        template = (
+            "{first} and {second} have repeated labels that do not line up, so they cannot be "
+            "matched. Use distinct labels{by_position}."
         )
+        raise InputError(Message(template, **names))
     return theirs.get_indexer(ours)

@@ -42,6 +42,7 @@ def test_list_shows_every_model_without_loading_numpy():
     assert names == [name.replace("_", "-") for name in CATALOGUE]
 
 
+@pytest.mark.slow
 def test_validate_with_real_nuts_prints_only_json():
     arguments = ["validate", "beta-binomial", "flat_normal", "--seed", "7", "--json"]
     result = subprocess.run(

@@ -38,10 +38,10 @@ def test_shrink_passes_its_flags_on(cli):
     assert "--prior goes with --x" in cli.error("shrink pumps.csv --counts failures --prior sparse")
 
 
-def test_warnings_go_to_standard_error_in_the_commands_words(cli):
+def test_warnings_go_to_standard_error(cli):
     line, text = "shrink - --successes k --trials 10 --method ml", "k\n5\n5\n5\n"
     result = cli(line, text)
-    assert "Use --method full" in result.stderr and "Warning" not in result.stdout
+    assert "Warning: The counts vary" in result.stderr and "Warning" not in result.stdout
     assert cli.json(line, text)["hyperparameters"] == {"alpha": None, "beta": None}
 
 
@@ -114,7 +114,7 @@ def test_trusted_probabilities_labels_alone_and_known_items(cli, expected):
     trusted = cli.json("shift inbox.csv --train-prior ham=0.6,spam=0.4")
     exact = bm.exact.prior_shift(INBOX[CLASSES], train_prior=[0.6, 0.4])
     assert means(trusted) == pytest.approx(exact["theta"].mean())
-    assert "Without --validation" in trusted["warnings"][0]
+    assert "trusted as exact" in trusted["warnings"][0]
 
     held, inbox = (frame.assign(guess=frame[CLASSES].idxmax(axis=1)) for frame in (HELD, INBOX))
     held.to_csv("held.csv")

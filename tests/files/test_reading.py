@@ -1,5 +1,6 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 
+import csv
 import io
 import zipfile
 
@@ -194,3 +195,11 @@ def test_numbers_keep_every_digit_in_any_style(cli, values, style):
     text = frame.to_csv(sep=style[0], decimal=style[1])
     table = cli.json("shrink - --x x --se se", text)["table"]
     assert [row["mean"] for row in table[1:]] == values
+
+
+def test_a_long_cell_is_read_and_the_csv_modules_limit_is_put_back(cli):
+    before = csv.field_size_limit()
+    line, text = "fit flat-normal - --x x --sigma 1", f"x,note\n3,{'a' * (before + 1)}\n"
+    assert cli.json(line, text)["table"][0]["mean"] == 3
+    assert "stray or unclosed quote" in cli.error(line, text + '4,"b\n')
+    assert csv.field_size_limit() == before

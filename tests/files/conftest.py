@@ -1,0 +1,3 @@
+from tests.cli.command import cli
+
+__all__ = ["cli"]
