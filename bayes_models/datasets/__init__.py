@@ -24,7 +24,11 @@ __all__ = [
     "arbuthnot",
     "batters",
     "bcg",
+    "bryant_shots",
+    "danish_fires",
+    "draft_lottery",
     "eight_schools",
+    "frets",
     "horse_kicks",
     "longley",
     "mendel_peas",
@@ -60,9 +64,32 @@ def bcg() -> pd.DataFrame:
     )
 
 
+def bryant_shots() -> pd.DataFrame:
+    """Kobe Bryant's 133 shots in the 2009 NBA finals, in order: `game`, and whether `made`."""
+    return _load("bryant_shots")
+
+
+def danish_fires() -> pd.DataFrame:
+    """Each Danish fire insurance `loss` above 10 million kroner from 1980 to 1990, in millions."""
+    return _load("danish_fires")
+
+
+def draft_lottery() -> pd.DataFrame:
+    """The `number`, 1 to 366, that the US draft lottery for 1970 gave each `month` and `day`."""
+    return _load("draft_lottery")
+
+
 def eight_schools() -> pd.DataFrame:
     """The estimated `effect` of coaching on test scores in eight schools, and its `se`."""
     return _load("eight_schools", index="school")
+
+
+def frets() -> pd.DataFrame:
+    """The head sizes, in mm, of the first and second adult sons of 25 families.
+
+    The columns are `first_length`, `first_breadth`, `second_length` and `second_breadth`.
+    """
+    return _load("frets")
 
 
 def horse_kicks() -> pd.DataFrame:
@@ -109,7 +136,7 @@ def spam_filter(spam_rate: float = 0.1, size: int = 500, random_seed: Seed = 0) 
     -------
     DataFrame
         A row per e-mail: the filter's probabilities, `ham` and `spam`, and the true `label`.
-        `attrs["train_prior"]` holds the class shares in training.
+        `attrs["train_prior"]` holds the class proportions in training.
     """
     from sklearn.naive_bayes import BernoulliNB
 
@@ -134,8 +161,8 @@ def spam_filter(spam_rate: float = 0.1, size: int = 500, random_seed: Seed = 0) 
 
     inbox = pd.DataFrame(classifier.predict_proba(features[rows]), columns=classes)
     inbox["label"] = np.take(classes, is_spam[rows])
-    shares = np.exp(classifier.class_log_prior_).tolist()
-    inbox.attrs = {**mail.attrs, "train_prior": dict(zip(classes, shares, strict=True))}
+    proportions = np.exp(classifier.class_log_prior_).tolist()
+    inbox.attrs = {**mail.attrs, "train_prior": dict(zip(classes, proportions, strict=True))}
     return inbox
 
 

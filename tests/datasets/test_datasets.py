@@ -22,6 +22,11 @@ def test_published_totals():
     assert bm.datasets.air_conditioning()["hours"].sum() == 1297
     assert bm.datasets.batters()["hits"].sum() == 215
     assert bm.datasets.spambase()["spam"].agg(["size", "sum"]).tolist() == [4601, 1813]
+    assert bm.datasets.bryant_shots()["made"].agg(["size", "sum"]).tolist() == [133, 58]
+    assert len(losses := bm.datasets.danish_fires()["loss"]) == 109 and losses.min() > 10
+    lottery = bm.datasets.draft_lottery().set_index("number").sort_index()
+    assert lottery.index.tolist() == list(range(1, 367)) and lottery.loc[1].tolist() == [9, 14]
+    assert bm.datasets.frets().mean().tolist() == pytest.approx([185.72, 151.12, 183.84, 149.24])
 
 
 def test_the_shift_model_finds_the_inboxs_spam_rate_and_the_raw_filter_does_not():
