@@ -1,6 +1,5 @@
 """The options that the commands on files share."""
 
-import codecs
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -59,7 +58,6 @@ def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 
 def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
     try:
-        codecs.lookup(name)
         "".encode(name)
     except LookupError:
         raise click.BadParameter(f"{name!r} is not a text encoding, as cp1252 is.") from None

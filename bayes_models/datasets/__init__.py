@@ -132,11 +132,25 @@ def spam_filter(spam_rate: float = 0.1, size: int = 500, random_seed: Seed = 0) 
 
     The filter learns from a random half of `spambase`, and the inbox is drawn from the other half.
 
+    Parameters
+    ----------
+    spam_rate
+        The proportion of spam in the inbox.
+    size
+        The number of e-mails in it.
+    random_seed
+        Decides the split and the inbox.
+
     Returns
     -------
     DataFrame
         A row per e-mail: the filter's probabilities, `ham` and `spam`, and the true `label`.
         `attrs["train_prior"]` holds the class proportions in training.
+
+    Examples
+    --------
+    >>> spam_filter(spam_rate=0.1, size=200)["label"].value_counts().to_dict()
+    {'ham': 180, 'spam': 20}
     """
     from sklearn.naive_bayes import BernoulliNB
 

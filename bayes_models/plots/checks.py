@@ -40,14 +40,25 @@ class _Gaps:
 
     @property
     def worst(self) -> int:
-        scores = self.values**2 * self.sizes / (_LEVELS * (1 - _LEVELS))[:, None]
-        return int(scores.max(axis=0).argmax())
+        z_squared = self.values**2 * self.sizes / (_LEVELS * (1 - _LEVELS))[:, None]
+        return int(z_squared.max(axis=0).argmax())
 
 
 def draws(report: Report, component: str | None = None, *, ax: Axes | None = None) -> Axes:
     """A histogram of the draws over the exact density.
 
-    `component` is a row of the report's table; by default, the one that differs most.
+    Parameters
+    ----------
+    report
+        What `compare` or `validate` returns.
+    component
+        A row of the report's table; by default, the one that differs most.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -84,10 +95,30 @@ def draws(report: Report, component: str | None = None, *, ax: Axes | None = Non
 
 
 def ecdf(report: Report, component: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The draws' ECDF less the exact CDF, in a band that holds 99% of right runs whole.
+    """The draws' empirical CDF (ECDF) minus the exact CDF, in a simultaneous 99% band.
 
     The band allows for autocorrelation and for the number of components. The other components are
     rescaled to the same band. It shows marginals alone, so it is the report that decides.
+
+    Parameters
+    ----------
+    report
+        What `compare` or `validate` returns.
+    component
+        A row of the report's table; by default, the one that differs most.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> exact = bm.exact.beta_binomial(2, 10)
+    >>> ecdf(bm.compare(exact.draw(random_seed=0), exact)).get_xlabel()
+    'Exact CDF'
     """
     return _ecdf(report, _gaps(report), component, ax)
 
@@ -106,10 +137,23 @@ def both(report: Report, component: str | None, given: Sequence[Axes] | None) ->
 
 
 def ranks(result: "Calibration", component: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A histogram of the ranks from `sbc`, in a band that holds 99% of right runs whole.
+    """A histogram of the ranks from `sbc`, in a simultaneous 99% band.
 
-    `component` is a column of the ranks; by default, the least uniform. A slope means that the
-    fits are off centre, a U that they are too narrow, and a hump that they are too wide.
+    A slope means that the fits are off centre, a U that they are too narrow, and a hump that they
+    are too wide.
+
+    Parameters
+    ----------
+    result
+        What `sbc` (simulation-based calibration) returns.
+    component
+        A column of its ranks; by default, the least uniform.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
     """
     table, values = result.ranks, result.max_rank + 1
     if table.empty or (component is not None and component not in table):
@@ -140,8 +184,8 @@ def _gaps(report: Report) -> _Gaps:
     for name, variable in report._variables.items():
         values = np.sort(report._arrays[name].reshape(count, -1), axis=0)
         points = variable.marginal.ppf(_LEVELS.reshape(-1, *[1] * len(variable.shape)))
-        for own, at in zip(values.T, points.reshape(len(_LEVELS), -1).T, strict=True):
-            gaps.append(np.searchsorted(own, at, side="right") / count - _LEVELS)
+        for component, at in zip(values.T, points.reshape(len(_LEVELS), -1).T, strict=True):
+            gaps.append(np.searchsorted(component, at, side="right") / count - _LEVELS)
             errors.append(1 / reference_ess(variable.marginal))
     sizes = report.table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(count).clip(1, count)
     return _Gaps(np.transpose(gaps), 1 / (1 / sizes.to_numpy() + errors))

@@ -28,8 +28,18 @@ def loss(
 ) -> Axes:
     """The posterior expected loss of each estimate, with the Bayes estimate marked.
 
-    `dist` is one component's marginal, or its draws. `losses` is a loss as for `bayes_estimate`, or
-    a dict that names several.
+    Parameters
+    ----------
+    dist
+        One component's marginal, or its draws.
+    losses
+        A loss as for `bayes_estimate`, or a dict that names several.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -46,14 +56,14 @@ def loss(
     ends = [*known.quantile([0.02, 0.98]), *best.values()]
     x, ax = np.linspace(min(ends), max(ends), 81), axes(ax)
     for (name, function), (colour, style) in zip(losses.items(), cycle(LINES)):
-        own = np.union1d(x, best[name])
+        actions = np.union1d(x, best[name])
         ax.plot(
-            own,
-            expected_loss(dist, own, function),
+            actions,
+            expected_loss(dist, actions, function),
             color=colour,
             ls=style,
             marker="o",
-            markevery=[int(np.searchsorted(own, best[name]))],
+            markevery=[int(np.searchsorted(actions, best[name]))],
             label=f"{as_typed(name)}: least at {best[name]:.4g}",
         )
     ax.set(xlabel="Estimate", ylabel="Posterior expected loss")
@@ -67,6 +77,19 @@ def risk(
     """A column of `risk`'s table against the true value, for one procedure or a dict of them.
 
     Simulated figures get a band of two standard errors. A vector is placed at its length.
+
+    Parameters
+    ----------
+    results
+        What `bayes_models.risk` returns, or a dict that names several.
+    column
+        The column of its table to draw.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------

@@ -16,8 +16,21 @@ from .style import BLUE, GREY, ORANGE, as_typed, axes, from_zero, legend_above
 def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | None = None) -> Axes:
     """The prior, the likelihood and the posterior of one component; by default, the first.
 
-    The likelihood is averaged over any other parameters, and scaled to the posterior's height. A
+    The likelihood is averaged over any other parameters, and scaled to the posterior's peak. A
     posterior without a `prior` is drawn alone.
+
+    Parameters
+    ----------
+    posterior
+        An exact posterior.
+    component
+        A row label of its `summary()`, such as `"theta[A]"`.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -29,21 +42,19 @@ def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | N
     after = component_of(variables_of(posterior), component)
     if isinstance(after.marginal, PointMass | SpikeAndSlab):
         raise InputError(f"{after.label} has a point mass, and so no density. Use `forest`.")
-    prior, own = posterior.prior, after.span()
+    prior, posterior_span = posterior.prior, after.span()
     before = None if prior is None else component_of(variables_of(prior), after.label)
-    x = _inside(after, own if before is None else _shared_span(before, after))
-    x = np.union1d(x, _inside(after, own))
+    x = _inside(after, posterior_span if before is None else _shared_span(before, after))
+    x = np.union1d(x, _inside(after, posterior_span))
     density, ax = after("pdf", x), axes(ax)
     bulk = after("pdf", after("ppf", np.linspace(0.05, 0.95, 91))).max()
-    height = max(after.peak(x, density), min(density.max(), 2 * bulk))
-    top = max(height, ax.dataLim.y1)
+    peak = max(after.peak(x, density), min(density.max(), 2 * bulk))
+    top = max(peak, ax.dataLim.y1)
     if before is not None:
         ax.plot(x, prior_density := before("pdf", x), color=GREY, ls=":", label="Prior")
         likelihood = _likelihood(before, after, x)
-        ax.plot(
-            x, height * likelihood, color=ORANGE, ls="--", zorder=3, label="Likelihood (scaled)"
-        )
-        top = max(top, before.peak(x, prior_density), min(prior_density.max(), 1.5 * height))
+        ax.plot(x, peak * likelihood, color=ORANGE, ls="--", zorder=3, label="Likelihood (scaled)")
+        top = max(top, before.peak(x, prior_density), min(prior_density.max(), 1.5 * peak))
     ax.plot(x, density, color=BLUE, label="Posterior")
     ax.fill_between(x, density, color=BLUE, alpha=0.12, lw=0)
     ax.dataLim.y1 = top
@@ -66,11 +77,11 @@ def _likelihood(before: Component, after: Component, x: Array) -> Array:
 
 def _shared_span(before: Component, after: Component) -> Array:
     """The posterior's range, with the prior's and the likelihood's unless they would dwarf it."""
-    own = after.span()
-    width = own[1] - own[0]
-    x = _inside(after, own + np.array([-4, 4]) * width)
+    posterior_span = after.span()
+    width = posterior_span[1] - posterior_span[0]
+    x = _inside(after, posterior_span + np.array([-4, 4]) * width)
     likely = x[_likelihood(before, after, x) > 0.05]
-    span = own + np.array([-0.1, 0.1]) * width
+    span = posterior_span + np.array([-0.1, 0.1]) * width
     for other in (likely[[0, -1]], before.span(0.025)):
         wider = np.array([min(span[0], other[0]), max(span[1], other[1])])
         span = wider if wider[1] - wider[0] < 8 * width else span

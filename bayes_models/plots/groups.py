@@ -13,7 +13,25 @@ _MOST_MARKS = 2000
 
 
 def forest(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
-    """Each group's raw estimate, and its shrunk one with its interval, in order of size."""
+    """Each group's raw estimate, and its shrunk one with its interval, in order of size.
+
+    Parameters
+    ----------
+    result
+        What `shrink_means`, `shrink_proportions` or `shrink_rates` returns.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> forest(bm.shrink_means([-9, 0, 8, 20], 2)).get_ylabel()
+    'Group'
+    """
     centre = result.population.median(), _centre_label(result)
     return estimates(result.table, result._prob, ax, result._raw, centre)
 
@@ -45,7 +63,25 @@ def estimates(
 
 
 def shrinkage(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
-    """Shrunk estimates and their intervals against the raw ones."""
+    """Shrunk estimates and their intervals against the raw ones.
+
+    Parameters
+    ----------
+    result
+        What `shrink_means`, `shrink_proportions` or `shrink_rates` returns.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> shrinkage(bm.shrink_means([-9, 0, 8, 20], 2)).get_xlabel()
+    'Raw estimate'
+    """
     seen = np.flatnonzero(np.isfinite(result._raw))
     shown = seen[_spaced(result._raw[seen])]
     table, raw, ax = result.table.iloc[shown], result._raw[shown], axes(ax)

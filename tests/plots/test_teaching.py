@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.integrate import cumulative_trapezoid
 
 import bayes_models as bm
 from bayes_models.plots import checks
@@ -37,7 +38,10 @@ def test_components_are_named_by_their_rows():
     assert list(lines(bm.plots.updating(bm.exact.flat_normal([1], sigma=1)))) == ["Posterior"]
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.slow] * (n == "hierarchical_binomial")) for n in CATALOGUE],
+)
 def test_every_models_report_plots_and_pickles(name):
     exact = CATALOGUE[name].exact(**CATALOGUE[name].example())
     report = pickle.loads(pickle.dumps(bm.compare(exact.draw(250, 2, random_seed=0), exact)))
@@ -49,23 +53,31 @@ def test_every_models_report_plots_and_pickles(name):
     assert drawn > 0.5
     assert np.trapezoid(density[inner], x[inner]) == pytest.approx(drawn, abs=0.07)
     assert np.abs(right.lines[-1].get_ydata()).max() < 0.1
-    assert bm.plots.updating(exact).get_ylim()[1] < np.inf
+
+    # The posterior fills the picture, even where its density is unbounded.
+    ax = bm.plots.updating(exact)
+    x, density = lines(ax)["Posterior"]
+    mass = cumulative_trapezoid(density[1:-1], x[1:-1], initial=0)
+    at_median = density[1:-1][np.searchsorted(mass, 0.5)]
+    assert mass[-1] > 0.8 and mass[-1] < 1.05
+    assert at_median < ax.get_ylim()[1] < 40 * np.quantile(density, 0.99)
 
 
 def test_a_report_shows_the_component_that_is_wrong():
     exact = bm.exact.hierarchical_normal(np.arange(30), 2)
     draws = exact.draw(random_seed=0)
     draws["theta"][..., 17] += 0.5
-    report, (_, own) = bm.compare(draws, exact), plt.subplots(2)
-    left, right = report.plot(axes=own)
-    assert (left, right, left.get_xlabel()) == (*own, "theta[17]")
+    report, (_, axes) = bm.compare(draws, exact), plt.subplots(2)
+    left, right = report.plot(axes=axes)
+    assert (left, right, left.get_xlabel()) == (*axes, "theta[17]")
     levels, gaps = lines(right)["theta[17]"]
-    scores = exact["theta"].cdf(draws["theta"])[..., 17].ravel()
-    np.testing.assert_allclose(gaps, stats.ecdf(scores).cdf.evaluate(levels) - levels, atol=1e-9)
+    pit = exact["theta"].cdf(draws["theta"])[..., 17].ravel()
+    np.testing.assert_allclose(gaps, stats.ecdf(pit).cdf.evaluate(levels) - levels, atol=1e-9)
     assert gaps.min() < right.collections[0].get_paths()[0].vertices[:, 1].min()
     assert bm.plots.draws(report, "tau").get_xlabel() == "tau"
 
 
+@pytest.mark.slow
 def test_the_band_holds_right_runs_and_is_not_slack():
     normal, outside = stats.norm(), {0: 0, 0.2: 0}
     for seed in range(100):
