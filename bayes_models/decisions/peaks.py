@@ -61,10 +61,10 @@ def density_grid(law: Distribution) -> tuple[Array, Array]:
     parts = [quantiles[-1:], *np.linspace(quantiles[:-1], quantiles[1:], 6, endpoint=False)]
     if isinstance(dist := law.dist, Mixture) and dist.count < 30:
         # A term with little weight can still be the highest peak.
-        terms = dist.kernel.on_line(*dist.terms(dist.rows.ravel())[1:])
+        terms = dist.kernel.unconstrained_moments(*dist.terms(dist.rows.ravel())[1:])
         centres, widths = (part.reshape(-1, *law.shape) for part in terms)
         steps = (-3.1, -1.1, 0.1, 1.3, 3.3)
-        parts += [dist.origin + dist.kernel.value(centres + z * widths) for z in steps]
+        parts += [dist.origin + dist.kernel.transform.forward(centres + z * widths) for z in steps]
     grid = np.sort(np.concatenate(parts), axis=0)
     return grid, log_density(law, grid)
 

@@ -17,8 +17,10 @@ from ..errors import (
     BayesModelsWarning,
     ImproperPosteriorError,
     InputError,
+    NumericalError,
 )
 from ..inputs.values import read
+from ..numerics.transforms import Transform
 from .experiments import Family, distribution_at, read_replications, simulate, tail_index
 from .losses import elementwise
 
@@ -119,10 +121,10 @@ def weighted_estimate(
     replicas = simulate(distribution_at(family, estimate), len(data), count, rng).reshape(count, -1)
     # The data may be unlike the replicas, as two distant Cauchy values are, so a typical replica
     # sets their grid.
-    fits, scale = log_density(np.array([estimate]), replicas)[0], density.scale
-    with suppress(ValueError):
-        scale = normalised(replicas[np.argsort(fits)[count // 2]].astype(float)).scale
-    spread = _spread(*_estimates(log_density, scale, replicas), estimate)
+    fits, transform = log_density(np.array([estimate]), replicas)[0], density.transform
+    with suppress(ImproperPosteriorError, NumericalError):
+        transform = normalised(replicas[np.argsort(fits)[count // 2]].astype(float)).transform
+    spread = _spread(*_estimates(log_density, transform, replicas), estimate)
     return WeightedEstimate(estimate, *spread, density)
 
 
@@ -160,21 +162,23 @@ def _log_weight(weight: Any, theta: Array) -> Array:
 
 
 def _estimates(
-    log_density: Callable[[Array, Array], Array], scale: Any, replicas: Array
+    log_density: Callable[[Array, Array], Array], transform: Transform, replicas: Array
 ) -> tuple[Array, bool]:
     """Each replica's estimate, or NaN where it has none, and whether they all converged.
 
     One trapezoid rule serves them all, and is halved for those whose estimate still moves.
     """
     rows, which = np.unique(replicas, axis=0, return_inverse=True)
-    lowest, highest = np.clip(scale.limits, -18, 18)
+    lowest, highest = np.clip(transform.limits, -18, 18)
     t = np.linspace(lowest, highest, 145)
-    centre, logs = scale.value(np.zeros(1)), log_density(scale.value(t), rows)
+    centre, logs = transform.forward(np.zeros(1)), log_density(transform.forward(t), rows)
     means, moving = np.full(len(rows), np.inf), np.arange(len(rows))
     for halvings in itertools.count():
         with np.errstate(invalid="ignore"):
-            masses = np.where(np.isnan(logs), -np.inf, logs) + scale.log_det_jacobian(t)[:, None]
-            terms = special.softmax(masses, axis=0) * (scale.value(t) - centre)[:, None]
+            masses = (
+                np.where(np.isnan(logs), -np.inf, logs) + transform.log_det_jacobian(t)[:, None]
+            )
+            terms = special.softmax(masses, axis=0) * (transform.forward(t) - centre)[:, None]
             sizes, previous = np.abs(terms), means[moving]
             cut_short = sizes[[0, -1]].sum(axis=0) > 1e-3 * (t[1] - t[0]) * sizes.sum(axis=0)
             means[moving] = terms.sum(axis=0)
@@ -191,7 +195,7 @@ def _estimates(
         kept = slice(max(alive[0] - 1, 0), alive[-1] + 2)
         t, logs, moving = t[kept], logs[kept][:, rough], moving[rough]
         middles, after = (t[:-1] + t[1:]) / 2, np.arange(1, len(t))
-        logs = np.insert(logs, after, log_density(scale.value(middles), rows[moving]), axis=0)
+        logs = np.insert(logs, after, log_density(transform.forward(middles), rows[moving]), axis=0)
         t = np.insert(t, after, middles)
     return (centre + means)[which], not rough.any()
 

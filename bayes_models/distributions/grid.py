@@ -1,4 +1,4 @@
-"""The marginals and the joint distribution that a grid describes."""
+"""The marginal and joint distributions of a posterior that was integrated on a grid."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, DataLike, Points
-from ..numerics.grid_quadrature import Axis, Grid
-from ..numerics.transforms import Bounded, Coordinates
+from ..numerics.grid_quadrature import Grid
+from ..numerics.transforms import Blockwise, Bounded, Chain, MultiSinh
 from .marginals import Marginal
 
 
@@ -17,9 +18,8 @@ from .marginals import Marginal
 class GridMarginal(Marginal):
     """The component that a grid's first axis stands for. Its CDF's error is absolute."""
 
-    bounds: Bounded
-    origin: float
-    axis: Axis
+    transform: Chain
+    mode: float
     nodes: Array
     weights: Array
     cumulative: BSpline
@@ -29,15 +29,16 @@ class GridMarginal(Marginal):
         weights, nodes, spline = grid.leading(1), grid.nodes[0], grid.first_cdf
         cumulative = BSpline(spline.t, spline.c / spline(nodes[-1]), spline.k)
         origin, axis = grid.frame.origin[0], grid.frame.axes[0]
-        return cls(bounds, origin, axis, nodes, weights / weights.sum(), cumulative)
+        transform = Chain(MultiSinh(origin + axis.locs, axis.scales), bounds)
+        mode = np.float64(bounds.forward(origin))
+        return cls(transform, mode, nodes, weights / weights.sum(), cumulative)
 
     @property
     def smallest_tail(self) -> float:
         return 1e-7
 
     def mean(self) -> Any:
-        centre = np.float64(self.bounds.value(np.array(self.origin)))
-        return centre + self._moment(centre, 1)
+        return self.mode + self._moment(self.mode, 1)
 
     def var(self) -> Any:
         if not np.isfinite(mean := self.mean()):
@@ -45,36 +46,39 @@ class GridMarginal(Marginal):
         return self._moment(mean, 2)
 
     def support(self) -> tuple[Any, Any]:
-        return self.bounds.lower, self.bounds.upper
+        return self.transform.support
 
     @np.errstate(over="ignore")
     def plausible_range(self, tail: float) -> tuple[Any, Any]:
         # The weights keep their digits in the tails, where the interpolated CDF does not.
         below, above = (np.cumsum(w) < tail / 10 for w in (self.weights, self.weights[::-1]))
         ends = np.clip([below.sum() - 2, len(above) + 1 - above.sum()], 0, len(above) - 1)
-        lower, upper = self.bounds.value(self.origin + self.axis.value(self.nodes[ends]))
+        lower, upper = self.transform.forward(self.nodes[ends])
         return lower, upper
 
     def logpdf(self, x: DataLike) -> Any:
-        u = self.bounds.position(self._broadcast(x))
+        w = self._coordinate(x)
+        inside = np.clip(w, *self.nodes[[0, -1]])
         with np.errstate(all="ignore"):
-            w = self.axis.position(u - self.origin)
-            slope = self.axis.log_det_jacobian(u - self.origin) - self.bounds.log_det_jacobian(u)
-            values = np.log(np.maximum(self.cumulative(w, nu=1), 0)) + slope
+            values = np.log(np.maximum(self.cumulative(inside, nu=1), 0))
+            values -= self.transform.log_det_jacobian(inside)
         return np.where((w < self.nodes[0]) | (w > self.nodes[-1]), -np.inf, values)[()]
 
     def cdf(self, x: DataLike) -> Any:
-        w = self.axis.position(self.bounds.position(self._broadcast(x)) - self.origin)
-        return np.clip(self.cumulative(np.clip(w, *self.nodes[[0, -1]])), 0, 1)[()]
+        w = np.clip(self._coordinate(x), *self.nodes[[0, -1]])
+        return np.clip(self.cumulative(w), 0, 1)[()]
 
     def sf(self, x: DataLike) -> Any:
         return 1 - self.cdf(x)
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
-        return self._value(_bisect(self.cumulative, np.where(upper, 1 - tail, tail), self.nodes))
+        return self._value(_invert(self.cumulative, np.where(upper, 1 - tail, tail), self.nodes))
+
+    def _coordinate(self, x: DataLike) -> Array:
+        return self.transform.inverse(np.clip(self._broadcast(x), *self.support()))
 
     def _value(self, w: Array) -> Array:
-        return self.bounds.value(np.clip(self.origin + self.axis.value(w), *self.bounds.limits))
+        return self.transform.forward(np.clip(w, *self.transform.limits))
 
     def _moment(self, centre: float, power: int) -> float:
         """The mean of (x − centre) to this power, one side at a time."""
@@ -116,7 +120,7 @@ class GridJoint:
     """All the variables at once. `components` says which columns of x each one owns."""
 
     grid: Grid
-    coordinates: Coordinates
+    transform: Blockwise
     log_density: Callable[[Array], Array]
     components: dict[str, Array]
 
@@ -128,31 +132,32 @@ class GridJoint:
         return self.log_density(self._columns(points)) - self.grid.log_normalizer
 
     def pit(self, points: Points) -> dict[str, Array]:
-        w = self.grid.frame.position(self.coordinates.backward(self._columns(points)))
-        scores = np.stack([self.grid.conditional_cdf(w[:, : k + 1]) for k in range(w.shape[1])], 1)
-        owners = np.array([k for b in self.coordinates.blocks for k in b.components[: b.size]])
-        return {name: scores[:, np.isin(owners, own)] for name, own in self.components.items()}
+        w = self.grid.frame.inverse(self.transform.inverse(self._columns(points)))
+        values = np.stack([self.grid.conditional_cdf(w[:, : k + 1]) for k in range(w.shape[1])], 1)
+        owners = np.array([k for b in self.transform.blocks for k in b.columns[: b.size]])
+        return {
+            name: values[:, np.isin(owners, columns)] for name, columns in self.components.items()
+        }
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        w = np.empty((size, 0))
+        def cdf(last: Array, *before: Array) -> Array:
+            return self.grid.conditional_cdf(np.column_stack([*before, last]))
+
+        w: list[Array] = []
         for nodes in self.grid.nodes:
-
-            def cdf(last: Array, before: Array = w) -> Array:
-                return self.grid.conditional_cdf(np.column_stack([before, last]))
-
-            w = np.column_stack([w, _bisect(cdf, rng.random(size), nodes)])
-        u = np.clip(self.grid.frame.value(w), *self.coordinates.limits)
-        x, _ = self.coordinates.forward(u)
-        return {name: x[:, own] for name, own in self.components.items()}
+            w.append(_invert(cdf, rng.random(size), nodes, *w))
+        u = np.clip(self.grid.frame.forward(np.transpose(w)), *self.transform.limits)
+        x = self.transform.forward(u)
+        return {name: x[:, columns] for name, columns in self.components.items()}
 
     def _columns(self, points: Points) -> Array:
         return np.hstack([points[name].reshape(len(points[name]), -1) for name in self.components])
 
 
-def _bisect(cdf: Callable[[Array], Array], target: Array, nodes: Array) -> Array:
-    """Bisection, because an interpolated CDF wavers in its far tails."""
-    low, high = np.full(target.shape, nodes[0]), np.full(target.shape, nodes[-1])
-    for _ in range(42):
-        middle = (low + high) / 2
-        low, high = np.where(cdf(middle) < target, (middle, high), (low, middle))
-    return (low + high) / 2
+def _invert(cdf: Callable[..., Array], q: Array, nodes: Array, *given: Array) -> Array:
+    """Solve `cdf(w, *given) = q` within a bracket, as an interpolated CDF wavers in its tails."""
+    ends = np.full(q.shape, nodes[0]), np.full(q.shape, nodes[-1])
+    q = np.clip(q, *(cdf(end, *given) for end in ends))
+    return find_root(
+        lambda w, q, *given: cdf(w, *given) - q, ends, args=(q, *given), tolerances={"xatol": 1e-12}
+    ).x

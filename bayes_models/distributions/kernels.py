@@ -1,6 +1,6 @@
-"""The two-parameter families that mixtures are made of, without SciPy's cost per call.
+"""The component families of mixtures (normal, Beta, Gamma), without SciPy's cost per call.
 
-Each has a map from the whole line onto its support, on which quantiles are solved for.
+Each has a transform from the real line onto its support. Quantiles are solved for on that line.
 """
 
 from typing import Protocol
@@ -10,12 +10,13 @@ from scipy import special
 
 from ..arrays import Array
 from ..numerics.special import beta_cdf, gamma_tail, log_beta_density, log_gamma_density
+from ..numerics.transforms import POSITIVE, REAL, UNIT_INTERVAL, Bounded
 
 
 class Kernel(Protocol):
     """A family of distributions, whose methods take its two parameters last."""
 
-    support: tuple[float, float]
+    transform: Bounded
 
     def moments(self, a: Array, b: Array) -> tuple[Array, Array]:
         """The mean and the variance."""
@@ -33,22 +34,17 @@ class Kernel(Protocol):
 
     def draw(self, rng: np.random.Generator, a: Array, b: Array) -> Array: ...
 
-    def on_line(self, a: Array, b: Array) -> tuple[Array, Array]:
-        """Roughly, the centre and the width on the line."""
+    def unconstrained_moments(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """Roughly, the mode and the sd in the unconstrained coordinate."""
 
-    def move(self, x: Array, distance: Array) -> Array:
-        """x, moved by a distance along the line."""
-
-    def value(self, position: Array) -> Array: ...
-
-    def line_density(self, x: Array, a: Array, b: Array) -> Array:
-        """The density at x, per unit of the line."""
+    def unconstrained_density(self, x: Array, a: Array, b: Array) -> Array:
+        """The density at x, per unit of the unconstrained coordinate."""
 
 
 class Normal:
     """By mean and sd."""
 
-    support = (-np.inf, np.inf)
+    transform = REAL
 
     def moments(self, a: Array, b: Array) -> tuple[Array, Array]:
         return a, b**2
@@ -68,23 +64,17 @@ class Normal:
     def draw(self, rng: np.random.Generator, a: Array, b: Array) -> Array:
         return rng.normal(a, b)
 
-    def on_line(self, a: Array, b: Array) -> tuple[Array, Array]:
+    def unconstrained_moments(self, a: Array, b: Array) -> tuple[Array, Array]:
         return a, b
 
-    def move(self, x: Array, distance: Array) -> Array:
-        return x + distance
-
-    def value(self, position: Array) -> Array:
-        return position
-
-    def line_density(self, x: Array, a: Array, b: Array) -> Array:
+    def unconstrained_density(self, x: Array, a: Array, b: Array) -> Array:
         return np.exp(-0.5 * ((x - a) / b) ** 2) / (b * np.sqrt(2 * np.pi))
 
 
 class Beta:
-    """By its two shapes. The line is the logit."""
+    """By its two shapes."""
 
-    support = (0.0, 1.0)
+    transform = UNIT_INTERVAL
 
     def moments(self, a: Array, b: Array) -> tuple[Array, Array]:
         total = a + b
@@ -112,23 +102,17 @@ class Beta:
     def draw(self, rng: np.random.Generator, a: Array, b: Array) -> Array:
         return rng.beta(a, b)
 
-    def on_line(self, a: Array, b: Array) -> tuple[Array, Array]:
+    def unconstrained_moments(self, a: Array, b: Array) -> tuple[Array, Array]:
         return np.log(a / b), np.sqrt(1 / a + 1 / b)
 
-    def move(self, x: Array, distance: Array) -> Array:
-        return special.expit(special.logit(x) + distance)
-
-    def value(self, position: Array) -> Array:
-        return special.expit(position)
-
-    def line_density(self, x: Array, a: Array, b: Array) -> Array:
+    def unconstrained_density(self, x: Array, a: Array, b: Array) -> Array:
         return np.exp(a * np.log(x) + b * np.log1p(-x) - special.betaln(a, b))
 
 
 class Gamma:
-    """By shape and rate. The line is the logarithm."""
+    """By shape and rate."""
 
-    support = (0.0, np.inf)
+    transform = POSITIVE
 
     def moments(self, a: Array, b: Array) -> tuple[Array, Array]:
         return a / b, a / b / b
@@ -148,14 +132,8 @@ class Gamma:
     def draw(self, rng: np.random.Generator, a: Array, b: Array) -> Array:
         return rng.gamma(a) / b
 
-    def on_line(self, a: Array, b: Array) -> tuple[Array, Array]:
+    def unconstrained_moments(self, a: Array, b: Array) -> tuple[Array, Array]:
         return np.log(a / b), a**-0.5
 
-    def move(self, x: Array, distance: Array) -> Array:
-        return x * np.exp(distance)
-
-    def value(self, position: Array) -> Array:
-        return np.exp(position)
-
-    def line_density(self, x: Array, a: Array, b: Array) -> Array:
+    def unconstrained_density(self, x: Array, a: Array, b: Array) -> Array:
         return np.exp(a * np.log(b * x) - b * x - special.gammaln(a))

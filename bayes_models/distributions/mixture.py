@@ -1,4 +1,4 @@
-"""Mixtures, vectorised over a variable's components and worked out in cache-sized blocks."""
+"""Finite mixture distributions, vectorised over a variable's components."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -66,11 +66,13 @@ class Mixture(Marginal):
         return replace(self, rows=np.asarray(self.rows[at]), moments=moments)
 
     def mean(self) -> Any:
-        lacking = np.nan if self.kernel.support[0] < 0 else np.inf
+        lacking = np.nan if self.kernel.transform.support[0] < 0 else np.inf
         return np.where(self.moments < 1, lacking, self.origin + self._mean_and_variance[0])[()]
 
     def var(self) -> Any:
-        lacking = np.where((self.moments < 1) & (self.kernel.support[0] < 0), np.nan, np.inf)
+        lacking = np.where(
+            (self.moments < 1) & (self.kernel.transform.support[0] < 0), np.nan, np.inf
+        )
         return np.where(self.moments < 2, lacking, self._mean_and_variance[1])[()]
 
     @cached_property
@@ -82,12 +84,12 @@ class Mixture(Marginal):
         return result.reshape(2, *self.shape)
 
     def support(self) -> tuple[Any, Any]:
-        lower, upper = self.kernel.support
+        lower, upper = self.kernel.transform.support
         return np.full(self.shape, lower)[()], np.full(self.shape, upper)[()]
 
     def logpdf(self, x: DataLike) -> Any:
         def log_density(x: Array, terms: Terms) -> Array:
-            inside = np.clip(x, *self.kernel.support)
+            inside = np.clip(x, *self.kernel.transform.support)
             values = self.kernel.logpdf(inside, terms.a, terms.b) + np.log(terms.weights)
             return np.where(
                 (np.abs(x - inside) > 0) | np.isinf(x), -np.inf, special.logsumexp(values, axis=0)
@@ -134,7 +136,7 @@ class Mixture(Marginal):
     _checked_quantile = _quantile
 
     def _tail(self, x: Array, terms: Terms, *, upper: bool) -> Array:
-        each = self.kernel.tail(np.clip(x, *self.kernel.support), upper, terms.a, terms.b)
+        each = self.kernel.tail(np.clip(x, *self.kernel.transform.support), upper, terms.a, terms.b)
         return np.minimum(terms.average(each), 1)
 
     def _evaluate(
@@ -180,14 +182,16 @@ def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool, close: flo
         guess = kernel.quantile(tail, upper, terms.a[0], terms.b[0])
         return _checked(kernel, guess, tail, terms, upper)
     matched = kernel.matching(*moments_of(kernel, terms))
-    result, width = kernel.quantile(tail, upper, *matched), kernel.on_line(*matched)[1]
+    result = kernel.quantile(tail, upper, *matched)
+    _, width = kernel.unconstrained_moments(*matched)
     left, target = np.arange(len(tail)), special.ndtri(tail)
     for _ in range(10):
         x = result[left]
         score = special.ndtri(terms.average(kernel.tail(x, upper, terms.a, terms.b)))
-        density = terms.average(kernel.line_density(x, terms.a, terms.b))
+        density = terms.average(kernel.unconstrained_density(x, terms.a, terms.b))
         step = (target - score) * np.exp(-(score**2) / 2) / (np.sqrt(2 * np.pi) * density)
-        result[left] = kernel.move(x, np.clip(-step if upper else step, -2 * width, 2 * width))
+        move = np.clip(-step if upper else step, -2 * width, 2 * width)
+        result[left] = kernel.transform.forward(kernel.transform.inverse(x) + move)
         # That step has squared the error.
         done = (np.abs(target - score) < close) & (np.abs(step) < 10 * close * width)
         if done.all():
@@ -200,7 +204,9 @@ def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool, close: flo
 
 def _checked(kernel: Kernel, guess: Array, tail: Array, terms: Terms, upper: bool) -> Array:
     def area(x: Array, which: Array) -> Array:
-        own = terms.take(which)
-        return own.average(kernel.tail(np.clip(x, *kernel.support), upper, own.a, own.b))
+        chosen = terms.take(which)
+        return chosen.average(
+            kernel.tail(np.clip(x, *kernel.transform.support), upper, chosen.a, chosen.b)
+        )
 
-    return np.clip(checked_quantiles(guess, tail, area, upper=upper), *kernel.support)
+    return np.clip(checked_quantiles(guess, tail, area, upper=upper), *kernel.transform.support)

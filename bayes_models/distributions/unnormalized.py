@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,47 +10,11 @@ from ..errors import ImproperPosteriorError, InputError, NumericalError
 from ..inputs.values import read
 from ..numerics.log_density import LogDensityInterpolant, fit_log_density
 from ..numerics.minimize import local_minima
-from ..numerics.transforms import Bounded
+from ..numerics.transforms import Bounded, Chain, Sinh, Transform
 from .tabulated import Tabulated
 
 _DEPTH = 170.0
 _LOGS = np.concatenate([np.arange(-300, -30, 10), np.arange(-30, 30, 0.2), np.arange(30, 301, 10)])
-
-
-@dataclass(frozen=True)
-class Stretched:
-    """A scale that is linear about a peak, and logarithmic in the coordinate of `bounds` beyond."""
-
-    bounds: Bounded
-    centre: float
-    unit: float
-
-    @property
-    def support(self) -> tuple[float, float]:
-        return self.bounds.lower, self.bounds.upper
-
-    @property
-    def limits(self) -> Array:
-        return np.arcsinh((np.array(self.bounds.limits) - self.centre) / self.unit)
-
-    def value(self, t: Array) -> Array:
-        return self.bounds.value(self._coordinate(t))
-
-    def position(self, x: Array) -> Array:
-        return np.arcsinh((self.bounds.position(x) - self.centre) / self.unit)
-
-    def log_det_jacobian(self, t: Array) -> Array:
-        stretch = np.log(self.unit / 2) + np.logaddexp(t, -t)
-        return stretch + self.bounds.log_det_jacobian(self._coordinate(t))
-
-    def resolution(self, t: Array) -> Array:
-        """The least step in t that changes the value."""
-        return np.spacing(np.abs(self.value(t))) / np.exp(self.log_det_jacobian(t)) + np.spacing(
-            np.abs(t)
-        )
-
-    def _coordinate(self, t: Array) -> Array:
-        return self.centre + self.unit * np.sinh(t)
 
 
 def read_support(support: DataLike) -> Bounded:
@@ -61,7 +24,7 @@ def read_support(support: DataLike) -> Bounded:
         raise InputError(
             f"`support` must be `(lower, upper)`, with -inf or inf for an open end, not {support}."
         )
-    return Bounded((0,), float(ends[0]), float(ends[1]))
+    return Bounded(float(ends[0]), float(ends[1]))
 
 
 def normalise(
@@ -69,71 +32,75 @@ def normalise(
 ) -> Tabulated:
     """The distribution with this unnormalised log density, which is NaN where it is undefined.
 
-    The range is scanned at every scale, and at the `hints`. The interpolant is then checked at
+    The range is scanned at every magnitude, and at the `hints`. The interpolant is then checked at
     this many other points. A feature that lies between two of those can be missed: near the peak,
     one narrower than 20 / `probes` of its width. `what` names the density in errors.
     """
 
     def over_coordinate(u: Array) -> Array:
         with np.errstate(all="ignore"):
-            values = log_density(bounds.value(u).ravel()).reshape(
-                u.shape
-            ) + bounds.log_det_jacobian(u)
+            values = log_density(bounds.forward(u).ravel()).reshape(u.shape)
+            values = values + bounds.log_det_jacobian(u)
         return np.where(values == np.inf, np.nan, values)
 
-    def depth(u: Array) -> Array:
+    def negative_logp(u: Array) -> Array:
         return -_defined(over_coordinate(u))
 
     scan = _scan(bounds, np.asarray(hints, dtype=float))
-    heights = over_coordinate(scan)
-    if not np.isfinite(heights).any():
+    logp = over_coordinate(scan)
+    if not np.isfinite(logp).any():
         raise NumericalError(
             f"{what} is zero or undefined at every value tried. Check the data, and give the "
             "parameter's range as `support`."
         )
-    peaks, depths = local_minima(depth, scan, -_defined(heights), most=12)
-    if not abs(depths.min()) < 1e12:
+    modes, minima = local_minima(negative_logp, scan, -_defined(logp), most=12)
+    if not abs(minima.min()) < 1e12:
         raise ImproperPosteriorError(
             f"{what} is improper, or its logarithm is too large for double precision. Check the "
             "model, and centre the data."
         )
-    peaks = peaks[np.argsort(depths)][np.sort(depths) < depths.min() + 60]
-    scale = Stretched(bounds, float(peaks[0]), _width(depth, peaks[0], bounds))
+    modes = modes[np.argsort(minima)][np.sort(minima) < minima.min() + 60]
+    width = _width(negative_logp, modes[0], bounds)
+    transform = Chain(Sinh(float(modes[0]), width), bounds)
 
-    def over_scale(t: Array) -> Array:
-        x = scale.value(t)
+    def over_transformed(t: Array) -> Array:
+        x = transform.forward(t)
         with np.errstate(all="ignore"):
-            values = log_density(x) + scale.log_det_jacobian(t)
+            values = log_density(x) + transform.log_det_jacobian(t)
         return np.where(values == np.inf, -np.inf, _defined(values))
 
     # Mass for each unit of the logarithm, which must die away wherever the scan stops.
-    masses = heights + (np.log(np.abs(scan) + 1e-300) if bounds.whole_line else 0)
-    _require_ends(scan, masses, np.log(scale.unit) - depths.min(), bounds, what)
+    masses = logp + (np.log(np.abs(scan) + 1e-300) if bounds.whole_line else 0)
+    _require_ends(scan, masses, np.log(width) - minima.min(), bounds, what)
 
-    steps = np.arange(np.ceil(scale.limits[0]), scale.limits[1])
-    edges = np.union1d([*steps, *scale.limits], scale.position(bounds.value(peaks[1:])))
+    steps = np.arange(np.ceil(transform.limits[0]), transform.limits[1])
+    edges = np.union1d([*steps, *transform.limits], transform.inverse(bounds.forward(modes[1:])))
     for attempt in range(1, 5):
-        curve = _interpolant(over_scale, edges, scale, what)
+        curve = _interpolant(over_transformed, edges, transform, what)
         # An irrational offset keeps the probes off the nodes, and off the earlier probes.
-        ends = np.clip([-10, 10], *scale.limits)
+        ends = np.clip([-10, 10], *transform.limits)
         t = np.interp((np.arange(probes) + attempt * 2**0.5 % 1) / probes, [0, 1], ends)
-        if not len(missed := _missed(curve, t, over_scale(t))):
-            return Tabulated(curve, scale, _moments(curve, scale))
+        if not len(missed := _missed(curve, t, over_transformed(t))):
+            return Tabulated(curve, transform, _moments(curve, transform))
         edges = np.union1d(edges, missed)
     raise NumericalError(f"{what} is too rough to integrate: each check finds new features in it.")
 
 
 def _interpolant(
-    log_density: LogDensity, edges: Array, scale: Stretched, what: str
+    log_density: LogDensity, edges: Array, transform: Transform, what: str
 ) -> LogDensityInterpolant:
     values = log_density(edges)
     alive = np.flatnonzero(values > values.max() - _DEPTH)
     edges = edges[max(alive[0] - 1, 0) : alive[-1] + 2]
     # Large terms that cancel leave noise in a log density, which no finer panel would cure.
     for tolerance in (1e-10, 1e-8, 1e-6):
-        with suppress(ValueError):
+        with suppress(NumericalError):
             return fit_log_density(
-                log_density, edges, tolerance=tolerance, depth=_DEPTH, resolution=scale.resolution
+                log_density,
+                edges,
+                tolerance=tolerance,
+                depth=_DEPTH,
+                resolution=transform.resolution,
             )
     raise NumericalError(f"{what} is too rough to integrate in double precision.")
 
@@ -154,16 +121,20 @@ def _defined(values: Array) -> Array:
 
 def _scan(bounds: Bounded, hints: Array) -> Array:
     scan = np.concatenate([-np.exp(_LOGS), [0], np.exp(_LOGS)]) if bounds.whole_line else _LOGS
-    return np.unique(np.clip(np.append(scan, bounds.position(hints)), *bounds.limits))
+    return np.unique(
+        np.clip(np.append(scan, bounds.inverse(np.clip(hints, *bounds.support))), *bounds.limits)
+    )
 
 
-def _width(depth: Callable[[Array], Array], peak: float, bounds: Bounded) -> float:
+def _width(negative_logp: Callable[[Array], Array], peak: float, bounds: Bounded) -> float:
     """How far from the peak, on its wider side, the log density has first fallen by a half."""
     least = max(8 * np.spacing(abs(peak)), 1e-100)
     for start in range(0, 700, 35):
         steps = least * 2.0 ** np.arange(start, start + 35)
         sides = np.clip(peak + np.multiply.outer([-1, 1], steps), *bounds.limits)
-        fallen = (depth(sides) > depth(np.array([peak])) + 0.5) | np.isin(sides, bounds.limits)
+        fallen = (negative_logp(sides) > negative_logp(np.array([peak])) + 0.5) | np.isin(
+            sides, bounds.limits
+        )
         if fallen.all(axis=0).any():
             return float(steps[fallen.all(axis=0).argmax()])
     return float(steps[-1])
@@ -175,18 +146,18 @@ def _require_ends(
     undefined = np.pad(np.isnan(masses), 1, constant_values=True)
     alive = (undefined[:-2] | undefined[2:]) & (masses > log_normalizer + np.log(1e-7))
     if alive.any():
-        at = float(bounds.value(scan[alive][np.argmax(masses[alive])]))
+        at = float(bounds.forward(scan[alive][np.argmax(masses[alive])]))
         raise ImproperPosteriorError(
             f"{what} is improper, or undefined where it still has mass: it has not died away at "
             f"{at:.3g}. Give more data or a proper prior, and check `support`."
         )
 
 
-def _moments(curve: LogDensityInterpolant, scale: Stretched) -> int:
+def _moments(curve: LogDensityInterpolant, transform: Transform) -> int:
     """How many of the first two moments have settled where the table ends."""
     nodes, weights = curve.rule()
-    distance = np.abs(scale.value(nodes) - scale.value(np.zeros(1)))
-    infinite = np.isinf(scale.support)
+    distance = np.abs(transform.forward(nodes) - transform.forward(np.zeros(1)))
+    infinite = np.isinf(transform.support)
     remote = (infinite[0] & (np.cumsum(weights) < 1e-60)) | (
         infinite[1] & (np.cumsum(weights[::-1])[::-1] < 1e-60)
     )

@@ -11,10 +11,10 @@ from scipy import special
 
 from ..arrays import Array, blocks
 from ..distributions.kernels import Beta, Gamma, Kernel
-from ..distributions.tabulated import LinearScale, LogitScale, Scale
 from ..inputs.groups import Counts
-from ..numerics.interpolated_sums import pool
+from ..numerics.interpolated_sums import compress_sums
 from ..numerics.special import stirling_error
+from ..numerics.transforms import REAL, UNIT_INTERVAL, Bounded
 
 _BLOCK = 2**10
 
@@ -24,7 +24,7 @@ class CountLikelihood(ABC):
 
     kernel: Kernel
     names: tuple[str, str]
-    location: Scale
+    location: Bounded
 
     def __init__(self, data: Counts) -> None:
         self.data = data
@@ -76,7 +76,7 @@ class CountLikelihood(ABC):
 class BetaBinomial(CountLikelihood):
     """u = logit(alpha / (alpha + beta)), and s = 1 / √(alpha + beta)."""
 
-    kernel, names, location = Beta(), ("mu", "spread"), LogitScale()
+    kernel, names, location = Beta(), ("mu", "spread"), UNIT_INTERVAL
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
@@ -124,7 +124,7 @@ class BetaBinomial(CountLikelihood):
 class GammaPoisson(CountLikelihood):
     """u = log(alpha / beta), and s = 1 / √alpha, the rates' coefficient of variation."""
 
-    kernel, names, location = Gamma(), ("log_mu", "cv"), LinearScale()
+    kernel, names, location = Gamma(), ("log_mu", "cv"), REAL
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
@@ -133,7 +133,9 @@ class GammaPoisson(CountLikelihood):
         self.noise = 4e-15 * (self.total + len(self.counts))
         self._rises = _LogRisingFactorials(self.counts)
         expected = self.sizes * np.exp(self.pooled)
-        nodes, sums = pool(expected, np.column_stack([np.ones(len(expected)), self.counts]))
+        nodes, sums = compress_sums(
+            expected, np.column_stack([np.ones(len(expected)), self.counts])
+        )
         self._log_expected, self._groups, self._events = np.log(nodes), *sums[:, 0].T
 
     def _log_likelihood(self, u: Array, log_concentration: Array) -> Array:
@@ -175,7 +177,7 @@ class _LogRisingFactorials:
     def __init__(self, counts: Array) -> None:
         # Counts of 0 and 1 add nothing.
         values, repeats = np.unique(counts[counts > 1], return_counts=True)
-        self.counts, sums = pool(values, np.sqrt(repeats)[:, None])
+        self.counts, sums = compress_sums(values, np.sqrt(repeats)[:, None])
         self.weights = sums[:, 0, 0]
 
     def __call__(self, log_a: Array) -> Array:

@@ -11,10 +11,11 @@ from ..arrays import Array, DataLike, Points
 from ..distributions import Conditional, Posterior, Variable
 from ..distributions.mixture import Mixture, mixed_normals
 from ..distributions.spike_and_slab import with_atoms
-from ..distributions.tabulated import SinhScale, Tabulated
+from ..distributions.tabulated import Tabulated
 from ..inputs.groups import Hyperprior
 from ..numerics import gauss_rules
 from ..numerics.log_density import bracket_support, fit_log_density, quadrature_method
+from ..numerics.transforms import Sinh
 from .normal_groups import GroupTerms, Line, NormalGroups
 
 
@@ -51,13 +52,13 @@ class FullBayes:
         self.groups, self.prior = groups, prior
         # Nothing varies with tau on a finer scale than the line's pooled sd or the prior's own.
         pooled_sd = float(groups.sums[:, 0, 0] @ (1 / groups.nodes)) ** -0.5
-        self.scale = SinhScale(min(pooled_sd, prior.sd, prior.tau_scale))
+        self.transform = Sinh(0.0, min(pooled_sd, prior.sd, prior.tau_scale), half_line=True)
 
         # Every mode lies below the largest distance in the problem, so that range is scanned whole.
         flat_intercept = groups.origin + groups.line(np.zeros(1)).own_mean[0, 0]
         gap = 0 if prior.flat_mean else abs(prior.mean - flat_intercept)
         reach = groups.reach + 3 * (gap + prior.tau_scale)
-        scan = np.arange(float(self.scale.position(np.array(reach))) + 1)
+        scan = np.arange(float(self.transform.inverse(np.array(reach))) + 1)
         self.curve = fit_log_density(
             self._log_density,
             bracket_support(self._log_density, scan, 1.0, sides=(1,)),
@@ -81,13 +82,13 @@ class FullBayes:
                 yield terms.mixture(self.moments)
 
     def _terms(self, positions: Array, weights: Array) -> tuple[GroupTerms, Line]:
-        taus = self.scale.value(positions)
+        taus = self.transform.forward(positions)
         line = self.groups.line(taus, self.prior)
         return GroupTerms(self.groups, taus, weights, line.mean, line.root), line
 
     def _log_density(self, t: Array) -> Array:
-        taus, prior = self.scale.value(t), self.prior
-        result = self.groups.line(taus, prior).log_likelihood + self.scale.log_det_jacobian(t)
+        taus, prior = self.transform.forward(t), self.prior
+        result = self.groups.line(taus, prior).log_likelihood + self.transform.log_det_jacobian(t)
         ratio, log_scale = taus / prior.tau_scale, np.log(prior.tau_scale)
         if prior.tau_prior == "half-cauchy":
             return result + np.log(2 / np.pi) - log_scale - np.log1p(ratio**2)
@@ -97,7 +98,7 @@ class FullBayes:
 
     def _posterior(self, line: Line) -> Posterior:
         groups, prior = self.groups, self.prior
-        tau = Tabulated(self.curve, self.scale, self.moments)
+        tau = Tabulated(self.curve, self.transform, self.moments)
         own = coefficient_variables(groups, self.weights, line, self.moments, prior.flat_mean)
         proper = not prior.flat_mean and prior.tau_prior != "flat" and groups.p == 1
         return Posterior(

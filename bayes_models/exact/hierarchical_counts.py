@@ -71,13 +71,16 @@ class CountBayes:
         names, counts = likelihood.names, likelihood.counts
         # As the spread grows, each group that is not all of one kind costs its square.
         if isinstance(likelihood, BetaBinomial):
-            decay, own = 2 * int(np.sum((counts > 0) & (counts < likelihood.sizes))), np.inf
+            decay, location_moments = (
+                2 * int(np.sum((counts > 0) & (counts < likelihood.sizes))),
+                np.inf,
+            )
         else:
             decay = 2 * int(np.sum(counts > 0))
             # log_mu is then about as large as that square.
-            own = decay // 2 - 1
-        spread = Tabulated(grid.curve, grid.scale, decay - 2, SMALLEST_TAIL)
-        location = Tabulated(*grid.location, own, SMALLEST_TAIL)
+            location_moments = decay // 2 - 1
+        spread = Tabulated(grid.curve, grid.transform, decay - 2, SMALLEST_TAIL)
+        location = Tabulated(*grid.location, location_moments, SMALLEST_TAIL)
         labels = likelihood.data.counts.index()
         return Posterior(
             {
@@ -95,7 +98,7 @@ class CountBayes:
         )
 
     def _theta_given(self, location: Array, s: Array) -> Any:
-        u = self.likelihood.location.position(location)
+        u = self.likelihood.location.inverse(location)
         alpha, beta = self.likelihood.parameters(u[:, None], np.maximum(s[:, None], 1e-100))
         return frozen(self.likelihood, alpha + self.increments[0], beta + self.increments[1])
 
@@ -118,7 +121,10 @@ class _GroupTerms:
         return self.likelihood.parameters(self.nodes.u[:, None], self.nodes.s[:, None])
 
     def __call__(self, rows: Array) -> Terms:
-        a, b = (prior + own[rows] for prior, own in zip(self._prior, self.increments, strict=True))
+        a, b = (
+            prior + location_moments[rows]
+            for prior, location_moments in zip(self._prior, self.increments, strict=True)
+        )
         count, kernel = self.nodes.term[-1] + 1, self.likelihood.kernel
         if count == len(a):
             return Terms(self.nodes.weights[:, None], a, b)
@@ -133,7 +139,7 @@ class _GroupTerms:
 
 @dataclass(frozen=True, eq=False)
 class _Location:
-    """The link for the location, given the spread."""
+    """The conditional distribution of the location, given the spread."""
 
     grid: CountGrid
 
@@ -143,20 +149,19 @@ class _Location:
 
     def logpdf(self, points: Points) -> Array:
         grid, (u, t) = self.grid, self._coordinates(points)
-        joint = grid.log_joint(u, grid.scale.value(t)) - grid.curve.log_normalizer
-        marginal = grid.curve.log_density(t) - grid.scale.log_det_jacobian(t)
-        given = joint - marginal - grid.likelihood.location.log_det_jacobian(u)
+        log_marginal = grid.curve.log_density(t) + grid.curve.log_normalizer
+        given = grid.log_joint(t, u) - log_marginal - grid.likelihood.location.log_det_jacobian(u)
         return np.where(np.isfinite(given), given, -np.inf)
 
     def pit(self, points: Points) -> dict[str, Array]:
         u, t = self._coordinates(points)
-        return {self.needs[0]: self.grid.location_scores(t, u)[:, None]}
+        return {self.needs[0]: self.grid.location_given_spread.cdf(t, u)[:, None]}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        t = self.grid.scale.position(earlier[self.needs[1]])
-        u = self.grid.location_at(t, special.ndtri(rng.random(size)))
-        return {self.needs[0]: self.grid.likelihood.location.value(u)}
+        t = self.grid.transform.inverse(earlier[self.needs[1]])
+        u = self.grid.location_given_spread.quantile(t, special.ndtri(rng.random(size)))
+        return {self.needs[0]: self.grid.likelihood.location.forward(u)}
 
     def _coordinates(self, points: Points) -> tuple[Array, Array]:
         location, s = (points[name] for name in self.needs)
-        return self.grid.likelihood.location.position(location), self.grid.scale.position(s)
+        return self.grid.likelihood.location.inverse(location), self.grid.transform.inverse(s)

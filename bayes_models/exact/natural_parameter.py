@@ -6,29 +6,29 @@ import numpy as np
 
 from ..distributions.tabulated import Tabulated
 from ..distributions.unnormalized import normalise
-from ..errors import NumericalError
+from ..errors import ImproperPosteriorError, NumericalError
 from ..inputs.family import Formula
 from ..numerics.transforms import Bounded
 
 
 def conjugate(log_partition: Formula, bounds: Bounded, total: float, count: float) -> Tabulated:
     """The distribution ∝ exp(eta · total − count · log_partition(eta))."""
-    law = normalise(
+    density = normalise(
         lambda eta: eta * total - count * log_partition(eta), bounds, "The posterior of `eta`"
     )
-    centre = law.scale.value(np.zeros(1))
+    centre = density.transform.forward(np.zeros(1))
     if np.spacing(np.abs(centre * total) + np.abs(count * log_partition(centre))) > 1e-6:
         raise NumericalError(
             "The terms of the posterior of `eta` are too large to cancel in double precision. "
             "Centre the data, and check that the posterior is proper."
         )
-    return law
+    return density
 
 
 def if_proper(
     log_partition: Formula, bounds: Bounded, total: float, count: float
 ) -> Tabulated | None:
-    """The same, or `None` if it cannot be normalised."""
-    with suppress(ValueError):
+    """The same, or `None` if its integral diverges."""
+    with suppress(ImproperPosteriorError):
         return conjugate(log_partition, bounds, total, count)
     return None

@@ -16,7 +16,7 @@ from ..distributions.kernels import Normal
 from ..distributions.mixture import Mixture, Terms, mixed_normals
 from ..errors import InputError
 from ..inputs.groups import Estimates, Hyperprior
-from ..numerics.interpolated_sums import pool
+from ..numerics.interpolated_sums import compress_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class NormalGroups:
                 "be fitted in double precision. Give se=0 for a value that is known exactly."
             )
         residuals = y - design @ self.first
-        self.nodes, self.sums = pool(se**2, np.column_stack([design, residuals]))
+        self.nodes, self.sums = compress_sums(se**2, np.column_stack([design, residuals]))
         #: No likelihood has a mode in `tau` beyond this.
         self.reach = float(3 * (np.sqrt(self.p) * np.abs(residuals).max() * 2 + se.max()))
 

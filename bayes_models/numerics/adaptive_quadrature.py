@@ -1,4 +1,4 @@
-"""Many one-dimensional integrals at once, each refined where it needs to be.
+"""Adaptive Clenshaw-Curtis quadrature of many one-dimensional integrals at once.
 
 SciPy's adaptive rules share one subdivision among all integrands, so a thousand components with
 a kink each would cost a million panels.
@@ -11,13 +11,11 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..arrays import Array
+from .chebyshev import ChebyshevBasis
 
-_DEGREE = 16
-NODES_PER_PANEL = _DEGREE + 1
+NODES_PER_PANEL = 17
 # Nodes next to the ends see a jump wherever it lies, unless it lies on an end and is harmless.
-_NODES = chebyshev.chebpts2(_DEGREE + 1) * (1 - 1e-11)
-_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
-_WEIGHTS = (2 / (1 - np.arange(0, _DEGREE + 1, 2) ** 2)) @ _TO_COEFFICIENTS[::2]
+_BASIS = ChebyshevBasis(chebyshev.chebpts2(NODES_PER_PANEL) * (1 - 1e-11))
 _ROUNDS, _MOST_SPLITS = 40, 24
 
 
@@ -68,16 +66,15 @@ def integrate(
 
 
 def _panels(function: Callable[[Array], Array], left: Array, right: Array) -> Array:
-    """Each panel's two ends, then its share of the three parts of an `Integral`."""
+    """Each panel's two ends, then its contribution to the three parts of an `Integral`."""
     half = (right - left) / 2
-    nodes = left + half + np.multiply.outer(_NODES, half)
+    nodes = left + half + np.multiply.outer(_BASIS.nodes, half)
     values = function(nodes.reshape(-1, *left.shape[1:]))
     values = values.reshape(*nodes.shape[:2], *values.shape[1:])
     with np.errstate(invalid="ignore", over="ignore"):
-        value, size = np.tensordot(_WEIGHTS, values, 1), np.tensordot(_WEIGHTS, np.abs(values), 1)
-        error = np.abs(np.tensordot(_TO_COEFFICIENTS[-2:], values, 1)).sum(axis=0)
-        shares = np.where(half > 0, half * np.stack([value, size, error]), 0)
-    return np.stack(np.broadcast_arrays(left, right, *shares))
+        value, size = (np.tensordot(_BASIS.weights, v, 1) for v in (values, np.abs(values)))
+        parts = np.where(half > 0, half * np.stack([value, size, _BASIS.error(values)]), 0)
+    return np.stack(np.broadcast_arrays(left, right, *parts))
 
 
 def _remove(panels: Array, which: Array) -> tuple[Array, Array]:

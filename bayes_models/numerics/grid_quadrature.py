@@ -1,4 +1,4 @@
-"""Integrates a density over a grid that is fitted to its modes, and refined until it settles.
+"""Trapezoid quadrature in one to three dimensions, on a grid fitted to the density's modes.
 
 The grid is sheared along the heaviest mode's correlations. Each axis is dense at every mode and
 ever sparser away from them, so that heavy tails cost few points.
@@ -10,16 +10,15 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 from scipy.interpolate import BSpline, make_interp_spline
-from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, LogDensity, blocks
 from ..errors import ImproperPosteriorError, NumericalError
 from .modes import IMPROPER, Mode
+from .transforms import MultiSinh, Transform
 
 _AIM, _ACCEPTABLE = 1e-7, 1e-4
 _MOST_POINTS = {1: 300_000, 2: 1_500_000, 3: 6_000_000}
 _DEPTH = 30.0
-_STRETCH = 4.0
 _LEAST_LATTICE_POINTS = 2**16
 
 
@@ -28,50 +27,30 @@ class UnresolvedError(NumericalError):
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
-    """An increasing map from a sheared coordinate v to the grid's own, w."""
+class Frame(Transform):
+    """From the grid's coordinates w to u = origin + shear @ v, where vₖ = axes[k].forward(wₖ).
 
-    centres: Array
-    scales: Array
-
-    def position(self, v: Array) -> Array:
-        z = np.arcsinh((v[..., None] - self.centres) / self.scales)
-        return _STRETCH * np.arcsinh(z / _STRETCH).sum(axis=-1)
-
-    def log_det_jacobian(self, v: Array) -> Array:
-        """log dw/dv."""
-        y = (v[..., None] - self.centres) / self.scales
-        slopes = 1 / (self.scales * np.hypot(1, y) * np.hypot(1, np.arcsinh(y) / _STRETCH))
-        return np.log(slopes.sum(axis=-1))
-
-    def value(self, w: Array) -> Array:
-        # The answer lies among those that each mode would give if all were like it.
-        z = _STRETCH * np.sinh(w / len(self.centres) / _STRETCH)
-        if len(self.centres) == 1:
-            return self.centres[0] + self.scales[0] * np.sinh(z)
-        low, high = (self.centres + self.scales * np.sinh(z[..., None] + d) for d in (-1e-3, 1e-3))
-        bracket = low.min(axis=-1), high.max(axis=-1)
-        tolerances = {"xatol": 1e-14 * self.scales.min()}
-        return find_root(
-            lambda v, w: self.position(v) - w, bracket, args=(w,), tolerances=tolerances
-        ).x
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """u = origin + shear @ v, with a shear that is lower triangular and has a unit diagonal."""
+    The shear is lower triangular, with a unit diagonal.
+    """
 
     origin: Array
     shear: Array
-    axes: tuple[Axis, ...]
+    axes: tuple[MultiSinh, ...]
 
-    def position(self, u: Array) -> Array:
+    def forward(self, w: Array) -> Array:
+        return self.forward_and_log_det_jacobian(w)[0]
+
+    def inverse(self, u: Array) -> Array:
         v = np.linalg.solve(self.shear, (u - self.origin).T)
-        return np.stack([axis.position(x) for axis, x in zip(self.axes, v, strict=True)], axis=1)
+        return np.stack([axis.inverse(x) for axis, x in zip(self.axes, v, strict=True)], axis=1)
 
-    def value(self, w: Array) -> Array:
-        v = np.stack([axis.value(x) for axis, x in zip(self.axes, w.T, strict=True)], axis=1)
-        return self.origin + v @ self.shear.T
+    def log_det_jacobian(self, w: Array) -> Array:
+        return self.forward_and_log_det_jacobian(w)[1]
+
+    def forward_and_log_det_jacobian(self, w: Array) -> tuple[Array, Array]:
+        v = [axis.forward(x) for axis, x in zip(self.axes, w.T, strict=True)]
+        logs = [axis.inverse_log_det_jacobian(x) for axis, x in zip(self.axes, v, strict=True)]
+        return self.origin + np.transpose(v) @ self.shear.T, -np.sum(logs, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +61,7 @@ class Grid:
     nodes: tuple[Array, ...]
     density: Array
     peak: float
-    #: The share of the mass that lies beyond what a double can represent.
+    #: The fraction of the mass that lies beyond what a double can represent.
     lost: float
 
     @property
@@ -130,13 +109,13 @@ def integrate(
     limits: Array,
     second_route: LogDensity | None = None,
 ) -> tuple[Grid, float]:
-    """The grid, and how far its log total and first CDF moved at the last refinement.
+    """The grid, and how far its log normaliser and first CDF moved at the last refinement.
 
     Successive grids can agree because both step over a feature. Given the density a second time,
     the grid must also agree with a dense lattice that shares none of its nodes.
     """
     frame, step = _frame(modes)
-    centres = frame.position(np.array([mode.centre for mode in modes]))
+    centres = frame.inverse(np.array([mode.centre for mode in modes]))
     box = np.array([centres.min(axis=0) - 3, centres.max(axis=0) + 3])
     previous, errors = None, [np.inf]
     while np.prod((box[1] - box[0]) / step) <= _MOST_POINTS[box.shape[1]]:
@@ -180,7 +159,7 @@ def _frame(modes: list[Mode]) -> tuple[Frame, float]:
     spreads = np.linalg.norm(bases, axis=2)
     # A mode that lies askew is thinner along an axis than its spread suggests.
     thinness = np.linalg.svd(bases / spreads[..., None], compute_uv=False).min()
-    axes = tuple(Axis(c, 2 * s) for c, s in zip(centres.T, spreads.T, strict=True))
+    axes = tuple(MultiSinh(c, 2 * s) for c, s in zip(centres.T, spreads.T, strict=True))
     return Frame(origin, shear, axes), 0.4 * thinness
 
 
@@ -188,10 +167,12 @@ def _evaluate(
     log_density: LogDensity, frame: Frame, box: Array, step: float, limits: Array
 ) -> Grid:
     nodes = tuple(np.arange(low, high + step, step) for low, high in box.T)
-    values = [axis.value(w) for axis, w in zip(frame.axes, nodes, strict=True)]
+    values = [axis.forward(w) for axis, w in zip(frame.axes, nodes, strict=True)]
     v = np.stack(np.meshgrid(*values, indexing="ij"), axis=-1)
     u = frame.origin + v.reshape(-1, len(nodes)) @ frame.shear.T
-    slopes = np.ix_(*(axis.log_det_jacobian(x) for axis, x in zip(frame.axes, values, strict=True)))
+    slopes = np.ix_(
+        *(axis.inverse_log_det_jacobian(x) for axis, x in zip(frame.axes, values, strict=True))
+    )
     logs = log_density(u).reshape(v.shape[:-1]) - sum(slopes)
     if not np.isfinite(peak := logs.max()):
         raise ImproperPosteriorError(IMPROPER)
@@ -220,7 +201,7 @@ def _difference(coarse: Grid, fine: Grid) -> float:
 def _lattice_difference(log_density: LogDensity, grid: Grid) -> float:
     """How far the grid's total, and its mean of a wave along each axis, are from a lattice's.
 
-    The lattice is slightly skewed, so that each of its points has its own value of every
+    The lattice is slightly skewed, so that each of its points has a different value of every
     coordinate. A thin band along an axis, which can hide between two rows of a grid, is then hit.
     """
     size, frame = grid.density.ndim, grid.frame
@@ -232,14 +213,13 @@ def _lattice_difference(log_density: LogDensity, grid: Grid) -> float:
     for block in blocks(total := int(counts.prod()), 2**17):
         index = np.transpose(np.unravel_index(np.arange(total)[block], counts))
         w = (low + high) / 2 + step * (index - counts / 2 + 2**-0.5) @ basis.T
-        v = [axis.value(x) for axis, x in zip(frame.axes, w.T, strict=True)]
-        slopes = sum(axis.log_det_jacobian(x) for axis, x in zip(frame.axes, v, strict=True))
-        logs = log_density(frame.origin + np.transpose(v) @ frame.shear.T) - slopes
+        u, log_det_jacobian = frame.forward_and_log_det_jacobian(w)
+        logs = log_density(u) + log_det_jacobian
         weights = np.exp(np.minimum(logs - grid.log_normalizer, 100))
         sums += weights @ np.exp(1j * np.pad(w, ((0, 0), (1, 0))))
-    own = [
+    waves = [
         np.moveaxis(grid.density, k, 0).reshape(len(nodes), -1).sum(axis=1) @ np.exp(1j * nodes)
         for k, nodes in enumerate(grid.nodes)
     ]
     volume = step**size * np.linalg.det(basis)
-    return float(np.abs(sums * volume - [1, *np.array(own) / grid.density.sum()]).max())
+    return float(np.abs(sums * volume - [1, *np.array(waves) / grid.density.sum()]).max())

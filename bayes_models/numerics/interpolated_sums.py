@@ -1,4 +1,4 @@
-"""Sums over a million groups at the cost of a few hundred.
+"""Compresses a likelihood's sum over a million groups into a few hundred weighted terms.
 
 A likelihood is a sum of `f(size) · weight` over groups, for some smooth f that changes with the
 parameters. Interpolating f between Chebyshev nodes in log(size) moves all the weight onto the
@@ -10,13 +10,13 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..arrays import Array, blocks
+from .chebyshev import ChebyshevBasis
 
 _DEGREE = 15
-_NODES = chebyshev.chebpts1(_DEGREE + 1)
-_TO_NODES = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE)).T
+_BASIS = ChebyshevBasis(chebyshev.chebpts1(_DEGREE + 1))
 
 
-def pool(sizes: Array, columns: Array) -> tuple[Array, Array]:
+def compress_sums(sizes: Array, columns: Array) -> tuple[Array, Array]:
     """Nodes and matrices such that Σ f(node) · matrix = Σ f(size) · outer(row, row).
 
     `sizes` are positive, and `columns` has a row for each.
@@ -28,22 +28,22 @@ def pool(sizes: Array, columns: Array) -> tuple[Array, Array]:
     start = 0
     while start < len(sizes):
         end = int(np.searchsorted(logs, logs[start] + 1, side="right"))
-        own, rows = sizes[start:end], columns[order[start:end]]
-        firsts = np.flatnonzero(np.diff(own, prepend=0))
-        if len(firsts) <= len(_NODES):
-            nodes.append(own[firsts])
+        panel, rows = sizes[start:end], columns[order[start:end]]
+        firsts = np.flatnonzero(np.diff(panel, prepend=0))
+        if len(firsts) <= len(_BASIS.nodes):
+            nodes.append(panel[firsts])
             matrices.append(np.array([part.T @ part for part in np.split(rows, firsts[1:])]))
         else:
-            nodes.append(own[0] * np.exp((_NODES + 1) / 2))
-            matrices.append(_spread(2 * np.log(own / own[0]) - 1, rows))
+            nodes.append(panel[0] * np.exp((_BASIS.nodes + 1) / 2))
+            matrices.append(_chebyshev_moments(2 * np.log(panel / panel[0]) - 1, rows))
         start = end
     return np.concatenate(nodes), np.concatenate(matrices)
 
 
-def _spread(positions: Array, rows: Array) -> Array:
-    total = np.zeros((len(_NODES), rows.shape[1], rows.shape[1]))
+def _chebyshev_moments(positions: Array, rows: Array) -> Array:
+    total = np.zeros((len(_BASIS.nodes), rows.shape[1], rows.shape[1]))
     for block in blocks(len(rows)):
         part, basis = rows[block], chebyshev.chebvander(positions[block], _DEGREE).T
         for k, column in enumerate(part.T):
             total[:, k] += basis @ (part * column[:, None])
-    return np.tensordot(_TO_NODES, total, axes=1)
+    return np.tensordot(_BASIS.to_coefficients.T, total, axes=1)

@@ -17,17 +17,16 @@ from scipy.special import ndtr
 
 from ..arrays import Array, LogDensity
 from ..errors import ImproperPosteriorError, NumericalError
+from .chebyshev import ChebyshevBasis, panel_nodes
 
 #: How far below its peak a log density is followed; tail areas hold to about 1e-33.
 DEPTH = 90.0
 SMALLEST_TAIL = 1e-32
 
-_DEGREE = 16
-_NODES = chebyshev.chebpts2(_DEGREE + 1)
-_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE)).T
+_BASIS = ChebyshevBasis(chebyshev.chebpts2(17))
 _GAUSS_NODES, _GAUSS_WEIGHTS = legendre.leggauss(16)
 _MOST_PANELS = 5000
-_NOTHING = -1e6
+_LOG_ZERO = -1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ class LogDensityInterpolant:
         """Edges between which the density changes little enough for one Gauss rule."""
         edges = self.edges
         for _ in range(60):
-            nodes = _between(edges[:-1], edges[1:], _GAUSS_NODES)
+            nodes = panel_nodes(edges[:-1], edges[1:], _GAUSS_NODES)
             values = self._relative(nodes)
             # The limit on width resolves exp(t) and the like, for moments.
             wide = np.diff(edges) > np.maximum(2, np.abs(nodes).min(axis=1) / 4)
@@ -66,12 +65,12 @@ class LogDensityInterpolant:
     def log_density(self, t: Array) -> Array:
         """The normalised log density; -inf where it is too small to have been followed."""
         values = self._relative(np.clip(t, self.edges[0], self.edges[-1]))
-        nothing = (t < self.edges[0]) | (t > self.edges[-1]) | (values <= _NOTHING)
-        return np.where(nothing, -np.inf, values - np.log(self._masses.sum()))
+        outside = (t < self.edges[0]) | (t > self.edges[-1]) | (values <= _LOG_ZERO)
+        return np.where(outside, -np.inf, values - np.log(self._masses.sum()))
 
     def rule(self) -> tuple[Array, Array]:
         """Nodes, and weights that sum to one, for expectations."""
-        nodes = _between(self.pieces[:-1], self.pieces[1:], _GAUSS_NODES)
+        nodes = panel_nodes(self.pieces[:-1], self.pieces[1:], _GAUSS_NODES)
         weights = np.exp(self._relative(nodes)) * _GAUSS_WEIGHTS * np.diff(self.pieces)[:, None]
         return nodes[weights > 0], weights[weights > 0] / weights.sum()
 
@@ -117,7 +116,7 @@ class LogDensityInterpolant:
         return chebyshev.chebval(x, self.coefficients.T[:, panel], tensor=False)
 
     def _integral(self, start: Array, end: Array) -> Array:
-        density = np.exp(self._relative(_between(start, end, _GAUSS_NODES)))
+        density = np.exp(self._relative(panel_nodes(start, end, _GAUSS_NODES)))
         return density @ _GAUSS_WEIGHTS * (end - start) / 2
 
 
@@ -157,7 +156,7 @@ def fit_log_density(
     left, right = edges[:-1], edges[1:]
     starts, tables, errors, peak = [], [], [], -np.inf
     while len(left):
-        nodes = _between(left, right, _NODES)
+        nodes = panel_nodes(left, right, _BASIS.nodes)
         values = log_density(nodes.ravel()).reshape(nodes.shape)
         peak = max(peak, values.max())
         if len(left) > _MOST_PANELS or not np.isfinite(peak) or np.isnan(values).any():
@@ -165,17 +164,17 @@ def fit_log_density(
                 "The posterior could not be integrated in double precision. Check the data and "
                 "priors for extreme values."
             )
-        values = np.maximum(values, peak + _NOTHING * 1e6)
-        error = np.abs(values @ _TO_COEFFICIENTS[:, -2:]).sum(axis=1)
-        blur, span = 16 * resolution(nodes).max(axis=1) / (right - left), np.ptp(values, axis=1)
+        values = np.maximum(values, peak + _LOG_ZERO * 1e6)
+        error = _BASIS.error(values.T)
+        rounding, span = 16 * resolution(nodes).max(axis=1) / (right - left), np.ptp(values, axis=1)
         # A polynomial that spans a vast range would lose the peak's digits, even if it fits.
-        fits = (error <= tolerance + 2e-14 * abs(peak) + blur * (span + 1)) & (span < 1000)
+        fits = (error <= tolerance + 2e-14 * abs(peak) + rounding * (span + 1)) & (span < 1000)
         # A maximum inside a panel may hide a peak between its nodes, however low they are.
         hides_peak = values.max(axis=1) > values[:, [0, -1]].max(axis=1)
-        done = fits | (blur > 1) | ((values.max(axis=1) < peak - depth) & ~hides_peak)
+        done = fits | (rounding > 1) | ((values.max(axis=1) < peak - depth) & ~hides_peak)
         starts.append(left[done])
         tables.append(np.where(fits[:, None], values, -np.inf)[done])
-        errors.append((error * (blur < 1e-6))[done])
+        errors.append((error * (rounding < 1e-6))[done])
         middle = (left + right)[~done] / 2
         left, right = np.append(left[~done], middle), np.append(middle, right[~done])
 
@@ -183,37 +182,17 @@ def fit_log_density(
     values, error = np.concatenate(tables)[order] - peak, np.concatenate(errors)[order]
     kept = np.isfinite(values[:, 0])
     coefficients = np.zeros_like(values)
-    coefficients[:, 0] = _NOTHING
-    coefficients[kept] = values[kept] @ _TO_COEFFICIENTS
+    coefficients[:, 0] = _LOG_ZERO
+    coefficients[kept] = values[kept] @ _BASIS.to_coefficients.T
     worst = float(error[values.max(axis=1) > -20].max())
     return LogDensityInterpolant(
         np.append(np.concatenate(starts)[order], edges[-1]), coefficients, peak, worst
     )
 
 
-def conditional_cdf(
-    quantile: Callable[[Array, Array], Array], given: Array, x: Array, scores: Array
-) -> Array:
-    """The CDF at x, from `quantile(given, normal score)`, which is known over these `scores`."""
-    ends = scores[0], scores[-1]
-    x = np.clip(x, *(quantile(given, np.full(len(given), end)) for end in ends))
-    root = find_root(
-        lambda z, given, x: quantile(given, z) - x,
-        ends,
-        args=(given, x),
-        tolerances={"xatol": 1e-9},
-    )
-    return ndtr(root.x)
-
-
 def quadrature_method(error: float) -> str:
     """A `Posterior.method` for quadrature with this estimated relative error."""
     return f"quadrature (error about {max(error, 1e-12):.0e})"
-
-
-def _between(start: Array, end: Array, nodes: Array) -> Array:
-    start, end = np.asarray(start)[..., None], np.asarray(end)[..., None]
-    return (start + end) / 2 + (end - start) / 2 * nodes
 
 
 def _locate(edges: Array, t: Array) -> Array:

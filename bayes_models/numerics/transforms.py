@@ -1,63 +1,109 @@
-"""Unbounded coordinates for a model's parameters.
+"""Changes of variables between unconstrained coordinates and a parameter's support.
 
-They are not PyMC's, because each component's marginal needs coordinates in which it comes first.
+They play the part of PyMC's transforms, in NumPy. Note the direction: `forward` goes from the
+unconstrained coordinate to the parameter, as in a TensorFlow Probability bijector, and so is
+PyMC's `backward`.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from types import ModuleType
+from typing import Any
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 from scipy.special import expit, log_expit
 
 from ..arrays import Array
 
 # Squares of exp(±300) still fit in a double.
 _LOG_LIMIT = 300.0
+_STRETCH = 4.0
+
+
+class Transform(ABC):
+    """A bijection x = forward(u). A scalar one is increasing, and acts on each element."""
+
+    @abstractmethod
+    def forward(self, u: Array) -> Array: ...
+    @abstractmethod
+    def inverse(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def log_det_jacobian(self, u: Array) -> Array:
+        """log |dx/du|."""
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The bounds of x."""
+        return -np.inf, np.inf
+
+    @property
+    def limits(self) -> Array:
+        """The lowest and highest u at which a double can still tell x from its bound."""
+        return np.array([-np.inf, np.inf])
+
+    def resolution(self, u: Array) -> Array:
+        """The least step in u that changes x in double precision."""
+        slope = np.exp(self.log_det_jacobian(u))
+        return np.spacing(np.abs(self.forward(u))) / slope + np.spacing(np.abs(u))
 
 
 @dataclass(frozen=True)
-class Bounded:
-    """One component between `lower` and `upper`, either of which may be infinite."""
+class Chain(Transform):
+    """The composition x = second(first(u))."""
 
-    components: tuple[int, ...]
-    lower: float
-    upper: float
-    size: int = 1
+    first: Transform
+    second: Transform
+
+    def forward(self, u: Array) -> Array:
+        return self.second.forward(self.first.forward(u))
+
+    def inverse(self, x: Array) -> Array:
+        return self.first.inverse(self.second.inverse(x))
+
+    def log_det_jacobian(self, u: Array) -> Array:
+        return self.first.log_det_jacobian(u) + self.second.log_det_jacobian(self.first.forward(u))
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.second.support
+
+    @property
+    def limits(self) -> Array:
+        return self.first.inverse(self.second.limits)
+
+
+@dataclass(frozen=True)
+class Bounded(Transform):
+    """Onto an interval: the identity, an exponential or a logistic, for 0, 1 or 2 finite ends."""
+
+    lower: float = -np.inf
+    upper: float = np.inf
 
     @property
     def whole_line(self) -> bool:
         return bool(np.isinf(self.lower) and np.isinf(self.upper))
 
-    @property
-    def limits(self) -> tuple[float, float]:
-        """The coordinates beyond which a double cannot tell the value from its bound."""
-        width = self.upper - self.lower
-        unit = width if np.isfinite(width) else 1.0
-
-        def reach(bound: float) -> float:
-            if np.isinf(bound):
-                return 1e100 if self.whole_line else _LOG_LIMIT
-            return _LOG_LIMIT if bound == 0 else -np.log(4 * np.spacing(abs(bound)) / unit)
-
-        return -reach(self.lower), reach(self.upper)
-
-    def value(self, u: Array) -> Array:
+    def forward(self, u: Array) -> Array:
         lower, upper = self.lower, self.upper
         if np.isinf(lower):
             return u if np.isinf(upper) else upper - np.exp(-u)
         if np.isinf(upper):
             return lower + np.exp(u)
-        width = upper - lower
-        return np.where(u < 0, lower + width * expit(u), upper - width * expit(-u))
+        gap = (upper - lower) * expit(-np.abs(u))
+        return np.where(u < 0, lower + gap, upper - gap)
 
-    def position(self, x: Array) -> Array:
-        x = np.clip(x, self.lower, self.upper)
+    value = forward
+
+    @np.errstate(divide="ignore")
+    def inverse(self, x: Any, xp: ModuleType = np) -> Any:
+        """`xp` is NumPy, or `pytensor.tensor` for a symbolic x."""
         if self.whole_line:
             return x
-        with np.errstate(divide="ignore"):
-            above = np.log(x - self.lower) if np.isfinite(self.lower) else 0
-            below = np.log(self.upper - x) if np.isfinite(self.upper) else 0
-        return np.asarray(above - below)
+        above = xp.log(x - np.array(self.lower)) if np.isfinite(self.lower) else 0
+        return above - (xp.log(np.array(self.upper) - x) if np.isfinite(self.upper) else 0)
 
     def log_det_jacobian(self, u: Array) -> Array:
         if np.isinf(self.lower):
@@ -66,67 +112,155 @@ class Bounded:
             return u
         return np.log(self.upper - self.lower) + log_expit(u) + log_expit(-u)
 
-    def forward(self, u: Array) -> tuple[Array, Array]:
-        return self.value(u), self.log_det_jacobian(u[:, 0])
-
-    def backward(self, x: Array) -> Array:
-        return self.position(x)
-
-    def leading(self, component: int) -> tuple[Self, "Bounded"]:
-        return self, self
-
-
-@dataclass(frozen=True)
-class Shares:
-    """Components that sum to one. A coordinate is the logit of one's part of what is left."""
-
-    components: tuple[int, ...]
-    limits: tuple[float, float] = (-_LOG_LIMIT / 3, _LOG_LIMIT / 3)
-
     @property
-    def size(self) -> int:
-        return len(self.components) - 1
-
-    def forward(self, u: Array) -> tuple[Array, Array]:
-        log_left = np.pad(np.cumsum(log_expit(-u), axis=1), ((0, 0), (1, 0)))
-        log_shares = log_left + np.pad(log_expit(u), ((0, 0), (0, 1)))
-        return np.exp(log_shares), log_shares.sum(axis=1)
-
-    def backward(self, x: Array) -> Array:
-        x = np.maximum(x, np.finfo(float).tiny)
-        return np.log(x[:, :-1]) - np.log(np.cumsum(x[:, ::-1], axis=1)[:, -2::-1])
-
-    def leading(self, component: int) -> tuple["Shares", Bounded]:
-        others = (k for k in self.components if k != component)
-        return Shares((component, *others)), Bounded((component,), 0.0, 1.0)
-
-
-@dataclass(frozen=True)
-class Coordinates:
-    """Maps `(point, coordinate)` arrays u to `(point, component)` arrays x, and back."""
-
-    blocks: tuple[Bounded | Shares, ...]
+    def support(self) -> tuple[float, float]:
+        return self.lower, self.upper
 
     @property
     def limits(self) -> Array:
-        """The lowest and the highest usable value of each coordinate."""
-        return np.transpose([block.limits for block in self.blocks for _ in range(block.size)])
+        width = self.upper - self.lower
+        unit = width if np.isfinite(width) else 1.0
 
-    def forward(self, u: Array) -> tuple[Array, Array]:
-        """The components, and the log Jacobian."""
-        x = np.empty((len(u), sum(len(block.components) for block in self.blocks)))
-        log_jacobian, start = np.zeros(len(u)), 0
-        for block in self.blocks:
-            x[:, list(block.components)], own = block.forward(u[:, start : start + block.size])
-            log_jacobian, start = log_jacobian + own, start + block.size
-        return x, log_jacobian
+        def reach(bound: float) -> float:
+            if np.isinf(bound):
+                return 1e100 if self.whole_line else _LOG_LIMIT
+            return _LOG_LIMIT if bound == 0 else -np.log(4 * np.spacing(abs(bound)) / unit)
 
-    def backward(self, x: Array) -> Array:
-        u = np.hstack([block.backward(x[:, list(block.components)]) for block in self.blocks])
-        return np.clip(u, *self.limits)
+        return np.array([-reach(self.lower), reach(self.upper)])
 
-    def leading(self, component: int) -> tuple["Coordinates", Bounded]:
-        """Coordinates whose first depends on this component alone, and the map between the two."""
-        [own] = [block for block in self.blocks if component in block.components]
-        first, bounds = own.leading(component)
-        return Coordinates((first, *(block for block in self.blocks if block is not own))), bounds
+
+REAL, POSITIVE, UNIT_INTERVAL = Bounded(), Bounded(0.0), Bounded(0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Sinh(Transform):
+    """x = loc + scale · sinh(u): linear near `loc`, and logarithmic in the tails.
+
+    With `half_line`, u and x − loc are non-negative, as for a standard deviation.
+    """
+
+    loc: float = 0.0
+    scale: float = 1.0
+    half_line: bool = False
+
+    def forward(self, u: Array) -> Array:
+        return self.loc + self.scale * np.sinh(u)
+
+    def inverse(self, x: Any, xp: ModuleType = np) -> Any:
+        """`xp` is NumPy, or `pytensor.tensor` for a symbolic x."""
+        return xp.arcsinh((x - self.loc) / self.scale)
+
+    def log_det_jacobian(self, u: Array) -> Array:
+        return np.log(self.scale / 2) + np.logaddexp(u, -u)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.loc if self.half_line else -np.inf, np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class MultiSinh(Transform):
+    """Like `Sinh` about each of several modes: even steps in u are dense at all of `locs`."""
+
+    locs: Array
+    scales: Array
+
+    def forward(self, u: Array) -> Array:
+        # The answer lies among those that each mode would give if all were like it.
+        z = _STRETCH * np.sinh(u / len(self.locs) / _STRETCH)
+        if len(self.locs) == 1:
+            return self.locs[0] + self.scales[0] * np.sinh(z)
+        low, high = (self.locs + self.scales * np.sinh(z[..., None] + d) for d in (-1e-3, 1e-3))
+        bracket = low.min(axis=-1), high.max(axis=-1)
+        close = {"xatol": 1e-14 * self.scales.min()}
+        return find_root(lambda x, u: self.inverse(x) - u, bracket, args=(u,), tolerances=close).x
+
+    def inverse(self, x: Array) -> Array:
+        z = np.arcsinh((x[..., None] - self.locs) / self.scales)
+        return _STRETCH * np.arcsinh(z / _STRETCH).sum(axis=-1)
+
+    def log_det_jacobian(self, u: Array) -> Array:
+        return -self.inverse_log_det_jacobian(self.forward(u))
+
+    def inverse_log_det_jacobian(self, x: Array) -> Array:
+        """log du/dx, which needs no root finding."""
+        y = (x[..., None] - self.locs) / self.scales
+        slopes = 1 / (self.scales * np.hypot(1, y) * np.hypot(1, np.arcsinh(y) / _STRETCH))
+        return np.log(slopes.sum(axis=-1))
+
+
+class StickBreaking(Transform):
+    """Onto the simplex, along the last axis. uₖ is the logit of xₖ's part of what is left."""
+
+    def forward(self, u: Array) -> Array:
+        return np.exp(self.log_forward(u))
+
+    def log_forward(self, u: Array) -> Array:
+        """log x, which does not underflow."""
+        zero = np.zeros_like(u[..., :1])
+        log_left = np.concatenate([zero, np.cumsum(log_expit(-u), axis=-1)], axis=-1)
+        return log_left + np.concatenate([log_expit(u), zero], axis=-1)
+
+    def inverse(self, x: Array) -> Array:
+        x = np.maximum(x, np.finfo(float).tiny)
+        return np.log(x[..., :-1]) - np.log(np.cumsum(x[..., ::-1], axis=-1)[..., -2::-1])
+
+    def log_det_jacobian(self, u: Array) -> Array:
+        return self.log_forward(u).sum(axis=-1)
+
+    @property
+    def limits(self) -> Array:
+        return np.array([-_LOG_LIMIT, _LOG_LIMIT]) / 3
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some columns of x with their transform: one bounded parameter, or a simplex."""
+
+    columns: tuple[int, ...]
+    transform: Bounded | StickBreaking
+
+    @property
+    def size(self) -> int:
+        """The number of unconstrained coordinates."""
+        return len(self.columns) - isinstance(self.transform, StickBreaking)
+
+
+@dataclass(frozen=True)
+class Blockwise(Transform):
+    """All of a model's parameters, from `(point, coordinate)` to `(point, component)` arrays."""
+
+    blocks: tuple[Block, ...]
+
+    def forward(self, u: Array) -> Array:
+        x = np.empty((len(u), sum(len(block.columns) for block in self.blocks)))
+        for block, part in self._split(u):
+            x[:, block.columns] = block.transform.forward(part)
+        return x
+
+    def inverse(self, x: Array) -> Array:
+        """Values beyond the support are moved to the `limits`."""
+        parts = [
+            block.transform.inverse(np.clip(x[:, block.columns], *block.transform.support))
+            for block in self.blocks
+        ]
+        return np.clip(np.hstack(parts), *self.limits)
+
+    def log_det_jacobian(self, u: Array) -> Array:
+        parts = [b.transform.log_det_jacobian(part).ravel() for b, part in self._split(u)]
+        return np.sum(parts, axis=0)
+
+    @property
+    def limits(self) -> Array:
+        return np.transpose([b.transform.limits for b in self.blocks for _ in range(b.size)])
+
+    def leading(self, column: int) -> tuple["Blockwise", Bounded]:
+        """A reordering whose first coordinate sets this column alone, and the map between them."""
+        [block] = [block for block in self.blocks if column in block.columns]
+        first = Block((column, *(k for k in block.columns if k != column)), block.transform)
+        scalar = block.transform if isinstance(block.transform, Bounded) else UNIT_INTERVAL
+        return Blockwise((first, *(other for other in self.blocks if other is not block))), scalar
+
+    def _split(self, u: Array) -> Iterator[tuple[Block, Array]]:
+        ends = np.cumsum([block.size for block in self.blocks])
+        return zip(self.blocks, np.split(u, ends[:-1], axis=1), strict=True)

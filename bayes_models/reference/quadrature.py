@@ -19,7 +19,7 @@ from ..distributions import Posterior, Variable
 from ..distributions.grid import GridJoint, GridMarginal
 from ..distributions.marginals import Marginal, Stacked
 from ..distributions.unnormalized import normalise
-from ..errors import ImproperPosteriorError, NoReferenceError
+from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
 from ..graph.compilation import python_mode
 from ..graph.log_density import (
     Graphs,
@@ -34,7 +34,7 @@ from ..graph.provenance import require_tensor_model
 from ..numerics.grid_quadrature import UnresolvedError, integrate
 from ..numerics.log_density import quadrature_method
 from ..numerics.modes import IMPROPER, Mode, find_modes, fit_mode
-from ..numerics.transforms import Bounded, Coordinates, Shares
+from ..numerics.transforms import Block, Blockwise, Bounded, StickBreaking
 
 _ELEMENTWISE = (
     transforms.LogTransform,
@@ -81,7 +81,7 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
     )
     modes = find_modes(density.over(coordinates), starts)
     _require_falling_tails(density.over(coordinates), modes[0], coordinates.limits)
-    peaks, _ = coordinates.forward(np.clip([mode.centre for mode in modes], *coordinates.limits))
+    peaks = coordinates.forward(np.clip([mode.centre for mode in modes], *coordinates.limits))
 
     try:
         found = _by_grids(density, coordinates, peaks, components)
@@ -96,11 +96,13 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
 
     variables = {
         name: Variable(
-            Stacked([marginals[k] for k in own.ravel()], own.shape) if own.ndim else marginals[own],
-            labels_of(model, name, own.shape),
+            Stacked([marginals[k] for k in columns.ravel()], columns.shape)
+            if columns.ndim
+            else marginals[columns],
+            labels_of(model, name, columns.shape),
             simplex=isinstance(model.rvs_to_transforms[model[name]], transforms.SimplexTransform),
         )
-        for name, own in components.items()
+        for name, columns in components.items()
     }
     # A potential, like an improper prior, may leave out a constant.
     normalised = bool(prior) and not model.potentials
@@ -123,30 +125,30 @@ class _Quadrature:
 
 
 def _by_grids(
-    density: "_Density", coordinates: Coordinates, peaks: Array, components: dict[str, Array]
+    density: "_Density", coordinates: Blockwise, peaks: Array, components: dict[str, Array]
 ) -> _Quadrature:
     """One grid for each component, which then lies along the first axis."""
     marginals: list[Marginal] = []
-    errors, totals = [], []
+    errors, log_normalizers = [], []
     for component in range(peaks.shape[1]):
-        own, bounds = coordinates.leading(component)
-        log_density = density.over(own)
-        fitted = [fit_mode(log_density, centre) for centre in own.backward(peaks)]
-        second_route = None if component else density.stricter().over(own)
-        grid, error = integrate(log_density, fitted, own.limits, second_route)
+        reordered, bounds = coordinates.leading(component)
+        log_density = density.over(reordered)
+        fitted = [fit_mode(log_density, centre) for centre in reordered.inverse(peaks)]
+        second_route = None if component else density.stricter().over(reordered)
+        grid, error = integrate(log_density, fitted, reordered.limits, second_route)
         if component == 0:
-            joint = GridJoint(grid, own, density, components)
+            joint = GridJoint(grid, reordered, density, components)
         marginals.append(GridMarginal.of(grid, bounds))
         errors.append(error)
-        totals.append(grid.log_normalizer)
-    if (disagreement := np.ptp(totals)) > 2e-4:
+        log_normalizers.append(grid.log_normalizer)
+    if (disagreement := np.ptp(log_normalizers)) > 2e-4:
         raise NoReferenceError("Quadrature could not resolve this posterior: its grids disagree.")
-    return _Quadrature(marginals, joint, totals[0], max(disagreement, *errors))
+    return _Quadrature(marginals, joint, log_normalizers[0], max(disagreement, *errors))
 
 
 def _by_panels(
     density: "_Density",
-    coordinates: Coordinates,
+    coordinates: Blockwise,
     peaks: Array,
     by_grid: _Quadrature | None,
 ) -> _Quadrature:
@@ -154,10 +156,10 @@ def _by_panels(
     _, bounds = coordinates.leading(0)
     try:
         marginal, second = (
-            normalise(partial(_on_line, own), bounds, "The posterior", peaks.ravel(), probes)
-            for own, probes in ((density, 2**15), (density.stricter(), 2**15 + 1))
+            normalise(partial(_on_line, route), bounds, "The posterior", peaks.ravel(), probes)
+            for route, probes in ((density, 2**15), (density.stricter(), 2**15 + 1))
         )
-    except ValueError:
+    except (ImproperPosteriorError, NumericalError):
         if by_grid is None:
             raise
         return by_grid
@@ -211,7 +213,7 @@ class _Density:
 
     def __call__(self, x: Array) -> Array:
         allowed = np.full(len(x), self.most_rounding)
-        values = self.function([*(x[:, own] for own in self.components), allowed])
+        values = self.function([*(x[:, columns] for columns in self.components), allowed])
         return np.where(np.isnan(values), -np.inf, values)
 
     def stricter(self) -> "_Density":
@@ -220,19 +222,19 @@ class _Density:
     def columns(self, values: Sequence[Array]) -> Array:
         return np.hstack([np.reshape(value, (len(value), -1)) for value in values]).astype(float)
 
-    def over(self, coordinates: Coordinates) -> LogDensity:
+    def over(self, coordinates: Blockwise) -> LogDensity:
         """The density of the coordinates. Past their limits it is continued, falling."""
         limits = coordinates.limits
 
         def log_density(u: Array) -> Array:
             inside = np.clip(u, *limits)
-            x, log_jacobian = coordinates.forward(inside)
-            return self(x) + log_jacobian - np.abs(u - inside).sum(axis=1) / 2
+            logp = self(coordinates.forward(inside)) + coordinates.log_det_jacobian(inside)
+            return logp - np.abs(u - inside).sum(axis=1) / 2
 
         return log_density
 
 
-def _layout(model: pm.Model, start: dict[str, Array]) -> tuple[dict[str, Array], Coordinates]:
+def _layout(model: pm.Model, start: dict[str, Array]) -> tuple[dict[str, Array], Blockwise]:
     """Which components each variable owns, and their coordinates."""
     if model.discrete_value_vars:
         raise NoReferenceError(
@@ -240,22 +242,26 @@ def _layout(model: pm.Model, start: dict[str, Array]) -> tuple[dict[str, Array],
             "discrete. Sum it out, or give a reference of your own."
         )
     components, count = {}, 0
-    blocks: list[Bounded | Shares] = []
+    blocks: list[Block] = []
     for rv in model.free_RVs:
         shape = start[rv.name].shape
-        own = components[rv.name] = count + np.arange(start[rv.name].size).reshape(shape)
-        own, count = np.asarray(own), count + start[rv.name].size
+        columns = components[rv.name] = count + np.arange(start[rv.name].size).reshape(shape)
+        columns, count = np.asarray(columns), count + start[rv.name].size
         if isinstance(model.rvs_to_transforms[rv], transforms.SimplexTransform):
-            blocks += [Shares(tuple(row)) for row in own.reshape(-1, shape[-1]).tolist()]
+            blocks += [
+                Block(tuple(row), StickBreaking())
+                for row in columns.reshape(-1, shape[-1]).tolist()
+            ]
         else:
             lower, upper = _bounds(model, rv, shape)
-            blocks += map(Bounded, zip(own.ravel().tolist()), lower.ravel(), upper.ravel())
+            bounds = map(Bounded, lower.ravel(), upper.ravel())
+            blocks += map(Block, zip(columns.ravel().tolist()), bounds)
     if not 1 <= (size := sum(block.size for block in blocks)) <= 3:
         raise NoReferenceError(
             f"Quadrature covers one to three parameters, and this model has {size}. Give a "
             "reference of your own, or check the sampler with `sbc`."
         )
-    return components, Coordinates(tuple(blocks))
+    return components, Blockwise(tuple(blocks))
 
 
 def _bounds(model: pm.Model, rv: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -285,13 +291,13 @@ def _prior_draws(model: pm.Model) -> list[Array]:
     return []
 
 
-def _starts(coordinates: Coordinates, start: Array, prior: Array | None) -> Array:
+def _starts(coordinates: Blockwise, start: Array, prior: Array | None) -> Array:
     """PyMC's start, points about it at every scale, and points in and over the prior's range."""
-    centre = coordinates.backward(start)
+    centre = coordinates.inverse(start)
     cube = qmc.Sobol(centre.shape[1], rng=0).random(256)
     starts = [centre, centre + np.sinh(16 * (cube - 0.5))]
     if prior is not None:
-        drawn = coordinates.backward(prior[np.isfinite(prior).all(axis=1)])
+        drawn = coordinates.inverse(prior[np.isfinite(prior).all(axis=1)])
         low, high = np.quantile(drawn, [0.005, 0.995], axis=0)
         starts += [drawn, low + (high - low) * (1.5 * cube - 0.25)]
     return np.clip(np.vstack(starts), *coordinates.limits)

@@ -82,7 +82,7 @@ def _shrink(
         fit = CountBayes(likelihood)
         middle = np.array(0.5), np.array(False)
         u = likelihood.pooled + float(np.sinh(fit.grid.location[0].quantile(*middle)))
-        s = float(fit.grid.scale.value(fit.grid.curve.quantile(*middle)))
+        s = float(fit.grid.transform.forward(fit.grid.curve.quantile(*middle)))
         factory = "hierarchical_counts:hierarchical_"
     else:
         if data.used.sum() < 2:

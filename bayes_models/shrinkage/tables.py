@@ -15,12 +15,12 @@ from numpy.polynomial import chebyshev
 from ..arrays import Array
 from ..distributions.mixture import Mixture
 from ..distributions.posterior import describe
+from ..numerics.chebyshev import ChebyshevBasis
 
 Columns: TypeAlias = dict[str, Array]
 
 _AFFORDABLE = 100_000
-_NODES = chebyshev.chebpts1(8)
-_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, 7))
+_BASIS = ChebyshevBasis(chebyshev.chebpts1(8))
 
 
 def describe_many(
@@ -62,26 +62,26 @@ def by_counts(function: Callable[[Array, Array], Columns], counts: Array, sizes:
     changes = (np.diff(counts, prepend=-1) != 0) | (np.diff(logs // 0.5, prepend=np.inf) != 0)
     firsts = np.flatnonzero(changes)
     lengths = np.diff(firsts, append=len(logs))
-    crowded = lengths > 2 * len(_NODES)
+    crowded = lengths > 2 * len(_BASIS.nodes)
     crowded &= logs[firsts + lengths - 1] - logs[firsts] > 1e-9
     within = np.repeat(crowded, lengths)
     firsts, lengths = firsts[crowded], lengths[crowded]
     low, width = logs[firsts], logs[firsts + lengths - 1] - logs[firsts]
-    nodes = np.exp(low[:, None] + width[:, None] * (_NODES + 1) / 2)
+    nodes = np.exp(low[:, None] + width[:, None] * (_BASIS.nodes + 1) / 2)
     found = function(
-        np.append(np.repeat(counts[firsts], len(_NODES)), counts[~within]),
+        np.append(np.repeat(counts[firsts], len(_BASIS.nodes)), counts[~within]),
         np.append(nodes, sizes[~within]),
     )
 
     cell, result = np.repeat(np.arange(len(firsts)), lengths), {}
     x = 2 * (logs[within] - low[cell]) / width[cell] - 1
     for name, values in found.items():
-        at_nodes, own = values[: nodes.size].reshape(nodes.shape), np.empty(len(logs))
+        at_nodes, column = values[: nodes.size].reshape(nodes.shape), np.empty(len(logs))
         # Differences from the first node leave a constant exactly as it is.
-        coefficients = _TO_COEFFICIENTS @ (at_nodes - at_nodes[:, :1]).T
+        coefficients = _BASIS.to_coefficients @ (at_nodes - at_nodes[:, :1]).T
         between = at_nodes[cell, 0] + chebyshev.chebval(x, coefficients[:, cell], tensor=False)
-        own[within], own[~within] = np.maximum(between, 0), values[nodes.size :]
-        result[name] = own[back]
+        column[within], column[~within] = np.maximum(between, 0), values[nodes.size :]
+        result[name] = column[back]
     return result
 
 

@@ -39,15 +39,22 @@ class ShareLikelihood:
 
     def __call__(self, shares: Array) -> Array:
         steps = (shares - self.centre) @ self.whiten
-        level = int(np.searchsorted(self.radii, np.linalg.norm(steps, axis=1).max()))
-        total = np.zeros(len(shares))
-        if self.cuts[level] < len(self.rows):
+        levels = np.searchsorted(self.radii, np.nan_to_num(np.linalg.norm(steps, axis=1)))
+        total = np.empty(len(shares))
+        for level in np.unique(levels):
+            at = np.flatnonzero(levels == level)
+            for block in blocks(len(at), 2**9):
+                total[at[block]] = self._at_level(level, shares[at[block]], steps[at[block]])
+        return total
+
+    @np.errstate(divide="ignore")
+    def _at_level(self, level: int, shares: Array, steps: Array) -> Array:
+        total, rows = np.zeros(len(shares)), self.rows[: self.cuts[level]]
+        if len(rows) < len(self.rows):
             first, second = (np.vander(step, _ORDER + 1, increasing=True) for step in steps.T)
             total += np.sum(first @ self.series[level] * second, axis=1)
-        rows = self.rows[: self.cuts[level]]
-        with np.errstate(divide="ignore"):
-            for block in blocks(len(rows), max(1, 2**16 // len(shares))):
-                total += np.log(shares @ rows[block].T).sum(axis=1)
+        for block in blocks(len(rows), 2**16 // len(shares)):
+            total += np.log(shares @ rows[block].T).sum(axis=1)
         return total
 
 

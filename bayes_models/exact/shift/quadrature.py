@@ -5,33 +5,30 @@ peak and no singularity, whatever `alpha` is.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
-from scipy.interpolate import RectBivariateSpline
-from scipy.special import expit, log_expit, logit, ndtr, xlogy
+from scipy.optimize.elementwise import find_root
+from scipy.special import expit, logit, xlogy
 
 from ... import inputs
 from ...arrays import Array, DataLike, Points
 from ...distributions import Posterior, Variable
 from ...distributions.conditionals import log_beta
 from ...distributions.marginals import Stacked
-from ...distributions.tabulated import LogitScale, Tabulated
+from ...distributions.tabulated import Tabulated
 from ...errors import NumericalError
 from ...numerics.log_density import (
     LogDensityInterpolant,
     bracket_support,
-    conditional_cdf,
     fit_log_density,
     quadrature_method,
 )
+from ...numerics.nested_quadrature import InnerDistribution, NestedQuadrature
+from ...numerics.transforms import UNIT_INTERVAL, StickBreaking
 from .likelihood import ShareLikelihood, share_likelihood
 from .monte_carlo import REFERENCE_ESS, draw_shares, shares_posterior
-
-# Normal scores at which the conditional quantiles of three classes are tabulated.
-_SCORES = np.linspace(-5.5, 5.5, 177)
 
 
 def prior_shift(
@@ -77,17 +74,18 @@ def by_quadrature(
 ) -> Posterior:
     """The posterior of two or three shares, from each item's likelihood ratios."""
     classes = len(labels)
-    density = _Density(share_likelihood(ratios, concentration), concentration)
-    curves = [density.marginal(k) for k in range(classes)]
+    likelihood = share_likelihood(ratios, concentration)
+    densities = [_Density(likelihood, concentration, k) for k in range(classes)]
+    curves = [density.marginal for density in densities]
     totals = [curve.log_normalizer for curve in curves]
     error = max(np.ptp(totals), *(curve.error for curve in curves))
     if error > 1e-5:
         raise NumericalError("The posterior of the shares could not be integrated accurately.")
-    marginals = Stacked([Tabulated(curve, LogitScale()) for curve in curves], (classes,))
-    log_constant = log_scale + density.likelihood.log_at_centre - log_beta(concentration)
+    marginals = Stacked([Tabulated(curve, UNIT_INTERVAL) for curve in curves], (classes,))
+    log_constant = log_scale + likelihood.log_at_centre - log_beta(concentration)
     return Posterior(
         {"theta": Variable(marginals, (labels,), simplex=True)},
-        [_Shares(density, curves[0])],
+        densities[:1],
         log_evidence=log_constant + totals[0],
         method=quadrature_method(error),
     )
@@ -95,114 +93,74 @@ def by_quadrature(
 
 @dataclass(frozen=True, eq=False)
 class _Density:
-    """The unnormalised density of t = logit θₖ and, for three classes, s = log(θᵢ / θⱼ)."""
+    """The joint distribution in stick-breaking coordinates, with the class `first` broken first.
+
+    They are t = logit θ_first and, for three classes, u = the log ratio of the other two.
+    """
 
     likelihood: ShareLikelihood
     alpha: Array
+    first: int
+    needs: tuple[str, ...] = ("theta",)
 
-    def marginal(self, k: int) -> LogDensityInterpolant:
-        """The density of logit θₖ."""
-        centre = self.likelihood.centre
+    @cached_property
+    def marginal(self) -> LogDensityInterpolant:
+        """The density of t."""
+        centre, k = self.likelihood.centre, self.first
         precision = self.likelihood.curvature + np.diag(self.alpha / centre**2)
         basis = np.vstack([np.eye(len(centre) - 1), -np.ones(len(centre) - 1)])
         sd = np.sqrt(basis[k] @ np.linalg.solve(basis.T @ precision @ basis, basis[k]))
         step = 4 * min(1, sd / (centre[k] * (1 - centre[k])))
-        log_density = partial(self._log_marginal, k)
-        edges = bracket_support(log_density, logit(centre[k : k + 1]), step)
-        return fit_log_density(log_density, edges, tolerance=1e-9 if len(centre) == 2 else 1e-7)
-
-    def conditional(self, k: int, t: float) -> LogDensityInterpolant:
-        """The density of s given t."""
-
-        def log_density(s: Array) -> Array:
-            return self._at(_log_shares(k, np.full_like(s, t), s))
-
-        start, step = self._guess(k, t)
-        edges = bracket_support(log_density, start + step * np.array([-1, 0, 1]), step, depth=25)
-        return fit_log_density(log_density, edges, tolerance=1e-8, depth=25)
-
-    def _log_marginal(self, k: int, t: Array) -> Array:
-        if len(self.alpha) == 2:
-            return self._at(_log_shares(k, t, None))
-        return np.array([self.conditional(k, value).log_normalizer for value in t])
-
-    def _at(self, log_shares: Array) -> Array:
-        return self.likelihood(np.exp(log_shares)) + log_shares @ self.alpha
-
-    def _guess(self, k: int, t: float) -> tuple[float, float]:
-        """The peak of s and four times its width, if the log-likelihood were quadratic."""
-        start, end = np.exp(_log_shares(k, np.full(2, t), np.array([-np.inf, np.inf])))
-        direction, model = end - start, self.likelihood
-        slope = direction @ (model.gradient - model.curvature @ (start - model.centre))
-        bend = direction @ model.curvature @ direction
-        a, b = self.alpha[(k + 1) % 3], self.alpha[(k + 2) % 3]
-
-        def gradient(s: float) -> float:
-            v, w = expit(s), expit(-s)
-            return (slope - bend * v) * v * w + a * w - b * v
-
-        peak = optimize.brentq(gradient, -500, 500, xtol=1e-6)
-        v, w = expit(peak), expit(-peak)
-        return peak, 4 * min(1, (bend * (v * w) ** 2 + a * w**2 + b * v**2) ** -0.5)
-
-
-@dataclass(frozen=True, eq=False)
-class _Shares:
-    """The joint distribution: the first share, then how the other two divide the rest."""
-
-    density: _Density
-    first: LogDensityInterpolant
-    needs: tuple[str, ...] = ("theta",)
+        logp = self._log_joint if len(centre) == 2 else self._quadrature.log_marginal
+        edges = bracket_support(logp, logit(centre[k : k + 1]), step)
+        return fit_log_density(logp, edges, tolerance=1e-9 if len(centre) == 2 else 1e-7)
 
     def logpdf(self, points: Points) -> Array:
-        shares = points["theta"]
-        log_prior = xlogy(self.density.alpha - 1, shares).sum(axis=1)
-        return self.density.likelihood(shares) + log_prior - self.first.log_normalizer
+        theta = points["theta"]
+        log_prior = xlogy(self.alpha - 1, theta).sum(axis=1)
+        return self.likelihood(theta) + log_prior - self.marginal.log_normalizer
 
     def pit(self, points: Points) -> dict[str, Array]:
-        shares = np.maximum(points["theta"], np.finfo(float).tiny)
-        t = np.log(shares[:, 0]) - np.log(shares[:, 1:].sum(axis=1))
-        scores = [self.first.tail(t, upper=False)]
-        if shares.shape[1] == 3:
-            s = np.log(shares[:, 1]) - np.log(shares[:, 2])
-            scores.append(conditional_cdf(self._quantiles.ev, t, s, _SCORES))
-        return {"theta": np.stack(scores, axis=1)}
+        t, *u = StickBreaking().inverse(np.roll(points["theta"], -self.first, axis=1)).T
+        values = [self.marginal.tail(t, upper=False), *(self._inner.cdf(t, x) for x in u)]
+        return {"theta": np.stack(values, axis=1)}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        t = self.first.at_scores(rng.standard_normal(size))
-        three = len(self.density.alpha) == 3
-        s = self._quantiles.ev(t, rng.standard_normal(size)) if three else None
-        return {"theta": np.exp(_log_shares(0, t, s))}
+        t = self.marginal.at_scores(rng.standard_normal(size))
+        u = [self._inner.quantile(t, rng.standard_normal(size)) for _ in self.alpha[2:]]
+        return {"theta": np.exp(self._log_theta(t, *u))}
 
     @cached_property
-    def _quantiles(self) -> RectBivariateSpline:
-        """s as a function of t and a normal score, refined until it is right to 1e-5.
+    def _quadrature(self) -> NestedQuadrature:
+        return NestedQuadrature(self._log_joint, self._guess, 1e-8)
 
-        A quadrature for every draw would take far longer. Quantiles are interpolated, rather
-        than CDFs, because they stay smooth along a thin ridge.
-        """
-        rows = {
-            t: self.density.conditional(0, t).at_scores(_SCORES)
-            for t in self.first.at_scores(_SCORES[::8])
-        }
-        trials: dict[float, LogDensityInterpolant] = {}
-        while len(rows) < 1000:
-            knots = np.array(sorted(rows))
-            spline = RectBivariateSpline(knots, _SCORES, [rows[t] for t in knots], ky=5)
-            for t in (knots[:-1] + knots[1:]) / 2:
-                if t not in trials:
-                    trials[t] = self.density.conditional(0, t)
-                reached = trials[t].tail(spline.ev(t, _SCORES), upper=False)
-                if np.abs(reached - ndtr(_SCORES)).max() > 1e-5:
-                    rows[t] = trials[t].at_scores(_SCORES)
-            if len(rows) == len(knots):
-                return spline
-        raise NumericalError(
-            "The joint distribution of the shares could not be tabulated accurately."
-        )
+    @cached_property
+    def _inner(self) -> InnerDistribution:
+        return InnerDistribution(self._quadrature, self.marginal)
 
+    def _log_theta(self, *coordinates: Array) -> Array:
+        stacked = np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+        return np.roll(StickBreaking().log_forward(stacked), self.first, axis=-1)
 
-def _log_shares(k: int, t: Array, s: Array | None) -> Array:
-    own, rest = log_expit(t), log_expit(-t)
-    columns = [own, rest] if s is None else [own, rest + log_expit(s), rest + log_expit(-s)]
-    return np.stack(columns[-k:] + columns[:-k], axis=1)
+    def _log_joint(self, *coordinates: Array) -> Array:
+        log_theta = self._log_theta(*coordinates)
+        log_likelihood = self.likelihood(np.exp(log_theta).reshape(-1, len(self.alpha)))
+        return log_likelihood.reshape(log_theta.shape[:-1]) + log_theta @ self.alpha
+
+    def _guess(self, t: Array) -> tuple[Array, Array]:
+        """The mode and the sd of u, if the log-likelihood were quadratic in θ."""
+        start, end = np.exp(self._log_theta(t, np.array([[-np.inf], [np.inf]])))
+        direction, model = end - start, self.likelihood
+        slope = (direction * (model.gradient - (start - model.centre) @ model.curvature)).sum(1)
+        curvature = (direction @ model.curvature * direction).sum(1)
+        _, a, b = np.roll(self.alpha, -self.first)
+
+        def gradient(u: Array, slope: Array, curvature: Array) -> Array:
+            v, w = expit(u), expit(-u)
+            return (slope - curvature * v) * v * w + a * w - b * v
+
+        mode = find_root(
+            gradient, (-500, 500), args=(slope, curvature), tolerances={"xatol": 1e-6}
+        ).x
+        v, w = expit(mode), expit(-mode)
+        return mode, (curvature * (v * w) ** 2 + a * w**2 + b * v**2) ** -0.5
