@@ -1,4 +1,7 @@
-"""What can be wrong with draws before their distribution is tested."""
+"""Checks draws for faults other than their distribution: support, stuck chains, ESS and R-hat.
+
+Each function returns a sentence for each fault that it finds.
+"""
 
 from collections.abc import Mapping
 
@@ -6,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..arrays import Array, Points, blocks
+from ..arrays import Array, blocks
 from ..distributions import Variable
 from ..distributions.posterior import outside_support
-from .precision import Precision
+from ..inputs.stored_draws import Draws
 from .uniformity import LEAST_ESS, MANY_CHAINS, PITSeries
 
 LEAST_DRAWS = 50
@@ -23,12 +26,10 @@ _CHAINS_AGAINST_ALL = 4096
 MORE_DIGITS = "Store more digits, as with CmdStan's `sig_figs=17`, or centre the data."
 
 
-def impossible_draws(
-    points: Points, variables: Mapping[str, Variable], precisions: Mapping[str, Precision]
-) -> list[str]:
+def impossible_draws(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
     """Faults that neither chance nor rounding can explain."""
     reasons = []
-    for name, values in points.items():
+    for name, values in draws.points.items():
         if not values.size:
             continue
         variable, of_all = variables[name], f"of {len(values):,} draws of {name}"
@@ -37,26 +38,24 @@ def impossible_draws(
             continue
         suspects = values[outside_support(variable, values)]
         if len(suspects) and (
-            bad := np.sum(outside_support(variable, *precisions[name].cell(suspects)))
+            bad := np.sum(outside_support(variable, *draws.precisions[name].cell(suspects)))
         ):
-            shares = " Shares must lie between 0 and 1 and sum to one, which is a dependence."
-            reasons.append(f"{bad:,} {of_all} are outside its support." + shares * variable.simplex)
+            simplex = " Proportions must lie between 0 and 1 and sum to one, which is a dependence."
+            reasons.append(
+                f"{bad:,} {of_all} are outside its support." + simplex * variable.simplex
+            )
     return reasons
 
 
-def stuck_chains(
-    arrays: Mapping[str, Array],
-    variables: Mapping[str, Variable],
-    precisions: Mapping[str, Precision],
-) -> list[str]:
+def stuck_chains(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
     """Chains that never move. ArviZ gives those a full effective sample size."""
     reasons = []
-    for name, array in arrays.items():
+    for name, array in draws.arrays.items():
         still = np.ptp(array, axis=1) == 0
         if not still.any():
             continue
         # A chain may move and yet round to one value.
-        still &= precisions[name].largest_cell(variables[name].marginal) <= _COARSEST_CELL
+        still &= draws.precisions[name].largest_cell(variables[name].marginal) <= _COARSEST_CELL
         # Among many short chains, a few may reject every proposal by chance.
         if len(array) >= MANY_CHAINS:
             still &= still.mean(axis=0) > 0.05
@@ -86,7 +85,7 @@ def unresolved(variables: Mapping[str, Variable]) -> list[str]:
         middle = marginal.median()
         inside = (marginal.cdf(np.nextafter(middle, np.inf)) - marginal.cdf(middle)) / 4
         if variable.simplex:
-            # Where one share rounds to 1, the others hold its digits.
+            # Where one proportion rounds to 1, the others hold its digits.
             high, inside = 0 * high, inside * (middle < 0.99)
         if np.max([low, high, inside]) > 0.002:
             reasons.append(
@@ -97,10 +96,10 @@ def unresolved(variables: Mapping[str, Variable]) -> list[str]:
     return reasons
 
 
-def too_coarse(variables: Mapping[str, Variable], precisions: Mapping[str, Precision]) -> list[str]:
+def too_coarse(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
     """Variables that were stored with too few digits for a pass to mean anything."""
     reasons = []
-    for name, precision in precisions.items():
+    for name, precision in draws.precisions.items():
         if not precision.rounded:
             continue
         cells = np.ravel(precision.largest_cell(variables[name].marginal))
@@ -117,17 +116,17 @@ def copied_chains(columns: list[PITSeries]) -> list[str]:
     """Chains that move in step. They pass every diagnostic, and hold one chain's information."""
     steps = np.concatenate([np.diff(column.values, axis=1) for column in columns[:20]], axis=1)
     sizes = np.linalg.norm(steps, axis=1, keepdims=True)
-    # Far in a tail the PITs stand still, which is another fault.
+    # Far in a tail the PIT values stand still, which is another fault.
     steps /= np.where(sizes > 1e-9, sizes, np.inf)
     chains = len(steps)
-    # By Bartlett's formula, autocorrelated steps are worth fewer, as are steps that are mostly 0.
+    # By Bartlett's formula, autocorrelated steps have a lower ESS, as do steps that are mostly 0.
     power = np.mean(np.abs(np.fft.rfft(steps, axis=1)) ** 2, axis=0)
     inflation = np.mean(power**2) / max(np.mean(power) ** 2, 1e-300) / (1 + 1 / chains)
-    worth = np.minimum(3 / np.maximum(np.sum(steps**4, axis=1), 1e-300), steps.shape[1])
-    worth = np.maximum(worth / max(inflation, 1) - 3, 1e-9)
+    ess = np.minimum(3 / np.maximum(np.sum(steps**4, axis=1), 1e-300), steps.shape[1])
+    ess = np.maximum(ess / max(inflation, 1) - 3, 1e-9)
     # Fisher's z gives the correlation that no pair of independent chains would reach.
-    critical = np.clip(np.tanh(-special.ndtri(1e-5 / chains**2) / np.sqrt(worth)), 0.7, 1 - 1e-9)
-    critical[worth < 3] = np.inf
+    critical = np.clip(np.tanh(-special.ndtri(1e-5 / chains**2) / np.sqrt(ess)), 0.7, 1 - 1e-9)
+    critical[ess < 3] = np.inf
     for block in blocks(min(chains, _CHAINS_AGAINST_ALL), max(1, 2**20 // chains)):
         in_step = steps[block] @ steps.T > np.maximum.outer(critical[block], critical)
         if len(pairs := np.argwhere(np.triu(in_step, k=block.start + 1))):

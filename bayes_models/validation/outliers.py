@@ -10,21 +10,17 @@ from ..distributions import Factor, Posterior, Variable
 from ..distributions.empirical import Resampled
 from ..distributions.marginals import plausible_range
 from ..distributions.posterior import factors_of
-from .precision import Precision
+from ..inputs.stored_draws import Draws
 
-#: The share of the false-alarm rate that these checks may use.
-_SHARE = 1e-3
-_OWN_DRAWS = 1000
+#: The fraction of the false-alarm rate that these checks may use.
+_FRACTION = 1e-3
+_REFERENCE_DRAWS = 1000
 
 
-def beyond_the_tails(
-    points: Points,
-    variables: Mapping[str, Variable],
-    precisions: Mapping[str, Precision],
-    level: float,
-) -> list[str]:
+def beyond_the_tails(draws: Draws, variables: Mapping[str, Variable], level: float) -> list[str]:
     """Draws further out than any right one would be. The union bound needs no independence."""
-    tail, reasons = _SHARE * level / 2 / sum(values.size for values in points.values()), []
+    points, precisions = draws.points, draws.precisions
+    tail, reasons = _FRACTION * level / 2 / sum(values.size for values in points.values()), []
     for name, values in points.items():
         lowest, highest = plausible_range(variables[name].marginal, tail)
         low, high = precisions[name].cell(np.stack([values.max(axis=0), values.min(axis=0)]))
@@ -54,12 +50,13 @@ def without_density(versions: Sequence[Points], posterior: Posterior) -> list[st
     ]
     if not factors:
         return []
-    own = _log_density(factors, {k: v[0] for k, v in posterior.draw(_OWN_DRAWS, 1, 0).items()})
-    if not np.any(finite := np.isfinite(own)):
+    exact_draws = {k: v[0] for k, v in posterior.draw(_REFERENCE_DRAWS, 1, 0).items()}
+    typical = _log_density(factors, exact_draws)
+    if not np.any(finite := np.isfinite(typical)):
         return []
     # The log density's lower tail is about exponential, and 1,000 draws reach e⁻⁷ of it.
-    least = own[finite].min()
-    threshold = least - 5 * (np.median(own[finite]) - least) - 25
+    least = typical[finite].min()
+    threshold = least - 5 * (np.median(typical[finite]) - least) - 25
     if not np.any(suspect := _log_density(factors, versions[0]) < threshold):
         return []
     logs = np.array(

@@ -9,26 +9,25 @@ from .. import compat
 from ..arrays import Array
 from ..distributions import Variable
 from ..distributions.posterior import summarise
+from ..inputs.stored_draws import Draws
 
 _PROB = 0.95
 _DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
 
-def comparison_table(
-    arrays: Mapping[str, Array], variables: Mapping[str, Variable]
-) -> pd.DataFrame:
+def comparison_table(draws: Draws, variables: Mapping[str, Variable]) -> pd.DataFrame:
     """A row per component. What the draws cannot give is NaN."""
     exact = summarise(variables, _PROB)
-    chains, length = next(iter(arrays.values())).shape[:2]
-    draws = np.concatenate(
-        [arrays[k].reshape(chains, length, int(np.prod(v.shape))) for k, v in variables.items()],
-        axis=-1,
+    chains, length = draws.layout
+    sizes = {name: int(np.prod(variable.shape)) for name, variable in variables.items()}
+    values = np.concatenate(
+        [draws.arrays[k].reshape(chains, length, n) for k, n in sizes.items()], -1
     )
     sampled = pd.DataFrame(np.nan, exact.index, [*exact.columns, *_DIAGNOSTICS])
-    usable = np.isfinite(draws).all(axis=(0, 1))
+    usable = np.isfinite(values).all(axis=(0, 1))
     if chains and length >= 8 and usable.any():
         with np.errstate(over="ignore", invalid="ignore"):
-            sampled.loc[usable] = _describe(draws[..., usable])
+            sampled.loc[usable] = _describe(values[..., usable])
     columns = [c for name in exact for c in (sampled[name], exact[name].rename(f"exact_{name}"))]
     return pd.concat([*columns, sampled[_DIAGNOSTICS]], axis=1)
 

@@ -1,7 +1,8 @@
-"""Tests whether autocorrelated scores are independent uniforms.
+"""Tests whether probability integral transform (PIT) values from MCMC are independent uniforms.
 
-Each test takes the mean of a feature whose mean and variance are known, and that feature's own
-effective sample size. The tests share the false-alarm rate by a weighted Bonferroni correction.
+Each test takes the mean of a feature whose mean and variance are known, and that feature's
+effective sample size (ESS). A weighted Bonferroni correction divides the false-alarm rate among
+the tests.
 """
 
 import itertools
@@ -18,23 +19,23 @@ from ..arrays import Array
 #: The effective sample size below which an error estimate is itself unreliable.
 LEAST_ESS = 400
 
-#: The tests are a little bolder than their nominal level, so they get this share of the stated one.
+#: The tests reject slightly too often, so they run at this fraction of the stated level.
 SAFETY = 0.5
 
 #: From this many chains on, the spread of their means measures the error directly.
 MANY_CHAINS = 100
 
 _TAIL = 0.025
-_SHARES = {"location": 0.5, "spread": 0.25, "tail": 0.1, "shape": 0.05, "dependence": 0.1}
+_WEIGHTS = {"location": 0.5, "spread": 0.25, "tail": 0.1, "shape": 0.05, "dependence": 0.1}
 _ALL_PAIRS_UP_TO = 12
 _HUBS = 3
 
 
 @dataclass(frozen=True)
 class PITSeries:
-    """One component's `(chain, draw)` scores. `chained` ones should be mutually independent.
+    """One component's `(chain, draw)` PIT values. `chained` ones should be mutually independent.
 
-    A reference that is itself a sample is worth `reference_ess` independent draws. Draws with the
+    A reference that is itself a sample has the effective size `reference_ess`. Draws with the
     same number in `repeats`, which is flat, are copies of one.
     """
 
@@ -48,7 +49,7 @@ class PITSeries:
 
 @dataclass(frozen=True)
 class Finding:
-    """One test. `adjusted` is its p-value, corrected for all the others."""
+    """One test. `adjusted` is its p-value over its Bonferroni `weight`."""
 
     label: str
     kind: str
@@ -56,7 +57,7 @@ class Finding:
     z: float
     ess: float
     degrees: float
-    share: float
+    weight: float
     adjusted: float
 
 
@@ -71,7 +72,7 @@ class _Feature:
 
 
 def run_tests(columns: Sequence[PITSeries], *, iid: bool = False) -> list[Finding]:
-    """Every test of these columns, the most significant first. `iid` scores need no ESS."""
+    """Every test of these columns, the most significant first. `iid` values need no ESS."""
     chained = [column for column in columns if column.chained]
     pairs = [(chained[i], chained[j]) for i, j in _pairs(len(chained))]
     features = itertools.chain(
@@ -99,14 +100,14 @@ def run_tests(columns: Sequence[PITSeries], *, iid: bool = False) -> list[Findin
             measured.append((feature.label, feature.kind, description, z, float(ess)))
 
     counts = Counter(kind for _, kind, *_ in measured)
-    total = sum(_SHARES[kind] for kind in counts)
+    total = sum(_WEIGHTS[kind] for kind in counts)
     findings = []
     for label, kind, description, z, ess in measured:
-        share = _SHARES[kind] / total / counts[kind]
+        weight = _WEIGHTS[kind] / total / counts[kind]
         # An estimated ESS spans about six autocorrelation times, which sets its precision.
         degrees = 1e9 if iid else max(ess / 6, 1)
-        adjusted = float(2 * special.stdtr(degrees, -abs(z)) / share)
-        findings.append(Finding(label, kind, description, z, ess, degrees, share, adjusted))
+        adjusted = float(2 * special.stdtr(degrees, -abs(z)) / weight)
+        findings.append(Finding(label, kind, description, z, ess, degrees, weight, adjusted))
     return sorted(findings, key=lambda finding: (finding.adjusted, -abs(finding.z)))
 
 
@@ -117,7 +118,7 @@ def detectable(findings: Sequence[Finding], kind: str, level: float) -> float:
     """
     gain = {"location": np.sqrt(3 / np.pi), "spread": np.sqrt(2)}[kind]
     return max(
-        float(special.ndtri(0.9) - special.stdtrit(f.degrees, level * f.share / 2))
+        float(special.ndtri(0.9) - special.stdtrit(f.degrees, level * f.weight / 2))
         / float(gain * np.sqrt(f.ess))
         for f in findings
         if f.kind == kind
@@ -132,9 +133,9 @@ def _chain_ess(values: Array) -> Array:
     # Short chains cut the autocorrelations short. Their means show the whole error, and are
     # themselves read as a chain, in case neighbouring chains depend on each other.
     means = values.mean(axis=1)
-    worth = np.minimum(compat.ess(means[None], "mean"), len(means))
+    ess_of_means = np.minimum(compat.ess(means[None], "mean"), len(means))
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.fmin(ess, worth * values.var(axis=(0, 1)) / means.var(axis=0, ddof=1))
+        return np.fmin(ess, ess_of_means * values.var(axis=(0, 1)) / means.var(axis=0, ddof=1))
 
 
 def _ess_of_repeats(feature: _Feature) -> float:
@@ -170,12 +171,12 @@ def _joint_features(first: PITSeries, second: PITSeries) -> Iterator[_Feature]:
 
 
 def _pooled(chained: Sequence[PITSeries]) -> Iterator[PITSeries]:
-    """One more uniform per vector, which adds up small errors that its components share."""
+    """One more uniform per vector, which adds up small errors common to its components."""
     for variable, group in itertools.groupby(chained, key=lambda column: column.variable):
         first, *rest = group
-        scores = [column.values for column in (first, *rest)]
-        if len(scores) > 2:
-            pooled = special.ndtr(sum(map(_normal, scores)) / np.sqrt(len(scores)))
+        values = [column.values for column in (first, *rest)]
+        if len(values) > 2:
+            pooled = special.ndtr(sum(map(_normal, values)) / np.sqrt(len(values)))
             yield PITSeries(
                 variable, f"{variable} as a whole", pooled, chained=False, repeats=first.repeats
             )

@@ -1,23 +1,27 @@
-"""Judges one set of draws against a reference."""
+"""`compare`: tests whether a sampler's draws come from a reference posterior."""
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from .. import inputs
+from ..arrays import Points
 from ..distributions import Factor, Posterior, Variable
 from ..distributions.marginals import PointMass
 from ..distributions.posterior import factors_of, variables_of
 from ..distributions.spike_and_slab import SpikeAndSlab
 from ..errors import InputError
-from ..inputs.draws import count_divergences, read_draws, swapped_axes
+from ..inputs.draws import swapped_axes
+from ..inputs.precision import unrounded
+from ..inputs.stored_draws import Draws
 from ..reference.exact import Reference, as_posterior
 from . import health, outliers
 from .pit import blurred_by_rounding, pit_columns, with_repeats
-from .precision import stored_precision, unrounded
 from .report import Report, Verdict
 from .table import comparison_table
 from .uniformity import LEAST_ESS, SAFETY, Finding, PITSeries, detectable, run_tests
@@ -34,6 +38,17 @@ class Judgement:
     final: bool
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    """What a step of `judge` concluded. `shift` and `spread` are the detectable errors."""
+
+    verdict: Verdict
+    reasons: list[str]
+    final: bool = False
+    shift: float | None = None
+    spread: float | None = None
+
+
 def compare(
     draws: Any,
     reference: Reference,
@@ -42,6 +57,13 @@ def compare(
     var_names: str | Iterable[str] | None = None,
 ) -> Report:
     """Judge whether draws come from a reference posterior.
+
+    Each draw goes through the reference's conditional CDFs, the Rosenblatt transform:
+
+        u[k] = F(x[k] | x[1], ..., x[k-1])
+
+    For right draws these probability integral transform (PIT) values are independent uniforms.
+    Their location, spread, tails, shape and dependence are tested, allowing for autocorrelation.
 
     Parameters
     ----------
@@ -54,7 +76,7 @@ def compare(
         A `Posterior`, or a dict from variable name to SciPy frozen distribution. A dict says
         nothing of dependence, so only its marginals are judged.
     false_alarm
-        At most this share of correct runs fail.
+        The highest probability with which right draws fail.
     var_names
         The reference's variables to judge; by default, all of them.
 
@@ -87,107 +109,157 @@ def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[
     if not names or any(name not in variables for name in names):
         raise InputError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
     for name in names:
-        if isinstance(variables[name].marginal, PointMass | SpikeAndSlab):
+        marginal = variables[name].marginal
+        if isinstance(marginal, PointMass | SpikeAndSlab):
+            advice = (
+                "If a prior's spread was fitted as zero, use a model that gives the spread a "
+                "prior, such as `hierarchical_normal`."
+                if isinstance(marginal, PointMass)
+                else "Leave it out with `var_names`, or use a prior without a spike."
+            )
             raise InputError(
-                f"The reference for {name!r} has a point mass, which draws cannot be judged by. "
-                "Use `hierarchical_normal`, which allows for not knowing the spread."
+                f"The reference for {name!r} has a point mass, and only continuous posteriors "
+                f"can be judged. {advice}"
             )
     return {name: variable for name, variable in variables.items() if name in names}
 
 
 def judge(
-    draws: Any, posterior: Posterior, variables: Mapping[str, Variable], false_alarm: float
+    result: Any, posterior: Posterior, variables: Mapping[str, Variable], false_alarm: float
 ) -> Judgement:
     """`compare`, on arguments that are already checked."""
-    arrays = read_draws(draws, variables)
-    chains, length = next(iter(arrays.values())).shape[:2]
+    draws = Draws.read(result, variables)
+    table = comparison_table(draws, variables)
+    outcome = _screen(draws, variables) or _test(draws, posterior, variables, table, false_alarm)
+    chains, length = draws.layout
     report = Report(
-        verdict=Verdict.INCONCLUSIVE,
-        reasons=(),
-        table=comparison_table(arrays, variables),
+        verdict=outcome.verdict,
+        reasons=(*outcome.reasons, *_remarks(draws, outcome.verdict)),
+        table=table,
         chains=chains,
         draws=length,
-        divergences=count_divergences(draws),
-        _arrays=arrays,
+        divergences=draws.divergences,
+        detectable_shift=outcome.shift,
+        detectable_spread=outcome.spread,
+        _arrays=draws.arrays,
         _variables=variables,
     )
+    return Judgement(report, outcome.final)
 
-    def conclude(verdict: Verdict, reasons: list[str], *, final: bool = False) -> Judgement:
-        if verdict is not Verdict.PASS:
-            reasons += swapped_axes(chains, length)
-        if report.divergences:
-            reasons.append(
-                f"{report.divergences:,} of {chains * length:,} transitions diverged. That alone "
-                "is no failure; a higher `target_accept` or another parameterisation may cure it."
-            )
-        return Judgement(replace(report, verdict=verdict, reasons=tuple(reasons)), final)
 
-    points = {k: v.reshape(chains * length, *v.shape[2:]) for k, v in arrays.items()}
-    precisions = {name: stored_precision(array) for name, array in arrays.items()}
-    if reasons := health.impossible_draws(points, variables, precisions):
-        return conclude(Verdict.FAIL, reasons, final=True)
+def _screen(draws: Draws, variables: Mapping[str, Variable]) -> _Outcome | None:
+    """The outcome for draws that are not worth testing, or cannot be tested."""
+    chains, length = draws.layout
+    if reasons := health.impossible_draws(draws, variables):
+        return _Outcome(Verdict.FAIL, reasons, final=True)
     if reasons := health.unresolved(variables):
-        return conclude(Verdict.INCONCLUSIVE, reasons, final=True)
+        return _Outcome(Verdict.INCONCLUSIVE, reasons, final=True)
     if not chains or length < health.LEAST_DRAWS:
         short = f"{chains} chains of {length} draws are too short to judge. Draw 1,000 or more."
-        return conclude(Verdict.INCONCLUSIVE, [short])
-    if reasons := health.stuck_chains(arrays, variables, precisions):
-        return conclude(Verdict.FAIL, reasons)
+        return _Outcome(Verdict.INCONCLUSIVE, [short])
+    if reasons := health.stuck_chains(draws, variables):
+        return _Outcome(Verdict.FAIL, reasons)
+    return None
 
-    # The same draws always get the same verdict.
-    rng = np.random.default_rng([zlib.crc32(values.tobytes()) for values in points.values()])
-    rounded = any(precision.rounded for precision in precisions.values())
-    versions = [
-        {k: unrounded(v, precisions[k], variables[k].marginal, rng) for k, v in points.items()}
-        for _ in range(3 if rounded else 1)
-    ]
 
-    def columns_of(factors: Sequence[Factor]) -> tuple[list[PITSeries], PITSeries | None]:
-        both = [pit_columns(x, (chains, length), variables, factors, rng) for x in versions[:2]]
-        blurred = blurred_by_rounding(both[0], both[-1], factors) if rounded else None
-        return with_repeats(both[0], both[-1], points), blurred
-
-    columns, blurred = columns_of(factors_of(posterior))
-    coarse = health.too_coarse(variables, precisions)
+def _test(
+    draws: Draws,
+    posterior: Posterior,
+    variables: Mapping[str, Variable],
+    table: pd.DataFrame,
+    false_alarm: float,
+) -> _Outcome:
+    """Transform the draws to PIT values, test those, and look for single impossible draws."""
+    transform = _PITTransform.of(draws, variables)
+    columns, blurred = transform.columns(factors_of(posterior))
+    coarse = health.too_coarse(draws, variables)
     if blurred is not None:
-        columns, _ = columns_of(())
+        columns = transform.marginal_columns()
         coarse.append(
             f"The draws are rounded too coarsely to judge how {blurred.label} depends on the other "
             f"components, so only the marginals were tested. {health.MORE_DIGITS}"
         )
     if reasons := health.copied_chains(columns):
-        return conclude(Verdict.INCONCLUSIVE, reasons, final=True)
+        return _Outcome(Verdict.INCONCLUSIVE, reasons, final=True)
 
     level, findings = SAFETY * false_alarm, run_tests(columns)
+    faults = outliers.beyond_the_tails(draws, variables, level)
+    rejected = [f for f in findings if f.adjusted < level * (1 if f.ess >= LEAST_ESS else _DOUBT)]
+    if rejected:
+        marginals = transform.marginal_columns() if len(table) > 1 else None
+        faults = _explain(rejected, marginals) + faults[:1]
+    if not faults and blurred is None:
+        faults = outliers.without_density(transform.versions, posterior)
+
     shift, spread = (detectable(findings, kind, level) for kind in ("location", "spread"))
-    report = replace(report, detectable_shift=shift, detectable_spread=spread)
     weakest = min(findings, key=lambda finding: finding.ess)
-    mixing = health.poor_mixing(report.table, (weakest.label, weakest.ess), chains)
-    reasons = outliers.beyond_the_tails(points, variables, precisions, level)
-    if rejected := [
-        f for f in findings if f.adjusted < level * (1 if f.ess >= LEAST_ESS else _DOUBT)
-    ]:
-        single = sum(np.prod(variable.shape) for variable in variables.values()) == 1
-        reasons = _explain(rejected, None if single else columns_of(())[0]) + reasons[:1]
-    if reasons or (blurred is None and (reasons := outliers.without_density(versions, posterior))):
-        return conclude(Verdict.FAIL, reasons + mixing)
+    mixing = health.poor_mixing(table, (weakest.label, weakest.ess), draws.layout[0])
+    conclude = partial(_Outcome, shift=shift, spread=spread)
+    if faults:
+        return conclude(Verdict.FAIL, faults + mixing)
     if coarse:
         return conclude(Verdict.INCONCLUSIVE, coarse, final=True)
-    power = (
-        f"These draws would show a mean off by {shift:.2g} sd, or an sd off by "
-        f"{100 * spread:.2g}%, nine times in ten."
-    )
     if mixing:
         return conclude(Verdict.INCONCLUSIVE, [*mixing, "Draw more, or reparameterise."])
     joint = all(column.chained or column.reference_ess < np.inf for column in columns)
     what = "reference" if joint else "reference's marginals"
+    power = (
+        f"These draws would show a mean off by {shift:.2g} sd, or an sd off by "
+        f"{100 * spread:.2g}%, nine times in ten."
+    )
     return conclude(
         Verdict.PASS, [f"The draws match the {what} in {len(findings):,} tests.", power]
     )
 
 
+@dataclass(frozen=True)
+class _PITTransform:
+    """Gives the draws' PIT values. Each of `versions` undoes their rounding in another way."""
+
+    draws: Draws
+    variables: Mapping[str, Variable]
+    versions: list[Points]
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, draws: Draws, variables: Mapping[str, Variable]) -> Self:
+        points, precisions = draws.points, draws.precisions
+        # The same draws always get the same verdict.
+        rng = np.random.default_rng([zlib.crc32(values.tobytes()) for values in points.values()])
+        versions: list[Points] = [
+            {k: unrounded(v, precisions[k], variables[k].marginal, rng) for k, v in points.items()}
+            for _ in range(3 if draws.rounded else 1)
+        ]
+        return cls(draws, variables, versions, rng)
+
+    def columns(self, factors: Sequence[Factor]) -> tuple[list[PITSeries], PITSeries | None]:
+        """The PIT values under these conditionals, and any series that rounding has biased."""
+        draws = self.draws
+        both = [
+            pit_columns(points, draws.layout, self.variables, factors, self.rng)
+            for points in self.versions[:2]
+        ]
+        blurred = blurred_by_rounding(both[0], both[-1], factors) if draws.rounded else None
+        return with_repeats(both[0], both[-1], draws.points), blurred
+
+    def marginal_columns(self) -> list[PITSeries]:
+        return self.columns(())[0]
+
+
+def _remarks(draws: Draws, verdict: Verdict) -> list[str]:
+    """What is worth knowing about the draws, but does not bear on the verdict."""
+    chains, length = draws.layout
+    remarks = [] if verdict is Verdict.PASS else swapped_axes(chains, length)
+    if draws.divergences:
+        remarks.append(
+            f"{draws.divergences:,} of {chains * length:,} transitions diverged. That alone "
+            "is no failure; a higher `target_accept` or another parameterisation may cure it."
+        )
+    return remarks
+
+
 def _explain(rejected: list[Finding], marginals: list[PITSeries] | None) -> list[str]:
-    """Say what is wrong. A conditional can fail because of another variable, so marginals speak."""
+    """Say what is wrong, by the marginals: a conditional can fail because of another variable."""
     worst = rejected[0]
     if marginals is not None:
         rejected = [finding for finding in run_tests(marginals) if finding.adjusted < 0.01]

@@ -1,7 +1,8 @@
-"""The precision in which draws were stored, and draws with that rounding undone.
+"""Detects how draws were rounded when they were stored, and undoes that rounding.
 
 A rounded draw stands for a cell of values. Putting it at a random place in its cell, as the
-reference would, gives right draws their continuous distribution back (a randomised PIT).
+reference would, gives right draws their continuous distribution back (a randomised probability
+integral transform).
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from ..arrays import Array
 _FORMATS = (("bfloat16", 8, -126), ("float16", 11, -14), ("float32", 24, -126))
 _DOUBLE = ("double precision", 53, -1022)
 _SAMPLE = 64
-#: A cell narrower than this share of the local scale is treated as having a flat density.
+#: A cell narrower than this fraction of the local scale is treated as having a flat density.
 _FLAT = 0.03
 
 
@@ -91,11 +92,11 @@ def _precision_of(values: Array) -> tuple[int, int, float, float, str]:
     sample = np.union1d(sample, distinct[-1:])
     mantissas, exponents = np.frexp(sample)
     # A few values, such as those of stuck chains, are short by accident.
-    telling = len(distinct) > 2
+    informative = len(distinct) > 2
     name, bits, least = next(
         (
             (name, bits, least)
-            for name, bits, least in (_FORMATS if telling else _FORMATS[-1:])
+            for name, bits, least in (_FORMATS if informative else _FORMATS[-1:])
             if np.all(np.ldexp(mantissas, bits + np.minimum(exponents - 1 - least, 0)) % 1 == 0)
             and np.all(exponents <= 2 - least)
         ),
@@ -107,7 +108,7 @@ def _precision_of(values: Array) -> tuple[int, int, float, float, str]:
         with np.errstate(over="ignore"):
             is_single = np.array_equal(sample.astype(np.float32).astype(str).astype(float), sample)
         name, bits, least = _FORMATS[-1] if is_single else (name, bits, least)
-    if not telling and (len(distinct) < 2 or digits < 2):
+    if not informative and (len(distinct) < 2 or digits < 2):
         digits, decimals = max(digits, 6), np.inf
     if digits * np.log2(10) < bits + 1 or (bits == _DOUBLE[1] and np.isfinite(digits)):
         name = f"{digits:.0f} significant digit{'s' * (digits > 1)}"
@@ -120,8 +121,8 @@ def _decimal_places(sample: Array, *, single: bool) -> tuple[float, float]:
     for value in sample[sample != 0]:
         shortest = np.format_float_scientific(np.float32(value) if single else value)
         mantissa, exponent = shortest.lstrip("-").split("e")
-        own = len(mantissa) - 1
-        if own > 15:
+        needed = len(mantissa) - 1
+        if needed > 15:
             return np.inf, np.inf
-        digits, decimals = max(digits, own), max(decimals, own - 1 - int(exponent))
+        digits, decimals = max(digits, needed), max(decimals, needed - 1 - int(exponent))
     return digits, decimals if np.isfinite(decimals) else np.inf
