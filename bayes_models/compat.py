@@ -1,4 +1,4 @@
-"""The one file that knows two generations: PyMC 5 with ArviZ 0.x, and PyMC 6 with ArviZ 1."""
+"""Hides the differences between PyMC 5 with ArviZ 0.x, and PyMC 6 with ArviZ 1."""
 
 import warnings
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .arrays import Array
+from .arrays import Array, Seed
 
 with warnings.catch_warnings():
     # ArviZ 0.x announces its successor, which this file already handles.
@@ -33,6 +33,26 @@ def groups(container: Any) -> dict[str, xr.Dataset]:
 def container(groups: Mapping[str, xr.Dataset]) -> Any:
     """What `pm.sample` returns, holding these groups."""
     return xr.DataTree.from_dict(dict(groups)) if _ARVIZ_1 else az.InferenceData(**groups)
+
+
+def data_group(
+    arrays: Mapping[str, Array], coords: Mapping[str, Any], dims: Mapping[str, Any]
+) -> xr.Dataset:
+    """A group without chains and draws, such as `observed_data`."""
+    no_draws: dict[str, Any] = {"sample_dims" if _ARVIZ_1 else "default_dims": []}
+    dataset = az.dict_to_dataset(arrays, coords=coords, dims=dims, **no_draws)
+    # ArviZ 0.x gives a scalar an axis. See `FITTED_SHAPE` for the harm.
+    added = {f"{name}_dim_0": 0 for name, array in arrays.items() if np.ndim(array) == 0}
+    return dataset.isel(added, drop=True, missing_dims="ignore")
+
+
+def nutpie_defaults(random_seed: Seed) -> dict[str, Any]:
+    """What `pm.sample` passes to `nutpie.sample`, so that a seed gives the same draws in both."""
+    rng = np.random.default_rng(random_seed)
+    if _ARVIZ_1:
+        return {"seed": int(rng.spawn(1)[0].integers(2**30)), "tune": 400}
+    seed = random_seed if isinstance(random_seed, int | np.integer) else rng.integers(2**30)
+    return {"seed": int(seed), "tune": 1000, "save_warmup": True}
 
 
 def dedupe_observed_rvs(model: Any) -> None:

@@ -1,34 +1,74 @@
-"""Runs PyTensor graphs in NumPy, where a few calls would not repay a compilation."""
+"""Chooses how PyTensor compiles a graph, and lets threads take turns at it.
+
+PyTensor is not thread-safe while it builds or compiles a graph. It sets and restores its own global
+flags there, and Numba and nutpie do the same with the warning filters, so two threads that overlap
+can leave either changed for good. That work therefore runs under `graph_lock`. Sampling does not.
+"""
 
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import pytensor
 
-# PyTensor's settings are global, so two threads must not change and restore them at once.
-_SETTINGS = threading.RLock()
+#: The `mode=` that runs a graph in NumPy, where a few calls would not repay a compilation.
+PYTHON = "FAST_COMPILE"
+
+_LOCK = threading.RLock()
 
 
 @contextmanager
-def python_mode() -> Iterator[None]:
-    """Interpret every graph that does not ask for a backend, as nutpie's density does.
-
-    Compiling the starting point and other helpers would take longer than most sampling.
-    """
-    with (
-        _SETTINGS,
-        # With fast math, Numba's code rounds one way when new and another when read from its
-        # cache, so a seed's first run would differ from its later ones.
-        pytensor.config.change_flags(mode="FAST_COMPILE", cxx="", numba__fastmath=False),
-        quiet_compiler(),
-    ):
+def graph_lock() -> Iterator[None]:
+    """Build or compile graphs in one thread at a time. No flag is changed, and it may be nested."""
+    with _LOCK:
         yield
 
 
 @contextmanager
-def quiet_compiler() -> Iterator[None]:
+def python_mode() -> Iterator[None]:
+    """As `graph_lock`, and every graph that names no backend runs in NumPy.
+
+    Other threads see the changed flags, so keep the block short, and pass `mode=PYTHON` instead
+    where that is enough. It is not enough for a graph with an inner graph, such as a draw from
+    `pm.Truncated`, which PyTensor compiles in the default mode when it is first called.
+    """
+    with _without_c(mode=PYTHON):
+        yield
+
+
+@contextmanager
+def reproducible_numba() -> Iterator[None]:
+    """As `graph_lock`, and Numba compiles quietly and without fast math.
+
+    With fast math, Numba's code rounds one way when new and another when read from its cache, so a
+    seed's first run would differ from its later ones. Only a global flag turns it off.
+    """
+    with _without_c(numba__fastmath=False):
+        yield
+
+
+@contextmanager
+def _without_c(**flags: Any) -> Iterator[None]:
+    """Hold the lock, set these flags, and hide the C compiler.
+
+    Where it sees one, PyTensor spends seconds on its C runtime and on a search for BLAS, even for
+    a graph that uses neither.
+    """
+    with _LOCK, pytensor.config.change_flags(cxx="", **flags), _quiet_compiler():
+        blas = vars(type(pytensor.config).blas__ldflags)
+        searched = "val" in blas
+        try:
+            yield
+        finally:
+            # PyTensor sets this flag when it is first read, and finds no BLAS without a compiler.
+            if not searched:
+                blas.pop("val", None)
+
+
+@contextmanager
+def _quiet_compiler() -> Iterator[None]:
     """Hide the compilers' remarks on generated code, about which a user can do nothing."""
     with warnings.catch_warnings():
         # PyTensor 2 reports an optimisation that it had to skip.

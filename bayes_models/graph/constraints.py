@@ -17,12 +17,16 @@ from pymc.logprob import transforms
 from pytensor.graph.fg import FunctionGraph
 from pytensor.tensor.random.op import RandomVariable
 
+from .compilation import graph_lock
 
+
+@graph_lock()
 def constrained(model: pm.Model) -> list[Any]:
     """The free variables whose transform may exclude values that their prior allows."""
     return [rv for rv in model.free_RVs if _may_exclude(model.rvs_to_transforms[rv], rv)]
 
 
+@graph_lock()
 def within_constraints(model: pm.Model, variables: Sequence[Any]) -> tuple[list[Any], Any]:
     """Graphs that draw these variables, which include the free ones, and whether to keep a draw."""
     if not (restricted := constrained(model)):

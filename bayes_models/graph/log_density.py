@@ -1,7 +1,7 @@
-"""A model's graphs as functions of its parameters' own values, free of PyMC's transforms."""
+"""A model's log density on the constrained scale, its starting point, and safe copies of it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +16,13 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Cast
+from pytensor.scan.op import Scan
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
 from ..arrays import Array, blocks
-from .compilation import python_mode, quiet_compiler
+from .compilation import PYTHON, graph_lock, python_mode, reproducible_numba
 
 _BLOCK = 2**18
 
@@ -33,13 +36,28 @@ class Graphs:
     log_likelihood: Any
     log_density: Any
 
+    @graph_lock()
     def at_values(self, graphs: Sequence[Any]) -> list[Any]:
         """Other graphs of the model, as functions of the same inputs."""
         return _at_values(self.model, self.values, graphs)
 
 
+def usable(model: pm.Model) -> pm.Model:
+    """The model itself, or a repaired copy if it lists an observed variable twice.
+
+    PyMC 5's `sample_posterior_predictive` leaves a model so, and it then has no density. The copy
+    shares the model's variables and data containers.
+    """
+    distinct = list(dict.fromkeys(model.observed_RVs))
+    if len(distinct) == len(model.observed_RVs):
+        return model
+    return shallow_copy(model, observed_RVs=distinct)
+
+
+@graph_lock()
 def graphs_of(model: pm.Model) -> Graphs:
     """The model's log density and log-likelihood, without Jacobians."""
+    model = usable(model)
     values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
     observed = _observed(model)
     terms = conditional_logp(values | observed)
@@ -54,18 +72,19 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
     """
     inputs = list(graphs.values.values())
     stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
-    with python_mode():
+    size = observation_count(graphs.model)
+    with graph_lock():
         # A bad parameter at one point must give -inf there, not an error for the whole batch.
         copy = FunctionGraph(outputs=[output], copy_inputs=False)
         rewrite_graph(copy, include=("canonicalize", "local_check_parameter_to_ninf_switch"))
         [output] = copy.outputs
         output = vectorize_graph(output, dict(zip(inputs, stacked, strict=True)))
-        size = observation_count(graphs.model)
-        compiled = many_calls and (size > 300 or _loops_in_python(output))
+    compiled = many_calls and (size > 300 or _loops_in_python(output))
+    with reproducible_numba() if compiled else python_mode():
         function = pytensor.function(
             stacked,
             output,
-            mode="NUMBA" if compiled else None,
+            mode="NUMBA" if compiled else PYTHON,
             on_unused_input="ignore",
             allow_input_downcast=True,
         )
@@ -73,25 +92,25 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
 
     def evaluate(values: Sequence[Array]) -> Array:
         result = np.empty(len(values[0]))
-        # Numba compiles on the first call.
-        with np.errstate(all="ignore"), quiet_compiler():
-            for block in blocks(len(result), step):
+        for block in blocks(len(result), step):
+            # Numba compiles when it is called, once for each memory layout of the arguments.
+            with np.errstate(all="ignore"), reproducible_numba() if compiled else nullcontext():
                 result[block] = function(*(v[block] for v in values))
         return result
 
     return evaluate
 
 
+@graph_lock()
 def observation_count(model: pm.Model) -> int:
     """How many observed numbers the model holds."""
-    with python_mode():
-        return sum(np.size(pm.pytensorf.extract_obs_data(v)) for v in _observed(model).values())
+    return sum(np.size(pm.pytensorf.extract_obs_data(v)) for v in _observed(model).values())
 
 
+@python_mode()
 def start_of(model: pm.Model) -> dict[str, Array]:
     """The point from which PyMC starts sampling, by variable name."""
-    with python_mode():
-        return pm.initial_point.make_initial_point_fn(model=model, return_transformed=False)(0)
+    return pm.initial_point.make_initial_point_fn(model=usable(model), return_transformed=False)(0)
 
 
 def labels_of(model: pm.Model, name: str, shape: tuple[int, ...]) -> tuple[pd.Index, ...]:
@@ -102,10 +121,11 @@ def labels_of(model: pm.Model, name: str, shape: tuple[int, ...]) -> tuple[pd.In
     )
 
 
+@graph_lock()
 def rewritten(model: pm.Model, rewrite: Callable[[pm.Model], pm.Model]) -> pm.Model:
     """`rewrite(model)`, such as a copy, even for a model with `initval`s, which PyMC refuses."""
-    with _without_initial_values(model) as initial:
-        result = rewrite(model)
+    initial = model.rvs_to_initial_values
+    result = rewrite(shallow_copy(usable(model), rvs_to_initial_values=dict.fromkeys(initial)))
     # Copying shuffles the variables, and tables should list them as the user wrote them.
     names = [rv.name for rv in model.free_RVs]
     result.free_RVs.sort(key=lambda rv: names.index(rv.name))
@@ -115,14 +135,11 @@ def rewritten(model: pm.Model, rewrite: Callable[[pm.Model], pm.Model]) -> pm.Mo
     return result
 
 
-@contextmanager
-def _without_initial_values(model: pm.Model) -> Iterator[dict[Any, Any]]:
-    initial = dict(model.rvs_to_initial_values)
-    model.rvs_to_initial_values.update(dict.fromkeys(initial))
-    try:
-        yield initial
-    finally:
-        model.rvs_to_initial_values.update(initial)
+def shallow_copy(model: pm.Model, **attributes: Any) -> pm.Model:
+    """The same variables in a new model object. `copy.copy` would clone the graph, or refuse to."""
+    copy = object.__new__(type(model))
+    vars(copy).update(vars(model), **attributes)
+    return copy
 
 
 def _observed(model: pm.Model) -> dict[Any, Any]:
@@ -140,7 +157,7 @@ def _total(terms: Sequence[Any]) -> Any:
 def _loops_in_python(output: Any) -> bool:
     """Whether some step has no NumPy function to run it over a whole array."""
     return any(
-        type(op).__name__ in ("Blockwise", "Scan")
+        isinstance(op, Blockwise | Scan)
         or (isinstance(op, Elemwise) and v.ndim > 1 and not _has_ufunc(op))
         for v in ancestors([output])
         if v.owner and (op := v.owner.op)
@@ -148,4 +165,4 @@ def _loops_in_python(output: Any) -> bool:
 
 
 def _has_ufunc(op: Elemwise) -> bool:
-    return getattr(op.scalar_op, "nfunc_spec", None) is not None or "Cast" in str(op.scalar_op)
+    return getattr(op.scalar_op, "nfunc_spec", None) is not None or isinstance(op.scalar_op, Cast)

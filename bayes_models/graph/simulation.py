@@ -1,4 +1,4 @@
-"""Draws parameters and data from a model, and prepares it to be fitted to that data."""
+"""Prior predictive draws for simulation-based calibration, and a model to refit to them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +8,12 @@ import pymc as pm
 import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Cast
 from pytensor.tensor.shape import Shape
 
 from ..arrays import Array
 from ..errors import InputError
-from .compilation import python_mode
+from .compilation import PYTHON, graph_lock, python_mode
 from .constraints import constrained, within_constraints
 from .log_density import rewritten
 from .provenance import built_by_factory
@@ -31,7 +32,7 @@ class Simulation:
         """For each replication, the true values by variable, and the data by container."""
         model = self.model
         try:
-            with python_mode(), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 rows = _forward_draws(model, count, seed)
         except NotImplementedError:
             raise InputError(
@@ -50,12 +51,15 @@ class Simulation:
 
 def _forward_draws(model: pm.Model, count: int, seed: int) -> list[dict[str, Array]]:
     variables = [*model.free_RVs, *quantities(model), *model.observed_RVs]
-    outputs, keep = within_constraints(model, variables)
-    function = pm.pytensorf.compile([], [*outputs, keep], random_seed=seed)
+    with python_mode():
+        outputs, keep = within_constraints(model, variables)
+        function = pm.pytensorf.compile([], [*outputs, keep], random_seed=seed)
+        # Inner graphs are compiled by the first call.
+        first = function()
     rows: list[dict[str, Array]] = []
     tries = 0
     while len(rows) < count:
-        *values, kept = function()
+        *values, kept = function() if tries else first
         if kept:
             rows.append(dict(zip((v.name for v in variables), values, strict=True)))
         if (tries := tries + 1) > _MOST_TRIES_PER_DRAW * (len(rows) + 5):
@@ -79,6 +83,7 @@ def quantities(model: pm.Model) -> list[Any]:
     ]
 
 
+@graph_lock()
 def simulation_of(model: pm.Model) -> Simulation:
     """Copy a model so that all of its observations lie in containers that may be refilled."""
     if model.potentials or not model.observed_RVs:
@@ -86,15 +91,14 @@ def simulation_of(model: pm.Model) -> Simulation:
             "a `pm.Potential`, which simulation ignores" if model.potentials else "no observations"
         )
         raise InputError(f"Calibration needs priors and a likelihood, and this model has {cause}.")
-    with python_mode():
-        fresh = {
-            rv.name: pytensor.shared(
-                np.array(model.rvs_to_values[rv].eval()), name=f"{rv.name}_simulated"
-            )
-            for rv in model.observed_RVs
-            if not (built_by_factory(model) and _container(model, rv) is not None)
-            and not _refillable(model, rv)
-        }
+    fresh = {
+        rv.name: pytensor.shared(
+            np.array(model.rvs_to_values[rv].eval(mode=PYTHON)), name=f"{rv.name}_simulated"
+        )
+        for rv in model.observed_RVs
+        if not (built_by_factory(model) and _container(model, rv) is not None)
+        and not _refillable(model, rv)
+    }
     copy = rewritten(model, lambda model: pm.observe(model, fresh) if fresh else model.copy())
     return Simulation(copy, {rv.name: _container(copy, rv) for rv in copy.observed_RVs})
 
@@ -105,9 +109,9 @@ def _container(model: pm.Model, rv: Any) -> Any:
 
 
 def _refillable(model: pm.Model, rv: Any) -> bool:
-    """Whether the observations are a container's own values, which nothing else depends on."""
+    """Whether the observations are a container's values, on which nothing else depends."""
     value, container = model.rvs_to_values[rv], _container(model, rv)
-    if value.owner and "Cast" in str(value.owner.op):
+    if value.owner and isinstance(getattr(value.owner.op, "scalar_op", None), Cast):
         value = value.owner.inputs[0]
     others = [
         *model.basic_RVs,

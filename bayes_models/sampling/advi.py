@@ -1,5 +1,6 @@
 """Variational inference, laid out as chains so that it can be judged like any sampler."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 
 from .. import compat
 from ..arrays import Seed
+from ..graph.compilation import graph_lock
 
 _FIRST_RATE, _LAST_RATE = 0.3, 2e-5
 
@@ -23,16 +25,21 @@ def sample_advi(
     """
     fit_seed, draw_seed = np.random.default_rng(random_seed).integers(2**30, size=2).tolist()
     rate = pytensor.shared(np.asarray(_FIRST_RATE, pytensor.config.floatX))
+    compiling = ExitStack()
 
-    def slow_down(approximation: Any, losses: Any, step: int) -> None:
+    def after_step(approximation: Any, losses: Any, step: int) -> None:
+        # The first step ends the compiling.
+        compiling.close()
         rate.set_value(
             np.asarray(_FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / n), rate.dtype)
         )
 
     options.setdefault("obj_optimizer", pm.adam(learning_rate=rate, beta2=0.99))
-    callbacks = [slow_down, *options.pop("callbacks", ())]
-    with model:
+    callbacks = [after_step, *options.pop("callbacks", ())]
+    with model, compiling:
+        compiling.enter_context(graph_lock())
         approximation = pm.fit(n, random_seed=fit_seed, callbacks=callbacks, **options)
+    with model, graph_lock():
         result = approximation.sample(chains * draws, random_seed=draw_seed)
 
     groups = compat.groups(result)

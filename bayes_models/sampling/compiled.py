@@ -7,18 +7,17 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pymc as pm
-import xarray as xr
-from pymc.backends.arviz import find_constants, find_observations
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 
 from .. import compat, inputs
-from ..arrays import Array, DataLike, Seed
+from ..arrays import DataLike, Seed
 from ..errors import InputError, NoReferenceError
-from ..graph.log_density import rewritten, start_of
+from ..graph.compilation import graph_lock
+from ..graph.log_density import rewritten, start_of, usable
 from ..graph.provenance import Provenance, provenance_of, require_model
 from ..inputs.values import read
-from .nutpie_density import Kernel, compile_kernel
+from .nutpie_density import CompiledDensity, compile_density, data_groups
 from .runner import check_changed_data
 
 
@@ -27,15 +26,15 @@ class CompiledModel:
 
     def __init__(self, model: pm.Model) -> None:
         require_model(model)
-        check_changed_data(model)
+        check_changed_data(usable(model))
         self._model = rewritten(model, pm.Model.copy)
-        self._recipe: Provenance | None
+        self._provenance: Provenance | None
         try:
-            self._recipe = provenance_of(self._model)
+            self._provenance = provenance_of(self._model)
         except NoReferenceError:
-            self._recipe = None
-        self._kernels: dict[Hashable, Kernel] = {}
-        self._own_kernel = self._kernel_for(self._model)
+            self._provenance = None
+        self._densities: dict[Hashable, CompiledDensity] = {}
+        self._density = self._density_for(self._model)
 
     def sample(
         self,
@@ -53,35 +52,41 @@ class CompiledModel:
         data
             New values, for this call only. For a factory's model the keys are the factory's
             arguments, and the result is that of a model newly built on them. For any other model
-            they are its `pm.Data` containers. A new prior, or a parameter of a new shape, compiles
-            again.
+            they are its `pm.Data` containers, such as `"a::x"` in a part named `"a"`. A new prior,
+            or a parameter of a new shape, compiles again.
         draws, chains, random_seed
             As for `bayes_models.sample`.
         **options
             For `nutpie.sample`, such as `tune` and `target_accept`.
+
+        Returns
+        -------
+        xarray.DataTree or arviz.InferenceData
+            The draws, the sampler's statistics and this call's data.
         """
         draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
-        model, kernel = self._model, self._own_kernel
+        model, density = self._model, self._density
         if data:
             model = (
                 _refilled(model, data)
-                if self._recipe is None
-                else _rebuilt(model, self._recipe, data)
+                if self._provenance is None
+                else _rebuilt(model, self._provenance, data)
             )
-            kernel = self._kernel_for(model)
+            density = self._density_for(model)
         seed = int(np.random.default_rng(random_seed).integers(2**62))
-        groups = kernel.sample(draws=draws, chains=chains, seed=seed, **options)
+        groups = density.sample(draws=draws, chains=chains, seed=seed, **options)
 
         names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
-        groups["posterior"] = _with_labels(groups["posterior"][names], model)
-        groups["observed_data"] = _dataset(find_observations(model), model)
-        groups["constant_data"] = _dataset(find_constants(model), model)
-        return compat.container(groups)
+        posterior = groups["posterior"][names]
+        labels = {k: list(v) for k, v in model.coords.items() if k in posterior.dims and v}
+        groups["posterior"] = posterior.assign_coords(labels)
+        return compat.container(groups | data_groups(model))
 
-    def _kernel_for(self, model: pm.Model) -> Kernel:
+    @graph_lock()
+    def _density_for(self, model: pm.Model) -> CompiledDensity:
         data = {variable.name: variable.get_value() for variable in _containers(model)}
         key: Hashable
-        if self._recipe is None:
+        if self._provenance is None:
             key = tuple((name, value.shape) for name, value in start_of(model).items())
         else:
             # A factory's parameters run over any dim but `observation`.
@@ -95,13 +100,23 @@ class CompiledModel:
                 tuple(variable.name for variable in model.value_vars),
                 cloudpickle.dumps(provenance_of(model).options),
             )
-        if key not in self._kernels:
-            self._kernels[key] = compile_kernel(model)
-        return self._kernels[key].with_data(data).starting_like(model)
+        if key not in self._densities:
+            self._densities[key] = compile_density(model)
+        return self._densities[key].with_data(data).starting_like(model)
 
 
 def compile_model(model: pm.Model) -> CompiledModel:
     """Compile a model for nutpie once, to sample it many times, on new data if you wish.
+
+    Parameters
+    ----------
+    model
+        A PyMC model with continuous parameters. Later changes to it have no effect.
+
+    Returns
+    -------
+    CompiledModel
+        Its `sample(data=...)` may be called from several threads at once.
 
     Examples
     --------
@@ -119,6 +134,7 @@ def _containers(model: pm.Model) -> list[Any]:
     return [variable for variable in variables if isinstance(variable, SharedVariable)]
 
 
+@graph_lock()
 def _rebuilt(model: pm.Model, provenance: Provenance, data: Mapping[str, DataLike]) -> pm.Model:
     _require_known(data, list(inspect.signature(provenance.factory).parameters))
     arguments = provenance.arguments(model) | dict(data)
@@ -127,6 +143,7 @@ def _rebuilt(model: pm.Model, provenance: Provenance, data: Mapping[str, DataLik
     return provenance.factory(**arguments)
 
 
+@graph_lock()
 def _refilled(model: pm.Model, data: Mapping[str, DataLike]) -> pm.Model:
     _require_known(data, [v.name for v in model.data_vars if isinstance(v, SharedVariable)])
     model = rewritten(model, pm.Model.copy)
@@ -158,16 +175,3 @@ def _refilled(model: pm.Model, data: Mapping[str, DataLike]) -> pm.Model:
 def _require_known(data: Mapping[str, DataLike], known: list[str]) -> None:
     if unknown := [name for name in data if name not in known]:
         raise InputError(f"`data` has {unknown[0]!r}, but this model takes only {known}.")
-
-
-def _dataset(arrays: Mapping[str, Array], model: pm.Model) -> xr.Dataset:
-    def dims(name: str, ndim: int) -> list[str]:
-        named = model.named_vars_to_dims.get(name, (None,) * ndim)
-        return [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
-
-    return _with_labels(xr.Dataset({k: (dims(k, np.ndim(v)), v) for k, v in arrays.items()}), model)
-
-
-def _with_labels(dataset: xr.Dataset, model: pm.Model) -> xr.Dataset:
-    labels = {k: list(v) for k, v in model.coords.items() if k in dataset.dims and v is not None}
-    return dataset.assign_coords(labels)

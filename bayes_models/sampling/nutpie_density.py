@@ -1,4 +1,4 @@
-"""A density that nutpie has compiled once, to sample with any data of the same structure."""
+"""Runs nutpie in two steps: compiling, which threads take turns at, and sampling, in parallel."""
 
 import threading
 from collections.abc import Mapping
@@ -10,16 +10,18 @@ import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
+from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 
 from .. import compat
 from ..arrays import Array
 from ..errors import InputError
-from ..graph.compilation import python_mode
+from ..graph.compilation import PYTHON, graph_lock, python_mode, reproducible_numba
+from ..graph.log_density import shallow_copy
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """Immutable, so threads may share one. It makes no checks of its own."""
+class CompiledDensity:
+    """A model's log density and gradient. It is immutable, so threads may share one."""
 
     compiled: Any
     #: The transformed variables, in the order of nutpie's parameter vector.
@@ -53,18 +55,34 @@ class Kernel:
         self, *, draws: int, chains: int, seed: int, **options: Any
     ) -> dict[str, xr.Dataset]:
         """The groups of nutpie's result."""
-        settings = {"progress_bar": options.pop("progressbar", False), "save_warmup": False}
+        settings = {"progress_bar": bool(options.pop("progressbar", False)), "save_warmup": False}
         result = nutpie.sample(
             self.compiled, draws=draws, chains=chains, seed=seed, **settings | options
         )
         return compat.groups(result)
 
 
-def compile_kernel(model: pm.Model) -> Kernel:
-    """Compile a model's density and its gradient."""
+def compile_density(model: pm.Model) -> CompiledDensity:
+    """Compile a model's log density and its gradient."""
     if model.discrete_value_vars or not model.free_RVs:
         raise InputError(
             "NUTS needs a model whose parameters are all continuous, and at least one."
         )
-    with python_mode():
-        return Kernel(nutpie.compile_pymc_model(model), tuple(v.name for v in model.value_vars))
+    with reproducible_numba():
+        # nutpie would compile a function to find the length of each dim without coordinates.
+        coords = {
+            dim: range(model.dim_lengths[dim].eval(mode=PYTHON)) if labels is None else labels
+            for dim, labels in model.coords.items()
+        }
+        compiled = nutpie.compile_pymc_model(shallow_copy(model, _coords=coords))
+    return CompiledDensity(compiled, tuple(v.name for v in model.value_vars))
+
+
+@graph_lock()
+def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
+    """The `observed_data` and `constant_data` that `pm.sample` stores beside its draws."""
+    labels = coords_and_dims_for_inferencedata(model)
+    return {
+        "observed_data": compat.data_group(find_observations(model), *labels),
+        "constant_data": compat.data_group(find_constants(model), *labels),
+    }

@@ -1,20 +1,36 @@
-"""One call for every sampler."""
+"""`sample`: one call for nutpie, PyMC's NUTS, the JAX samplers, ADVI or a user's function."""
 
 import logging
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
+import nutpie
 import pymc as pm
 
-from .. import inputs
+from .. import compat, inputs
 from ..arrays import Seed
 from ..errors import NoReferenceError
-from ..graph.compilation import python_mode
+from ..graph.compilation import graph_lock, reproducible_numba
+from ..graph.log_density import usable
 from ..graph.provenance import provenance_of, require_model
 from . import Sampler, check_sampler
 from .advi import sample_advi
+from .nutpie_density import compile_density, data_groups
+
+#: The options of `pm.sample` that `_sample_nutpie` takes too.
+_NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "progressbar", "compute_convergence_checks"}
+#: Where PyMC comments on a run. A logger's filter does not reach its children, so each is named.
+_PYMC_LOGGERS = (
+    "pymc.sampling.mcmc",
+    "pymc.sampling.jax",
+    "pymc.sampling.population",
+    "pymc.stats.convergence",
+    "pymc.variational.inference",
+)
 
 
 def sample(
@@ -43,6 +59,17 @@ def sample(
     **options
         For `pm.sample` (`tune`, `target_accept`, `progressbar`), `pm.fit` or your function.
 
+    Returns
+    -------
+    xarray.DataTree or arviz.InferenceData
+        Whichever the installed PyMC returns.
+
+    Notes
+    -----
+    Threads may call this at once, and each gets the draws that it would get alone. They compile
+    in turn and sample in parallel. The JAX samplers, and nutpie with an option other than `tune`,
+    `target_accept`, `cores` or `progressbar`, take turns for the whole run.
+
     Examples
     --------
     >>> import bayes_models as bm
@@ -51,6 +78,7 @@ def sample(
     """
     require_model(model)
     check_sampler(sampler)
+    model = usable(model)
     check_changed_data(model)
     settings = {
         "draws": inputs.whole_number("draws", draws),
@@ -63,8 +91,50 @@ def sample(
     settings.setdefault("progressbar", False)
     if sampler == "advi":
         return sample_advi(model, **settings)
-    with python_mode() if sampler == "nutpie" else nullcontext():
+    if sampler == "pymc":
+        return _sample_pymc(model, **settings)
+    if sampler == "nutpie" and options.keys() <= _NUTPIE_OPTIONS:
+        return _sample_nutpie(model, **settings)
+    # Here `pm.sample` gives no sign of where compiling ends and sampling begins.
+    with reproducible_numba() if sampler == "nutpie" else graph_lock():
         return pm.sample(model=model, nuts_sampler=sampler, **settings)
+
+
+def _sample_nutpie(
+    model: pm.Model, *, random_seed: Seed, compute_convergence_checks: bool = False, **options: Any
+) -> Any:
+    """What `pm.sample` does for nutpie, after which it too makes no convergence checks."""
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = compat.nutpie_defaults(random_seed) | given
+    if "target_accept" in settings:
+        settings["target_accept"] = inputs.probability("target_accept", settings["target_accept"])
+    # nutpie needs one step to set its step size.
+    settings["tune"] = settings["tune"] or 1
+    density = compile_density(model)
+    started = time.perf_counter()
+    groups = density.sample(**settings)
+    groups["posterior"].attrs.update(
+        sampling_time=time.perf_counter() - started,
+        tuning_steps=settings["tune"],
+        inference_library="nutpie",
+        inference_library_version=nutpie.__version__,
+    )
+    return compat.container(groups | data_groups(model))
+
+
+def _sample_pymc(
+    model: pm.Model, *, callback: Callable[..., None] | None = None, **settings: Any
+) -> Any:
+    """Run PyMC's NUTS, and give up the lock at the first draw, which ends the compiling."""
+    with ExitStack() as compiling:
+        compiling.enter_context(graph_lock())
+
+        def after_draw(**state: Any) -> None:
+            compiling.close()
+            if callback is not None:
+                callback(**state)
+
+        return pm.sample(model=model, nuts_sampler="pymc", callback=after_draw, **settings)
 
 
 def quiet_sampler(
@@ -74,7 +144,7 @@ def quiet_sampler(
     rng: np.random.Generator,
     options: Mapping[str, Any],
 ) -> Callable[[int], Any]:
-    """A function from a number of draws to a fresh run, without PyMC's own commentary."""
+    """A function from a number of draws to a fresh run, without PyMC's log messages."""
     require_model(model)
     check_sampler(sampler)
     chains = inputs.whole_number("chains", chains)
@@ -97,7 +167,7 @@ def quiet_options(sampler: Sampler) -> dict[str, Any]:
 
 def check_changed_data(model: pm.Model) -> None:
     """Raise what the factory would, since NUTS returns draws even for an improper posterior."""
-    # The twin makes the factory's checks, and unlike it takes statistics and stored priors.
+    # The exact posterior makes the factory's checks, and unlike it takes statistics and stored priors.
     with suppress(NoReferenceError):
         if (provenance := provenance_of(model)).changed(model):
             provenance.exact_posterior(model)
@@ -105,10 +175,14 @@ def check_changed_data(model: pm.Model) -> None:
 
 @contextmanager
 def _silenced() -> Iterator[None]:
-    logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
+    """Drop what PyMC logs from this thread. Other threads are still heard."""
+    thread = threading.get_ident()
+
+    def from_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, _PYMC_LOGGERS):
+            logger.addFilter(from_another_thread)
+            stack.callback(logger.removeFilter, from_another_thread)
         yield
-    finally:
-        logger.setLevel(level)

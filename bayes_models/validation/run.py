@@ -68,11 +68,14 @@ def validate(
     """
     from pymc.exceptions import SamplingError
 
-    from ..graph.provenance import built_by_factory
+    from ..graph.log_density import usable
+    from ..graph.provenance import built_by_factory, require_model
     from ..reference.quadrature import quadrature_posterior
     from ..sampling.runner import quiet_sampler
     from .density import check_density
 
+    require_model(model)
+    model = usable(model)
     draws = inputs.whole_number("draws", draws)
     max_draws = 8 * draws if max_draws is None else inputs.whole_number("max_draws", max_draws)
     if max_draws < draws:
@@ -80,11 +83,11 @@ def validate(
     false_alarm = inputs.probability("false_alarm", false_alarm)
     rng = np.random.default_rng(random_seed)
     run = quiet_sampler(model, sampler, chains, rng, options)
-    own_density = reference is None and not built_by_factory(model)
+    sampler_only = reference is None and not built_by_factory(model)
     if reference is not None:
         posterior = as_posterior(reference)
     else:
-        posterior = quadrature_posterior(model) if own_density else exact_posterior(model)
+        posterior = quadrature_posterior(model) if sampler_only else exact_posterior(model)
     variables = select(posterior, var_names)
     if not callable(sampler) and (missing := [name for name in variables if name not in model]):
         raise InputError(
@@ -92,7 +95,7 @@ def validate(
             "`pm.Deterministic` will do), or leave it out with `var_names`."
         )
 
-    if own_density:
+    if sampler_only:
         report = judge_runs(run, posterior, variables, draws, max_draws, false_alarm)
         return _sampler_only(report, posterior)
     density = check_density(model, posterior, rng)

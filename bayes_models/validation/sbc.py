@@ -17,7 +17,7 @@ from .. import inputs
 from ..arrays import Array, Seed, blocks
 from ..distributions import Variable
 from ..errors import InputError
-from ..graph.log_density import batched, graphs_of, labels_of
+from ..graph.log_density import batched, graphs_of, labels_of, usable
 from ..graph.provenance import require_tensor_model
 from ..graph.simulation import Simulation, simulation_of
 from ..sampling import Sampler
@@ -115,7 +115,7 @@ def sbc(
     replications = inputs.whole_number("replications", replications)
     draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
     false_alarm = inputs.probability("false_alarm", false_alarm)
-    rng, simulation = np.random.default_rng(random_seed), simulation_of(model)
+    rng, simulation = np.random.default_rng(random_seed), simulation_of(usable(model))
     truths, data = simulation.draw(replications, int(rng.integers(2**62)))
 
     own = sampler if callable(sampler) else None

@@ -1,6 +1,5 @@
-"""The fits of a calibration study, in a form that any executor can run."""
+"""The refits of simulation-based calibration, in a form that any executor can run."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,14 +12,14 @@ import pandas as pd
 from .. import compat
 from ..arrays import Array
 from ..distributions import Variable
+from ..graph.compilation import graph_lock
 from ..graph.simulation import Simulation
 from ..inputs.draws import read_draws
-from ..sampling.nutpie_density import Kernel, compile_kernel
+from ..sampling.nutpie_density import CompiledDensity, compile_density
 
 #: The draws that each fit is thinned to, so that ranks run from 0 to this.
 KEPT = 49
 _LONGER = (1, 4, 16)
-_COMPILING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,25 +44,27 @@ class Fit:
 
 def fit_all(packed: bytes, jobs: Sequence[tuple[Mapping[str, Array], int]]) -> list[Fit | None]:
     """Fit each pair of data and seed. A fit that could not start is `None`."""
-    # Each call unpacks a model of its own, which a sampler of the user's may change at will.
+    # Each call unpacks a private model, which the user's sampler may change at will.
     study: Study = cloudpickle.loads(packed)
-    kernel = None
+    density = None
     if study.sampler is None:
-        with _COMPILING:
-            kernel = _kernel(packed)
-    return [_fit(study, kernel, data, seed) for data, seed in jobs]
+        with graph_lock():
+            density = _compiled(packed)
+    return [_fit(study, density, data, seed) for data, seed in jobs]
 
 
 @lru_cache(maxsize=2)
-def _kernel(packed: bytes) -> Kernel:
+def _compiled(packed: bytes) -> CompiledDensity:
     """Compile once in each process."""
-    return compile_kernel(cloudpickle.loads(packed).simulation.model)
+    return compile_density(cloudpickle.loads(packed).simulation.model)
 
 
-def _fit(study: Study, kernel: Kernel | None, data: Mapping[str, Array], seed: int) -> Fit | None:
+def _fit(
+    study: Study, density: CompiledDensity | None, data: Mapping[str, Array], seed: int
+) -> Fit | None:
     variables = {name: Variable(None, labels) for name, labels in study.labels.items()}
     for attempt, factor in enumerate(_LONGER):
-        result = _sample(study, kernel, data, factor * study.draws, seed + attempt)
+        result = _sample(study, density, data, factor * study.draws, seed + attempt)
         if result is None:
             return None
         arrays = read_draws(result, variables)
@@ -81,12 +82,12 @@ def _fit(study: Study, kernel: Kernel | None, data: Mapping[str, Array], seed: i
 
 
 def _sample(
-    study: Study, kernel: Kernel | None, data: Mapping[str, Array], draws: int, seed: int
+    study: Study, density: CompiledDensity | None, data: Mapping[str, Array], draws: int, seed: int
 ) -> Any:
     settings = {"draws": draws, "chains": study.chains, **study.options}
-    if kernel is not None:
+    if density is not None:
         try:
-            return kernel.with_data(data).sample(seed=seed, **settings)["posterior"]
+            return density.with_data(data).sample(seed=seed, **settings)["posterior"]
         except RuntimeError:
             return None
     assert study.sampler is not None

@@ -10,13 +10,13 @@ from bayes_models.sampling import compiled as module
 
 @pytest.fixture
 def compilations(monkeypatch):
-    calls, compile_kernel = [], module.compile_kernel
+    calls, compile_density = [], module.compile_density
 
     def counted(model):
         calls.append(model)
-        return compile_kernel(model)
+        return compile_density(model)
 
-    monkeypatch.setattr(module, "compile_kernel", counted)
+    monkeypatch.setattr(module, "compile_density", counted)
     return calls
 
 

@@ -1,4 +1,4 @@
-"""Models written with `pymc.dims`, and models in single precision."""
+"""Models written with `pymc.dims`, models in single precision, and nested models."""
 
 import warnings
 
@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from scipy import stats
 
 import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
@@ -71,3 +72,35 @@ def test_single_precision_is_not_taken_for_a_wrong_density(single_precision):
     model, prior = bm.normal_normal(x, **PRIOR | {"prior_mean": 1000}), PRIOR | {"prior_mean": 1000}
     assert check_density(model, bm.exact.normal_normal(x, **prior), rng).agrees
     assert check_density(model, bm.exact.normal_normal(x + 0.01, **prior), rng).agrees is False
+
+
+def with_named_parts():
+    with pm.Model() as model:
+        for name, counts in (("a", [1, 0, 4]), ("b", [7, 9])):
+            with pm.Model(name, coords={f"{name}::day": range(len(counts))}):
+                data = pm.Data("counts", counts, dims=f"{name}::day")
+                pm.Poisson("obs", pm.Gamma("lam", 2, 1), observed=data, dims=f"{name}::day")
+    return model
+
+
+@pytest.mark.slow
+def test_a_named_part_is_sampled_on_new_data():
+    draws = bm.compile_model(with_named_parts()).sample({"a::counts": [20, 30]}, random_seed=0)
+    assert bm.compare(
+        draws, {"a::lam": stats.gamma(52, scale=1 / 3), "b::lam": stats.gamma(18, scale=1 / 3)}
+    )
+
+
+def test_named_parts_are_calibrated():
+    def conjugate(model, *, draws, chains, random_seed):
+        rng, result = np.random.default_rng(random_seed), {}
+        for name in "ab":
+            counts = model[f"{name}::counts"].get_value()
+            result[f"{name}::lam"] = rng.gamma(
+                2 + counts.sum(), 1 / (1 + len(counts)), (chains, draws)
+            )
+        return result
+
+    result = bm.sbc(with_named_parts(), replications=100, sampler=conjugate, random_seed=0)
+    assert result, result
+    assert list(result.ranks) == ["a::lam", "b::lam", "log_likelihood"]
