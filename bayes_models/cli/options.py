@@ -46,7 +46,10 @@ def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     if text is None:
         return None
     if ";" in text:
-        return [numbers(ctx, param, row) for row in text.split(";")]
+        rows = [numbers(ctx, param, row) for row in text.split(";")]
+        if not all(isinstance(row, list) and len(row) == len(rows) for row in rows):
+            raise click.BadParameter(f"{text!r} is not a square matrix, as 2,1;1,2 is.")
+        return rows
     pairs = [part.rpartition("=") for part in text.split(",")]
     names, values = [name.strip() for name, _, _ in pairs], [number(v) for _, _, v in pairs]
     if None in values or (any(names) and len(set(names) - {""}) < len(names)):

@@ -1,12 +1,20 @@
 # From here on, `make docs` writes this file.
 from .conjugate import beta_bernoulli as beta_bernoulli
 from .conjugate import beta_binomial as beta_binomial
+from .conjugate import beta_negative_binomial as beta_negative_binomial
 from .conjugate import dirichlet_multinomial as dirichlet_multinomial
 from .conjugate import gamma_exponential as gamma_exponential
+from .conjugate import gamma_gamma as gamma_gamma
+from .conjugate import gamma_pareto as gamma_pareto
 from .conjugate import gamma_poisson as gamma_poisson
+from .conjugate import inverse_gamma_normal as inverse_gamma_normal
+from .conjugate import lognormal_inverse_gamma as lognormal_inverse_gamma
+from .conjugate import multivariate_normal_mean as multivariate_normal_mean
 from .conjugate import normal_inverse_gamma as normal_inverse_gamma
+from .conjugate import normal_inverse_wishart as normal_inverse_wishart
 from .conjugate import normal_mixture_prior as normal_mixture_prior
 from .conjugate import normal_normal as normal_normal
+from .conjugate import pareto_uniform as pareto_uniform
 from .empirical_bayes import empirical_bayes_normal as empirical_bayes_normal
 from .exponential_families import exponential_family as exponential_family
 from .hierarchical import hierarchical_normal as hierarchical_normal

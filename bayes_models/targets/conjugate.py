@@ -142,6 +142,148 @@ def normal_inverse_gamma() -> Arguments:
 
 @entry(
     ENTRIES,
+    "A probability, from failures",
+    data="Kobe Bryant's shots",
+    formula="p ~ Beta(alpha, beta),  x ~ NegativeBinomial(successes, p)",
+    posterior="p | x ~ Beta(alpha + n · successes, beta + Σx).",
+    help={
+        "x": "The failures in each run of trials.",
+        "successes": "The number of successes that ends a run. 1 gives the geometric distribution.",
+        **_BETA_PRIOR,
+    },
+)
+def beta_negative_binomial() -> Arguments:
+    # The misses before each basket, counted across games. One last miss ends no run.
+    shots = bm.datasets.bryant_shots()
+    baskets = shots.index[shots["made"] == 1].to_series()
+    misses = baskets - baskets.shift(fill_value=-1) - 1
+    return {"x": misses.reset_index(drop=True), "successes": 1, "alpha": 2, "beta": 2}
+
+
+@entry(
+    ENTRIES,
+    "A Gamma's rate, with known shape",
+    data="Michelson's five variances",
+    formula="lam ~ Gamma(alpha, rate beta),  x ~ Gamma(shape, rate lam)",
+    posterior="lam | x ~ Gamma(alpha + n · shape, rate beta + Σx).",
+    help={"x": "The observations, all positive.", "shape": "Their known shape.", **_GAMMA_PRIOR},
+)
+def gamma_gamma() -> Arguments:
+    # Half the sum of squares of 20 normal runs about their mean is Gamma(19 / 2, rate 1 / sigma²),
+    # so lam is the precision of one run.
+    variances = bm.datasets.michelson().groupby("experiment")["speed"].var()
+    return {"x": variances * 19 / 2, "shape": 19 / 2, "alpha": 2, "beta": 10_000}
+
+
+@entry(
+    ENTRIES,
+    "A Pareto tail's index",
+    data="Danish fire losses",
+    formula="shape ~ Gamma(alpha, rate beta),  x ~ Pareto(shape, minimum)",
+    posterior="shape | x ~ Gamma(alpha + n, rate beta + Σ log(x / minimum)).",
+    help={
+        "x": "The observations, none below the minimum.",
+        "minimum": "The known threshold at which the tail starts.",
+        **_GAMMA_PRIOR,
+    },
+)
+def gamma_pareto() -> Arguments:
+    return {"x": bm.datasets.danish_fires()["loss"], "minimum": 10, "alpha": 2, "beta": 1}
+
+
+@entry(
+    ENTRIES,
+    "A uniform's upper bound",
+    data="Draft lottery of 1970",
+    formula="upper ~ Pareto(alpha, minimum),  x ~ Uniform(0, upper)",
+    posterior="upper | x ~ Pareto(alpha + n, max(minimum, max x)).",
+    help={
+        "x": "The observations, none negative.",
+        "alpha": "The shape of the Pareto prior: how many observations it is worth.",
+        "minimum": "The least value of the upper bound that the prior allows.",
+    },
+)
+def pareto_uniform() -> Arguments:
+    # The German tank problem, with serial numbers treated as continuous: twelve of the capsules
+    # suggest how many there were. The answer is 366.
+    days = bm.datasets.draft_lottery()
+    return {"x": days[days["day"] == 1].set_index("month")["number"], "alpha": 1, "minimum": 100}
+
+
+@entry(
+    ENTRIES,
+    "A spread, with known mean",
+    data="Michelson's speed of light",
+    formula="sigma² ~ InvGamma(alpha, beta),  x ~ Normal(mu, sigma²)",
+    posterior="sigma² | x ~ InvGamma(alpha + n / 2, beta + Σ(x − mu)² / 2).",
+    help=MEASUREMENTS | {"mu": "The known mean."} | VARIANCE_PRIOR,
+)
+def inverse_gamma_normal() -> Arguments:
+    return {"x": bm.datasets.michelson()["speed"], "mu": SPEED_OF_LIGHT, "alpha": 2, "beta": 10_000}
+
+
+@entry(
+    ENTRIES,
+    "A log-normal's two parameters",
+    data="Air-conditioner faults",
+    formula="sigma² ~ InvGamma(alpha, beta),  mu ~ Normal(prior_mean, sigma² / prior_count),\n"
+    "log x ~ Normal(mu, sigma²)",
+    posterior="that of `normal_inverse_gamma` on log x. The evidence is that of x itself.",
+    help={"x": "The observations, all positive."} | _MEAN_PRIOR | VARIANCE_PRIOR,
+)
+def lognormal_inverse_gamma() -> Arguments:
+    hours = bm.datasets.air_conditioning()["hours"]
+    return {"x": hours, "prior_mean": 4, "prior_count": 1, "alpha": 2, "beta": 2}
+
+
+_TABLE = {
+    "x": "The measurements, with a column per variable.",
+    "prior_mean": "The prior mean of mu: one number, or one per variable.",
+}
+_MATRIX = "One number (times the identity), its diagonal, or its rows, as in '2,1;1,2'."
+
+
+@entry(
+    ENTRIES,
+    "Means, with known covariance",
+    data="Frets' brothers' heads",
+    formula="mu ~ MvNormal(prior_mean, prior_cov),  x ~ MvNormal(mu, cov)",
+    posterior="mu | x is multivariate normal, with precision prior_cov⁻¹ + n · cov⁻¹.",
+    help=_TABLE
+    | {
+        "cov": f"The covariance matrix of one row. {_MATRIX}",
+        "prior_cov": "The prior covariance matrix of mu, in the same forms.",
+    },
+    usage="--x COL,COL --cov '2,1;1,2' --prior-mean 0 --prior-cov 100",
+)
+def multivariate_normal_mean() -> Arguments:
+    lengths = bm.datasets.frets()[["first_length", "second_length"]]
+    return {"x": lengths, "cov": [[100, 70], [70, 100]], "prior_mean": 190, "prior_cov": 400}
+
+
+@entry(
+    ENTRIES,
+    "Means and a covariance matrix",
+    data="Frets' brothers' heads",
+    formula="cov ~ InvWishart(df, scale),  mu ~ MvNormal(prior_mean, cov / prior_count),\n"
+    "x ~ MvNormal(mu, cov)",
+    posterior="cov | x is inverse-Wishart with df + n degrees of freedom, and mu | x is "
+    "multivariate Student-t.",
+    help=_MEAN_PRIOR
+    | _TABLE
+    | {
+        "df": "The prior's degrees of freedom: more than the number of variables less one.",
+        "scale": f"Its scale matrix. {_MATRIX}",
+    },
+    usage="--x COL,COL --prior-mean 0 --prior-count 1 --df 4 --scale 1",
+)
+def normal_inverse_wishart() -> Arguments:
+    heads = bm.datasets.frets()[["first_length", "first_breadth"]]
+    return {"x": heads, "prior_mean": [190, 150], "prior_count": 1, "df": 4, "scale": [100, 50]}
+
+
+@entry(
+    ENTRIES,
     "Any exponential family",
     data="Air-conditioner faults",
     formula="eta ∝ exp(eta · prior_total − prior_count · A(eta)),  "

@@ -28,7 +28,8 @@ def as_flags(name):
             value = list(columns[-1])
         elif isinstance(value, dict):
             value = [f"{label}={x!r}" for label, x in value.items()]
-        flags.append(f"--{argument.name.replace('_', '-')} {','.join(map(str, np.ravel(value)))}")
+        text = ";".join(",".join(map(str, row)) for row in np.atleast_2d(value))
+        flags.append(f"--{argument.name.replace('_', '-')} '{text}'")
     pd.concat(columns, axis=1).to_csv("data.csv", index_label="id")
     return " ".join(flags) + " --id id"
 
@@ -41,6 +42,48 @@ def test_fit_gives_every_models_exact_posterior(cli, name):
     pd.testing.assert_frame_equal(table, exact.summary(0.8), rtol=1e-9)
     assert result["log_evidence"] == pytest.approx(exact.log_evidence)
     assert "Example:" in cli(f"fit {name} --help").stdout
+
+
+@pytest.mark.parametrize("name", ["multivariate_normal_mean", "normal_inverse_wishart"])
+def test_compare_judges_vectors_and_matrices(cli, name):
+    draws = CATALOGUE[name].exact(**CATALOGUE[name].example()).draw(2000, 1, random_seed=0)
+    table = pd.DataFrame(
+        {
+            f"{variable}[{','.join(str(i + 1) for i in at)}]": values[0, :, *at]
+            for variable, values in draws.items()
+            for at in np.ndindex(values.shape[2:])
+        }
+    ).assign(chain=1)
+    line = f"compare {name} data.csv {as_flags(name)} --draws -"
+    assert cli.json(line, table.to_csv(index_label="draw"))["verdict"] == "pass"
+    table["mu[2]"] = table["mu[2]"].to_numpy()[::-1]
+    assert cli(line, table.to_csv(index_label="draw")).exit_code == 1
+
+
+def test_a_matrix_is_a_number_a_diagonal_or_rows(cli):
+    line = "fit multivariate-normal-mean - --x a,b --prior-mean 0 --prior-cov 1 --cov "
+    # With one row x, the posterior mean is (I + cov)⁻¹ x.
+    for cov, expected in {
+        "1": [1.5, 3],
+        "1,2": [1.5, 2],
+        "b=2,a=1": [1.5, 2],
+        "'2,1;1,2'": [3 / 8, 15 / 8],
+    }.items():
+        table = cli.json(line + cov, "a,b\n3,6\n")["table"]
+        assert [row["mean"] for row in table] == pytest.approx(expected)
+    assert "not a square matrix" in cli.error(line + "'2,1;1'", "a,b\n3,6\n")
+    for cov in ("'2,x;1,2'", "'2,1;'", "'a=2,b=1;a=1,b=2'", "'1;2'", "'1,2;2,1'"):
+        assert "cov" in cli.error(line + cov, "a,b\n3,6\n")
+
+
+@pytest.mark.parametrize("name", ON_FILES)
+def test_the_example_in_each_help_parses(cli, name):
+    Path("data.csv").touch()
+    [example] = [
+        line for line in cli(f"fit {name} --help").stdout.splitlines() if "data.csv" in line
+    ]
+    assert "data.csv is empty" in cli.error(example.strip().removeprefix("bayes-models"))
+    assert "--name" not in cli(f"fit {name} --help").stdout
 
 
 def test_help_loads_no_numpy_and_fit_no_pymc(cli):

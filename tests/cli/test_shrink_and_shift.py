@@ -139,6 +139,7 @@ def test_bad_input_to_shift(cli, expected):
     assert "is an input" in cli.error(f"{SHIFT} --output held.csv")
     assert "names 'ham', 'eggs'" in cli.error(f"{SHIFT} --alpha ham=1,eggs=2")
     assert "does not say which" in cli.error(f"{SHIFT} --probabilities gain")
+    assert "--alpha must hold numbers" in cli.error(f"{SHIFT} --alpha '1,2;2,1'")
     HELD.assign(label=HELD["label"].mask(HELD.index == 3, "eggs")).to_csv("held.csv")
     assert "no column for the class 'eggs'" in cli.error(SHIFT)
     assert "row 5, column 'label', is 'eggs'" in cli.error(f"{SHIFT} --classes ham,spam")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import bayes_models as bm
+from bayes_models.errors import BayesModelsError
 from bayes_models.targets.catalogue import CATALOGUE
 
 both_sides = pytest.mark.parametrize("side", ["factory", "exact"])
@@ -13,9 +14,20 @@ ROWS = [[0.9, 0.1], [0.4, 0.6]]
 AB, AC = pd.Series([1, 2], ["a", "b"]), pd.Series([3, 4], ["a", "c"])
 
 LINE = {"prior_scale": 1, **GAMMA}
+MEAN = {"prior_mean": 0, "prior_count": 1}
+VECTORS = {"x": ROWS, "prior_mean": 0, "prior_cov": 1}
 
 REFUSED = [
     ("linear_regression", {"x": [1, 2, 3], "y": [1, 2], **LINE}, "3 rows but `y` has 2"),
+    ("beta_negative_binomial", {"x": [1, 2.5], "successes": 1}, "whole numbers"),
+    ("gamma_gamma", {"x": [1, 0], "shape": 2, **GAMMA}, "`x` must be positive"),
+    ("gamma_pareto", {"x": [3, 1], "minimum": 2, **GAMMA}, "below `minimum`, but position 1 is 1"),
+    ("pareto_uniform", {"x": [1, -1], "alpha": 1, "minimum": 1}, "not be negative"),
+    ("lognormal_inverse_gamma", {"x": [1, 0], **MEAN, **GAMMA}, "`x` must be positive"),
+    ("multivariate_normal_mean", VECTORS | {"cov": [[1, 2], [2, 1]]}, "positive definite"),
+    ("multivariate_normal_mean", VECTORS | {"cov": [[1, 0], [0.5, 1]]}, "symmetric"),
+    ("multivariate_normal_mean", VECTORS | {"cov": [1, 1, 1]}, "lengths must match"),
+    ("normal_inverse_wishart", {"x": ROWS, **MEAN, "df": 1, "scale": 1}, "`df` must be above 1"),
     ("linear_regression", {"x": AB, "y": AC, **LINE}, "disagree"),
     (
         "linear_regression",
@@ -93,7 +105,7 @@ REFUSED = [
 @both_sides
 @pytest.mark.parametrize(("name", "arguments", "message"), REFUSED)
 def test_refused(side, name, arguments, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(BayesModelsError, match=message):
         getattr(CATALOGUE[name], side)(**arguments)
 
 
@@ -104,6 +116,9 @@ def test_every_argument_refuses_nan_and_infinity_and_every_scale_zero(side, name
     arguments = entry.example()
     scales = {"alpha", "beta", "sigma", "se", "prior_sd", "prior_count", "tau_scale", "exposure"}
     scales |= {"prior_scale", "prior_sds", "weights"}
+    scales |= {"shape", "minimum", "cov", "prior_cov", "df", "scale"}
+    if name == "beta_negative_binomial":
+        scales.add("successes")
     if name == "exponential_family":
         scales.remove("prior_count")
     if name == "hierarchical_poisson":
@@ -116,7 +131,7 @@ def test_every_argument_refuses_nan_and_infinity_and_every_scale_zero(side, name
         for bad in [np.nan, -np.inf] + [np.inf] * (not flat_allowed) + [0, -1] * (key in scales):
             spoilt = np.array(pd.Series(value) if isinstance(value, dict) else value, dtype=float)
             spoilt.flat[-1] = bad
-            with pytest.raises(ValueError, match=f"`{key}` must"):
+            with pytest.raises(bm.InputError, match=f"`{key}` must"):
                 getattr(entry, side)(**arguments | {key: spoilt})
 
 
@@ -155,10 +170,10 @@ def test_rounded_probabilities_are_renormalised():
     np.testing.assert_allclose(model["train_prior"].get_value(), 1 / 3)
 
 
-def test_unsorted_shares_beside_unnamed_columns_warn():
-    shares = pd.Series([1, 1, 1, 0]).value_counts(normalize=True)
+def test_unsorted_proportions_beside_unnamed_columns_warn():
+    proportions = pd.Series([1, 1, 1, 0]).value_counts(normalize=True)
     with pytest.warns(bm.BayesModelsWarning, match="no names"):
-        bm.exact.prior_shift(ROWS, train_prior=shares)
+        bm.exact.prior_shift(ROWS, train_prior=proportions)
 
 
 @pytest.mark.parametrize(
