@@ -5,17 +5,30 @@ VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2
 VENV ?= .venv-$(VERSION)
 BIN := $(VENV)/bin
 
+# What `make run` judges. Each model takes 8 to 20 core-seconds to compile, so the quickest are first.
+SUBSET := beta-binomial gamma-poisson gamma-pareto jeffreys-normal normal-inverse-gamma \
+	dirichlet-multinomial hierarchical-normal prior-shift
+
 .DEFAULT_GOAL := help
-.PHONY: help run test lint notebooks lab docs benchmarks clean
+.PHONY: help run run-all test test-all lint notebooks lab docs benchmarks clean
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
 	@echo "  PYTHON= picks the interpreter (3.11 or later). ARGS= goes to the command or to pytest."
 
-run: $(VENV)/.run ## Sample every model's real example and judge it
+run: $(VENV)/.run ## Sample a few models' real examples and judge them (or those of ARGS=)
+ifeq ($(ARGS),)
+	@echo "Judging $(words $(SUBSET)) models of the catalogue. 'make run-all' judges all but the hard ones."
+endif
+	$(BIN)/bayes-models validate $(or $(ARGS),$(SUBSET))
+
+run-all: $(VENV)/.run ## The same for every model but the hard ones (ARGS=--hard adds those)
 	$(BIN)/bayes-models validate $(ARGS)
 
-test: $(VENV)/.dev ## Run the tests
+test: $(VENV)/.dev ## Run the tests that are not marked slow
+	$(BIN)/python -m pytest -n 2 -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.dev ## Run all the tests
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 lint: $(VENV)/.dev ## Check the style of all code, and the package's types and import order
@@ -30,7 +43,7 @@ notebooks: $(VENV)/.dev ## Run the notebooks, and save their output
 lab: $(VENV)/.lab ## Open the notebooks in JupyterLab
 	PATH="$(abspath $(BIN)):$$PATH" jupyter lab notebooks $(ARGS)
 
-docs: $(VENV)/.run ## Write the catalogue in docs/models.md, and the README's figure
+docs: $(VENV)/.run ## Write the models' exports, the catalogue in docs/models.md and the README's figure
 	$(BIN)/python tools/build_docs.py
 
 benchmarks: $(VENV)/.dev ## Measure the figures in docs/benchmarks.md (about two hours)

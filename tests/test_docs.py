@@ -20,6 +20,7 @@ def blocks(page):
 
 
 # One example shows this warning on purpose.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*infinite:bayes_models.BayesModelsWarning")
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_examples_run(page, tmp_path, monkeypatch):
