@@ -47,7 +47,8 @@ class InverseWishart:
         below = -np.sum(np.tril(bartlett, -1) ** 2, axis=(1, 2)) / 2
         below -= size * (size - 1) * np.log(2 * np.pi) / 4
         log_det_jacobian = (size - 1 - np.arange(size)) @ np.log(np.diag(self._root))
-        log_det_jacobian -= np.log(np.diagonal(cholesky, axis1=1, axis2=2)).sum(axis=1) * (size + 1)
+        powers = 2 * size - np.arange(size)
+        log_det_jacobian -= np.log(np.diagonal(cholesky, axis1=1, axis2=2)) @ powers
         total = diagonal.sum(axis=1) + below + log_det_jacobian
         return np.where(np.isnan(total), -np.inf, total)
 

@@ -11,30 +11,30 @@ from .containers import Tensor
 
 
 class NonCentredBeta(Transform):
-    """The logit, less about its mean, over about its sd."""
+    """The logit, standardised by its approximate prior mean and sd."""
 
     name = "standardised"
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        centre, scale = self._frame(*inputs[-2:])
+        centre, scale = self._location_and_scale(*inputs[-2:])
         return (pt.log(value) - pt.log1p(-value) - centre) / scale
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        centre, scale = self._frame(*inputs[-2:])
+        centre, scale = self._location_and_scale(*inputs[-2:])
         return pt.sigmoid(centre + scale * value)
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        centre, scale = self._frame(*inputs[-2:])
+        centre, scale = self._location_and_scale(*inputs[-2:])
         logit = centre + scale * value
         return pt.log(scale) - pt.softplus(logit) - pt.softplus(-logit)
 
-    def _frame(self, alpha: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
+    def _location_and_scale(self, alpha: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
         # The ones stop the scale from growing where the data, not the prior, sets it.
         return pt.log(alpha / beta), pt.sqrt(1 / (alpha + 1) + 1 / (beta + 1))
 
 
 class NonCentredGamma(Transform):
-    """The logarithm, less about its mean, over about its sd. PyMC passes shape and scale."""
+    """The logarithm, standardised likewise. PyMC passes the shape and the scale."""
 
     name = "standardised"
 

@@ -1,39 +1,55 @@
-"""Priors that PyMC lacks, as distributions, so that their variables stay ordinary free variables.
+"""Priors that PyMC lacks, or has without a place to start sampling from.
 
-`start` only says where sampling begins; from 0, NUTS may never reach data near 1e9.
+`start` only says where sampling begins; from 0, NUTS may never reach data near 1e9. PyMC's own
+`initval=` would break `model.copy()`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from .. import inputs
-from ..errors import InputError
 from ..numerics.transforms import Bounded
-from .containers import Tensor, fixed
+from .containers import Tensor
 
 
-def flat(name: str, *, start: float) -> Tensor:
+def Flat(name: str, *, start: float) -> Tensor:
     """A density ∝ 1 on the whole line."""
-    return pm.CustomDist(name, fixed(start), logp=_flat_logp, support_point=_at_start)
+    return _custom("Flat", name, start=start, logp=_flat_logp)
 
 
-def power_law(name: str, *, power: float, start: float) -> Tensor:
+def PowerLaw(name: str, power: float, *, start: float) -> Tensor:
     """A density ∝ value**power on the positive numbers."""
-    return pm.CustomDist(
+    log = pm.distributions.transforms.log
+    return _custom(
+        "PowerLaw",
         name,
-        fixed(start),
-        fixed(power),
+        np.array(float(power)),
+        start=start,
         logp=_power_logp,
-        support_point=_at_start,
-        default_transform=pm.distributions.transforms.log,
+        default_transform=log,
     )
 
 
-def within(
+def Pareto(name: str, alpha: Tensor, minimum: Tensor, *, start: float) -> Tensor:
+    """`pm.Pareto`, starting at `start` or at twice `minimum`, whichever is larger."""
+    return pm.CustomDist(
+        name,
+        alpha,
+        minimum,
+        logp=_pareto_logp,
+        random=_pareto_draws,
+        support_point=lambda rv, size, alpha, minimum: pt.maximum(np.array(start), 2 * minimum),
+        default_transform=pm.distributions.transforms.Interval(bounds_fn=_above_minimum),
+        class_name="Pareto",
+    )
+
+
+def with_density(
+    label: str,
     name: str,
     bounds: Bounded,
     log_density: Callable[[Tensor], Tensor],
@@ -42,36 +58,45 @@ def within(
     draw: Callable[..., Any] | None = None,
     **kwargs: Any,
 ) -> Tensor:
-    """Any density between two bounds. `draw(size, rng)` gives its draws, if it is proper."""
+    """Any density between two bounds, printed as `label`. `draw(size, rng)` draws a proper one."""
+    lower, upper = np.array(bounds.lower), np.array(bounds.upper)
 
-    def logp(value: Tensor, start: Tensor) -> Tensor:
-        inside = (value > fixed(bounds.lower)) & (value < fixed(bounds.upper))
-        return pt.switch(inside, log_density(pt.switch(inside, value, start)), -np.inf)
+    def logp(value: Tensor) -> Tensor:
+        inside = (value > lower) & (value < upper)
+        return pt.switch(inside, log_density(pt.switch(inside, value, np.array(start))), -np.inf)
 
     if draw is not None:
-        kwargs["random"] = lambda start, rng, size: draw(size, rng)
-    lower, upper = (np.array(b) if np.isfinite(b) else None for b in (bounds.lower, bounds.upper))
-    if lower is not None or upper is not None:
-        kwargs["default_transform"] = pm.distributions.transforms.Interval(lower, upper)
-    return pm.CustomDist(name, fixed(start), logp=logp, support_point=_at_start, **kwargs)
+        kwargs["random"] = lambda rng, size: draw(size, rng)
+    if np.isfinite(lower) or np.isfinite(upper):
+        ends = (end if np.isfinite(end) else None for end in (lower, upper))
+        kwargs["default_transform"] = pm.distributions.transforms.Interval(*ends)
+    return _custom(label, name, start=start, logp=logp, **kwargs)
 
 
-def starting_value(bounds: Bounded, start: float | None) -> float:
-    """A user's `start`, checked, or else the middle of the range."""
-    if start is None:
-        return float(bounds.value(np.zeros(())))
-    if not bounds.lower < (value := inputs.finite("start", start)) < bounds.upper:
-        raise InputError(f"`start` must lie inside `support`, but it is {value:g}.")
-    return value
+def _custom(label: str, name: str, *parameters: Tensor, start: float, **kwargs: Any) -> Tensor:
+    support_point = partial(_at_start, np.array(float(start)))
+    return pm.CustomDist(name, *parameters, support_point=support_point, class_name=label, **kwargs)
 
 
-def _flat_logp(value: Tensor, start: Tensor) -> Tensor:
+def _at_start(start: Any, rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
+    return pt.full(size, start) if rv.ndim else pt.as_tensor(start)
+
+
+def _flat_logp(value: Tensor) -> Tensor:
     return pt.zeros_like(value)
 
 
-def _power_logp(value: Tensor, start: Tensor, power: Tensor) -> Tensor:
-    return pt.switch(value > 0, power * pt.log(value), -float("inf"))
+def _power_logp(value: Tensor, power: Tensor) -> Tensor:
+    return pt.switch(value > 0, power * pt.log(value), -np.inf)
 
 
-def _at_start(rv: Tensor, size: Tensor, start: Tensor, *_: Tensor) -> Tensor:
-    return pt.full(size, start) if rv.ndim else start
+def _pareto_logp(value: Tensor, alpha: Tensor, minimum: Tensor) -> Tensor:
+    return pm.logp(pm.Pareto.dist(alpha, minimum), value)
+
+
+def _pareto_draws(alpha: Any, minimum: Any, rng: np.random.Generator, size: Any) -> Any:
+    return minimum * (1 + rng.pareto(alpha, size))
+
+
+def _above_minimum(*inputs: Tensor) -> tuple[Tensor, None]:
+    return inputs[-1], None

@@ -6,7 +6,7 @@ The record is a tag on `obs`, because tags survive `model.copy()`. They also sur
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -20,35 +20,33 @@ from pytensor.graph.basic import Constant
 from pytensor.scalar import Identity
 from pytensor.tensor.elemwise import DimShuffle
 
-from .. import compat, exact
+from .. import exact
 from ..arrays import Array
 from ..distributions import Posterior
 from ..errors import InputError, NoReferenceError
 from ..exact.statistics import Stored
-from ..inputs import Values
+from ..inputs.values import ANY_NDIM, read
 from .containers import Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Provenance:
-    """How a model was built.
-
-    `options` are the arguments without a container, `summarised` the data that a
-    `sufficient=True` model reduced to statistics, `fitted` the containers whose values came from
-    the data, and `built` every container's first value. A model outside the catalogue names its
-    own exact `twin`. `labelled` holds the priors that came with labels, by which new data is
-    matched to them.
-    """
+    """How a model was built."""
 
     factory: Callable[..., pm.Model]
+    #: Gives the exact posterior, from the factory's arguments and the model's containers.
+    exact: Callable[..., Posterior] | None
+    #: The arguments without a container. A labelled prior is in the order of the model's labels.
     options: Mapping[str, Any]
+    #: The priors that came with labels, by which new data is matched to them.
+    labelled: Mapping[str, Any]
+    #: The data that a `sufficient=True` model reduced to statistics.
     summarised: Mapping[str, Any]
-    fitted: tuple[str, ...]
+    #: The arguments that have a container, and every container's first value.
+    contained: tuple[str, ...]
     built: Mapping[str, Array]
     deterministics: tuple[str, ...]
     fingerprint: str
-    twin: Callable[..., Any] | None
-    labelled: Mapping[str, Any]
 
     def containers(self, model: pm.Model) -> dict[str, Any]:
         """The current value of each container, with the model's labels."""
@@ -77,15 +75,13 @@ class Provenance:
             else:
                 # Totals give the same posterior, but the evidence of the data needs the data.
                 arguments[name] = stored["total"] if self.statistics_changed(model) else data
-        twin = self.twin or getattr(exact, self.factory.__name__)
-        return twin(
-            **{k: v for k, v in arguments.items() if k in inspect.signature(twin).parameters}
-        )
+        function = self.exact or getattr(exact, self.factory.__name__)
+        taken = inspect.signature(function).parameters
+        return function(**{name: value for name, value in arguments.items() if name in taken})
 
     def arguments(self, model: pm.Model) -> dict[str, Any]:
         """What the factory needs to build this model afresh, from its current containers."""
-        taken = inspect.signature(self.factory).parameters.keys() - set(self.fitted)
-        current = {k: _bare(v) for k, v in self.containers(model).items() if k in taken}
+        current = {k: _bare(v) for k, v in self.containers(model).items() if k in self.contained}
         summarised = {} if self.statistics_changed(model) else self.summarised
         changed = self.changed(model)
         labelled = {k: v for k, v in self.labelled.items() if k not in changed}
@@ -95,37 +91,45 @@ class Provenance:
 def record(
     model: pm.Model,
     factory: Callable[..., pm.Model],
-    *data: Values,
-    fitted: tuple[str, ...] = (),
-    twin: Callable[..., Any] | None = None,
-    given: Mapping[str, Any] | None = None,
-    **options: Any,
+    arguments: Mapping[str, Any],
+    priors: Collection[str],
+    exact: Callable[..., Posterior] | None,
 ) -> pm.Model:
-    """Tag a finished model with its recipe, and return it. `given` holds priors as they came."""
+    """Tag a finished model with its provenance, and return it. `priors` names those arguments."""
+    built = {variable.name: variable.get_value() for variable in model.data_vars}
+    # A container for an argument that was `None` holds a fitted value.
+    contained = tuple(k for k, value in arguments.items() if k in built and value is not None)
+    rest = {k: _snapshot(value) for k, value in arguments.items() if k not in contained}
+    summarised = {
+        k: v for k, v in rest.items() if {f"{k}_total", f"{k}_sum_squares"} & built.keys()
+    }
+    by_label = [
+        *priors,
+        *(k for k in contained if model.named_vars_to_dims.get(k) == ("category",)),
+    ]
     deterministics = tuple(variable.name for variable in model.deterministics)
-    model["obs"].tag.bayes_models_recipe = Provenance(
+    model["obs"].tag.bayes_models_provenance = Provenance(
         factory=factory,
-        options=options,
-        summarised={v.name: _labelled(v.array, v.labels) for v in data if v.name not in model},
-        fitted=fitted,
-        built={variable.name: variable.get_value() for variable in model.data_vars},
+        exact=exact,
+        options={
+            name: _in_model_order(value, model) if name in priors else value
+            for name, value in rest.items()
+            if name not in summarised
+        },
+        labelled={k: _snapshot(arguments[k]) for k in by_label if _has_labels(arguments[k])},
+        summarised=summarised,
+        contained=contained,
+        built=built,
         deterministics=deterministics,
         fingerprint=_fingerprint(model, deterministics),
-        twin=twin,
-        labelled={
-            name: deepcopy(value)
-            for name, value in (given or {}).items()
-            if isinstance(value, Mapping | pd.Series) or hasattr(value, "dims")
-        },
     )
     return model
 
 
 def require_model(model: object) -> None:
-    """Refuse anything but a PyMC model, and undo what predicting may have done to one."""
+    """Refuse anything but a PyMC model."""
     if not isinstance(model, pm.Model):
         raise InputError(f"`model` must be a PyMC model, but it is a {type(model).__name__}.")
-    compat.dedupe_observed_rvs(model)
 
 
 def written_with_dims(model: pm.Model) -> bool:
@@ -145,18 +149,18 @@ def require_tensor_model(model: object, task: str) -> None:
 
 def built_by_factory(model: pm.Model) -> bool:
     """Whether a factory built this model, whatever has been done to it since."""
-    return "obs" in model and hasattr(model["obs"].tag, "bayes_models_recipe")
+    return "obs" in model and hasattr(model["obs"].tag, "bayes_models_provenance")
 
 
 def provenance_of(model: pm.Model) -> Provenance:
-    """The recipe of a model whose density is still the one that its factory wrote."""
+    """The provenance of a model whose density is still the one that its factory wrote."""
     require_model(model)
     if not built_by_factory(model):
         raise NoReferenceError(
             "No bayes_models factory built this model, or its `obs` was replaced, so its exact "
             "posterior is unknown. For one to three parameters, `quadrature_posterior` finds it."
         )
-    provenance = model["obs"].tag.bayes_models_recipe
+    provenance = model["obs"].tag.bayes_models_provenance
     intact = all(name in model for name in (*provenance.built, *provenance.deterministics))
     if not intact or _fingerprint(model, provenance.deterministics) != provenance.fingerprint:
         raise NoReferenceError(
@@ -178,6 +182,33 @@ def _labelled_container(model: pm.Model, name: str) -> Any:
             f"{tuple(map(len, labels))}. Give `pm.set_data` every array of that length."
         )
     return _labelled(np.ma.filled(value, np.nan), labels)
+
+
+def _has_labels(value: Any) -> bool:
+    return isinstance(value, Mapping | pd.Series | pd.DataFrame) or hasattr(value, "dims")
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy that the caller cannot change. Functions are kept as they are."""
+    if callable(value):
+        return value
+    return np.array(value) if isinstance(value, list | tuple) else deepcopy(value)
+
+
+def _in_model_order(value: Any, model: pm.Model) -> Any:
+    """A prior as the plain numbers that the model holds, which `pm.set_data` does not reorder."""
+    if value is None:
+        return None
+    values = read("prior", value, ndim=ANY_NDIM)
+    array = values.array
+    for axis, labels in enumerate(values.labels):
+        if labels is None:
+            continue
+        dims = (model.coords.get(dim, ()) for dim in ("category", "coefficient", "variable"))
+        if (order := next((x for x in dims if set(x) == set(labels)), None)) is None:
+            return value
+        array = array.take(labels.get_indexer(list(order)), axis)
+    return array
 
 
 def _bare(value: Any) -> Any:
@@ -211,9 +242,11 @@ def _fingerprint(model: pm.Model, deterministics: tuple[str, ...]) -> str:
             seen[variable] = hashlib.sha256(repr(parts).encode()).hexdigest()
         return seen[variable]
 
+    # PyMC 5's posterior predictive lists the observed variables a second time.
+    observed = dict.fromkeys(model.observed_RVs)
     terms = [
         *((v.name, digest(v), type(model.rvs_to_transforms[v]).__name__) for v in model.free_RVs),
-        *((v.name, digest(v), digest(model.rvs_to_values[v])) for v in model.observed_RVs),
+        *((v.name, digest(v), digest(model.rvs_to_values[v])) for v in observed),
         *((v.name, digest(v), "potential") for v in model.potentials),
         *((name, digest(model[name]), "deterministic") for name in deterministics),
     ]

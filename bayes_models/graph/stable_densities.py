@@ -25,7 +25,7 @@ class Gamma(pm.Gamma):
 
     def logp(value: Tensor, shape: Tensor, scale: Tensor) -> Tensor:
         log_ratio = pt.log(value) - pt.log(shape * scale)
-        density = _fall(shape, log_ratio) + _height(shape) - pt.log(value)
+        density = _log_kernel(shape, log_ratio) + _log_peak(shape) - pt.log(value)
         return check_parameters(pt.switch(value > 0, density, -np.inf), shape > 0, scale > 0)
 
 
@@ -34,19 +34,19 @@ class Beta(pm.Beta):
 
     def logp(value: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
         logs, total = (pt.log(value), pt.log1p(-value)), alpha + beta
-        density = -_height(total)
+        density = -_log_peak(total)
         for shape, log in zip((alpha, beta), logs, strict=True):
-            density += _fall(shape, log - pt.log(shape / total)) + _height(shape) - log
+            density += _log_kernel(shape, log - pt.log(shape / total)) + _log_peak(shape) - log
         inside = (value > 0) & (value < 1)
         return check_parameters(pt.switch(inside, density, -np.inf), alpha > 0, beta > 0)
 
 
-def _fall(shape: Tensor, log_ratio: Tensor) -> Tensor:
-    """How far the log density lies below its value at the mean."""
+def _log_kernel(shape: Tensor, log_ratio: Tensor) -> Tensor:
+    """The log density, less its value at the mean."""
     return shape * (log_ratio - pt.expm1(log_ratio))
 
 
-def _height(shape: Tensor) -> Tensor:
+def _log_peak(shape: Tensor) -> Tensor:
     """a log a − a − log Γ(a), by Stirling's series where that is right to 1e-13."""
     series = pt.log(shape / (2 * np.pi)) / 2 - (1 - 1 / (30 * shape**2)) / (12 * shape)
     return pt.switch(shape > 100, series, shape * pt.log(shape) - shape - pt.gammaln(shape))

@@ -9,7 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..errors import InputError
 from ..inputs.family import Formula
-from .containers import Tensor, fixed
+from .containers import Tensor
 
 _RENAMED: dict[str, Callable[..., Tensor]] = {
     "absolute": pt.abs,
@@ -72,4 +72,4 @@ def _apply(name: str, arguments: tuple[Any, ...]) -> _Traced:
 def _tensor(value: Any) -> Tensor:
     if isinstance(value, _Traced):
         return value.tensor
-    return value if hasattr(value, "owner") else fixed(value)
+    return value if hasattr(value, "owner") else pt.constant(value, dtype="float64")

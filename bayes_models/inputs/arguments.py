@@ -68,7 +68,7 @@ def binomial_data(
     return hits, tries
 
 
-def warn_if_named_rows(successes: Values) -> None:
+def warn_if_named_rows(successes: Values, stacklevel: int = 3) -> None:
     """Rows with names are more often the arms of an experiment than parts of one sample."""
     if successes.array.size > 1 and successes.index().inferred_type == "string":
         names = ", ".join([*map(repr, successes.index()[:2]), "..."][: successes.array.size])
@@ -77,7 +77,7 @@ def warn_if_named_rows(successes: Values) -> None:
             "`bm.choose(a['p'], b['p'])` with each one's own `bm.exact.beta_binomial`; for many, "
             "use `shrink_proportions`. To pool them, pass their sums.",
             BayesModelsWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
 
 

@@ -6,11 +6,12 @@ from .. import inputs
 from ..arrays import DataLike
 from ..errors import InputError
 from ..exact.empirical_bayes import NO_SPREAD, fit_normal_prior, with_fitted_prior
-from ..graph.containers import container, fitted, new_model
-from ..graph.provenance import record
+from ..graph.containers import fitted
+from ..graph.factory import factory
 
 
-def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
+@factory(exact=with_fitted_prior)
+def empirical_bayes_normal(x: DataLike, se: DataLike, *, name: str | None = None) -> pm.Model:
     """Many noisy estimates, shrunk towards a prior that is fitted to them.
 
         theta ~ Normal(prior_mean, prior_sd²),  x ~ Normal(theta, se²)
@@ -25,11 +26,23 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
         One estimate per group. A Series' index names the groups.
     se
         Their standard errors: one number, or one per group.
+    name
+        Build the model as a part of the current one, with variables `name::variable`.
+
+    Returns
+    -------
+    pm.Model
+        With the vector `theta`, over the dim `group`.
 
     Raises
     ------
     ValueError
         If the fitted `prior_sd` is zero, which leaves nothing to sample.
+
+    References
+    ----------
+    B. Efron and C. Morris (1975), Data analysis using Stein's estimator and its generalizations,
+    Journal of the American Statistical Association 70, 311-319.
 
     Examples
     --------
@@ -41,10 +54,9 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> pm.Model:
     mean, sd = fit_normal_prior(data)
     if sd == 0:
         raise InputError(f"There is nothing to sample. {NO_SPREAD}")
-    with new_model() as model:
-        observed, noise = container(data.x, "group"), container(data.se, "group")
+    with pm.Model(coords={"group": data.x.index()}) as model:
         theta = pm.Normal("theta", fitted("prior_mean", mean), fitted("prior_sd", sd), dims="group")
-        pm.Normal("obs", theta, noise, observed=observed, dims="group")
-    return record(
-        model, empirical_bayes_normal, twin=with_fitted_prior, fitted=("prior_mean", "prior_sd")
-    )
+        observed = pm.Data("x", data.x.array, dims="group")
+        se = pm.Data("se", data.se.array, dims="group" if data.se.array.ndim else None)
+        pm.Normal("obs", theta, se, observed=observed, dims="group")
+    return model

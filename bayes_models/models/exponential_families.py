@@ -12,12 +12,13 @@ from ..arrays import Array, DataLike
 from ..distributions.unnormalized import read_support
 from ..exact.natural_parameter import conjugate, if_proper
 from ..graph import priors
-from ..graph.containers import Tensor, container, fixed, length, new_model, number
-from ..graph.provenance import record
+from ..graph.containers import Tensor
+from ..graph.factory import factory
 from ..graph.tracing import symbolic
 from ..inputs.family import Family, Simulate, family, pseudo_data
 
 
+@factory()
 def exponential_family(
     x: DataLike,
     *,
@@ -29,6 +30,7 @@ def exponential_family(
     log_base: Callable[[Any], Any] | None = None,
     simulate: Simulate | None = None,
     sufficient: bool = False,
+    name: str | None = None,
 ) -> pm.Model:
     """The natural parameter of an exponential family, under its conjugate prior.
 
@@ -51,6 +53,18 @@ def exponential_family(
         `simulate(eta, rng)` draws an observation for each value in an array, for predictions.
     sufficient
         Observe only the total of T.
+    name
+        Build the model as a part of the current one, with variables `name::variable`.
+
+    Returns
+    -------
+    pm.Model
+        With the parameter `eta`.
+
+    References
+    ----------
+    P. Diaconis and D. Ylvisaker (1979), Conjugate priors for exponential families, Annals of
+    Statistics 7, 269-281.
 
     Examples
     --------
@@ -58,55 +72,47 @@ def exponential_family(
     >>> exponential_family([3, 0, 5], **poisson, prior_total=2, prior_count=1).free_RVs
     [eta]
     """
-    data, bounds = inputs.measurements(x), read_support(support)
+    x, bounds = inputs.measurements(x), read_support(support)
     functions = family(statistic, log_partition, log_base, simulate)
     total, count = pseudo_data(prior_total, prior_count)
-    n, (seen, base) = len(data.array), functions.totals(data)
+    n, (seen, base) = len(x.array), functions.totals(x)
     # This refuses an improper posterior, and tells sampling where to begin.
     start = conjugate(functions.log_partition, bounds, total + seen, count + n).median()
     prior = if_proper(functions.log_partition, bounds, total, count)
-    log_normalizer = prior.curve.log_normalizer if prior else 0.0
+    log_normalizer = np.array(prior.curve.log_normalizer if prior else 0.0)
 
     def log_prior(eta: Tensor) -> Tensor:
         partition = symbolic(functions.log_partition, eta)
-        return eta * fixed(total) - fixed(count) * partition - fixed(log_normalizer)
+        return eta * np.array(total) - np.array(count) * partition - log_normalizer
 
-    with new_model() as model:
+    with pm.Model(coords=None if sufficient else {"observation": x.index()}) as model:
         draw = prior.rvs if prior else None
-        eta = priors.within("eta", bounds, log_prior, start=start, draw=draw)
+        eta = priors.with_density("Conjugate", "eta", bounds, log_prior, start=start, draw=draw)
         # PyMC would first call the functions when sampling, too late for a clear error.
         _logp(functions, eta, eta)
         if sufficient:
             pm.CustomDist(
                 "obs",
                 eta,
-                number("x_count", n),
-                number("x_log_base", base),
+                pm.Data("x_count", np.array(float(n))),
+                pm.Data("x_log_base", np.array(base)),
                 logp=partial(_total_logp, functions),
                 random=partial(_draw_total, functions),
-                observed=number("x_total", seen),
+                class_name="ExponentialFamilyTotal",
+                observed=pm.Data("x_total", np.array(seen)),
             )
         else:
-            observed = container(data, "observation")
             pm.CustomDist(
                 "obs",
                 eta,
                 logp=partial(_logp, functions),
                 random=partial(_draw, functions),
-                observed=observed,
-                shape=(length("observation"),),
+                class_name="ExponentialFamily",
+                observed=pm.Data("x", x.array, dims="observation"),
+                shape=(model.dim_lengths["observation"],),
                 dims="observation",
             )
-    options: dict[str, Any] = {
-        "statistic": statistic,
-        "log_partition": log_partition,
-        "prior_total": total,
-        "prior_count": count,
-        "support": (bounds.lower, bounds.upper),
-        "log_base": log_base,
-        "simulate": simulate,
-    }
-    return record(model, exponential_family, data, sufficient=sufficient, **options)
+    return model
 
 
 def _logp(family: Family, value: Tensor, eta: Tensor) -> Tensor:

@@ -1,25 +1,29 @@
-"""Hierarchical models: the groups' common prior has priors of its own."""
+"""The hierarchical normal model: the groups' common prior has priors of its own."""
 
 import numpy as np
 import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
+from ..errors import InputError
 from ..graph import priors
-from ..graph.containers import container, fitted, fixed, new_model
-from ..graph.provenance import record
+from ..graph.containers import fitted
+from ..graph.factory import factory
+from ..graph.parameters import Parameter, is_random, random_or, stand_in
 
 
+@factory()
 def hierarchical_normal(
     x: DataLike,
     se: DataLike,
     *,
     covariates: DataLike = None,
-    prior_mean: float = 0,
-    prior_sd: float = np.inf,
+    prior_mean: Parameter = 0,
+    prior_sd: Parameter = np.inf,
     tau_prior: str = "half-cauchy",
-    tau_scale: float | None = None,
+    tau_scale: Parameter = None,
     centered: bool = False,
+    name: str | None = None,
 ) -> pm.Model:
     """Many noisy estimates, from groups whose true values share a normal distribution.
 
@@ -44,7 +48,19 @@ def hierarchical_normal(
         change of units changes nothing else.
     centered
         Sample `theta` itself, not `z = (theta − mu) / tau`. That suits NUTS when the groups differ
-        by far more than their standard errors, and defeats it when they do not.
+        by far more than their standard errors. Otherwise a small `tau` creates a funnel.
+    name
+        Build the model as a part of the current one, with variables `name::variable`. The prior's
+        parameters may then be random.
+
+    Returns
+    -------
+    pm.Model
+        With `mu`, `tau`, any `slopes`, and `theta` over the dim `group`.
+
+    References
+    ----------
+    A. Gelman et al. (2013), Bayesian Data Analysis, third edition, section 5.4.
 
     Examples
     --------
@@ -52,40 +68,36 @@ def hierarchical_normal(
     [mu, tau, z]
     """
     data = inputs.estimates(x, se, covariates)
-    prior = inputs.hyperprior(data, prior_mean, prior_sd, tau_prior, tau_scale)
-    with new_model() as model:
-        observed, noise = container(data.x, "group"), container(data.se, "group")
-
+    prior = inputs.hyperprior(
+        data, stand_in(prior_mean), stand_in(prior_sd), tau_prior, stand_in(tau_scale)
+    )
+    if prior.flat_mean and is_random(prior_mean):
+        raise InputError("A flat prior has no mean. Give a finite `prior_sd` with `prior_mean`.")
+    with pm.Model(coords={"group": data.x.index()}) as model:
         if prior.flat_mean:
-            mu = priors.flat("mu", start=data.x.array.mean())
+            mu = priors.Flat("mu", start=data.x.array.mean())
         else:
-            mu = pm.Normal("mu", fixed(prior.mean), fixed(prior.sd))
+            mu = pm.Normal("mu", random_or(prior_mean, prior.mean), random_or(prior_sd, prior.sd))
 
-        if tau_prior == "half-cauchy":
-            tau = pm.HalfCauchy("tau", fitted("tau_scale", prior.tau_scale))
-        elif tau_prior == "half-normal":
-            tau = pm.HalfNormal("tau", fitted("tau_scale", prior.tau_scale))
+        if tau_prior == "flat":
+            tau = priors.PowerLaw("tau", 0, start=prior.tau_scale)
         else:
-            tau = priors.power_law("tau", power=0, start=prior.tau_scale)
+            scale = tau_scale if is_random(tau_scale) else fitted("tau_scale", prior.tau_scale)
+            tau = (pm.HalfCauchy if tau_prior == "half-cauchy" else pm.HalfNormal)("tau", scale)
 
-        line = mu
+        expected = mu
         if data.covariates is not None:
-            table = container(data.covariates, "group", "predictor")
-            line = mu + (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
+            model.add_coord("predictor", data.covariates.index(1))
+            table = pm.Data("covariates", data.covariates.array, dims=("group", "predictor"))
+            expected = mu + (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
 
         if centered:
-            theta = pm.Normal("theta", line, tau, dims="group")
+            theta = pm.Normal("theta", expected, tau, dims="group")
         else:
             z = pm.Normal("z", 0, 1, dims="group")
-            theta = pm.Deterministic("theta", line + tau * z, dims="group")
+            theta = pm.Deterministic("theta", expected + tau * z, dims="group")
 
-        pm.Normal("obs", theta, noise, observed=observed, dims="group")
-    return record(
-        model,
-        hierarchical_normal,
-        fitted=("tau_scale",) if tau_scale is None else (),
-        prior_mean=prior.mean,
-        prior_sd=prior.sd,
-        tau_prior=tau_prior,
-        centered=centered,
-    )
+        observed = pm.Data("x", data.x.array, dims="group")
+        se = pm.Data("se", data.se.array, dims="group" if data.se.array.ndim else None)
+        pm.Normal("obs", theta, se, observed=observed, dims="group")
+    return model

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..graph import priors, stable_densities
-from ..graph.containers import as_trials, container, new_model, whole
+from ..graph.containers import as_integers
+from ..graph.factory import factory
 from ..graph.non_centred import NonCentredBeta, NonCentredGamma
-from ..graph.provenance import record
 
 
+@factory()
 def hierarchical_binomial(
-    successes: DataLike, trials: DataLike, *, centered: bool | None = None
+    successes: DataLike, trials: DataLike, *, centered: bool | None = None, name: str | None = None
 ) -> pm.Model:
     """Many proportions, from groups whose true values share a Beta distribution.
 
@@ -31,8 +31,15 @@ def hierarchical_binomial(
     trials
         One number, or one per group.
     centered
-        Whether NUTS moves `theta` itself, or its distance from `mu` in units of the spread. By
-        default it does the first only if the groups plainly differ. The posterior is the same.
+        Whether NUTS samples `theta` itself, or a non-centred parameterisation, which avoids a
+        funnel. By default it does the first only if the groups plainly differ.
+    name
+        Build the model as a part of the current one, with variables `name::variable`.
+
+    Returns
+    -------
+    pm.Model
+        With `mu`, `spread`, and `theta` over the dim `group`.
 
     Examples
     --------
@@ -42,27 +49,32 @@ def hierarchical_binomial(
     data = inputs.proportions(successes, trials)
     hits, tries = data.counts.array[data.used], data.size[data.used]
     pooled = hits.sum() / tries.sum()
-    moves = _moves(centered, hits, tries * pooled, 1 - pooled, NonCentredBeta())
-    with new_model() as model:
-        observed, n = container(data.counts, "group"), container(data.sizes, "group")
+    transform = _transform(centered, hits, tries * pooled, 1 - pooled, NonCentredBeta())
+    with pm.Model(coords={"group": data.counts.index()}) as model:
         mu = pm.Beta("mu", 1, 1)
-        spread = priors.power_law("spread", power=0, start=0.3)
-        theta = stable_densities.Beta(
-            "theta", mu / spread**2, (1 - mu) / spread**2, dims="group", **moves
-        )
-        pm.Binomial("obs", as_trials(n), theta, observed=whole(observed), dims="group")
-    return record(model, hierarchical_binomial, centered=centered)
+        spread = priors.PowerLaw("spread", 0, start=0.3)
+        alpha, beta = mu / spread**2, (1 - mu) / spread**2
+        theta = stable_densities.Beta("theta", alpha, beta, dims="group", **transform)
+        observed = pm.Data("successes", data.counts.array, dims="group")
+        n = pm.Data("trials", data.sizes.array, dims="group" if data.sizes.array.ndim else None)
+        pm.Binomial("obs", as_integers(n), theta, observed=observed, dims="group")
+    return model
 
 
+@factory()
 def hierarchical_poisson(
-    counts: DataLike, exposure: DataLike = 1, *, centered: bool | None = None
+    counts: DataLike,
+    exposure: DataLike = 1,
+    *,
+    centered: bool | None = None,
+    name: str | None = None,
 ) -> pm.Model:
     """Many rates, from groups whose true values share a Gamma distribution.
 
         log_mu ~ flat,  cv ~ HalfCauchy(1),  alpha = 1 / cv²,  beta = alpha / exp(log_mu),
         theta ~ Gamma(alpha, rate beta),  counts ~ Poisson(exposure · theta)
 
-    exp(log_mu) is the rates' mean, and `cv` their sd as a share of it.
+    exp(log_mu) is the rates' mean, and `cv` their sd as a fraction of it.
 
     Parameters
     ----------
@@ -71,8 +83,15 @@ def hierarchical_poisson(
     exposure
         One number, or one per group.
     centered
-        Whether NUTS moves `theta` itself, or its distance from the mean in units of the spread. By
-        default it does the first only if the groups plainly differ. The posterior is the same.
+        Whether NUTS samples `theta` itself, or a non-centred parameterisation, which avoids a
+        funnel. By default it does the first only if the groups plainly differ.
+    name
+        Build the model as a part of the current one, with variables `name::variable`.
+
+    Returns
+    -------
+    pm.Model
+        With `log_mu`, `cv`, and `theta` over the dim `group`.
 
     Examples
     --------
@@ -82,22 +101,24 @@ def hierarchical_poisson(
     data = inputs.rates(counts, exposure)
     events, sizes = data.counts.array[data.used], data.size[data.used]
     pooled = events.sum() / sizes.sum()
-    moves = _moves(centered, events, sizes * pooled, 1, NonCentredGamma())
-    with new_model() as model:
-        observed, size = container(data.counts, "group"), container(data.sizes, "group")
-        log_mu = priors.flat("log_mu", start=np.log(pooled))
+    transform = _transform(centered, events, sizes * pooled, 1, NonCentredGamma())
+    with pm.Model(coords={"group": data.counts.index()}) as model:
+        log_mu = priors.Flat("log_mu", start=np.log(pooled))
         cv = pm.HalfCauchy("cv", 1)
-        theta = stable_densities.Gamma(
-            "theta", 1 / cv**2, pt.exp(-log_mu) / cv**2, dims="group", **moves
+        alpha, beta = 1 / cv**2, pm.math.exp(-log_mu) / cv**2
+        theta = stable_densities.Gamma("theta", alpha, beta, dims="group", **transform)
+        observed = pm.Data("counts", data.counts.array, dims="group")
+        exposure = pm.Data(
+            "exposure", data.sizes.array, dims="group" if data.sizes.array.ndim else None
         )
-        pm.Poisson("obs", size * theta, observed=whole(observed), dims="group")
-    return record(model, hierarchical_poisson, centered=centered)
+        pm.Poisson("obs", exposure * theta, observed=observed, dims="group")
+    return model
 
 
-def _moves(
+def _transform(
     centered: bool | None, counts: Array, expected: Array, dispersion: float, transform: Any
 ) -> dict[str, Any]:
-    """The keyword that sets how NUTS moves `theta`."""
+    """The keyword that gives `theta` a non-centred parameterisation, where it needs one."""
     if centered is None:
         # Where Pearson's statistic leaves room for a spread near zero, `theta` lies in a funnel.
         pearson = np.sum((counts - expected) ** 2 / expected) / dispersion

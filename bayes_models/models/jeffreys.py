@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.unnormalized import read_support
 from ..errors import InputError
@@ -46,10 +47,20 @@ def jeffreys_prior(
     **kwargs
         For the variable, such as `dims` or `shape`.
 
+    Returns
+    -------
+    TensorVariable
+        The new free variable.
+
     Raises
     ------
     ValueError
         If the information cannot be found over all of `support`. The message says where it can.
+
+    References
+    ----------
+    H. Jeffreys (1946), An invariant form for the prior probability in estimation problems,
+    Proceedings of the Royal Society A 186, 453-461.
 
     Examples
     --------
@@ -60,7 +71,9 @@ def jeffreys_prior(
     0.5
     """
     bounds = read_support(support)
-    first = priors.starting_value(bounds, start)
+    start = float(bounds.forward(np.zeros(()))) if start is None else inputs.finite("start", start)
+    if not bounds.lower < start < bounds.upper:
+        raise InputError(f"`start` must lie inside `support`, but it is {start:g}.")
     pm.modelcontext(None)
     # By default PyTensor takes the logarithm of a constant such as 3 in single precision.
     with python_mode(), pytensor.config.change_flags(cast_policy="numpy+floatX"):
@@ -74,7 +87,9 @@ def jeffreys_prior(
             table = fit_piecewise(log_density, bounds)
         except InterpolationError as error:
             raise InputError(_refusal(name, error.known)) from None
-    return priors.within(name, bounds, lambda value: table.at(value, pt), start=first, **kwargs)
+    return priors.with_density(
+        "Jeffreys", name, bounds, lambda value: table.at(value, pt), start=start, **kwargs
+    )
 
 
 def _refusal(name: str, known: Array | None) -> str:

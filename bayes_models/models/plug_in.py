@@ -10,50 +10,60 @@ from ..exact import plug_in
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.normal_groups import NormalGroups
 from ..graph import priors
-from ..graph.containers import Tensor, as_trials, container, fitted, new_model, whole
-from ..graph.provenance import record
+from ..graph.containers import Tensor, as_integers, fitted
+from ..graph.factory import factory
 
 
+@factory(exact=plug_in.stored_normal)
 def plug_in_normal(
     x: DataLike, se: DataLike, *, covariates: DataLike = None, restricted: bool
 ) -> pm.Model:
     """theta ~ Normal(mu + covariates · slopes, tau²). If `restricted`, only `tau` is fitted."""
     data = inputs.estimates(x, se, covariates)
-    own, tau = NormalGroups(data).best(restricted=restricted)
+    coefficients, tau = NormalGroups(data).best(restricted=restricted)
     _require_spread(tau)
-    with new_model() as model:
-        observed, noise = container(data.x, "group"), container(data.se, "group")
-        line = priors.flat("mu", start=own[0]) if restricted else fitted("mu", own[0])
+    with pm.Model(coords={"group": data.x.index()}) as model:
+        intercept = coefficients[0]
+        expected = priors.Flat("mu", start=intercept) if restricted else fitted("mu", intercept)
         if data.covariates is not None:
-            table = container(data.covariates, "group", "predictor")
+            model.add_coord("predictor", data.covariates.index(1))
+            table = pm.Data("covariates", data.covariates.array, dims=("group", "predictor"))
             if restricted:
                 slopes = pm.Flat("slopes", dims="predictor")
             else:
-                slopes = pm.Data("slopes", own[1:], dims="predictor")
-            line = line + (table * slopes).sum(axis=-1)
-        theta = pm.Normal("theta", line, fitted("tau", tau), dims="group")
-        pm.Normal("obs", theta, noise, observed=observed, dims="group")
-    return record(model, plug_in_normal, twin=plug_in.stored_normal, restricted=restricted)
+                slopes = pm.Data("slopes", coefficients[1:], dims="predictor")
+            expected = expected + (table * slopes).sum(axis=-1)
+        theta = pm.Normal("theta", expected, fitted("tau", tau), dims="group")
+        observed = pm.Data("x", data.x.array, dims="group")
+        se = pm.Data("se", data.se.array, dims="group" if data.se.array.ndim else None)
+        pm.Normal("obs", theta, se, observed=observed, dims="group")
+    return model
 
 
+@factory(exact=plug_in.stored_binomial)
 def plug_in_binomial(successes: DataLike, trials: DataLike) -> pm.Model:
     """theta ~ Beta(alpha, beta),  successes ~ Binomial(trials, theta)"""
     data = inputs.proportions(successes, trials)
-    with new_model() as model:
-        observed, n = container(data.counts, "group"), container(data.sizes, "group")
+    with pm.Model(coords={"group": data.counts.index()}) as model:
         theta = pm.Beta("theta", *_fitted_prior(BetaBinomial(data)), dims="group")
-        pm.Binomial("obs", as_trials(n), theta, observed=whole(observed), dims="group")
-    return record(model, plug_in_binomial, twin=plug_in.stored_binomial)
+        observed = pm.Data("successes", data.counts.array, dims="group")
+        n = pm.Data("trials", data.sizes.array, dims="group" if data.sizes.array.ndim else None)
+        pm.Binomial("obs", as_integers(n), theta, observed=observed, dims="group")
+    return model
 
 
+@factory(exact=plug_in.stored_poisson)
 def plug_in_poisson(counts: DataLike, exposure: DataLike) -> pm.Model:
     """theta ~ Gamma(alpha, rate beta),  counts ~ Poisson(exposure · theta)"""
     data = inputs.rates(counts, exposure)
-    with new_model() as model:
-        observed, size = container(data.counts, "group"), container(data.sizes, "group")
+    with pm.Model(coords={"group": data.counts.index()}) as model:
         theta = pm.Gamma("theta", *_fitted_prior(GammaPoisson(data)), dims="group")
-        pm.Poisson("obs", size * theta, observed=whole(observed), dims="group")
-    return record(model, plug_in_poisson, twin=plug_in.stored_poisson)
+        observed = pm.Data("counts", data.counts.array, dims="group")
+        exposure = pm.Data(
+            "exposure", data.sizes.array, dims="group" if data.sizes.array.ndim else None
+        )
+        pm.Poisson("obs", exposure * theta, observed=observed, dims="group")
+    return model
 
 
 def _fitted_prior(likelihood: CountLikelihood) -> tuple[Tensor, Tensor]:

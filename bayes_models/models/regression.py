@@ -1,22 +1,24 @@
 """Linear regression with a conjugate prior."""
 
 import pymc as pm
-import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import DataLike
-from ..graph.containers import container, fixed, new_model
-from ..graph.provenance import record
+from ..graph import parameters
+from ..graph.factory import factory
+from ..graph.parameters import Parameter, random_or, stand_in
 
 
+@factory()
 def linear_regression(
     x: DataLike,
     y: DataLike,
     *,
-    prior_scale: DataLike,
-    alpha: float,
-    beta: float,
-    prior_mean: DataLike = 0,
+    prior_scale: Parameter,
+    alpha: Parameter,
+    beta: Parameter,
+    prior_mean: Parameter = 0,
+    name: str | None = None,
 ) -> pm.Model:
     """A straight-line fit, with an intercept.
 
@@ -36,33 +38,33 @@ def linear_regression(
         per coefficient with the intercept first.
     alpha, beta
         The shape and scale of the prior for sigma², which the model calls `variance`.
+    name
+        Build the model as a part of the current one, with variables `name::variable`. The prior's
+        parameters may then be random.
+
+    Returns
+    -------
+    pm.Model
+        With `coefficients` over the dim `coefficient`, `variance`, and its root `sigma`.
+
+    References
+    ----------
+    A. Gelman et al. (2013), Bayesian Data Analysis, third edition, section 14.8.
 
     Examples
     --------
     >>> linear_regression([1, 2, 3], [2.1, 3.9, 6.2], prior_scale=10, alpha=2, beta=1).free_RVs
     [variance, coefficients]
     """
-    data = inputs.regression_data(x, y, prior_mean, prior_scale)
-    alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
-    with new_model() as model:
-        predictors = container(data.x, "observation", "predictor")
-        model.add_coord("coefficient", data.coefficients)
-        variance = pm.InverseGamma("variance", fixed(alpha), fixed(beta))
-        sigma = pm.Deterministic("sigma", pt.sqrt(variance))
-        b = pm.Normal(
-            "coefficients",
-            fixed(data.prior_mean),
-            fixed(data.prior_scale) * sigma,
-            dims="coefficient",
-        )
-        line = b[0] + (predictors * b[1:]).sum(axis=-1)
-        pm.Normal("obs", line, sigma, observed=container(data.y, "observation"), dims="observation")
-    return record(
-        model,
-        linear_regression,
-        given={"prior_mean": prior_mean, "prior_scale": prior_scale},
-        prior_mean=data.prior_mean,
-        prior_scale=data.prior_scale,
-        alpha=alpha,
-        beta=beta,
-    )
+    data = inputs.regression_data(x, y, stand_in(prior_mean), stand_in(prior_scale))
+    mean, scale = random_or(prior_mean, data.prior_mean), random_or(prior_scale, data.prior_scale)
+    alpha, beta = parameters.positive(alpha=alpha, beta=beta)
+    coords = {"observation": data.x.index(0), "predictor": data.x.index(1)}
+    with pm.Model(coords=coords | {"coefficient": data.coefficients}) as model:
+        variance = pm.InverseGamma("variance", alpha, beta)
+        sigma = pm.Deterministic("sigma", pm.math.sqrt(variance))
+        b = pm.Normal("coefficients", mean, scale * sigma, dims="coefficient")
+        x = pm.Data("x", data.x.array, dims=("observation", "predictor"))
+        y = pm.Data("y", data.y.array, dims="observation")
+        pm.Normal("obs", b[0] + (x * b[1:]).sum(axis=-1), sigma, observed=y, dims="observation")
+    return model

@@ -5,14 +5,16 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from ..graph.containers import as_trials, container, fixed, new_model, whole
-from ..graph.provenance import record
+from ..graph.containers import as_integers
+from ..graph.factory import factory
+from ..graph.parameters import Parameter, random_or, stand_in
 
 
+@factory()
 def prior_shift_confusion(
-    counts: DataLike, confusion: DataLike, *, alpha: DataLike = 1
+    counts: DataLike, confusion: DataLike, *, alpha: Parameter = 1, name: str | None = None
 ) -> pm.Model:
-    """The class shares among unlabelled items, from a classifier's hard labels.
+    """The class proportions among unlabelled items, from a classifier's hard labels.
 
         theta ~ Dirichlet(alpha),  ratesₖ ~ Dirichlet(1),
         confusionₖ ~ Multinomial(ratesₖ),  counts ~ Multinomial(theta · rates)
@@ -28,21 +30,32 @@ def prior_shift_confusion(
         Counts of labelled items, with a row per true class and a column per predicted one.
     alpha
         The prior's pseudo-count: one number, or one per class.
+    name
+        Build the model as a part of the current one, with variables `name::variable`. The prior's
+        parameters may then be random.
+
+    Returns
+    -------
+    pm.Model
+        With `theta` over the dim `category`, and `rates` over `category` and `predicted`.
 
     Examples
     --------
     >>> prior_shift_confusion([700, 300], [[90, 10], [20, 80]]).free_RVs
     [theta, rates]
     """
-    batch, table, prior = inputs.confusion_data(counts, confusion, alpha)
-    ones, cells = np.ones(len(batch.array)), ("category", "predicted")
-    with new_model() as model:
-        checked, observed = container(table, *cells), container(batch, "predicted")
-        theta = pm.Dirichlet("theta", fixed(prior.array * ones), dims="category")
-        rates = pm.Dirichlet("rates", fixed(np.outer(ones, ones)), dims=cells)
-        sizes = as_trials(checked.sum(axis=1))
-        pm.Multinomial("validation", sizes, rates, observed=whole(checked), dims=cells)
+    counts, confusion, prior = inputs.confusion_data(counts, confusion, stand_in(alpha))
+    ones, cells = np.ones(len(counts.array)), ("category", "predicted")
+    with pm.Model(
+        coords={"category": confusion.index(0), "predicted": confusion.index(1)}
+    ) as model:
+        theta = pm.Dirichlet("theta", random_or(alpha, prior.array) * ones, dims="category")
+        rates = pm.Dirichlet("rates", np.outer(ones, ones), dims=cells)
+        labelled = pm.Data("confusion", confusion.array, dims=cells)
+        pm.Multinomial(
+            "validation", as_integers(labelled.sum(axis=1)), rates, observed=labelled, dims=cells
+        )
+        batch = pm.Data("counts", counts.array, dims="predicted")
         predicted = (theta[:, None] * rates).sum(axis=0)
-        size = as_trials(observed.sum())
-        pm.Multinomial("obs", size, predicted, observed=whole(observed), dims="predicted")
-    return record(model, prior_shift_confusion, given={"alpha": alpha}, alpha=prior.array)
+        pm.Multinomial("obs", as_integers(batch.sum()), predicted, observed=batch, dims="predicted")
+    return model

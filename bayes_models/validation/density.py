@@ -175,7 +175,7 @@ def _in_reference_variables(
 
 @dataclass(frozen=True)
 class _ChangeOfVariables:
-    """The map from the model's own parameters to the reference's, and its Jacobian's rows."""
+    """The map from the model's free parameters to the reference's, and its Jacobian's rows."""
 
     forward: Callable[..., Array]
     weighted_rows: Callable[..., Array]
