@@ -55,16 +55,6 @@ def nutpie_defaults(random_seed: Seed) -> dict[str, Any]:
     return {"seed": int(seed), "tune": 1000, "save_warmup": True}
 
 
-def dedupe_observed_rvs(model: Any) -> None:
-    """PyMC 5's `sample_posterior_predictive` lists the model's observed variables a second time.
-
-    The model then has no density, until the repeats are taken out.
-    """
-    if len(distinct := list(dict.fromkeys(model.observed_RVs))) < len(model.observed_RVs):
-        model.observed_RVs.clear()
-        model.observed_RVs.extend(distinct)
-
-
 def ess(draws: Array, method: str) -> Array:
     """ArviZ's effective sample size for each column of `(chain, draw, column)` draws."""
     # The generations differ in their default for the tails.

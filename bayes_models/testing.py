@@ -1,4 +1,4 @@
-"""An assertion for test suites."""
+"""`assert_posterior`: a pytest-style assertion that a model or its draws are right."""
 
 import sys
 from typing import Any
@@ -17,11 +17,22 @@ def assert_posterior(
 ) -> Report:
     """Raise an `AssertionError`, with the report as its message, unless the verdict is a pass.
 
-    A model goes to `validate` and draws go to `compare`, with any `options`. An inconclusive
-    verdict raises too, since it shows nothing.
+    An inconclusive verdict raises too, since it shows nothing.
 
-    A model of your own needs a `reference` to be tested. Without one it is compared with its own
-    density, so only the sampler is tested, and a wrong prior or likelihood passes.
+    Parameters
+    ----------
+    draws_or_model
+        A model goes to `validate`, and draws go to `compare`.
+    reference
+        As for `compare`. A model that you wrote needs one to be tested. Without one it is compared
+        with its own density, so only the sampler is tested, and a wrong prior or likelihood passes.
+    **options
+        For `validate` or `compare`.
+
+    Returns
+    -------
+    Report
+        The report, which passed.
 
     Examples
     --------

@@ -29,15 +29,17 @@ PEERS = {"PACC": PACC, "EMQ": EMQ, "KDEyML": KDEyML}
 def trial(name: tuple[str, str], size: int, rivals: int, seed: int) -> dict[str, float]:
     """One batch. The other methods run on the first `rivals` of them."""
     data, rng = case(*name), np.random.default_rng([size, seed])
-    shares, batch, held = data.draw(size, rng)
+    proportions, batch, held = data.draw(size, rng)
     p, checked, labels = data.probabilities[batch], data.probabilities[held], data.labels[held]
     estimate = partial(bm.estimate_shift, prob=0.9, random_seed=rng)
 
     def scores(method: str, table: pd.DataFrame) -> dict[str, float]:
         return {
-            f"{method} covers": ((table["lower"] <= shares) & (shares <= table["upper"])).mean(),
+            f"{method} covers": (
+                (table["lower"] <= proportions) & (proportions <= table["upper"])
+            ).mean(),
             f"{method} width": (table["upper"] - table["lower"]).mean(),
-            f"{method} error": (table["mean"] - shares).abs().mean(),
+            f"{method} error": (table["mean"] - proportions).abs().mean(),
         }
 
     def loss(probabilities: np.ndarray) -> float:
@@ -51,9 +53,9 @@ def trial(name: tuple[str, str], size: int, rivals: int, seed: int) -> dict[str,
         for peer, method in PEERS.items():
             rival = method(data.classifier, fit_classifier=False, val_split=None)
             rival.aggregation_fit(checked, labels)
-            # EMQ must know the training shares, which it would otherwise take from validation.
+            # EMQ must know the training proportions, which it would otherwise take from validation.
             rival.train_prevalence = data.train_prior
-            row[f"{peer} error"] = np.abs(rival.aggregate(p) - shares).mean()
+            row[f"{peer} error"] = np.abs(rival.aggregate(p) - proportions).mean()
     return row
 
 
@@ -108,9 +110,9 @@ def changed(name: tuple[str, str], seed: int) -> dict[str, bool]:
         # The steps of `estimate_shift`, without the posterior, which takes most of its time.
         p = data.classifier.predict_proba(new)
         ratios = calibration.ratios(p)
-        pilot = features.pilot_shares(ratios, np.ones(p.shape[1]))
-        own, held = (features.corrected(part, pilot) for part in (ratios, held_out))
-        return features.calibrated_p_value(p, checked, own, held, labels, pilot) < FALSE_ALARM
+        pilot = features.pilot_estimate(ratios, np.ones(p.shape[1]))
+        new, held = (features.corrected(part, pilot) for part in (ratios, held_out))
+        return features.calibrated_p_value(p, checked, new, held, labels, pilot) < FALSE_ALARM
 
     return {change: warns(new) for change, new in changes.items()}
 
@@ -122,7 +124,7 @@ def check(repeats: int) -> None:
         rows[", ".join(name)] = repeat(partial(changed, name), repeats).mean()
     table = pd.DataFrame(rows).T
     table.loc["Mean"] = table.mean()
-    print(f"The share of {repeats} batches of 500 items that get a warning.")
+    print(f"The fraction of {repeats} batches of 500 items that get a warning.")
     print(table.round(3).to_string(), end="\n\n", flush=True)
 
 

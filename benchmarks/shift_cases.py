@@ -1,7 +1,7 @@
-"""Real classifiers on real data, and batches of it with other class shares.
+"""Real classifiers on real data, and batches of it with other class proportions.
 
 A third of each data set trains the classifier. Batches and validation sets are drawn from the rest,
-class by class and with replacement, so that only the shares differ between them.
+class by class and with replacement, so that only the proportions differ between them.
 """
 
 import warnings
@@ -64,10 +64,10 @@ class Case:
     def draw(
         self, size: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Flat Dirichlet shares, a batch's rows, and a validation set's, as large as training."""
-        shares = rng.dirichlet(np.ones(len(self.train_prior)))
-        batch = self.rows(rng.multinomial(size, shares), rng)
-        return shares, batch, self.rows(np.bincount(self.labels) // 2, rng)
+        """Flat Dirichlet proportions, a batch, and a validation set as large as for training."""
+        proportions = rng.dirichlet(np.ones(len(self.train_prior)))
+        batch = self.rows(rng.multinomial(size, proportions), rng)
+        return proportions, batch, self.rows(np.bincount(self.labels) // 2, rng)
 
 
 @cache

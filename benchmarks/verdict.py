@@ -39,7 +39,7 @@ def many_groups() -> tuple[pm.Model, bm.Posterior]:
 
 
 def correct_cases(groups_runs: int) -> Iterable[tuple[str, pm.Model, bm.Posterior, int]]:
-    """Each correct model, with its share of 3,000 runs."""
+    """Each correct model, with its part of 3,000 runs."""
     yield "beta_binomial", *example("beta_binomial"), 600
     yield "gamma_exponential", *example("gamma_exponential"), 800 - groups_runs
     yield "normal_inverse_gamma", *example("normal_inverse_gamma"), 500
@@ -210,9 +210,9 @@ def forms() -> None:
                 bm.compare(
                     {"x": store(law.ppf(normal.cdf(make(normal, s) + by)))}, {"x": law}
                 ).verdict
-                for s in own
+                for s in chosen
             )
-            for by, own in ((0, seeds), (0.15, seeds[:100]))
+            for by, chosen in ((0, seeds), (0.15, seeds[:100]))
         )
         rows[name] = Counter(
             runs=runs,

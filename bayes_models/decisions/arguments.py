@@ -63,11 +63,11 @@ class Draws:
         x = x + np.zeros(self.shape)
         counts = np.empty(x.shape)
         for at in np.ndindex(self.shape):
-            own = (
+            index = (
                 ...,
                 *(slice(None) if n == 1 else i for i, n in zip(at, self.shape, strict=True)),
             )
-            counts[own] = np.searchsorted(self.ordered[:, *at], x[own], side)
+            counts[index] = np.searchsorted(self.ordered[:, *at], x[index], side)
         return counts
 
 
@@ -124,7 +124,7 @@ class Distribution:
         return self.expectations.mean_of(function, shape, knots, scan)
 
     def outcomes(self, smallest: float, most: int = _MOST_OUTCOMES) -> tuple[Array, Array] | None:
-        """A discrete law's values and their probabilities, out to where those are `smallest`.
+        """A discrete distribution's values and probabilities, out to where those are `smallest`.
 
         Both are `(outcome, *shape)` arrays. If there are more than `most`, the result is `None`.
         """

@@ -1,4 +1,4 @@
-"""Which of two uncertain quantities is the greater, and what a wrong choice costs."""
+"""A/B tests: which of two quantities is the greater, and each choice's expected loss."""
 
 import warnings
 from dataclasses import dataclass
@@ -49,6 +49,8 @@ class Choice:
 def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any:
     """The probability that `a` exceeds `b`.
 
+        P(a > b) = ∫ F_b(x) dF_a(x), for independent a and b
+
     Parameters
     ----------
     a, b
@@ -59,6 +61,11 @@ def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any
         Whether draws are joint, and so compared draw by draw. By default they are if they are
         equally many, and not identical. Pass `False` for separate runs of a sampler, above all if
         those shared a seed.
+
+    Returns
+    -------
+    float or numpy.ndarray
+        The probability, for each component. A tie does not count.
 
     Examples
     --------
@@ -73,7 +80,21 @@ def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any
 def choose(
     a: DataLike, b: DataLike, *, higher_is_better: bool = True, paired: bool | None = None
 ) -> Choice:
-    """Choose between two options, as in an A/B test. The arguments are as for `prob_greater`.
+    """Choose between two options, as in an A/B test.
+
+        loss_a = E[max(b − a, 0)],  loss_b = E[max(a − b, 0)]
+
+    Parameters
+    ----------
+    a, b, paired
+        As for `prob_greater`.
+    higher_is_better
+        Pass `False` for a cost or an error rate, which swaps the two losses.
+
+    Returns
+    -------
+    Choice
+        The option with the lower expected loss, both losses, and the chance that each is better.
 
     Examples
     --------

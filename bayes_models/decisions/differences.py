@@ -12,7 +12,7 @@ from ..errors import NumericalError
 from .arguments import Distribution, DistributionOrDraws, Draws, component
 from .expectations import Edge
 
-#: How far the two probabilities, each from its own integral, may miss a sum of one.
+#: How far the two probabilities, each from a separate integral, may miss a sum of one.
 _DISAGREEMENT = 1e-5
 
 
@@ -24,8 +24,8 @@ def probabilities(
         return _prob_greater(a, b, shape), _prob_greater(b, a, shape)
     a, b = _near_zero(a, b, shape)
     first, second = (
-        own.expect(rival.below, shape, rival.knots)
-        for own, rival in ((a, _Rival.of(b, a)), (b, _Rival.of(a, b)))
+        dist.expect(other.below, shape, other.knots)
+        for dist, other in ((a, _TailAreas.of(b, a)), (b, _TailAreas.of(a, b)))
     )
     if (wrong := ~(np.abs(first + second - 1) <= _DISAGREEMENT)).any():
         raise _unresolved(wrong)
@@ -40,20 +40,20 @@ def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Arra
     if isinstance(a, Draws) and len(a.values) == 1:
         [point] = a.values
         return b.expect(lambda x: np.maximum(point - x, 0), shape, [point])
-    for own, other, sign in ((a, b, 1), (b, a, -1)):
-        if isinstance(own, Distribution) and not own.discrete and _has_steps(other):
-            if not np.isfinite(own.mean()).all():
+    for dist, other, sign in ((a, b, 1), (b, a, -1)):
+        if isinstance(dist, Distribution) and not dist.discrete and _has_steps(other):
+            if not np.isfinite(dist.mean()).all():
                 raise NumericalError(
                     "The expected loss is infinite, because a mean does not exist."
                 )
             ends = list(other.quantile([0.001, 0.5, 0.999]))
-            return own.expect(_mean_gap(other, sign), shape, ends)
+            return dist.expect(_mean_gap(other, sign), shape, ends)
 
     # It is the mean of a where a > b, less that of b there.
     if _is_density(a) and _is_density(b):
         a, b = _near_zero(a, b, shape)
-        rivals = _Rival.of(b, a), _Rival.of(a, b)
-        below, above, knots = rivals[0].below, rivals[1].above, [r.knots for r in rivals]
+        tails = _TailAreas.of(b, a), _TailAreas.of(a, b)
+        below, above, knots = tails[0].below, tails[1].above, [t.knots for t in tails]
     else:
         below, above, knots = b.below, a.above, [[b.quantile(0.5)], [a.quantile(0.5)]]
     centre = a.quantile(0.5) / 2 + b.quantile(0.5) / 2
@@ -64,40 +64,40 @@ def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Arra
 
 
 @dataclass(frozen=True, eq=False)
-class _Rival:
+class _TailAreas:
     """One density's tail areas, at values of another that may be too near an edge for a float.
 
     Past the last floats both tails are power laws. The logarithm of the distance is then
     exponential, so the two exponents alone give the chance that each lies further out.
     """
 
-    law: Distribution
+    dist: Distribution
     #: For the lower and the upper edge: where it starts, and this one's mass further out.
     cuts: tuple[Array, Array]
     further: tuple[Array, Array]
 
     @classmethod
-    def of(cls, law: Distribution, other: Distribution) -> "_Rival":
+    def of(cls, dist: Distribution, other: Distribution) -> "_TailAreas":
         cuts, further = [], []
-        edges = law.expectations.edges, other.expectations.edges
-        for never, own, theirs in zip((-np.inf, np.inf), *edges, strict=True):
-            shared = (own.bound == theirs.bound) & (own.masses[0] * theirs.masses[0] > 1e-14)
-            ours, others = _exponent(own, shared), _exponent(theirs, shared)
-            cuts.append(np.where(shared, own.points[0], never))
-            further.append(own.masses[0] * others / (ours + others))
-        return cls(law, (cuts[0], cuts[1]), (further[0], further[1]))
+        edges = dist.expectations.edges, other.expectations.edges
+        for never, edge, theirs in zip((-np.inf, np.inf), *edges, strict=True):
+            shared = (edge.bound == theirs.bound) & (edge.masses[0] * theirs.masses[0] > 1e-14)
+            ours, others = _exponent(edge, shared), _exponent(theirs, shared)
+            cuts.append(np.where(shared, edge.points[0], never))
+            further.append(edge.masses[0] * others / (ours + others))
+        return cls(dist, (cuts[0], cuts[1]), (further[0], further[1]))
 
     @property
     def knots(self) -> list[Array]:
-        # A narrow rival is a step between its outer quantiles, and a bound is a kink.
-        points = [*self.law.quantile([1e-9, 0.5, 1 - 1e-9]), *self.cuts]
+        # A narrow distribution is a step between its outer quantiles, and a bound is a kink.
+        points = [*self.dist.quantile([1e-9, 0.5, 1 - 1e-9]), *self.cuts]
         return [point for point in points if np.isfinite(point).any()]
 
     def below(self, x: Array) -> Array:
-        return self._area(x, self.law.below, self.further[0], 1 - self.further[1])
+        return self._area(x, self.dist.below, self.further[0], 1 - self.further[1])
 
     def above(self, x: Array) -> Array:
-        return self._area(x, self.law.above, 1 - self.further[0], self.further[1])
+        return self._area(x, self.dist.above, 1 - self.further[0], self.further[1])
 
     def _area(self, x: Array, inside: Callable[[Array], Array], low: Array, high: Array) -> Array:
         with quietly():
@@ -116,18 +116,18 @@ def _exponent(edge: Edge, needed: Array) -> Array:
 
 def _near_zero(a: Distribution, b: Distribution, shape: Shape) -> tuple[Distribution, Distribution]:
     """Two Betas near 1 become 1 − b and 1 − a, which have the same difference and more digits."""
-    shapes: list[Any] = [getattr(law.dist, "args", ()) for law in (a, b)]
+    shapes: list[Any] = [getattr(x.dist, "args", ()) for x in (a, b)]
     plain = all(
-        isinstance(getattr(law.dist, "dist", None), type(continuous.beta)) and not law.dist.kwds
-        for law in (a, b)
+        isinstance(getattr(x.dist, "dist", None), type(continuous.beta)) and not x.dist.kwds
+        for x in (a, b)
     )
     if not plain or list(map(len, shapes)) != [2, 2] or not np.any(high := a.mean() + b.mean() > 1):
         return a, b
 
-    def turned(own: tuple[Array, Array], other: tuple[Array, Array]) -> Distribution:
-        return Distribution(continuous.beta(*map(np.where, (high, high), other[::-1], own)), shape)
+    def reflected(kept: tuple[Array, Array], other: tuple[Array, Array]) -> Distribution:
+        return Distribution(continuous.beta(*map(np.where, (high, high), other[::-1], kept)), shape)
 
-    return turned(shapes[0], shapes[1]), turned(shapes[1], shapes[0])
+    return reflected(shapes[0], shapes[1]), reflected(shapes[1], shapes[0])
 
 
 def _prob_greater(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Array:

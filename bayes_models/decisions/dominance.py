@@ -1,4 +1,4 @@
-"""Whether one procedure's risk is nowhere higher than another's, on a grid."""
+"""`dominates`: whether one procedure's frequentist risk is nowhere higher than another's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from .. import inputs
 from ..arrays import DataLike, Seed
 from ..errors import InputError
 from .experiments import Family
-from .frequency import experiment, unsettled, warn_if_unsettled
+from .frequency import experiment, heavy_tailed, warn_if_heavy_tailed
 from .losses import Loss
 from .procedures import procedure
 
@@ -60,9 +60,27 @@ def dominates(
     false_alarm: float = 0.01,
     random_seed: Seed = None,
 ) -> Dominance:
-    """Compare the risks of two procedures on the same data sets. The arguments are as for `risk`.
+    """Compare the risks of two procedures on the same data sets.
 
-    `false_alarm` bounds the chance that simulation gives any difference the wrong sign.
+    The first dominates if R(θ, first) ≤ R(θ, second) at every θ, and strictly at some θ.
+
+    Parameters
+    ----------
+    first, second
+        Two procedures of one kind, each as `estimator` in `risk`.
+    family, grid, n, loss, null, cost_type_i, cost_type_ii, replications, vectorized, random_seed
+        As for `risk`.
+    false_alarm
+        Bounds the chance that simulation gives any difference the wrong sign.
+
+    Returns
+    -------
+    Dominance
+        The conclusion, which holds for this grid alone, and both risks at each true value.
+
+    References
+    ----------
+    Berger (1985). Statistical Decision Theory and Bayesian Analysis, 2nd edition. Springer.
 
     Examples
     --------
@@ -80,12 +98,12 @@ def dominates(
     critical, rows, doubtful = stats.norm.isf(level / 2), [], []
     for theta in setting.grid:
         samples = setting.samples(theta)
-        scores = [
-            r.scores(np.array([theta]), samples.data, remember=samples.discrete) for r in rules
+        metrics = [
+            r.metrics(np.array([theta]), samples.data, remember=samples.discrete) for r in rules
         ]
-        if scores[0].keys() != scores[1].keys():
+        if metrics[0].keys() != metrics[1].keys():
             raise InputError("`first` and `second` must both give estimates, or both intervals.")
-        losses = [score["risk"] for score in scores]
+        losses = [values["risk"] for values in metrics]
         risks = [float(samples.mean(values)) for values in losses]
         gaps = losses[0] - losses[1]
         difference, error = float(samples.mean(gaps)), samples.error(gaps)
@@ -95,8 +113,8 @@ def dominates(
         else:
             lower = "equal" if error <= rounding else "unresolved"
         rows.append([*risks, difference, error, lower])
-        doubtful.append(any(unsettled(values, samples) for values in losses))
-    warn_if_unsettled(setting, doubtful)
+        doubtful.append(any(heavy_tailed(values, samples) for values in losses))
+    warn_if_heavy_tailed(setting, doubtful)
     table = pd.DataFrame(rows, setting.index, ["first", "second", "difference", "error", "lower"])
     return Dominance(*_conclude(table["lower"]), table)
 

@@ -1,4 +1,4 @@
-"""Exchangeable sequences of zeros and ones."""
+"""Pólya urns and de Finetti mixtures: exchangeable sequences of zeros and ones."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -76,7 +76,19 @@ class Urn:
 def polya_urn(ones: float = 1, zeros: float = 1, *, added: float = 1) -> Urn:
     """An urn in which each ball that is drawn goes back, with `added` more of its kind.
 
-    `added=0` gives independent draws, and `added=-1` draws without replacement.
+        P(next is 1 | s ones in n draws) = (ones + added · s) / (ones + zeros + added · n)
+
+    Parameters
+    ----------
+    ones, zeros
+        The balls of each kind at the start.
+    added
+        0 gives independent draws, and -1 draws without replacement.
+
+    Returns
+    -------
+    Urn
+        It draws sequences, and gives their probabilities and their mixing distribution.
 
     Examples
     --------
@@ -107,6 +119,17 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
         The distribution of P, between 0 and 1: a frozen distribution, draws or a single number.
     log
         Return the logarithm, which a long sequence needs.
+
+    Returns
+    -------
+    float or numpy.ndarray
+        The probability of each sequence, in that order of its zeros and ones.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(sequence_probability([1, 0], stats.beta(1, 1)), 6)
+    0.166667
     """
     draws, known = _sequences(x), read_distribution("mixing", mixing, numbers=True)
     reach = known.values if isinstance(known, Draws) else np.array(known.dist.support())
@@ -128,9 +151,9 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
     else:
         # Scale by the integrand's peak, so that a long sequence does not underflow.
         ends = known.expectations.at_scores(leading(np.array([-11, 11]), shape))
-        share = np.clip(ones / n, *ends)
-        peak = log_given(share)
-        mean = known.expect(lambda p: np.exp(log_given(p) - peak), shape, [share])
+        mode = np.clip(ones / n, *ends)
+        peak = log_given(mode)
+        mean = known.expect(lambda p: np.exp(log_given(p) - peak), shape, [mode])
         if not np.all((mean > 0) & np.isfinite(mean)):
             raise InputError("This sequence is too improbable under `mixing` to be integrated.")
         logs = peak + np.log(mean)

@@ -87,7 +87,7 @@ class Expectations:
                 return function(x) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
         def on_panels(z: Array) -> Array:
-            # Every integral starts from the same nodes, whose quantiles are dear.
+            # Every integral starts from the same nodes, whose quantiles are costly.
             return integrand(z, remember=len(z) == first_nodes and z.size == len(z))
 
         panels, scores = leading(self._panel_edges, shape), [self._score(knot) for knot in knots]
@@ -109,7 +109,7 @@ class Expectations:
             limit = np.where(diverges, ends[:2] * np.inf, 0).sum(axis=0)
         if np.any(unsure & ~diverges.any(axis=0)):
             raise NumericalError(
-                "An expectation could not be computed: it hangs on tails further out than this "
+                "An expectation could not be computed: it depends on tails further out than this "
                 "distribution can be followed, or on values within rounding of a bound, or the "
                 "function is too rough."
             )

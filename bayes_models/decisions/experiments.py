@@ -1,4 +1,4 @@
-"""A user's `family`: the distribution of the data as a function of the parameter."""
+"""Simulates or enumerates data sets from a user's `family`, the sampling distribution."""
 
 import itertools
 import math
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import stats
 
 from .. import inputs
 from ..arrays import Array, DataLike
@@ -15,6 +16,8 @@ from .arguments import Distribution
 Family: TypeAlias = Callable[[Any], Any]
 
 MOST_DATA_SETS = 100_000
+# SciPy does not export the class.
+_MULTINOMIAL = type(stats.multinomial(1, [0.5, 0.5]))
 
 
 def distribution_at(family: Family, theta: Any) -> Any:
@@ -39,9 +42,9 @@ def read_replications(replications: DataLike) -> int:
 
 def simulate(dist: Any, n: int | None, count: int, rng: np.random.Generator) -> Array:
     """`count` data sets along the first axis, each one draw of `dist`, or `n` of them."""
-    # Multivariate distributions add their own axes to `size`; the others want them stated.
-    own = np.shape(dist.support()[0]) if hasattr(dist, "support") else ()
-    size = (count, *(() if n is None else (n,)), *own)
+    # Multivariate distributions add their event axes to `size`; the others want them stated.
+    event = np.shape(dist.support()[0]) if hasattr(dist, "support") else ()
+    size = (count, *(() if n is None else (n,)), *event)
     return np.asarray(dist.rvs(size=size, random_state=rng))
 
 
@@ -51,16 +54,16 @@ def enumerate_data(dist: Any, n: int | None) -> tuple[Array, Array] | None:
         return None
     shape: tuple[int, ...] = () if n is None else (n,)
     if hasattr(dist, "support"):
-        own = np.shape(dist.support()[0])
-        table = Distribution(dist, own).outcomes(1e-40, MOST_DATA_SETS)
+        event = np.shape(dist.support()[0])
+        table = Distribution(dist, event).outcomes(1e-40, MOST_DATA_SETS)
         if table is None:
             return None
         values, mass = (part.reshape(len(part), -1).T for part in table)
         if np.all(values == np.round(values)):
             values = values.astype(int)
         columns = [(x[p > 0], p[p > 0]) for x, p in zip(values, mass, strict=True)]
-        shape += own
-    elif type(dist).__name__ == "multinomial_frozen" and np.ndim(dist.p) == 1:
+        shape += event
+    elif isinstance(dist, _MULTINOMIAL) and np.ndim(dist.p) == 1:
         trials, kinds = int(dist.n), len(dist.p)
         if math.comb(trials + kinds - 1, kinds - 1) > MOST_DATA_SETS:
             return None

@@ -1,4 +1,4 @@
-"""How a procedure behaves over repeated samples, at each of several true values."""
+"""`risk`: the frequentist risk, bias, coverage or error rates of a procedure, by true value."""
 
 import warnings
 from collections.abc import Callable
@@ -139,6 +139,8 @@ def risk(
 ) -> Risk:
     """The frequency behaviour of an estimator, an interval or a test.
 
+        R(θ) = E[loss(θ, estimator(x))], for x ~ family(θ)
+
     Discrete data is summed exactly, up to 100,000 possible data sets. Other data is simulated.
 
     Parameters
@@ -162,6 +164,17 @@ def risk(
         The data sets to simulate for each true value.
     vectorized
         Call `estimator` once, on all the data sets along a first axis.
+    random_seed
+        Makes the simulation repeatable.
+
+    Returns
+    -------
+    Risk
+        A row of figures for each true value, with their Monte Carlo errors.
+
+    References
+    ----------
+    Berger (1985). Statistical Decision Theory and Bayesian Analysis, 2nd edition. Springer.
 
     Examples
     --------
@@ -176,30 +189,30 @@ def risk(
     rows, errors, exact, doubtful = [], [], True, []
     for theta in setting.grid:
         samples = setting.samples(theta)
-        scores = rule.scores(np.array([theta]), samples.data, remember=samples.discrete)
-        row, error = _summarise(scores, samples)
+        metrics = rule.metrics(np.array([theta]), samples.data, remember=samples.discrete)
+        row, error = _summarise(metrics, samples)
         rows.append(row)
         errors.append(error)
         exact &= samples.probabilities is not None
-        doubtful.append(unsettled(scores["risk"], samples))
+        doubtful.append(heavy_tailed(metrics["risk"], samples))
     average = average_error = None
     if known is not None:
         average, average_error = _average(rule, setting, known)
-    warn_if_unsettled(setting, doubtful)
+    warn_if_heavy_tailed(setting, doubtful)
     table, error_table = (pd.DataFrame(part, setting.index) for part in (rows, errors))
     method = "exact" if exact else "simulation"
     return Risk(table, error_table, method, setting.grid, average, average_error)
 
 
-def unsettled(losses: Array, samples: Samples) -> bool:
-    """Whether the mean of these losses hangs on rare data."""
+def heavy_tailed(losses: Array, samples: Samples) -> bool:
+    """Whether the mean of these losses depends on rare data."""
     if samples.probabilities is None:
         return tail_index(losses) < 1.3
     terms = samples.probabilities * np.abs(losses)
     return bool(terms[samples.probabilities < 1e-35].sum() > 1e-8 * terms.sum() > 1e-28)
 
 
-def warn_if_unsettled(setting: Experiment, doubtful: list[bool]) -> None:
+def warn_if_heavy_tailed(setting: Experiment, doubtful: list[bool]) -> None:
     if any(doubtful):
         warnings.warn(
             f"At {setting.index.name} {setting.index[np.argmax(doubtful)]:g}, rare data sets make "
@@ -210,22 +223,22 @@ def warn_if_unsettled(setting: Experiment, doubtful: list[bool]) -> None:
 
 
 def _summarise(
-    scores: dict[str, Array], samples: Samples
+    metrics: dict[str, Array], samples: Samples
 ) -> tuple[dict[str, float], dict[str, float]]:
-    if "bias" in scores:
-        errors = scores["bias"]
+    if "bias" in metrics:
+        errors = metrics["bias"]
         bias = samples.mean(errors)
         # The direction along which the errors average to the length of the bias.
         length = np.linalg.norm(bias)
         along = bias / length if len(bias) > 1 and length else np.eye(1, len(bias))[0]
-        scores = {
+        metrics = {
             "bias": errors @ along,
             "variance": np.sum((errors - bias) ** 2, axis=1),
             "mse": np.sum(errors**2, axis=1),
-            "risk": scores["risk"],
+            "risk": metrics["risk"],
         }
-    means = {name: float(samples.mean(values)) for name, values in scores.items()}
-    return means, {name: samples.error(values) for name, values in scores.items()}
+    means = {name: float(samples.mean(values)) for name, values in metrics.items()}
+    return means, {name: samples.error(values) for name, values in metrics.items()}
 
 
 class _NotSummableError(Exception):
@@ -243,7 +256,7 @@ def _average(
         table = enumerate_data(distribution_at(setting.family, theta), setting.n)
         if table is None:
             raise _NotSummableError
-        return float(table[1] @ rule.scores(np.array([theta]), table[0], remember=True)["risk"])
+        return float(table[1] @ rule.metrics(np.array([theta]), table[0], remember=True)["risk"])
 
     if isinstance(prior, Distribution) and not shape:
         knots = [] if rule.null is None else list(rule.null[np.isfinite(rule.null)])
@@ -258,5 +271,5 @@ def _average(
     else:
         thetas = np.asarray(prior.dist.rvs(size=(count, *shape), random_state=rng), dtype=float)
     data = [simulate(distribution_at(setting.family, t), setting.n, 1, rng)[0] for t in thetas]
-    losses = rule.scores(thetas, np.stack(data), remember=False)["risk"]
+    losses = rule.metrics(thetas, np.stack(data), remember=False)["risk"]
     return float(losses.mean()), float(losses.std(ddof=1) / np.sqrt(count))

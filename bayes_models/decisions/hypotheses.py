@@ -1,4 +1,4 @@
-"""The Bayes rule for choosing between two parts of the parameter space."""
+"""`classify`: a Bayesian hypothesis test with costs, and its Bayes factor."""
 
 import itertools
 import warnings
@@ -75,6 +75,15 @@ def classify(
         component.
     prior
         The prior that led to `dist`, in any of the same forms, for the Bayes factor.
+
+    Returns
+    -------
+    Classification
+        The decision, each hypothesis's posterior probability, and the expected loss.
+
+    References
+    ----------
+    Berger (1985). Statistical Decision Theory and Bayesian Analysis, 2nd edition. Springer.
 
     Examples
     --------
@@ -157,20 +166,20 @@ def _masses(name: str, known: DistributionOrDraws, intervals: Array) -> tuple[Ar
     return np.minimum(null, 1), np.minimum(sum(stretches[::2]), 1)
 
 
-def _between(law: Distribution, lower: float, upper: float) -> Array:
+def _between(known: Distribution, lower: float, upper: float) -> Array:
     """The probability of an open interval, taken from the nearer tail."""
     if lower == upper:
-        return np.zeros(law.shape)
+        return np.zeros(known.shape)
     low, high = np.array(lower), np.array(upper)
     with quietly():
-        below, above = law.below(high), law.above(low)
+        below, above = known.below(high), known.above(low)
         mass = np.where(
-            below < above, below - law.dist.cdf(low), above - law.above(high) - law.atom(high)
+            below < above, below - known.dist.cdf(low), above - known.above(high) - known.atom(high)
         )
-        if law.continuous and np.isfinite(upper - lower):
+        if known.continuous and np.isfinite(upper - lower):
             # A sliver's probability would be lost in the difference.
             simpson = sum(
-                w * law.dist.pdf(x)
+                w * known.dist.pdf(x)
                 for w, x in zip((1, 4, 1), np.linspace(low, high, 3), strict=True)
             )
             sliver = simpson * (upper - lower) / 6
@@ -179,12 +188,12 @@ def _between(law: Distribution, lower: float, upper: float) -> Array:
     return np.maximum(mass, 0)
 
 
-def _require_both_possible(name: str, law: Distribution, intervals: Array) -> None:
-    lowest, highest = law.dist.support()
-    if law.continuous and np.all(intervals[:, 0] == intervals[:, 1]):
+def _require_both_possible(name: str, known: Distribution, intervals: Array) -> None:
+    lowest, highest = known.dist.support()
+    if known.continuous and np.all(intervals[:, 0] == intervals[:, 1]):
         _refuse_point_null(name)
     overlaps = [np.minimum(b, highest) - np.maximum(a, lowest) for a, b in intervals]
-    touched = np.max(overlaps, axis=0) > 0 if law.continuous else np.max(overlaps, axis=0) >= 0
+    touched = np.max(overlaps, axis=0) > 0 if known.continuous else np.max(overlaps, axis=0) >= 0
     covered = np.any([(a <= lowest) & (highest <= b) for a, b in intervals], axis=0)
     if np.any(~touched | covered):
         which, how = ("alternative", "all") if np.any(covered) else ("null hypothesis", "none")

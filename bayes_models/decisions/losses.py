@@ -1,4 +1,4 @@
-"""Loss functions: the two that have names, and the user's own."""
+"""Loss functions: squared error, absolute error, or a user's function."""
 
 from collections.abc import Callable
 from functools import partial

@@ -45,7 +45,7 @@ class Procedure:
                 self._known[x.tobytes()] = self._numbers(self.function(x.copy()))
         return np.stack([self._known[x.tobytes()] for x in data])
 
-    def scores(self, theta: Array, data: Array, *, remember: bool) -> dict[str, Array]:
+    def metrics(self, theta: Array, data: Array, *, remember: bool) -> dict[str, Array]:
         """Values to average over the data sets. `theta` has one row, or one for each of them.
 
         Estimates also give their errors, under `"bias"`.

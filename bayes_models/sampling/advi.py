@@ -1,4 +1,4 @@
-"""Variational inference, laid out as chains so that it can be judged like any sampler."""
+"""Automatic differentiation variational inference (ADVI), with its draws laid out as chains."""
 
 from contextlib import ExitStack
 from typing import Any

@@ -1,4 +1,4 @@
-"""Samples one model on many data sets, compiling only once."""
+"""`compile_model`: samples one model on many data sets, compiling only once."""
 
 import inspect
 from collections.abc import Hashable, Mapping

@@ -167,7 +167,7 @@ def quiet_options(sampler: Sampler) -> dict[str, Any]:
 
 def check_changed_data(model: pm.Model) -> None:
     """Raise what the factory would, since NUTS returns draws even for an improper posterior."""
-    # The exact posterior makes the factory's checks, and unlike it takes statistics and stored priors.
+    # The exact posterior makes the factory's checks, and also takes statistics and stored priors.
     with suppress(NoReferenceError):
         if (provenance := provenance_of(model)).changed(model):
             provenance.exact_posterior(model)

@@ -1,1 +1,1 @@
-"""Prior shift for real classifiers: class shares in a new batch, and corrected predictions."""
+"""Prior shift (label shift): estimates new class proportions, and corrects predictions."""

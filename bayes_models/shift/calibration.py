@@ -1,7 +1,7 @@
-"""Turns a classifier's probabilities into likelihood ratios, by a fit to labelled items.
+"""Calibrates a classifier's probabilities on labelled items, to give likelihood ratios.
 
-A class's score is a broken line in asinh(logit / 2) of its probability, and a softmax joins the
-scores. The classes share one line, from which each may depart a little.
+It is a multinomial logistic regression, in which each class's score is piecewise linear in
+asinh(logit / 2) of its probability. A normal prior shrinks the classes towards common slopes.
 """
 
 from dataclasses import dataclass
@@ -15,32 +15,32 @@ _KNOTS = np.array([-7, -3, -2, -1.2, -0.5, 0.5, 1.2, 2, 3, 7])
 _TERMS = len(_KNOTS)
 _MOST_ITEMS = 20_000
 
-# Prior sds: of the common slope, its change at a knot, a class's own slopes and its intercept.
-_SLOPE, _BEND, _OWN, _INTERCEPT = 3.0, 1.0, 0.25, 10.0
+# Prior sds: of the common slope, its change at a knot, a class's departure and its intercept.
+_SLOPE, _SLOPE_CHANGE, _DEPARTURE, _INTERCEPT = 3.0, 1.0, 0.25, 10.0
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
-    """`weights` has a row per class. `shares` are the classes' in the items that were fitted."""
+class Calibrator:
+    """`weights` has a row per class. `proportions` are the classes' among the fitted items."""
 
     weights: Array
-    shares: Array
+    proportions: Array
 
     def ratios(self, probabilities: Array) -> Array:
         """Each item's likelihood under each class, up to a factor for the item."""
         result = np.empty(probabilities.shape)
         for block in blocks(len(result), 1024):
             scores = np.einsum("ikj,kj->ik", _features(probabilities[block]), self.weights)
-            result[block] = _chances(scores) / self.shares
+            result[block] = _softmax(scores) / self.proportions
         return result
 
 
-def calibrate(probabilities: Array, labels: Array) -> tuple[Calibration, Array]:
+def calibrate(probabilities: Array, labels: Array) -> tuple[Calibrator, Array]:
     """The fit, and each item's ratios as a fit without that item would give them."""
     k = probabilities.shape[1]
     fitted = _balanced(probabilities, labels, _MOST_ITEMS // k)
     features, truth = _features(probabilities[fitted]), np.eye(k)[labels[fitted]]
-    shares, precision = truth.mean(axis=0), _prior_precision(k)
+    proportions, precision = truth.mean(axis=0), _prior_precision(k)
     # At these weights the classifier is about right as it is. Of two classes, each gives half.
     prior = np.tile(np.append(np.full(_TERMS - 1, 1.0 if k == 2 else 2.0), 0), (k, 1))
 
@@ -50,31 +50,32 @@ def calibrate(probabilities: Array, labels: Array) -> tuple[Calibration, Array]:
         return float((logs * truth).sum() - gap @ precision @ gap / 2), logs
 
     weights = np.zeros(prior.shape)
-    weights[:, -1] = np.log(shares)
-    height, logs = objective(weights)
+    weights[:, -1] = np.log(proportions)
+    logp, logs = objective(weights)
     by_class = np.moveaxis(features, 1, 0)
+    # Damped Newton steps. Their last inverse serves the leave-one-out step below.
     for _ in range(100):
-        chances = np.exp(logs)
-        slope = np.einsum("ik,ikj->kj", truth - chances, features).ravel()
-        slope -= precision @ (weights - prior).ravel()
-        weighted = features * chances[..., None]
+        predicted = np.exp(logs)
+        gradient = np.einsum("ik,ikj->kj", truth - predicted, features).ravel()
+        gradient -= precision @ (weights - prior).ravel()
+        weighted = features * predicted[..., None]
         flat = weighted.reshape(len(truth), -1)
-        curvature = linalg.block_diag(*(weighted.transpose(1, 2, 0) @ by_class)) - flat.T @ flat
-        inverse = np.linalg.inv(curvature + precision)
-        step = (inverse @ slope).reshape(weights.shape)
-        if slope @ step.ravel() < 1e-3:
+        information = linalg.block_diag(*(weighted.transpose(1, 2, 0) @ by_class)) - flat.T @ flat
+        inverse = np.linalg.inv(information + precision)
+        step = (inverse @ gradient).reshape(weights.shape)
+        if gradient @ step.ravel() < 1e-3:
             break
-        while (trial := objective(weights + step))[0] < height:
+        while (trial := objective(weights + step))[0] < logp:
             step /= 2
-        weights, (height, logs) = weights + step, trial
+        weights, (logp, logs) = weights + step, trial
 
-    # One Newton step takes an item's own pull out of its scores.
-    pulls = (features * (truth - chances)[..., None]).reshape(len(truth), -1) @ inverse
-    own = np.einsum("ikj,ikj->ik", features, pulls.reshape(features.shape))
-    calibration = Calibration(weights, shares)
+    # Approximate leave-one-out: one Newton step removes an item's influence on its scores.
+    steps = (features * (truth - predicted)[..., None]).reshape(len(truth), -1) @ inverse
+    influence = np.einsum("ikj,ikj->ik", features, steps.reshape(features.shape))
+    calibration = Calibrator(weights, proportions)
     held_out = np.empty(probabilities.shape)
     held_out[~fitted] = calibration.ratios(probabilities[~fitted])
-    held_out[fitted] = _chances(logs - own) / shares
+    held_out[fitted] = _softmax(logs - influence) / proportions
     return calibration, held_out
 
 
@@ -85,7 +86,7 @@ def logits(probabilities: Array) -> Array:
 
 
 def _features(probabilities: Array) -> Array:
-    """`(item, class, term)`: the distance from zero along each segment of the line, then 1."""
+    """`(item, class, term)`: the distance from zero along each linear segment, then 1."""
     z = np.arcsinh(logits(probabilities) / 2)
     result = np.ones((_TERMS, *z.shape))
     for row, low, high in zip(result, _KNOTS[:-1], _KNOTS[1:], strict=False):
@@ -98,14 +99,14 @@ def _features(probabilities: Array) -> Array:
 
 def _prior_precision(classes: int) -> Array:
     steps = np.abs(np.subtract.outer(*[np.arange(_TERMS - 1)] * 2))
-    common = linalg.block_diag(_SLOPE**2 * (1 - (_BEND / _SLOPE) ** 2 / 2) ** steps, 0)
-    own = np.diag([*[_OWN**2] * (_TERMS - 1), _INTERCEPT**2])
+    common = linalg.block_diag(_SLOPE**2 * (1 - (_SLOPE_CHANGE / _SLOPE) ** 2 / 2) ** steps, 0)
+    separate = np.diag([*[_DEPARTURE**2] * (_TERMS - 1), _INTERCEPT**2])
     return np.linalg.inv(
-        np.kron(np.ones((classes, classes)), common) + np.kron(np.eye(classes), own)
+        np.kron(np.ones((classes, classes)), common) + np.kron(np.eye(classes), separate)
     )
 
 
-def _chances(scores: Array) -> Array:
+def _softmax(scores: Array) -> Array:
     # No class is ruled out, since no validation set could show that.
     return special.softmax(scores, axis=1) + 1e-9
 

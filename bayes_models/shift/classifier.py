@@ -1,4 +1,4 @@
-"""A scikit-learn classifier that adapts to new class shares."""
+"""A scikit-learn classifier that adapts to prior shift, also called label shift."""
 
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -18,12 +18,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..arrays import Array, DataLike
 from ..errors import InputError
 from .estimate import Shift, estimate_shift
-from .folds import disjoint_folds, share_out
+from .folds import disjoint_folds, random_partition
 from .scores import Scorer, scorer_of
 
 
 class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Wraps any classifier, and corrects it for the class shares of unlabelled data.
+    """Wraps any classifier, and corrects it for the class proportions of unlabelled data.
 
     Until `adapt` is called, it predicts as the wrapped classifier does.
 
@@ -124,7 +124,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def adapt(self, X: DataLike, labels: DataLike = None) -> Self:
-        """Estimate the class shares among these items, and predict under them from now on.
+        """Estimate the class proportions among these items, and predict under them from now on.
 
         `labels` holds any that are known, as for `estimate_shift`.
         """
@@ -132,14 +132,14 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if len(missing := np.setdiff1d(self.classes_, self._validation[1])):
             raise InputError(
                 f"No item of the class {missing.tolist()[0]!r} was held out by `cv` with a weight "
-                "above zero, so its share cannot be estimated. Use stratified folds."
+                "above zero, so its proportion cannot be estimated. Use stratified folds."
             )
         [X] = indexable(X)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        # The folds' classifiers share the items as they share the validation set, since that shows
-        # what those do, and the final one differs from them a little.
+        # The folds' classifiers score the items, in the same ratio as they scored the validation
+        # set. That set describes them, and the final classifier differs from them a little.
         count = X.shape[0] if hasattr(X, "shape") else len(X)
-        parts = share_out(count, [len(test) for _, test in self._folds], rng)
+        parts = random_partition(count, [len(test) for _, test in self._folds], rng)
         rows = self._by_folds(X, parts)[np.argsort(np.concatenate(parts))]
         self.shift_ = estimate_shift(
             pd.DataFrame(rows, X.index) if isinstance(X, pd.DataFrame) else rows,

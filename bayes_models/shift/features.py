@@ -1,4 +1,4 @@
-"""Sums up a batch and a validation set for the moment model, and checks that they fit together."""
+"""Moments of a batch and a validation set, and a test that the batch is a mixture of classes."""
 
 import numpy as np
 from scipy import optimize, special, stats
@@ -11,12 +11,12 @@ from .calibration import logits
 _MOST_CHECKED = 20_000
 
 
-def corrected(ratios: Array, shares: Array) -> Array:
-    """Each item's class probabilities under these shares."""
-    return ratios * shares / (ratios @ shares)[:, None]
+def corrected(ratios: Array, proportions: Array) -> Array:
+    """Each item's class probabilities under these proportions."""
+    return ratios * proportions / (ratios @ proportions)[:, None]
 
 
-def pilot_shares(ratios: Array, alpha: Array) -> Array:
+def pilot_estimate(ratios: Array, alpha: Array) -> Array:
     """A first estimate. Near the truth the features lose nothing, and far from it only width."""
     return 0.9 * Items(ratios).peak(alpha)[0] + 0.1 / len(alpha)
 
@@ -24,8 +24,8 @@ def pilot_shares(ratios: Array, alpha: Array) -> Array:
 def moments_of(batch: Array, validation: Array, labels: Array) -> Moments:
     """The moments of class probabilities, less the last, which the others fix.
 
-    Each class gains one imagined item, spread over all the corners, for the mistakes that its
-    validation items happen not to show.
+    Each class gains one pseudo-observation, spread over the simplex's corners, for the mistakes
+    that its validation items happen not to show.
     """
     k = batch.shape[1]
     means, covariances, sizes = [], [], np.bincount(labels) + 1
@@ -44,19 +44,19 @@ def moments_of(batch: Array, validation: Array, labels: Array) -> Moments:
 
 
 def uninformative(classes: int) -> Moments:
-    """Moments whose likelihood is the same for all shares."""
+    """Moments whose likelihood is the same for all proportions."""
     ones = np.ones((classes, 1, 1))
     return Moments(np.zeros(1), np.zeros((classes, 1)), ones, 0 * ones)
 
 
 def has_signal(held_out: Array, labels: Array) -> bool:
-    """Whether held-out likelihood ratios predict the labels clearly better than their shares do."""
-    shares = np.bincount(labels) / len(labels)
-    own = held_out[np.arange(len(labels)), labels] / (held_out @ shares)
-    return bool(np.log(own).sum() > 1.5)
+    """Whether held-out likelihood ratios predict the labels clearly better than the base rates."""
+    proportions = np.bincount(labels) / len(labels)
+    gains = held_out[np.arange(len(labels)), labels] / (held_out @ proportions)
+    return bool(np.log(gains).sum() > 1.5)
 
 
-def shapes(batch: Array, validation: Array) -> tuple[Array, Array]:
+def shape_features(batch: Array, validation: Array) -> tuple[Array, Array]:
     """Features that a change in the classes would move: of the confidence, and of each score.
 
     They are smooth, unlike ranks, so that rounding a much-repeated value changes nothing.
@@ -71,11 +71,11 @@ def shapes(batch: Array, validation: Array) -> tuple[Array, Array]:
 
 
 def calibrated_p_value(
-    batch: Array, validation: Array, own: Array, held: Array, labels: Array, pilot: Array
+    batch: Array, validation: Array, new: Array, held: Array, labels: Array, pilot: Array
 ) -> float:
-    """The check on raw probabilities, and on those corrected for the `pilot` shares."""
-    more = shapes(batch, validation)
-    both = np.hstack([own[:, :-1], more[0]]), np.hstack([held[:, :-1], more[1]])
+    """The test on raw probabilities, and on `new` and `held`, which are corrected for `pilot`."""
+    more = shape_features(batch, validation)
+    both = np.hstack([new[:, :-1], more[0]]), np.hstack([held[:, :-1], more[1]])
     return mixture_p_value(*both, labels, pilot)
 
 
@@ -101,22 +101,22 @@ def mixture_p_value(batch: Array, validation: Array, labels: Array, start: Array
     size, sizes = whiten.shape[1], np.bincount(labels)
     groups = [validation[labels == k] @ whiten for k in range(len(sizes))]
     means = np.array([group.mean(axis=0) for group in groups])
-    # Imagined items allow for what a small class has not shown: two as scattered as all the data,
-    # and one whose features do not move together, as an outlier's do not.
+    # Pseudo-observations allow for what a small class has not shown: two as scattered as all the
+    # data, and one whose features do not move together, as an outlier's do not.
     unseen = 2 * np.eye(size) + (whiten.T * pooled.var(axis=0)) @ whiten
     spreads = np.array(
         [((g - m).T @ (g - m) + unseen) / (len(g) + 1) for g, m in zip(groups, means, strict=True)]
     )
-    gaps, shares = means - batch.mean(axis=0) @ whiten, start
+    gaps, proportions = means - batch.mean(axis=0) @ whiten, start
     for _ in range(4):
-        weights = shares / len(batch) + shares**2 / sizes
-        # The batch's own rare items count too, whether or not validation saw their like.
+        weights = proportions / len(batch) + proportions**2 / sizes
+        # The batch's rare items count too, whether or not validation saw their like.
         covariance = np.tensordot(weights, spreads, axes=1) + np.eye(size) / len(batch) ** 2
         scaled = np.linalg.solve(np.linalg.cholesky(covariance), gaps.T)
         # The nearest point of a convex hull, as a least-squares problem with bounds.
         found = optimize.nnls(np.vstack([scaled, np.ones(len(sizes))]), np.eye(size + 1)[-1])[0]
-        shares = found / found.sum()
-    distance, free = np.sum((scaled @ shares) ** 2), size + 1 - np.count_nonzero(shares)
+        proportions = found / found.sum()
+    distance, free = np.sum((scaled @ proportions) ** 2), size + 1 - np.count_nonzero(proportions)
     known = weights.sum() ** 2 / np.sum(weights**2 / (sizes + 1))
     if free < 1:
         return 1.0

@@ -34,7 +34,7 @@ def disjoint_folds(
     return folds
 
 
-def share_out(count: int, sizes: list[int], rng: np.random.Generator) -> list[Array]:
+def random_partition(count: int, sizes: list[int], rng: np.random.Generator) -> list[Array]:
     """Split `count` rows at random into parts that are in proportion to `sizes`."""
     ends = np.floor(count * np.cumsum(sizes)[:-1] / sum(sizes) + rng.random()).astype(int)
     return np.split(rng.permutation(count), ends)

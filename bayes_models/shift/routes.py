@@ -1,9 +1,8 @@
-"""The three ways to class shares: trusted probabilities, calibrated ones, and hard labels."""
+"""Three estimators of class proportions: from exact probabilities, calibrated ones, or labels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 from ..arrays import Array
 from ..distributions import Posterior
 from ..exact.shift.confusion import confusion_posterior
-from ..exact.shift.moments import moment_posterior
+from ..exact.shift.moments import Moments, moment_posterior
 from ..exact.shift.monte_carlo import QUICK_ESS, Items, draw_shares, leverages, shares_posterior
 from ..exact.shift.quadrature import by_quadrature
 from ..inputs.validation_set import Validated
@@ -25,8 +24,8 @@ FALSE_ALARM = 0.001
 
 _NO_SIGNAL = (
     "The classifier does not tell the classes apart clearly enough on the validation set, so the "
-    "batch says next to nothing and the shares keep about their prior. Use a better classifier or "
-    "more validation items, or label some of the batch."
+    "batch says next to nothing and the proportions stay near their prior. Use a better "
+    "classifier or more validation items, or label some of the batch."
 )
 
 
@@ -68,7 +67,9 @@ def trusted(
         "`validation=(probabilities, labels)` for some held-out items."
     ]
     if np.all(posterior["theta"].var() > 0.8 * _prior_variance(prior)):
-        warnings.append("The batch has next to no signal, so the shares keep about their prior.")
+        warnings.append(
+            "The batch has next to no signal, so the proportions stay near their prior."
+        )
     return Fit(
         "probabilities taken as exact",
         posterior,
@@ -87,29 +88,22 @@ def calibrated(data: Validated, batch: Array, alpha: pd.Series, rng: np.random.G
     moments = features.uninformative(len(prior))
     if len(batch):
         ratios = calibration.ratios(batch)
-        pilot = features.pilot_shares(ratios, prior)
-        own, held = features.corrected(ratios, pilot), features.corrected(held_out, pilot)
+        pilot = features.pilot_estimate(ratios, prior)
+        new, held = features.corrected(ratios, pilot), features.corrected(held_out, pilot)
         if signal:
-            moments = features.moments_of(own, held, data.labels)
+            moments = features.moments_of(new, held, data.labels)
         rows = features.checked_rows(len(batch), rng)
         p_value = features.calibrated_p_value(
-            batch[rows], data.probabilities, own[rows], held, data.labels, pilot
+            batch[rows], data.probabilities, new[rows], held, data.labels, pilot
         )
     posterior = moment_posterior(moments, len(batch), prior, alpha.index, QUICK_ESS, rng)
-    warnings = [_NO_SIGNAL] * (not signal) + _more_than_shares(p_value)
+    warnings = [_NO_SIGNAL] * (not signal) + _misfit_warnings(p_value)
     return Fit(
         "calibrated on validation items",
         posterior,
         partial(_predict, calibration.ratios, posterior["theta"].values, None),
         partial(_scaled, posterior["batch"].values, len(batch)),
-        partial(
-            _build,
-            "shift_moments:moment_model",
-            moments.mean,
-            known=moments,
-            count=len(batch),
-            alpha=alpha,
-        ),
+        partial(_moment_model, moments, len(batch), alpha),
         warnings,
         p_value,
     )
@@ -126,14 +120,14 @@ def hard_labels(data: Validated, batch: Array, alpha: pd.Series, rng: np.random.
     sizes, p_value = confusion.sum(axis=1), None
     # Each item's ratios, from the confusion matrix without that item.
     predicted = data.probabilities.argmax(axis=1)
-    own = np.eye(len(classes))[data.labels]
-    held_out = (confusion.T[predicted] - own + 1) / (sizes - own + len(classes))
+    one_hot = np.eye(len(classes))[data.labels]
+    held_out = (confusion.T[predicted] - one_hot + 1) / (sizes - one_hot + len(classes))
     warnings = [_NO_SIGNAL] * (not features.has_signal(held_out, data.labels))
     if sizes.min() < 3 * len(classes):
         warnings.append(
             f"A class has only {sizes.min():.0f} validation items, so the flat prior on its "
-            f"{len(classes)} error rates weighs heavily and biases the shares. Give more items, "
-            "or the classifier's probabilities."
+            f"{len(classes)} error rates weighs heavily and biases the proportions. Give more "
+            "items, or the classifier's probabilities."
         )
     if len(batch):
         rows, start = features.checked_rows(len(batch), rng), posterior["theta"].mean()
@@ -143,26 +137,20 @@ def hard_labels(data: Validated, batch: Array, alpha: pd.Series, rng: np.random.
         posterior,
         partial(_mapped, given_prediction.mean(axis=0)),
         partial(_split_predictions, counts, given_prediction),
-        partial(
-            _build,
-            "shift_confusion:prior_shift_confusion",
-            pd.Series(counts, classes),
-            pd.DataFrame(confusion, classes, classes),
-            alpha=alpha,
-        ),
-        warnings + _more_than_shares(p_value),
+        partial(_confusion_model, counts, confusion, alpha),
+        warnings + _misfit_warnings(p_value),
         p_value,
     )
 
 
-def _more_than_shares(p_value: float | None) -> list[str]:
+def _misfit_warnings(p_value: float | None) -> list[str]:
     if p_value is None or p_value >= FALSE_ALARM:
         return []
     return [
         f"The batch does not look like any mixture of the validation classes (p = {p_value:.1g}): "
-        "more than the class shares has changed, there is a new class, or the two sets of "
-        "probabilities were rounded differently. These shares and predictions may be wrong. Label "
-        "some of the new items, and use them as `validation`."
+        "more than the class proportions has changed, there is a new class, or the two sets of "
+        "probabilities were rounded differently. These proportions and predictions may be wrong. "
+        "Label some of the new items, and use them as `validation`."
     ]
 
 
@@ -182,18 +170,18 @@ def _mapped(table: Array, rows: Array) -> Array:
     return rows @ table
 
 
-def _scaled(shares: Array, count: int, rng: np.random.Generator) -> Array:
-    return shares * count
+def _scaled(proportions: Array, count: int, rng: np.random.Generator) -> Array:
+    return proportions * count
 
 
-def _split_predictions(counts: Array, chances: Array, rng: np.random.Generator) -> Array:
-    return rng.multinomial(counts.astype(int), chances).sum(axis=1)
+def _split_predictions(counts: Array, probabilities: Array, rng: np.random.Generator) -> Array:
+    return rng.multinomial(counts.astype(int), probabilities).sum(axis=1)
 
 
 def _simulate_classes(
     ratios: Array, unknown: Array, posterior: Posterior, rng: np.random.Generator
 ) -> Array:
-    """Draw the class of the 2,000 most telling items. The counts of any others are normal."""
+    """Draw the class of the 2,000 most influential items. The counts of any others are normal."""
     draws, ratios = posterior.draw(2000, 1, rng)["theta"][0] + 1e-300, ratios[unknown]
     centre = draws.mean(axis=0)
     order = np.argsort(-leverages(ratios, centre, np.cov(draws.T)))
@@ -203,19 +191,34 @@ def _simulate_classes(
         chosen = (totals[:, :-1] < totals[:, -1:] * rng.random((len(draws), 1))).sum(axis=1)
         counts[np.arange(len(draws)), chosen] += 1
     if len(rest := order[2000:]):
-        slope, curvature = Items(ratios[rest]).derivatives(centre)
-        covariance = np.diag(slope * centre) - curvature * np.outer(centre, centre)
+        gradient, information = Items(ratios[rest]).derivatives(centre)
+        covariance = np.diag(gradient * centre) - information * np.outer(centre, centre)
         noise = rng.multivariate_normal(0 * centre, covariance, len(draws), check_valid="ignore")
-        mean = draws * (slope - (draws - centre) @ curvature)
+        mean = draws * (gradient - (draws - centre) @ information)
         more = np.maximum(mean + noise * np.sqrt(draws / centre), 0)
         counts += np.round(more * len(rest) / more.sum(axis=1, keepdims=True))
     return counts
 
 
+# These import PyMC only when a result's `model()` is called.
+
+
 def _trusted_model(ratios: Array, train: Array, alpha: pd.Series) -> Any:
+    from ..models.shift import prior_shift
+
     table = pd.DataFrame(ratios * train, columns=alpha.index)
-    return _build("shift:prior_shift", table, train_prior=train, alpha=alpha)
+    return prior_shift(table, train_prior=train, alpha=alpha)
 
 
-def _build(factory: str, *data: Any, **options: Any) -> Any:
-    return resolve_name(f"bayes_models.models.{factory}")(*data, **options)
+def _moment_model(moments: Moments, count: int, alpha: pd.Series) -> Any:
+    from ..models.shift_moments import moment_model
+
+    return moment_model(moments.mean, known=moments, count=count, alpha=alpha)
+
+
+def _confusion_model(counts: Array, confusion: Array, alpha: pd.Series) -> Any:
+    from ..models.shift_confusion import prior_shift_confusion
+
+    classes = alpha.index
+    table = pd.DataFrame(confusion, classes, classes)
+    return prior_shift_confusion(pd.Series(counts, classes), table, alpha=alpha)

@@ -1,4 +1,4 @@
-"""The result of a comparison, for people and for programs."""
+"""`Report`: the verdict of `compare` or `validate`, as text, HTML, JSON or a plot."""
 
 import html
 import math
@@ -51,7 +51,7 @@ class Report:
     divergences
         The number of divergent transitions, where the draws record it.
     detectable_shift, detectable_spread
-        The smallest error in a mean (in posterior sds) and in an sd (as a share of it) that these
+        The smallest error in a mean (in posterior sds) and in an sd (relative to it) that these
         draws would show nine times in ten, or `None` if they could not be tested.
     """
 

@@ -1,4 +1,4 @@
-"""Validates a model: checks its density, samples it, and samples again where in doubt."""
+"""`validate`: checks a model's density, samples it, and samples again where in doubt."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -55,9 +55,14 @@ def validate(
     draws, max_draws
         Draws per chain in the first run, and at most (by default, eight times as many).
     false_alarm
-        At most this share of calls fail although model and sampler are right.
+        The highest probability of a failure when model and sampler are right.
     var_names
         The reference's variables whose draws are judged; by default, all of them.
+
+    Returns
+    -------
+    Report
+        The verdict on the last run. On a failure, `fault` names the model or the sampler.
 
     Examples
     --------

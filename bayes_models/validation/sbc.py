@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al., 2018; Modrák et al., 2023)."""
+"""`sbc`: simulation-based calibration (Talts et al., 2018; Modrák et al., 2023)."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -84,6 +84,8 @@ def sbc(
 ) -> Calibration:
     """Fit a model to data simulated from itself, and test where the true values rank in the fits.
 
+        θ ~ prior,  y ~ p(y | θ),  rank = #{draws from p(θ | y) below θ} ~ Uniform
+
     It needs no reference, only proper priors. The log-likelihood is ranked as well as the
     parameters, which exposes a fit that ignores the data. Simulation obeys transforms such as
     `ordered`, which PyMC's own forward draws ignore.
@@ -91,23 +93,43 @@ def sbc(
     Parameters
     ----------
     model
-        A factory's model, or your own. It is left as it is.
+        Any PyMC model with proper priors. It is left as it is.
     replications
         The number of data sets to simulate and fit.
     executor
         Any `concurrent.futures.Executor`, such as a Dask client's `get_executor()`. A seed gives
         the same ranks with any executor, or none.
+    random_seed
+        An integer or a NumPy generator.
     sampler
         `"nutpie"`, which compiles once per process, or a function as for `sample`. It gets a copy
         of the model that holds the simulated data, and must return every free variable.
     draws, chains
         The size of each fit. One that mixes slowly is run again, up to 16 times as long.
     false_alarm
-        At most this share of calls fail although all is right.
+        The highest probability of a failure when all is right.
     progressbar
         Show progress on standard error.
     **options
         For `nutpie.sample` or your function.
+
+    Returns
+    -------
+    Calibration
+        The verdict, and the ranks behind it.
+
+    References
+    ----------
+    Talts, Betancourt, Simpson, Vehtari and Gelman (2018). Validating Bayesian inference algorithms
+    with simulation-based calibration. arXiv:1804.06788.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> def conjugate(model, *, draws, chains, random_seed):
+    ...     return bm.exact_posterior(model).draw(draws, chains, random_seed)
+    >>> sbc(bm.beta_binomial(2, 10), replications=50, sampler=conjugate, random_seed=0).passed
+    True
     """
     require_tensor_model(model, "Calibration")
     if sampler != "nutpie" and not callable(sampler):
@@ -118,10 +140,10 @@ def sbc(
     rng, simulation = np.random.default_rng(random_seed), simulation_of(usable(model))
     truths, data = simulation.draw(replications, int(rng.integers(2**62)))
 
-    own = sampler if callable(sampler) else None
-    names = [rv.name for rv in simulation.model.free_RVs] if own else list(truths[0])
+    custom = sampler if callable(sampler) else None
+    names = [rv.name for rv in simulation.model.free_RVs] if custom else list(truths[0])
     labels = {name: labels_of(simulation.model, name, truths[0][name].shape) for name in names}
-    packed = cloudpickle.dumps(Study(simulation, labels, own, draws, chains, options))
+    packed = cloudpickle.dumps(Study(simulation, labels, custom, draws, chains, options))
     jobs = list(zip(data, rng.integers(2**30, size=replications).tolist(), strict=True))
     tasks = [jobs[block] for block in blocks(len(jobs), _JOBS_PER_TASK)]
     each: Callable[..., Any] = map if executor is None else executor.map
@@ -189,9 +211,9 @@ def _judge(
             "The log-likelihood does not depend on the parameters, so the fit ignores the data."
         ]
 
-    # Spreading each rank over its own bin makes right ranks exactly uniform.
-    scores = (ranks + rng.random(ranks.shape)) / (KEPT + 1)
-    columns = [PITSeries(k, k, v.to_numpy()[None], chained=False) for k, v in scores.items()]
+    # Spreading each rank over its bin makes right ranks exactly uniform.
+    pit = (ranks + rng.random(ranks.shape)) / (KEPT + 1)
+    columns = [PITSeries(k, k, v.to_numpy()[None], chained=False) for k, v in pit.items()]
     findings, level = run_tests(columns, iid=True), SAFETY * false_alarm
     rejected = [finding for finding in findings if finding.adjusted < level]
     if not rejected:

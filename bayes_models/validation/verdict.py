@@ -85,6 +85,11 @@ def compare(
     Report
         Draws that are stuck, short or outside the support get a verdict, not an exception.
 
+    References
+    ----------
+    Rosenblatt (1952). Remarks on a multivariate transformation. Annals of Mathematical Statistics
+    23(3), 470-472.
+
     Examples
     --------
     >>> import bayes_models as bm

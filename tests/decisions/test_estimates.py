@@ -27,6 +27,7 @@ def linex(theta, estimate):
 
 
 @pytest.mark.parametrize("name", LAWS)
+@pytest.mark.slow
 def test_the_minimiser_recovers_mean_median_and_quantile(name):
     law = LAWS[name]
     for loss, expected in [
@@ -50,6 +51,7 @@ def test_a_loss_written_for_numbers_and_a_discrete_law():
     assert bm.bayes_estimate(stats.poisson(4), loss) == pytest.approx(7, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_draws_and_the_exact_posterior_agree_for_every_group():
     exact = bm.exact.hierarchical_normal(**SCHOOLS)
     theta, draws = exact["theta"], exact.draw(10_000, random_seed=0)["theta"]
@@ -136,6 +138,7 @@ def test_highest_density_intervals():
 
 
 @given(st.floats(-8, 8))
+@pytest.mark.slow
 def test_estimates_follow_the_units(power):
     unit = 10**power
     law = stats.gamma(3, scale=unit)

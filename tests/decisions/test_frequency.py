@@ -48,6 +48,7 @@ def test_simulation_states_its_error():
         assert np.sqrt(np.mean(scores**2)) == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.slow
 def test_a_credible_interval_covers_on_average_over_its_prior():
     def interval(x):
         return bm.credible_interval(bm.exact.beta_binomial(x, 10)["p"], 0.9)

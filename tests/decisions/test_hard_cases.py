@@ -86,6 +86,7 @@ def test_an_estimate_under_a_loss_with_a_costly_band():
     assert bm.bayes_estimate(stats.norm(), loss) == pytest.approx(50 * moment / (1 + 50 * mass))
 
 
+@pytest.mark.slow
 def test_a_risk_with_a_narrow_band_averaged_over_a_prior():
     def loss(theta, d):
         return (theta > 0.61) & (theta < 0.62)

@@ -69,9 +69,9 @@ def test_every_group_at_once_from_the_posterior_and_from_draws():
 
 
 def test_a_discrete_null_includes_its_ends():
-    law = stats.poisson(3)
-    assert bm.classify(law, null=(2, 4)).prob_null == pytest.approx(law.pmf([2, 3, 4]).sum())
-    assert bm.classify(law, null=(0, 0)).prob_alternative == pytest.approx(1 - np.exp(-3))
+    dist = stats.poisson(3)
+    assert bm.classify(dist, null=(2, 4)).prob_null == pytest.approx(dist.pmf([2, 3, 4]).sum())
+    assert bm.classify(dist, null=(0, 0)).prob_alternative == pytest.approx(1 - np.exp(-3))
 
 
 def test_a_bayes_factor_from_too_few_draws_warns():

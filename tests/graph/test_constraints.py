@@ -78,6 +78,7 @@ def test_a_constraint_that_no_prior_draw_meets_is_refused(transform):
         simulated(lambda: pm.Normal("x", shape=3, transform=transform))
 
 
+@pytest.mark.slow
 def test_a_right_model_with_ordered_means_passes():
     with pm.Model() as model:
         mu = pm.Normal("mu", shape=2, transform=tr.ordered, initval=[-1, 1])

@@ -24,6 +24,7 @@ def agrees(draws, exact):
     return bm.compare(draws, exact, false_alarm=1e-4)
 
 
+@pytest.mark.slow
 def test_new_data_is_checked_and_needs_no_compiling(compilations):
     model = bm.beta_bernoulli([1, 0, 0], alpha=2)
     compiled = bm.compile_model(model)
@@ -53,6 +54,7 @@ def test_new_data_is_checked_and_needs_no_compiling(compilations):
     assert agrees(draws, bm.exact.beta_bernoulli([1, 0, 0], alpha=20))
 
 
+@pytest.mark.slow
 def test_statistics_and_the_start_follow_the_data(compilations):
     compiled = bm.compile_model(bm.jeffreys_normal([1, 2, 4], sufficient=True))
     x = 1e9 + 1e-3 * np.random.default_rng(0).normal(size=40)
@@ -60,6 +62,7 @@ def test_statistics_and_the_start_follow_the_data(compilations):
     assert len(compilations) == 1
 
 
+@pytest.mark.slow
 def test_the_prior_is_fitted_again_and_a_new_shape_compiles_again(compilations):
     compiled = bm.compile_model(bm.empirical_bayes_normal([-3, 0, 3], 1))
     for x, count in ((pd.Series([10, 14, 11], list("abc")), 1), ([5, 0, 9, 2], 2), ([1, 9, 0], 2)):
@@ -72,6 +75,7 @@ def test_the_prior_is_fitted_again_and_a_new_shape_compiles_again(compilations):
         assert len(compilations) == count
 
 
+@pytest.mark.slow
 def test_a_model_of_ones_own(compilations):
     with pm.Model(coords={"day": range(3)}) as model:
         y, hours = pm.Data("y", [1.0, 0, 4], dims="day"), pm.Data("hours", [1.0, 1, 2], dims="day")
@@ -90,6 +94,7 @@ def test_a_model_of_ones_own(compilations):
             compiled.sample(data=data)
 
 
+@pytest.mark.slow
 def test_a_labelled_prior_follows_its_labels_in_new_data():
     prior, counts = {"a": 100, "b": 1}, {"b": 2, "a": 1}
     compiled = bm.compile_model(bm.dirichlet_multinomial({"a": 5, "b": 5}, alpha=prior))
@@ -97,6 +102,7 @@ def test_a_labelled_prior_follows_its_labels_in_new_data():
     assert agrees(draws, bm.exact.dirichlet_multinomial(counts, alpha=prior))
 
 
+@pytest.mark.slow
 def test_new_data_may_choose_another_transform():
     compiled = bm.compile_model(bm.hierarchical_poisson([20, 21, 19, 22]))
     counts = [20, 200, 60, 900]

@@ -32,6 +32,7 @@ def exact_draws(model, *, draws, chains, random_seed):
     return EXACT.draw(draws, chains, random_seed)
 
 
+@pytest.mark.slow
 def test_a_dims_model_is_sampled_on_new_data():
     draws = bm.compile_model(with_dims()).sample({"x": [5.0] * 10}, random_seed=0)
     assert bm.compare(draws, bm.exact.normal_normal([5] * 10, **PRIOR))
@@ -58,6 +59,7 @@ def single_precision():
         yield
 
 
+@pytest.mark.slow
 def test_advi_works_in_single_precision(single_precision):
     draws = bm.sample(bm.normal_normal(X, **PRIOR), sampler="advi", n=5000, random_seed=0)
     mu = draws.posterior["mu"].to_numpy()

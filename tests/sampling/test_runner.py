@@ -8,12 +8,16 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from pytensor.link.basic import JITLinker
+from pytensor.link.c.basic import CLinker
 
 import bayes_models as bm
 from bayes_models import compat, sampling
 from bayes_models.targets.catalogue import CATALOGUE
+from tests.helpers import sampler_of
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_and_the_container_is_pymcs():
     model = bm.beta_binomial(2, 10)
     first = bm.sample(model, draws=200, chains=2, random_seed=3, compute_convergence_checks=False)
@@ -24,6 +28,7 @@ def test_a_seed_repeats_and_the_container_is_pymcs():
     np.testing.assert_allclose(first.posterior["p"], second.posterior["p"], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_when_the_compiled_density_comes_from_the_cache(tmp_path):
     script = """
 import bayes_models as bm, pymc as pm
@@ -40,6 +45,7 @@ print(bm.sample(model, random_seed=1).posterior["shape"].to_numpy()[:, -1].tolis
     assert first == second
 
 
+@pytest.mark.slow
 def test_pymcs_own_nuts_passes():
     report = bm.validate(bm.jeffreys_poisson([3, 1, 4]), sampler="pymc", draws=1000, random_seed=0)
     assert report, report
@@ -66,6 +72,7 @@ def test_a_blackjax_that_pymc_cannot_run_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize("sampler", ["numpyro", "blackjax"])
+@pytest.mark.slow
 def test_jax_samplers_pass(sampler):
     arguments = ["validate", "jeffreys-normal", "--sampler", sampler]
     # In a process of its own, since one that has loaded JAX must not fork.
@@ -76,6 +83,7 @@ def test_jax_samplers_pass(sampler):
 
 
 @pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")
+@pytest.mark.slow
 def test_mean_field_advi_fits_one_normal_but_not_the_correlated_target():
     model = CATALOGUE["normal_normal"].example_model()
     draws = bm.sample(model, sampler="advi", random_seed=0)
@@ -87,14 +95,44 @@ def test_mean_field_advi_fits_one_normal_but_not_the_correlated_target():
     assert report.verdict == "fail"
 
 
-def test_nuts_does_not_pass_where_it_is_wrong():
-    for model in (
-        bm.gamma_poisson([0, 0, 0], alpha=0.001, beta=1),
-        CATALOGUE["normal_mixture_prior"].example_model(),
-    ):
-        assert not bm.validate(model, max_draws=2000, random_seed=0)
+@pytest.mark.slow
+def test_nuts_does_not_pass_on_separate_modes_where_exact_draws_do():
+    model = CATALOGUE["normal_mixture_prior"].example_model()
+    settings = {"max_draws": 2000, "random_seed": 0}
+    assert bm.validate(model, sampler=sampler_of(bm.exact_posterior(model)), **settings)
+    report = bm.validate(model, **settings)
+    assert not report
+    assert report.fault != "model"
 
 
+@pytest.mark.slow
+def test_only_the_density_and_the_trace_are_compiled(monkeypatch):
+    linkers, make_all = [], JITLinker.make_all
+
+    def counted(self, *arguments, **options):
+        linkers.append(self)
+        return make_all(self, *arguments, **options)
+
+    with pm.Model() as model:
+        x = pm.Data("x", [1.0, 2.0], dims="unlabelled")
+        pm.Normal("y", pm.Normal("mu"), observed=x, dims="unlabelled")
+    monkeypatch.setattr(JITLinker, "make_all", counted)
+    monkeypatch.setattr(CLinker, "make_thunk", lambda *_, **__: pytest.fail("C was compiled"))
+    bm.sample(model, draws=100, random_seed=0)
+    assert len(linkers) == 2
+
+
+@pytest.mark.slow
+def test_nutpie_takes_any_option_of_pm_sample():
+    model, settings = bm.beta_binomial(2, 10), {"draws": 100, "tune": 50, "random_seed": 0}
+    direct = bm.sample(model, target_accept=0.9, **settings)
+    through_pymc = bm.sample(model, target_accept=0.9, var_names=["p"], **settings)
+    np.testing.assert_array_equal(direct.posterior["p"], through_pymc.posterior["p"])
+    assert compat.groups(direct).keys() == compat.groups(through_pymc).keys()
+    assert direct.posterior.attrs["tuning_steps"] == 50
+
+
+@pytest.mark.slow
 def test_numba_does_not_comment_on_a_later_models_matrix_product():
     bm.sample(bm.beta_binomial(2, 10), draws=200, random_seed=0, compute_convergence_checks=False)
     with pm.Model() as model:

@@ -71,7 +71,7 @@ def test_the_shortcut_for_many_items_matches_the_plain_average():
         ([[1, 0]], [1, 0], HALVES, "`train_prior` must be positive"),
         ([[1, 0]], HALVES, [0.5, 0.6], "`test_prior` must sum to one"),
         ([[1, 0]], HALVES, [0.2, 0.3, 0.5], "lengths must match"),
-        ([[1, 0]], HALVES, 0.5, "a share for each class"),
+        ([[1, 0]], HALVES, 0.5, "a proportion for each class"),
         ([0.2, 1.4], 0.5, 0.5, "not exceed 1"),
     ],
 )
@@ -81,8 +81,8 @@ def test_refused(rows, train, test, message):
 
 
 def test_the_classes_may_be_named_by_either_argument():
-    ham, shares = pd.Series([0.5], name="ham"), {"ham": 0.8, "spam": 0.2}
-    for train, test in ((0.8, shares), (shares, 0.8)):
+    ham, proportions = pd.Series([0.5], name="ham"), {"ham": 0.8, "spam": 0.2}
+    for train, test in ((0.8, proportions), (proportions, 0.8)):
         assert bm.adjust_probabilities(ham, train_prior=train, test_prior=test)[0] == pytest.approx(
             0.5
         )

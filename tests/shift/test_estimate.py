@@ -41,6 +41,7 @@ def plain():
 
 @pytest.mark.parametrize("hard", [False, True])
 @pytest.mark.filterwarnings("ignore:The batch does not look")
+@pytest.mark.slow
 def test_intervals_cover_despite_a_miscalibrated_classifier(hard):
     rng, covered = np.random.default_rng(0), []
     for _ in range(60):
@@ -64,6 +65,7 @@ def test_corrected_predictions_come_close_to_the_true_chances(plain):
     assert repr(pickle.loads(pickle.dumps(plain))) == repr(plain)
 
 
+@pytest.mark.slow
 def test_nuts_on_the_model_agrees_with_the_fast_path(plain):
     report = bm.validate(plain.model(), plain.posterior, random_seed=0)
     assert report, report
@@ -103,7 +105,7 @@ def test_a_large_trusted_batchs_own_shares_follow_from_the_populations():
     rows = items([6000, 3000, 1000], 0, gap=1.5, sharpness=1)[0]
     with pytest.warns(bm.BayesModelsWarning, match="trusted"):
         result = bm.estimate_shift(rows, train_prior=[1 / 3] * 3, random_seed=0)
-    # Given the batch's counts, the population's shares are Dirichlet.
+    # Given the batch's counts, the population's proportions are Dirichlet.
     mean, sd = result.table["mean"], result.table["sd"]
     wanted = np.sqrt(sd**2 - mean * (1 - mean) / 10_000)
     np.testing.assert_allclose(result.batch_table["sd"], wanted, rtol=0.1)
@@ -170,7 +172,7 @@ def test_hard_cases(held, counts):
 @pytest.mark.parametrize("noise", [0, 1])
 def test_no_signal_gives_back_the_prior(noise):
     rows, held = special.softmax(noise * np.random.default_rng(0).normal(size=(2, 600, 3)), axis=-1)
-    with pytest.warns(bm.BayesModelsWarning, match="about their prior"):
+    with pytest.warns(bm.BayesModelsWarning, match="near their prior"):
         result = estimate(rows, (held, HELD[1]), alpha=[1, 2, 3])
     assert_close(bm.exact.dirichlet_multinomial([0, 0, 0], alpha=[1, 2, 3]).summary(), result.table)
 
@@ -206,9 +208,9 @@ def test_known_labels_are_used(route):
 def test_a_change_in_the_classes_is_noticed(plain):
     assert plain.p_value > 0.001
     blurred = special.softmax(np.log(ROWS) / 2, axis=1)
-    with pytest.warns(bm.BayesModelsWarning, match="more than the class shares"):
+    with pytest.warns(bm.BayesModelsWarning, match="more than the class proportions"):
         estimate(blurred, HELD)
-    with pytest.warns(bm.BayesModelsWarning, match="more than the class shares"):
+    with pytest.warns(bm.BayesModelsWarning, match="more than the class proportions"):
         estimate([0] * 500, ([0] * 70 + [1] * 130, [0] * 100 + [1] * 100))
 
 

@@ -23,6 +23,7 @@ def changed(draws, at, value):
     return draws
 
 
+@pytest.mark.slow
 def test_correct_chains_pass_and_false_alarms_are_rare():
     verdicts = [bm.compare({"p": markov_draws(P, 0.4, seed)}, BETA).verdict for seed in range(300)]
     # At a true rate of 1%, more than nine has a chance of 0.001.
@@ -159,6 +160,10 @@ def test_table_is_arvizs_summary_beside_the_exact_values():
     )
     shared = ["mean", "sd", "mcse_mean", "ess_bulk", "r_hat"]
     np.testing.assert_allclose(table[shared], theirs[shared].astype(float), rtol=1e-3)
+    # The generations' summaries use different tails. Ours is the lesser ESS of the 5% and 95% ones.
+    beyond = [np.less_equal(GOOD, end).astype(float) for end in np.quantile(GOOD, [0.05, 0.95])]
+    tails = [float(az.ess(indicator, method="mean")) for indicator in beyond]
+    assert table.loc["p", "ess_tail"] == pytest.approx(min(tails), rel=1e-3)
     np.testing.assert_allclose(table.filter(like="exact_"), BETA.summary())
 
 
@@ -172,6 +177,7 @@ def test_report_keeps_small_numbers_and_escapes_labels():
     assert page.count("p[&lt;b&gt;]") == 3
 
 
+@pytest.mark.slow
 def test_detectable_errors_are_detected_about_nine_times_in_ten():
     report = bm.compare({"x": markov_draws(NORMAL, 0.3, seed=0)}, {"x": NORMAL})
     for wrong in (stats.norm(report.detectable_shift), stats.norm(0, 1 + report.detectable_spread)):

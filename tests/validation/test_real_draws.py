@@ -42,6 +42,7 @@ def test_right_draws_pass_however_they_were_stored(posterior, form):
     assert report, report
 
 
+@pytest.mark.slow
 def test_rounded_draws_keep_the_false_alarm_rate_and_the_power():
     pressure = {"x": stats.norm(101325, 1)}
 
@@ -139,6 +140,7 @@ def test_many_slow_chains_keep_the_false_alarm_rate():
     assert found.count("fail") <= 3
 
 
+@pytest.mark.slow
 def test_resampled_draws_keep_the_false_alarm_rate_and_the_power():
     found = verdicts(lambda seed: {"x": resampled_draws(NORMAL, seed)}, {"x": NORMAL}, 200)
     # At a true rate of 1%, more than seven in 200 has a chance of 0.001.

@@ -12,16 +12,17 @@ PRIOR = {"sigma": 1, "prior_mean": 0, "prior_sd": 2}
 MODEL = bm.normal_normal(np.zeros(5), **PRIOR)
 
 
-def fitting(change=lambda x: x, spoil=lambda draws, law: draws):
+def fitting(change=lambda x: x, spoil=lambda draws, dist: draws):
     """A sampler that draws exactly, given what `change` makes of the simulated data."""
 
     def sampler(model, *, draws, chains, random_seed):
-        law = bm.exact.normal_normal(change(model["x"].get_value()), **PRIOR)["mu"]
-        return {"mu": spoil(law.rvs((chains, draws), random_state=random_seed), law)}
+        dist = bm.exact.normal_normal(change(model["x"].get_value()), **PRIOR)["mu"]
+        return {"mu": spoil(dist.rvs((chains, draws), random_state=random_seed), dist)}
 
     return sampler
 
 
+@pytest.mark.slow
 def test_nuts_passes_with_the_same_ranks_on_any_executor():
     def study(executor):
         return bm.sbc(MODEL, replications=60, executor=executor, random_seed=0)
@@ -44,6 +45,7 @@ def test_nuts_passes_with_the_same_ranks_on_any_executor():
     assert not MODEL["x"].get_value().any()
 
 
+@pytest.mark.slow
 def test_a_model_of_ones_own_passes():
     with pm.Model(coords={"term": ["level", "slope"]}) as model:
         b = pm.Normal("b", dims="term")
@@ -68,14 +70,15 @@ def test_a_fit_that_ignores_the_data_fails_only_through_the_likelihood():
     ("sampler", "verdict", "words"),
     [
         (fitting(), "pass", "uniform"),
-        (fitting(spoil=lambda x, law: x + 0.5 * law.std()), "fail", "lie too high (mu"),
+        (fitting(spoil=lambda x, dist: x + 0.5 * dist.std()), "fail", "lie too high (mu"),
         (fitting(change=lambda x: np.tile(x, 3)), "fail", "too narrow (mu"),
-        (fitting(spoil=lambda x, law: np.sort(x)), "inconclusive", "mixed too slowly"),
-        (fitting(spoil=lambda x, law: x * 0), "inconclusive", "mixed too slowly"),
-        (fitting(spoil=lambda x, law: x * np.nan), "inconclusive", "no usable draws"),
+        (fitting(spoil=lambda x, dist: np.sort(x)), "inconclusive", "mixed too slowly"),
+        (fitting(spoil=lambda x, dist: x * 0), "inconclusive", "mixed too slowly"),
+        (fitting(spoil=lambda x, dist: x * np.nan), "inconclusive", "no usable draws"),
     ],
     ids=["right", "shifted", "data counted thrice", "slow", "stuck", "not finite"],
 )
+@pytest.mark.slow
 def test_samplers_of_ones_own(sampler, verdict, words):
     result = bm.sbc(MODEL, replications=150, sampler=sampler, random_seed=0)
     assert result.verdict == verdict

@@ -27,6 +27,7 @@ def on_the_logit_scale(*, jacobian):
     return p
 
 
+@pytest.mark.slow
 def test_a_right_model_of_ones_own_passes():
     model = binomial(lambda: on_the_logit_scale(jacobian=True))
     report = bm.validate(model, {"p": stats.beta(3, 9)}, random_seed=0)
@@ -34,6 +35,7 @@ def test_a_right_model_of_ones_own_passes():
     assert "density matches" in report.reasons[-1]
 
 
+@pytest.mark.slow
 def test_a_dropped_jacobian_fails_in_both_checks():
     model = binomial(lambda: on_the_logit_scale(jacobian=False))
     report = bm.validate(model, BETA, random_seed=0)
