@@ -46,9 +46,9 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Conjugacy:
-    """`twin(data, **state)` updates a conjugate distribution; `predictive()` predicts from it."""
+    """`exact(data, **state)` updates a conjugate distribution; `predictive()` predicts from it."""
 
-    twin: Callable[..., "Posterior"]
+    exact: Callable[..., "Posterior"]
     state: Mapping[str, Any]
     predictive: Callable[..., Any]
 
@@ -146,11 +146,11 @@ class Posterior(Mapping[str, Any]):
         """
         conjugacy = self._conjugate("update")
         taken = [
-            k for k in inspect.signature(conjugacy.twin).parameters if k not in conjugacy.state
+            k for k in inspect.signature(conjugacy.exact).parameters if k not in conjugacy.state
         ]
         if unknown := [name for name in kwargs if name not in taken]:
             raise InputError(f"`update` takes only the data, {taken}, and not `{unknown[0]}`.")
-        new = conjugacy.twin(*args, **kwargs, **conjugacy.state)
+        new = conjugacy.exact(*args, **kwargs, **conjugacy.state)
         if self.log_evidence is None or new.log_evidence is None:
             return with_prior(self.prior, new, None)
         return with_prior(self.prior, new, self.log_evidence + new.log_evidence)

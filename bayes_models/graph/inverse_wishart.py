@@ -35,7 +35,7 @@ class LogCholesky(Transform):
     Each entry below the diagonal is divided by its row's diagonal one, which frees it of units.
     """
 
-    name = "log_cholesky"
+    name = "cholesky"
     ndim_supp = 2
 
     def __init__(self, size: int) -> None:

@@ -52,6 +52,18 @@ CONJUGATE = {
     "regression": built(
         exact.linear_regression, [0, 1, 3, 4], X, prior_scale=UNITS, alpha=SHAPES, beta=UNITS
     ),
+    "gamma": built(exact.gamma_gamma, st.tuples(UNITS), shape=SHAPES, alpha=SHAPES, beta=UNITS),
+    "pareto": built(exact.gamma_pareto, X + 2, minimum=powers(-12, 0), alpha=SHAPES, beta=UNITS),
+    "uniform": built(exact.pareto_uniform, st.tuples(UNITS), alpha=SHAPES, minimum=UNITS),
+    "variance": built(exact.inverse_gamma_normal, X, mu=UNITS, alpha=SHAPES, beta=UNITS),
+    "lognormal": built(
+        exact.lognormal_inverse_gamma,
+        X + 1,
+        prior_mean=st.just(0),
+        prior_count=UNITS,
+        alpha=SHAPES,
+        beta=UNITS,
+    ),
     "mixture": built(
         exact.normal_mixture_prior,
         X,
@@ -73,6 +85,14 @@ INTEGRATED = {
     "fitted prior": built(
         lambda n: bm.shrink_proportions([999, 5, n // 2, n], n, method="ml").posterior,
         powers(3.1, 9).map(int),
+    ),
+    "covariance": built(
+        exact.normal_inverse_wishart,
+        np.c_[X, X**2],
+        prior_mean=st.just(0),
+        prior_count=UNITS,
+        df=powers(0.01, 8),
+        scale=UNITS,
     ),
     "prior shift": built(
         exact.prior_shift, [[0.99, 0.01]] * 50, train_prior=st.just([0.5, 0.5]), alpha=powers(-2, 4)
@@ -165,11 +185,13 @@ def test_the_two_orders_of_a_comparison_sum_to_one(name, data):
 
 @settings(max_examples=40)
 @given(counts=st.lists(COUNTS, min_size=2, max_size=4), alpha=powers(-2.5, 1), data=st.data())
+@pytest.mark.slow
 def test_a_dirichlets_own_draws_do_not_fail_in_any_order(counts, alpha, data):
     posterior = exact.dirichlet_multinomial(data.draw(st.permutations(counts)), alpha=alpha)
     assert bm.compare(posterior.draw(random_seed=0), posterior, false_alarm=1e-5).verdict != "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CONJUGATE | INTEGRATED)
 @settings(max_examples=3)
 @given(data=st.data())

@@ -162,6 +162,7 @@ def test_a_covariance_matrixs_marginals_against_scipys_draws(df, correlation):
         assert np.all(np.abs(marginal.mean() - draws.mean(axis=0)) < marginal.std() / 50)
 
 
+@pytest.mark.slow
 def test_the_verdict_on_a_covariance_matrix():
     prior = conjugate.normal_inverse_wishart(ROWS, **WISHART).prior
 

@@ -79,15 +79,16 @@ def test_labels_name_the_rows(labels):
     )
 
 
+@pytest.mark.slow
 def test_exact_answers_and_their_verdict_load_no_pymc():
     code = """
 import sys
 import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
-for entry in CATALOGUE.values():
-    posterior = entry.exact(**entry.example())
+posteriors = [entry.exact(**entry.example()) for entry in CATALOGUE.values()]
 assert "arviz" not in sys.modules
-assert bm.compare(posterior.draw(random_seed=0), posterior)
+for posterior in posteriors:
+    assert bm.compare(posterior.draw(random_seed=0), posterior, false_alarm=1e-5)
 assert "pymc" not in sys.modules and "pytensor" not in sys.modules
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

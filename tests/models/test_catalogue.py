@@ -8,8 +8,11 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from pymc.backends.arviz import find_constants
+from scipy import stats
 
 import bayes_models as bm
+from bayes_models import compat
 from bayes_models.graph.compilation import python_mode
 from bayes_models.targets.catalogue import CATALOGUE
 from bayes_models.validation.density import check_density
@@ -36,24 +39,27 @@ def resized(arguments):
 
 
 @every_model
-def test_factory_and_twin_take_the_same_arguments(name):
+def test_factory_and_exact_posterior_take_the_same_arguments(name):
     entry = CATALOGUE[name]
-    factory, twin = (inspect.signature(f).parameters for f in (entry.factory, entry.exact))
-    assert {k: (p.kind, p.default) for k, p in twin.items()} == {
-        k: (p.kind, p.default) for k, p in factory.items() if k not in ("sufficient", "centered")
+    factory, exact = (inspect.signature(f).parameters for f in (entry.factory, entry.exact))
+    assert {k: (p.kind, p.default) for k, p in exact.items()} == {
+        k: (p.kind, p.default)
+        for k, p in factory.items()
+        if k not in ("sufficient", "centered", "name")
     }
     assert getattr(bm, entry.function) is entry.factory
     assert getattr(bm.exact, entry.function) is entry.exact
 
 
 @every_model
-def test_model_has_the_twins_density_and_so_has_its_copy(name):
+def test_model_has_the_exact_density_and_so_has_its_copy(name):
     entry = CATALOGUE[name]
     arguments = entry.example()
     model, exact = entry.example_model(), entry.exact(**arguments)
     assert type(model) is pm.Model
     assert not model.potentials
     dims = {"observation", "group", "category", "predicted", "predictor", "coefficient"}
+    dims |= {"variable", "variable_2"}
     assert set(model.coords) <= dims
     data = {k for k, v in arguments.items() if hasattr(v, "iloc")}
     assert data <= {container.name for container in model.data_vars}
@@ -62,33 +68,81 @@ def test_model_has_the_twins_density_and_so_has_its_copy(name):
     assert_same(bm.exact_posterior(model.copy()), exact)
 
 
+def exact_trace(model, draws):
+    """Exact draws of a model's free variables, laid out as a sampler's are."""
+    values = bm.exact_posterior(model).draw(draws, 1, random_seed=0)
+    if "variance" in model:
+        values["variance"] = values["sigma"] ** 2
+    if "z" in model:
+        values["z"] = (values["theta"] - values["mu"][..., None]) / values["tau"][..., None]
+    arrays = {
+        rv.name: (("chain", "draw", *model.named_vars_to_dims.get(rv.name, ())), values[rv.name])
+        for rv in model.free_RVs
+    }
+    coords = {"chain": [0], "draw": range(draws)} | {k: list(v) for k, v in model.coords.items()}
+    constants = {
+        k: ([f"{k}_{i}" for i in range(np.ndim(v))], v) for k, v in find_constants(model).items()
+    }
+    return compat.container(
+        {"posterior": xr.Dataset(arrays, coords), "constant_data": xr.Dataset(constants)}
+    )
+
+
+def replicas_of(model, draws):
+    with python_mode():
+        predicted = pm.sample_posterior_predictive(
+            exact_trace(model, draws), model, random_seed=0, progressbar=False
+        )
+    return predicted.posterior_predictive.isel(chain=0)
+
+
+def statistic(name, data):
+    """The function of the data whose sum each model fits."""
+    arguments = CATALOGUE[name].example()
+    if "mu" in arguments:
+        return (data - arguments["mu"]) ** 2
+    logarithmic = name in ("exponential_family", "gamma_pareto", "lognormal_inverse_gamma")
+    return np.log(data) if logarithmic else data
+
+
 @pytest.mark.filterwarnings("ignore:.*Pareto:UserWarning")
 @pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if not entry.hard])
-def test_pymc_workflow(name, caplog):
+def test_predictions_and_pointwise_log_likelihoods(name, caplog):
     caplog.set_level("INFO", "pymc")
-    entry = CATALOGUE[name]
-    model = entry.factory(**entry.example())
+    model = CATALOGUE[name].example_model()
+    dims, trace = model.named_vars_to_dims["obs"], exact_trace(model, 100)
+    rows = tuple(dim for dim in dims if dim in ("observation", "group"))
+    with python_mode():
+        observed = model.rvs_to_values[model["obs"]].eval()
+        pm.compute_log_likelihood(trace, model=model, progressbar=False)
+    pointwise = trace.log_likelihood["obs"]
+    assert pointwise.dims[2:] == rows
+    assert np.isfinite(pointwise).all()
+    if rows:
+        assert az.loo(trace, pointwise=True, reff=1).pareto_k.shape == pointwise.shape[2:]
+    if name == "prior_shift":
+        return
+    replicas = replicas_of(model, 100)["obs"]
+    # Anything else in this list would have been redrawn from its prior.
+    names = ", ".join(sorted({rv.name for rv in model.observed_RVs}))
+    assert f"Sampling: [{names}]" in caplog.messages
+    assert (replicas.dims[1:], replicas.shape[1:]) == (dims, observed.shape)
+    # Each category's or variable's total is within what the fitted model predicts for it.
+    totals = statistic(name, replicas).sum(rows).to_numpy()
+    seen = statistic(name, observed).sum(axis=0) if rows else observed
+    assert np.all(np.abs(totals.mean(axis=0) - seen) < 3 * totals.std(axis=0))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["empirical_bayes_normal", "hierarchical_normal", "gamma_gamma"])
+def test_predicting_from_nuts_draws_redraws_no_parameter(name, caplog):
+    caplog.set_level("INFO", "pymc")
+    model = CATALOGUE[name].example_model()
     trace = bm.sample(model, draws=2000, random_seed=0, compute_convergence_checks=False)
     assert bm.compare(trace, bm.exact_posterior(model), false_alarm=1e-4)
-
-    few = trace.isel(draw=slice(100))
-    observed = trace.observed_data["obs"]
     with model, python_mode():
-        pm.compute_log_likelihood(few, progressbar=False)
-        if name != "prior_shift":
-            predicted = pm.sample_posterior_predictive(few, random_seed=0, progressbar=False)
-            # Anything else in this list would have been redrawn from its prior.
-            names = ", ".join(sorted({rv.name for rv in model.observed_RVs}))
-            assert f"Sampling: [{names}]" in caplog.messages
-            replicas = predicted.posterior_predictive["obs"]
-            assert replicas.dims[2:] == observed.dims
-            assert replicas.shape[2:] == observed.shape
-            assert abs(replicas.mean() - observed.mean()) < 2 * replicas.std()
-    pointwise = few.log_likelihood["obs"]
-    assert pointwise.dims[2:] == tuple(d for d in observed.dims if d in ("observation", "group"))
-    assert np.isfinite(pointwise).all()
-    if pointwise.ndim > 2:
-        assert az.loo(few, pointwise=True).pareto_k.shape == pointwise.shape[2:]
+        pm.sample_posterior_predictive(trace.isel(draw=slice(10)), random_seed=0, progressbar=False)
+    assert "Sampling: [obs]" in caplog.messages
 
 
 @pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "prior_shift_confusion"])
@@ -105,6 +159,7 @@ def test_set_data_with_a_new_length(name):
         assert_same(exact, entry.exact(**arguments | new))
 
 
+@pytest.mark.slow
 def test_set_data_with_another_batch_of_predicted_labels():
     model = bm.prior_shift_confusion([70, 30], [[9, 1], [2, 8]])
     pm.set_data({"counts": [20, 300]}, model=model)
@@ -123,25 +178,16 @@ def test_sufficient_statistics_give_the_same_posterior(name):
 
 
 @pytest.mark.parametrize("name", SUFFICIENT)
-def test_sufficient_models_predict_their_statistics(name):
+def test_sufficient_models_predict_the_statistics_of_the_full_models_predictions(name):
     entry = CATALOGUE[name]
-    model = entry.factory(**entry.example(), sufficient=True)
-    draws = bm.exact_posterior(model).draw(100, 1, random_seed=0)
-    if "variance" in model:
-        draws["variance"] = draws["sigma"] ** 2
-    axes = ("chain", "draw", "category")
-    trace = xr.Dataset(
-        {k: (axes[: v.ndim], v) for k, v in draws.items()},
-        {k: list(v) for k, v in model.coords.items()},
-    )
-    with python_mode():
-        predicted = pm.sample_posterior_predictive(
-            trace, model, random_seed=0, progressbar=False, return_inferencedata=False
-        )
-        for rv in model.observed_RVs:
-            replicas = predicted[rv.name][0]
-            gap = replicas.mean(axis=0) - model.rvs_to_values[rv].eval()
-            assert np.all(np.abs(gap) < replicas.std(axis=0))
+    full, model = (entry.factory(**entry.example(), sufficient=flag) for flag in (False, True))
+    data, predicted = statistic(name, replicas_of(full, 300)["obs"]), replicas_of(model, 300)
+    rows = [dim for dim in data.dims if dim == "observation"]
+    expected = {"obs": data.mean(rows) if "x_mean" in model else data.sum(rows)}
+    if "obs_sum_squares" in model:
+        expected["obs_sum_squares"] = ((data - expected["obs"]) ** 2).sum(rows)
+    for variable, values in expected.items():
+        assert np.min(stats.ks_2samp(values, predicted[variable]).pvalue) > 1e-4
 
 
 @pytest.mark.parametrize("name", SUFFICIENT)
@@ -203,6 +249,7 @@ def test_density_of_other_options_and_edge_cases(name, arguments):
     assert density_agrees(model, bm.exact_posterior(model))
 
 
+@pytest.mark.slow
 def test_sampling_data_near_a_billion():
     x = 1e9 + 1e-3 * np.random.default_rng(0).normal(size=30)
     report = bm.validate(bm.jeffreys_normal(x, sufficient=True), random_seed=0)
@@ -211,6 +258,7 @@ def test_sampling_data_near_a_billion():
     assert report.table.loc["sigma", "mean"] == pytest.approx(centred, rel=0.02)
 
 
+@pytest.mark.slow
 def test_prediction_for_new_observations_keeps_the_posterior():
     model = bm.flat_normal([100, 102], sigma=1)
     trace = bm.sample(model, draws=500, random_seed=0, compute_convergence_checks=False)

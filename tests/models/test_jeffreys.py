@@ -56,6 +56,7 @@ def test_matches_the_known_information(name):
     np.testing.assert_allclose(found, np.log(information(values)) / 2, rtol=0, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_p_and_its_logit_get_the_same_posterior_and_a_flat_prior_does_not():
     def binomial(prior, link):
         with pm.Model() as model:
@@ -79,6 +80,7 @@ def test_p_and_its_logit_get_the_same_posterior_and_a_flat_prior_does_not():
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
+@pytest.mark.slow
 def test_nuts_on_a_vector_of_rates(sampler):
     with pm.Model(coords={"ward": ["a", "b"]}) as model:
         lam = bm.jeffreys_prior("lam", pm.Poisson.dist, support=POSITIVE, dims="ward", start=5)
@@ -105,6 +107,7 @@ def test_nuts_on_a_vector_of_rates(sampler):
         (pm.Poisson.dist, (1, 0), "`support` must"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(likelihood, support, message):
     with pm.Model() as model, pytest.raises(ValueError, match=message):
         bm.jeffreys_prior("theta", likelihood, support=support)
