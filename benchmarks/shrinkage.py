@@ -38,7 +38,7 @@ cat(min(times), format(fit$loglik, digits = 15), format(packageVersion("ashr")))
 
 
 def cell(groups: int, tau: float | None) -> dict[str, float]:
-    """The share of groups covered. Without a `tau`, it is drawn from the default prior."""
+    """The fraction of groups covered. Without a `tau`, it is drawn from the default prior."""
     warnings.simplefilter("ignore", bm.BayesModelsWarning)
     rng, covered = np.random.default_rng([groups, int(100 * (tau or 0))]), []
     for _ in range(REPEATS[groups]):
@@ -69,10 +69,10 @@ def batters() -> None:
         print(f"Batters, {method}: squared error {((shrunk - later) ** 2).sum() / raw:.3f} of raw")
 
 
-def effects(n: int, spread: float = 1, share: float = 1) -> tuple[np.ndarray, np.ndarray]:
+def effects(n: int, spread: float = 1, fraction: float = 1) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     se = rng.uniform(0.5, 2, n)
-    return rng.normal((rng.random(n) < share) * rng.normal(0, spread, n), se), se
+    return rng.normal((rng.random(n) < fraction) * rng.normal(0, spread, n), se), se
 
 
 def ashr() -> None:
@@ -80,7 +80,7 @@ def ashr() -> None:
     if not found or subprocess.run([found, "-e", "library(ashr)"], capture_output=True).returncode:
         print("R with ashr is not installed, so the sparse prior was not timed against it.")
         return
-    x, se = effects(100_000, spread=3, share=0.2)
+    x, se = effects(100_000, spread=3, fraction=0.2)
     with tempfile.TemporaryDirectory() as folder:
         script, given, back = (Path(folder, name) for name in ("ash.R", "in.csv", "out.csv"))
         script.write_text(ASHR)
@@ -89,14 +89,16 @@ def ashr() -> None:
             [found, script, given, back], capture_output=True, text=True, check=True
         )
         theirs = pd.read_csv(back)
-    slow, height, version = done.stdout.split()
+    slow, log_likelihood, version = done.stdout.split()
     result = bm.shrink_means(x, se, prior="sparse")
     same = seconds(lambda: shrink_sparse(inputs.estimates(x, se, extremes=True), 0, None), 5)
     whole = seconds(partial(bm.shrink_means, x, se, prior="sparse"), 5)
     print(f"100,000 effects; ashr {version} with normal components took {float(slow):.2f} s.")
     for label, fast in (("The same outputs", same), ("With intervals", whole)):
         print(f"{label}: {fast:.3f} s, ratio {float(slow) / fast:.0f}")
-    print(f"Log-likelihood less ashr's: {result.log_marginal_likelihood - float(height):.2g}")
+    print(
+        f"Log-likelihood less ashr's: {result.log_marginal_likelihood - float(log_likelihood):.2g}"
+    )
     for ours, name in (("mean", "PosteriorMean"), ("sd", "PosteriorSD"), ("lfsr", "lfsr")):
         print(
             f"Largest difference in {ours}: {(result.table[ours] - theirs[name]).abs().max():.1g}"

@@ -1,4 +1,4 @@
-"""Point estimates under a loss."""
+"""Bayes estimates: the point estimates that minimise a posterior expected loss."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, DataLike, quietly
-from ..errors import InputError
+from ..errors import InputError, NumericalError
 from ..inputs.values import ANY_NDIM, read
-from ..numerics.minimize import local_minima, lowest, newton_step
+from ..numerics.minimize import at_minimum, local_minima, newton_step
 from .arguments import (
     Distribution,
     DistributionOrDraws,
@@ -27,7 +27,7 @@ _SCAN = special.ndtr(np.sinh(np.linspace(-2.2, 2.2, 33)))
 
 
 def bayes_estimate(dist: DataLike, loss: Loss = "squared") -> Any:
-    """The estimate with the least expected loss, for each component.
+    """The Bayes estimate, argmin over d of E[loss(theta, d)], for each component.
 
     Parameters
     ----------
@@ -38,9 +38,14 @@ def bayes_estimate(dist: DataLike, loss: Loss = "squared") -> Any:
         `"squared"` gives the mean and `"absolute"` the median. A function
         `loss(theta, estimate)` is minimised numerically.
 
+    Returns
+    -------
+    float or ndarray
+        One value for each component.
+
     Raises
     ------
-    ValueError
+    InputError
         If the mean does not exist, or the expected loss has no finite minimum.
 
     Examples
@@ -67,11 +72,22 @@ def bayes_estimate(dist: DataLike, loss: Loss = "squared") -> Any:
 
 
 def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") -> Any:
-    """The posterior expected loss of an estimate; `inf` where it diverges.
+    """The posterior expected loss of an estimate, E[loss(theta, estimate)].
 
-    `dist` and `loss` are as for `bayes_estimate`. `estimate` broadcasts against the components,
-    so an array of candidates for one parameter gives a curve. A loss is scanned for jumps and
-    kinks, but a band that holds under 0.04% of the probability can still be missed.
+    A loss is scanned for jumps and kinks, but a band that holds under 0.04% of the probability can
+    still be missed.
+
+    Parameters
+    ----------
+    dist, loss
+        As for `bayes_estimate`.
+    estimate
+        It broadcasts against the components, so candidates for one parameter give a curve.
+
+    Returns
+    -------
+    float or ndarray
+        The expected loss, which is `inf` where it diverges.
 
     Examples
     --------
@@ -110,7 +126,7 @@ def _checked_minimum(known: DistributionOrDraws, loss: Callable[[Array, Array], 
     """Search without the costly scan for hidden features, and again with it if there are any."""
     if isinstance(known, Draws) or known.discrete:
         return _minimise(known, loss, scan=0)
-    with suppress(ValueError):
+    with suppress(InputError, NumericalError):
         best = _minimise(known, loss, scan=0)
         estimates = best, *known.quantile(_SCAN[4:-4:3])
         plain_values, scanned = (
@@ -144,16 +160,16 @@ def _minimise(
         if not (falling := np.minimum(values[0], values[-1]) < inner).any():
             break
         ends = np.stack([grid[0] - step, grid[-1] + step])
-        heights = objective(ends)
+        at_ends = objective(ends)
         grid = np.concatenate([ends[:1], grid, ends[1:]])
-        values = np.concatenate([heights[:1], values, heights[1:]])
+        values = np.concatenate([at_ends[:1], values, at_ends[1:]])
         step = 3 * step
     if (falling := falling | np.isinf(values.min(axis=0))).any():
         raise InputError(
             f"The expected loss keeps falling{component(falling)} as the estimate moves away, so "
             "it has no minimum. Check the sign of `loss(theta, estimate)`."
         )
-    best = lowest(*local_minima(objective, grid, values, most=3))
+    best = at_minimum(*local_minima(objective, grid, values, most=3))
     if isinstance(known, Draws) or not known.continuous:
         return best
     low, high = known.quantile([0.25, 0.75])

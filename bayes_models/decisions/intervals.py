@@ -1,4 +1,4 @@
-"""Credible intervals."""
+"""Credible intervals: equal-tailed and highest-density."""
 
 import warnings
 from typing import Any
@@ -11,21 +11,28 @@ from ..errors import (
     BayesModelsWarning,
     InputError,
 )
-from ..numerics.minimize import local_minima, lowest, newton_step
+from ..numerics.minimize import at_minimum, local_minima, newton_step
 from .arguments import Distribution, Draws, component, plain, read_distribution
 from .peaks import density_grid, is_bell, log_density, require_density
 
 
 def credible_interval(dist: DataLike, prob: float = 0.95, kind: str = "eti") -> tuple[Any, Any]:
-    """The ends, `(lower, upper)`, of an interval that holds `prob` of each component's mass.
+    """An interval with P(lower ≤ theta ≤ upper) = `prob`, for each component.
 
     Parameters
     ----------
     dist
         As for `bayes_estimate`.
+    prob
+        The probability that the interval holds.
     kind
         `"eti"` leaves equal tails. `"hdi"` is the shortest such interval, which for a density with
         one peak is where it is highest. A warning says if that region is not one interval.
+
+    Returns
+    -------
+    lower, upper : float or ndarray
+        The interval's ends.
 
     Examples
     --------
@@ -52,7 +59,7 @@ def credible_interval(dist: DataLike, prob: float = 0.95, kind: str = "eti") -> 
 def _of_draws(ordered: Array, prob: float) -> Array:
     count = int(np.ceil(prob * len(ordered) * (1 - 1e-15)))
     starts, ends = ordered[: len(ordered) - count + 1], ordered[count - 1 :]
-    return np.stack([lowest(starts, ends - starts), lowest(ends, ends - starts)])
+    return np.stack([at_minimum(starts, ends - starts), at_minimum(ends, ends - starts)])
 
 
 def _of_outcomes(values: Array, mass: Array, prob: float) -> Array:
@@ -68,32 +75,32 @@ def _of_outcomes(values: Array, mass: Array, prob: float) -> Array:
     return ends
 
 
-def _of_density(law: Distribution, prob: float) -> Array:
-    def ends(share: Array) -> Array:
-        """The interval that leaves this share of the outside mass below it."""
+def _of_density(known: Distribution, prob: float) -> Array:
+    def ends(fraction: Array) -> Array:
+        """The interval that leaves this fraction of the outside mass below it."""
         with quietly():
             return np.stack(
-                [law.dist.ppf(share * (1 - prob)), law.dist.isf((1 - share) * (1 - prob))]
+                [known.dist.ppf(fraction * (1 - prob)), known.dist.isf((1 - fraction) * (1 - prob))]
             )
 
-    def width(share: Array) -> Array:
-        return np.nan_to_num(np.diff(ends(share), axis=0)[0], nan=np.inf, posinf=np.inf)
+    def width(fraction: Array) -> Array:
+        return np.nan_to_num(np.diff(ends(fraction), axis=0)[0], nan=np.inf, posinf=np.inf)
 
-    grid = leading(np.linspace(0, 1, 33), law.shape) + np.zeros(law.shape)
+    grid = leading(np.linspace(0, 1, 33), known.shape) + np.zeros(known.shape)
     widths = width(grid)
-    shares, least = local_minima(width, grid, widths, most=2)
-    share = newton_step(width, lowest(shares, least), np.array(1e-3))
-    # Rounding must not pull an interval off the boundary, or off the middle of a flat density.
+    fractions, least = local_minima(width, grid, widths, most=2)
+    fraction = newton_step(width, at_minimum(fractions, least), np.array(1e-3))
+    # Rounding must not move an interval off the boundary, or off the middle of a flat density.
     for node in (0, -1, len(grid) // 2):
-        share = np.where(widths[node] <= least.min(axis=0) * (1 + 1e-14), grid[node], share)
-    interval = ends(share)
+        fraction = np.where(widths[node] <= least.min(axis=0) * (1 + 1e-14), grid[node], fraction)
+    interval = ends(fraction)
 
-    points, heights = density_grid(law)
+    points, logp = density_grid(known)
     inside = (points > interval[0]) & (points < interval[1])
     outside = (points < interval[0]) | (points > interval[1])
-    highest_out = np.where(outside, heights, -np.inf).max(axis=0)
-    level = np.maximum(highest_out, log_density(law, interval).min(axis=0))
-    if (split := np.where(inside, heights, np.inf).min(axis=0) < level - 1e-3).any():
+    highest_out = np.where(outside, logp, -np.inf).max(axis=0)
+    level = np.maximum(highest_out, log_density(known, interval).min(axis=0))
+    if (split := np.where(inside, logp, np.inf).min(axis=0) < level - 1e-3).any():
         warnings.warn(
             f"The highest-density region of `dist` is not one interval{component(split)}, since "
             "it has several peaks. This is the shortest single interval; plot the density.",

@@ -1,4 +1,4 @@
-"""The most probable value."""
+"""The maximum a posteriori (MAP) estimate: the mode of a marginal distribution."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array, DataLike, leading, quietly
 from ..distributions.mixture import Mixture
 from ..errors import InputError
-from ..numerics.minimize import local_minima, lowest, newton_step
+from ..numerics.minimize import at_minimum, local_minima, newton_step
 from .arguments import Distribution, Draws, component, plain, read_distribution
 from .mode_of_draws import mode_of_draws
 
@@ -15,14 +15,24 @@ _SCORES = np.sinh(np.linspace(-2.7, 2.7, 65))
 
 
 def map_estimate(dist: DataLike) -> Any:
-    """The mode of each component's marginal, in the parameter as it is stated.
+    """The marginal posterior mode, argmax p(theta), for each component.
 
-    It may lie on the boundary. From draws it is the peak of a density estimate, which is far
-    noisier than their mean. `dist` is as for `bayes_estimate`.
+    It depends on the parameterisation, and may lie on the boundary. From draws it is the mode of a
+    density estimate, which is far noisier than their mean.
+
+    Parameters
+    ----------
+    dist
+        As for `bayes_estimate`.
+
+    Returns
+    -------
+    float or ndarray
+        One value for each component.
 
     Raises
     ------
-    ValueError
+    InputError
         If a distribution's mode is not unique.
 
     Examples
@@ -37,64 +47,64 @@ def map_estimate(dist: DataLike) -> Any:
     if known.discrete:
         values, mass = known.table
         _require_unique((mass >= mass.max(axis=0) * (1 - 1e-12)).sum(axis=0) > 1)
-        return plain(lowest(values, -mass))
+        return plain(at_minimum(values, -mass))
     require_density(known, "mode")
-    return plain(known.quantile(0.5) if is_bell(known) else _peak_of_density(known))
+    return plain(known.quantile(0.5) if is_bell(known) else _mode_of_density(known))
 
 
-def is_bell(law: Distribution) -> bool:
-    """Whether the density is known to be symmetric about a single peak."""
-    return getattr(getattr(law.dist, "dist", None), "name", None) in ("norm", "t")
+def is_bell(known: Distribution) -> bool:
+    """Whether the density is known to be symmetric about a single mode."""
+    return getattr(getattr(known.dist, "dist", None), "name", None) in ("norm", "t")
 
 
-def require_density(law: Distribution, wanted: str) -> None:
-    if not law.continuous:
+def require_density(known: Distribution, wanted: str) -> None:
+    if not known.continuous:
         raise InputError(
             f"`dist` mixes a point mass with a density, so it has no {wanted}. Use its median, an "
             "equal-tailed interval or `classify`."
         )
 
 
-def density_grid(law: Distribution) -> tuple[Array, Array]:
+def density_grid(known: Distribution) -> tuple[Array, Array]:
     """Sorted points that resolve a density, and its logarithm there."""
-    quantiles = law.expectations.at_scores(leading(_SCORES, law.shape))
+    quantiles = known.expectations.at_scores(leading(_SCORES, known.shape))
     parts = [quantiles[-1:], *np.linspace(quantiles[:-1], quantiles[1:], 6, endpoint=False)]
-    if isinstance(dist := law.dist, Mixture) and dist.count < 30:
-        # A term with little weight can still be the highest peak.
+    if isinstance(dist := known.dist, Mixture) and dist.count < 30:
+        # A term with little weight can still be the highest mode.
         terms = dist.kernel.unconstrained_moments(*dist.terms(dist.rows.ravel())[1:])
-        centres, widths = (part.reshape(-1, *law.shape) for part in terms)
+        centres, widths = (part.reshape(-1, *known.shape) for part in terms)
         steps = (-3.1, -1.1, 0.1, 1.3, 3.3)
         parts += [dist.origin + dist.kernel.transform.forward(centres + z * widths) for z in steps]
     grid = np.sort(np.concatenate(parts), axis=0)
-    return grid, log_density(law, grid)
+    return grid, log_density(known, grid)
 
 
-def log_density(law: Distribution, x: Array) -> Array:
+def log_density(known: Distribution, x: Array) -> Array:
     with quietly():
-        values = law.dist.logpdf(x)
+        values = known.dist.logpdf(x)
     return np.where(np.isnan(values), -np.inf, values)
 
 
-def _peak_of_density(law: Distribution) -> Array:
-    def depth(x: Array) -> Array:
-        return -log_density(law, x)
+def _mode_of_density(known: Distribution) -> Array:
+    def objective(x: Array) -> Array:
+        return -log_density(known, x)
 
-    grid, heights = density_grid(law)
-    found, depths = local_minima(depth, grid, -heights, most=4)
-    lower, upper = (bound + np.zeros(law.shape) for bound in law.dist.support())
+    grid, logp = density_grid(known)
+    found, values = local_minima(objective, grid, -logp, most=4)
+    lower, upper = (bound + np.zeros(known.shape) for bound in known.dist.support())
     bounds = np.stack([lower, upper])
     points = np.concatenate([grid, found, bounds])
-    depths = np.concatenate([-heights, depths, depth(bounds)])
-    tied = depths <= depths.min(axis=0) + 1e-9
+    values = np.concatenate([-logp, values, objective(bounds)])
+    tied = values <= values.min(axis=0) + 1e-9
     first = np.where(tied, points, np.inf).min(axis=0)
     last = np.where(tied, points, -np.inf).max(axis=0)
     at_lower = np.isfinite(lower) & (first <= grid[0])
     at_upper = np.isfinite(upper) & (last >= grid[-1])
-    _require_unique(law.dist.cdf(last) - law.dist.cdf(first) > 1e-3)
+    _require_unique(known.dist.cdf(last) - known.dist.cdf(first) > 1e-3)
 
-    low, high = law.quantile([0.25, 0.75])
-    peak = newton_step(depth, lowest(points, depths), (high - low) / 500)
-    return np.where(at_lower, lower, np.where(at_upper, upper, peak))
+    low, high = known.quantile([0.25, 0.75])
+    mode = newton_step(objective, at_minimum(points, values), (high - low) / 500)
+    return np.where(at_lower, lower, np.where(at_upper, upper, mode))
 
 
 def _require_unique(several: Array) -> None:

@@ -66,6 +66,8 @@ def weighted_estimate(
 ) -> WeightedEstimate:
     """Average a parameter over its likelihood, with a weight, instead of maximising.
 
+        estimate = ∫ θ weight(θ) L(θ) dθ / ∫ weight(θ) L(θ) dθ
+
     Parameters
     ----------
     family
@@ -81,9 +83,14 @@ def weighted_estimate(
         The data sets to simulate for the standard error: by default 4,000, falling to 200 as `x`
         grows from 100 observations to 2,000.
 
+    Returns
+    -------
+    WeightedEstimate
+        The estimate, with its standard error and bias from a parametric bootstrap.
+
     Raises
     ------
-    ValueError
+    ImproperPosteriorError
         If either integral diverges.
 
     Examples
@@ -201,7 +208,7 @@ def _estimates(
 
 
 def _spread(estimates: Array, converged: bool, truth: float) -> tuple[float, float, float]:
-    """The standard error, its own error, and the bias."""
+    """The standard error, its Monte Carlo error, and the bias."""
 
     def warn(message: str) -> None:
         warnings.warn(message, BayesModelsWarning, stacklevel=4)

@@ -1,4 +1,4 @@
-"""Distributions that are known through draws, and that carry their Monte Carlo error."""
+"""Posteriors of proportions that are known through draws, with their Monte Carlo error."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from .posterior import Posterior, Variable
 
 @dataclass(frozen=True, eq=False)
 class Empirical(Marginal):
-    """Shares, from `(draw, ...)` values that are worth `ess` independent ones.
+    """Proportions, from `(draw, ...)` values that are worth `ess` independent ones.
 
     The normal score is linear in the logit between quantiles of the draws, and beyond them.
     """
@@ -65,10 +65,10 @@ class Empirical(Marginal):
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
         z = np.where(upper, -1, 1) * special.ndtri(tail)
-        return special.expit(_broken_line(z, *self._knots)[0])
+        return special.expit(_piecewise_linear(z, *self._knots)[0])
 
     def _score(self, x: Array) -> tuple[Array, Array]:
-        return _broken_line(special.logit(np.clip(x, 0, 1)), *self._knots[::-1])
+        return _piecewise_linear(special.logit(np.clip(x, 0, 1)), *self._knots[::-1])
 
     @cached_property
     def _knots(self) -> tuple[Array, Array]:
@@ -87,11 +87,11 @@ def reference_ess(marginal: Any) -> float:
     return marginal.ess / 2 if isinstance(marginal, Empirical) else np.inf
 
 
-def _broken_line(x: Array, knots: Array, values: Array) -> tuple[Array, Array]:
+def _piecewise_linear(x: Array, knots: Array, values: Array) -> tuple[Array, Array]:
     """The value and slope at x, for `(knot, *shape)` arrays."""
     piece = sum((x > knot for knot in knots[1:-1]), np.zeros(x.shape, dtype=int))
-    own = tuple(np.indices(knots.shape[1:]))
-    left, right = (piece, *own), (piece + 1, *own)
+    components = tuple(np.indices(knots.shape[1:]))
+    left, right = (piece, *components), (piece + 1, *components)
     slope = (values[right] - values[left]) / (knots[right] - knots[left])
     return values[left] + slope * (x - knots[left]), slope
 
@@ -119,12 +119,14 @@ class Resampled:
         return {name: values[rows] for name, values in self.values.items()}
 
     def projections(self, theta: Array) -> Array:
-        """Uniform scores along the principal axes of `theta`, which show a wrong dependence."""
-        own = self.values["theta"]
-        # The first axis is the one along which shares that sum to one cannot move.
-        axes = np.linalg.eigh(np.corrcoef(own.T))[1][:, 1:] / own.std(axis=0)[:, None]
-        pairs = zip(np.sort(own @ axes, axis=0).T, (theta @ axes).T, strict=True)
-        return (np.transpose([np.searchsorted(*pair) for pair in pairs]) + 0.5) / (len(own) + 1)
+        """PIT values along the principal axes of `theta`, which show a wrong dependence."""
+        reference = self.values["theta"]
+        # Proportions sum to one, so they cannot move along the first axis.
+        axes = np.linalg.eigh(np.corrcoef(reference.T))[1][:, 1:] / reference.std(axis=0)[:, None]
+        pairs = zip(np.sort(reference @ axes, axis=0).T, (theta @ axes).T, strict=True)
+        return (np.transpose([np.searchsorted(*pair) for pair in pairs]) + 0.5) / (
+            len(reference) + 1
+        )
 
 
 def sampled_posterior(
@@ -134,7 +136,7 @@ def sampled_posterior(
     log_density: Callable[[Points], Array],
     log_evidence: Callable[[], float] | None,
 ) -> Posterior:
-    """A posterior of variables that are all shares of `classes`, or tables of them."""
+    """A posterior of variables that are all proportions of `classes`, or tables of them."""
     return Posterior(
         {
             name: Variable(Empirical(draws, ess), (classes,) * (draws.ndim - 1), simplex=True)

@@ -1,4 +1,4 @@
-"""Distributions that SciPy lacks, with the methods of its frozen ones."""
+"""The base class of the marginal distributions that SciPy lacks, and two simple ones."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

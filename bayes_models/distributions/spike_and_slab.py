@@ -1,4 +1,4 @@
-"""A mixture with a point mass beside it."""
+"""The spike-and-slab distribution: a point mass, and a continuous mixture."""
 
 from dataclasses import dataclass
 from functools import cached_property

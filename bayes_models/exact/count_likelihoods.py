@@ -10,11 +10,12 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, blocks
-from ..distributions.kernels import Beta, Gamma, Kernel
+from ..distributions import kernels
 from ..inputs.groups import Counts
 from ..numerics.interpolated_sums import compress_sums
 from ..numerics.special import stirling_error
 from ..numerics.transforms import REAL, UNIT_INTERVAL, Bounded
+from . import families
 
 _BLOCK = 2**10
 
@@ -22,7 +23,8 @@ _BLOCK = 2**10
 class CountLikelihood(ABC):
     """`u` is the prior's mean on the whole line, `s` its spread and 1 / s² its concentration."""
 
-    kernel: Kernel
+    kernel: kernels.Kernel
+    family: type[families.Beta | families.Gamma]
     names: tuple[str, str]
     location: Bounded
 
@@ -45,6 +47,10 @@ class CountLikelihood(ABC):
         for block in blocks(u.size, _BLOCK):
             result[block] = self._log_likelihood(flat[block], log_size[block])
         return result.reshape(u.shape)
+
+    def prior(self, u: Array, s: Array) -> families.Beta | families.Gamma:
+        """The groups' conjugate prior at this location and spread."""
+        return self.family(*self.parameters(u, s))
 
     @abstractmethod
     def _log_likelihood(self, u: Array, log_concentration: Array) -> Array: ...
@@ -76,7 +82,8 @@ class CountLikelihood(ABC):
 class BetaBinomial(CountLikelihood):
     """u = logit(alpha / (alpha + beta)), and s = 1 / √(alpha + beta)."""
 
-    kernel, names, location = Beta(), ("mu", "spread"), UNIT_INTERVAL
+    family, kernel = families.Beta, kernels.Beta()
+    names, location = ("mu", "spread"), UNIT_INTERVAL
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
@@ -84,13 +91,13 @@ class BetaBinomial(CountLikelihood):
         self.pooled = float(np.log(self.total / self.failures))
         self.unit = float(self.sizes.sum() ** -0.5)
         self.noise = 4e-15 * float(self.sizes.sum())
-        self._rises = [
+        self._rising_factorials = [
             _LogRisingFactorials(k) for k in (self.counts, self.sizes - self.counts, self.sizes)
         ]
 
     def _log_likelihood(self, u: Array, log_concentration: Array) -> Array:
         log_p, log_q = special.log_expit(u), special.log_expit(-u)
-        hits, misses, tries = self._rises
+        hits, misses, tries = self._rising_factorials
         return (
             self.total * log_p
             + self.failures * log_q
@@ -124,14 +131,15 @@ class BetaBinomial(CountLikelihood):
 class GammaPoisson(CountLikelihood):
     """u = log(alpha / beta), and s = 1 / √alpha, the rates' coefficient of variation."""
 
-    kernel, names, location = Gamma(), ("log_mu", "cv"), REAL
+    family, kernel = families.Gamma, kernels.Gamma()
+    names, location = ("log_mu", "cv"), REAL
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
         self.pooled = float(np.log(self.total / self.sizes.sum()))
         self.unit = self.total**-0.5
         self.noise = 4e-15 * (self.total + len(self.counts))
-        self._rises = _LogRisingFactorials(self.counts)
+        self._rising_factorials = _LogRisingFactorials(self.counts)
         expected = self.sizes * np.exp(self.pooled)
         nodes, sums = compress_sums(
             expected, np.column_stack([np.ones(len(expected)), self.counts])
@@ -142,7 +150,7 @@ class GammaPoisson(CountLikelihood):
         shift = (u - self.pooled)[:, None]
         ratio = self._log_expected - log_concentration[:, None]
         return (
-            self._rises(log_concentration)
+            self._rising_factorials(log_concentration)
             - np.exp(log_concentration) * (np.logaddexp(0, shift + ratio) @ self._groups)
             - np.logaddexp(-shift, ratio) @ self._events
         )

@@ -20,10 +20,29 @@ NO_SPREAD = (
 
 
 def empirical_bayes_normal(x: DataLike, se: DataLike) -> Posterior:
-    """theta | x is normal, each estimate shrunk towards the fitted mean.
+    """The posterior of normal means, under the normal prior that fits them best.
 
-    The evidence is the marginal likelihood at the fitted prior. Where the fitted spread is zero,
-    the posterior is a point mass and a warning says so.
+        theta | x ~ Normal(x + B · (mu − x), B · tau²),  B = se² / (se² + tau²)
+
+    mu and tau maximise the marginal likelihood, and are then taken as known.
+
+    Parameters
+    ----------
+    x
+        One estimate per group.
+    se
+        Their standard errors: one number, or one per group.
+
+    Returns
+    -------
+    Posterior
+        Of `theta`. The evidence is the marginal likelihood at the fitted prior. If the fitted tau
+        is zero, the posterior is a point mass and a warning says so.
+
+    References
+    ----------
+    Morris, C. N. (1983). Parametric empirical Bayes inference: theory and applications. Journal of
+    the American Statistical Association 78, 47-55.
 
     Examples
     --------

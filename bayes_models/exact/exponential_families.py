@@ -32,9 +32,24 @@ def exponential_family(
     log_base: Callable[[Any], Any] | None = None,
     simulate: Simulate | None = None,
 ) -> Posterior:
-    """eta | x ∝ exp(eta · (prior_total + Σ statistic(x)) − (prior_count + n) · log_partition(eta)).
+    """The posterior of an exponential family's natural parameter, under its conjugate prior.
 
-    It takes the arguments of the factory of the same name, which documents them.
+        eta | x ∝ exp(eta · (prior_total + Σ statistic(x)) − (prior_count + n) · log_partition(eta))
+
+    Parameters
+    ----------
+    x, statistic, log_partition, prior_total, prior_count, support, log_base, simulate
+        As for the factory `bayes_models.exponential_family`.
+
+    Returns
+    -------
+    Posterior
+        Of `eta`, normalised by quadrature. The evidence needs `log_base` and a proper prior.
+
+    References
+    ----------
+    Diaconis, P. and Ylvisaker, D. (1979). Conjugate priors for exponential families. The Annals of
+    Statistics 7, 269-281.
 
     Examples
     --------

@@ -9,6 +9,8 @@ from scipy import special
 from .. import inputs
 from ..arrays import Array, DataLike, Points
 from ..distributions import Conditional, Posterior, Variable
+from ..distributions.gaussian import Gaussian
+from ..distributions.kernels import Normal
 from ..distributions.mixture import Mixture, mixed_normals
 from ..distributions.spike_and_slab import with_atoms
 from ..distributions.tabulated import Tabulated
@@ -16,7 +18,7 @@ from ..inputs.groups import Hyperprior
 from ..numerics import gauss_rules
 from ..numerics.log_density import bracket_support, fit_log_density, quadrature_method
 from ..numerics.transforms import Sinh
-from .normal_groups import GroupTerms, Line, NormalGroups
+from .normal_groups import CoefficientPosterior, GroupTerms, NormalGroups
 
 
 def hierarchical_normal(
@@ -29,9 +31,26 @@ def hierarchical_normal(
     tau_prior: str = "half-cauchy",
     tau_scale: float | None = None,
 ) -> Posterior:
-    """tau | x by quadrature; mu, any slopes and each theta are mixtures of normals over it.
+    """The exact posterior of the hierarchical normal model.
 
-    The evidence is `None` if any prior is flat, as those of the slopes are.
+        theta ~ Normal(mu + covariates · slopes, tau²),  x ~ Normal(theta, se²)
+
+    Given `tau` all else is normal, so `tau` alone is integrated by quadrature.
+
+    Parameters
+    ----------
+    x, se, covariates, prior_mean, prior_sd, tau_prior, tau_scale
+        As for the factory `bayes_models.hierarchical_normal`.
+
+    Returns
+    -------
+    Posterior
+        Of `tau`, and of `mu`, any `slopes` and `theta`, which are mixtures of normals over it. The
+        evidence is `None` if any prior is flat, as those of the slopes are.
+
+    References
+    ----------
+    Gelman, A. et al. (2014). Bayesian Data Analysis, 3rd edition, section 5.4.
 
     Examples
     --------
@@ -50,12 +69,12 @@ class FullBayes:
 
     def __init__(self, groups: NormalGroups, prior: Hyperprior) -> None:
         self.groups, self.prior = groups, prior
-        # Nothing varies with tau on a finer scale than the line's pooled sd or the prior's own.
+        # Nothing varies with tau on a finer scale than the mean's pooled sd or the priors' scales.
         pooled_sd = float(groups.sums[:, 0, 0] @ (1 / groups.nodes)) ** -0.5
         self.transform = Sinh(0.0, min(pooled_sd, prior.sd, prior.tau_scale), half_line=True)
 
         # Every mode lies below the largest distance in the problem, so that range is scanned whole.
-        flat_intercept = groups.origin + groups.line(np.zeros(1)).own_mean[0, 0]
+        flat_intercept = groups.origin + groups.coefficients(np.zeros(1)).beta_mean[0, 0]
         gap = 0 if prior.flat_mean else abs(prior.mean - flat_intercept)
         reach = groups.reach + 3 * (gap + prior.tau_scale)
         scan = np.arange(float(self.transform.inverse(np.array(reach))) + 1)
@@ -70,9 +89,9 @@ class FullBayes:
         decay = groups.count - (groups.p - 1) - prior.flat_mean
         decay += 2 * (prior.tau_prior == "half-cauchy")
         self.moments = np.inf if prior.tau_prior == "half-normal" else decay - 2
-        terms, line = self._terms(self.positions, self.weights)
+        terms, fit = self._terms(self.positions, self.weights)
         self.theta, self.population = terms.mixture(self.moments), terms.population(self.moments)
-        self.posterior = self._posterior(line)
+        self.posterior = self._posterior(fit)
 
     def cheaper(self) -> Iterator[Mixture]:
         """Stand-ins for `theta` with few terms, the cheapest first."""
@@ -81,14 +100,16 @@ class FullBayes:
                 terms, _ = self._terms(*gauss_rules.gauss_even(self.positions, self.weights, count))
                 yield terms.mixture(self.moments)
 
-    def _terms(self, positions: Array, weights: Array) -> tuple[GroupTerms, Line]:
+    def _terms(self, positions: Array, weights: Array) -> tuple[GroupTerms, CoefficientPosterior]:
         taus = self.transform.forward(positions)
-        line = self.groups.line(taus, self.prior)
-        return GroupTerms(self.groups, taus, weights, line.mean, line.root), line
+        fit = self.groups.coefficients(taus, self.prior)
+        return GroupTerms(self.groups, taus, weights, fit.mean, fit.root), fit
 
     def _log_density(self, t: Array) -> Array:
         taus, prior = self.transform.forward(t), self.prior
-        result = self.groups.line(taus, prior).log_likelihood + self.transform.log_det_jacobian(t)
+        result = self.groups.coefficients(
+            taus, prior
+        ).log_likelihood + self.transform.log_det_jacobian(t)
         ratio, log_scale = taus / prior.tau_scale, np.log(prior.tau_scale)
         if prior.tau_prior == "half-cauchy":
             return result + np.log(2 / np.pi) - log_scale - np.log1p(ratio**2)
@@ -96,24 +117,28 @@ class FullBayes:
             return result + np.log(2 / np.pi) / 2 - log_scale - ratio**2 / 2
         return result
 
-    def _posterior(self, line: Line) -> Posterior:
+    def _posterior(self, fit: CoefficientPosterior) -> Posterior:
         groups, prior = self.groups, self.prior
         tau = Tabulated(self.curve, self.transform, self.moments)
-        own = coefficient_variables(groups, self.weights, line, self.moments, prior.flat_mean)
+        variables = coefficient_variables(groups, self.weights, fit, self.moments, prior.flat_mean)
         proper = not prior.flat_mean and prior.tau_prior != "flat" and groups.p == 1
         return Posterior(
-            {**own, "tau": Variable(tau), "theta": theta_variable(groups, self.theta)},
-            [Conditional("tau", tau), Coefficients(groups, prior), Thetas(groups)],
+            {**variables, "tau": Variable(tau), "theta": theta_variable(groups, self.theta)},
+            [Conditional("tau", tau), Coefficients(groups, prior), GroupEffects(groups)],
             log_evidence=self.curve.log_normalizer if proper else None,
             method=quadrature_method(self.curve.error),
         )
 
 
 def coefficient_variables(
-    groups: NormalGroups, weights: Array, line: Line, moments: float = np.inf, flat: bool = True
+    groups: NormalGroups,
+    weights: Array,
+    fit: CoefficientPosterior,
+    moments: float = np.inf,
+    flat: bool = True,
 ) -> dict[str, Variable]:
     """`mu`, and `slopes` if there are covariates."""
-    means, sds = line.own_mean, np.linalg.norm(line.own_root, axis=2)
+    means, sds = fit.beta_mean, np.linalg.norm(fit.beta_root, axis=2)
     mu = mixed_normals(
         weights, means[:, 0], sds[:, 0], origin=groups.origin, moments=moments if flat else np.inf
     )
@@ -132,7 +157,7 @@ def theta_variable(groups: NormalGroups, theta: Mixture) -> Variable:
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """The link for `mu` and any `slopes`, given `tau` or at a fixed one."""
+    """The conditional distribution of `mu` and any `slopes`, given `tau` or at a fixed one."""
 
     groups: NormalGroups
     prior: Hyperprior | None = None
@@ -143,33 +168,24 @@ class Coefficients:
         return ("mu", *("slopes",) * (self.groups.p > 1), *("tau",) * (self.tau is None))
 
     def logpdf(self, points: Points) -> Array:
-        z, root = self._standardised(points)
-        return _log_normal(z, np.diagonal(root, axis1=1, axis2=2))
+        return self._given(points).logpdf(_beta(self.groups, points))
 
     def pit(self, points: Points) -> dict[str, Array]:
-        scores = special.ndtr(self._standardised(points)[0])
-        return {"mu": scores[:, :1]} | ({"slopes": scores[:, 1:]} if self.groups.p > 1 else {})
+        values = special.ndtr(self._given(points).whiten(_beta(self.groups, points)))
+        return {"mu": values[:, :1]} | ({"slopes": values[:, 1:]} if self.groups.p > 1 else {})
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        line = self._line(earlier)
-        own = line.own_mean + (line.own_root @ rng.normal(size=(size, self.groups.p, 1)))[..., 0]
-        return {"mu": self.groups.origin + own[:, 0], "slopes": own[:, 1:]}
+        beta = self._given(earlier).unwhiten(rng.normal(size=(size, self.groups.p)))
+        return {"mu": self.groups.origin + beta[:, 0], "slopes": beta[:, 1:]}
 
-    def _line(self, points: Points) -> Line:
-        return self.groups.line(_taus(points, self.tau), self.prior)
-
-    def _standardised(self, points: Points) -> tuple[Array, Array]:
-        line = self._line(points)
-        z = _own(self.groups, points) - line.own_mean
-        for k in range(self.groups.p):
-            z[:, k] -= (line.own_root[:, k, :k] * z[:, :k]).sum(axis=1)
-            z[:, k] /= line.own_root[:, k, k]
-        return z, line.own_root
+    def _given(self, points: Points) -> Gaussian:
+        fit = self.groups.coefficients(_taus(points, self.tau), self.prior)
+        return Gaussian.from_cholesky(fit.beta_mean, fit.beta_root)
 
 
 @dataclass(frozen=True, eq=False)
-class Thetas:
-    """The link for `theta`, given the coefficients, and given `tau` or at a fixed one."""
+class GroupEffects:
+    """The conditional distribution of `theta`, given the coefficients and a free or fixed `tau`."""
 
     groups: NormalGroups
     tau: float | None = None
@@ -180,7 +196,7 @@ class Thetas:
 
     def logpdf(self, points: Points) -> Array:
         mean, sd = self._given(points)
-        return _log_normal((points["theta"] - self.groups.origin - mean) / sd, sd)
+        return Normal().logpdf(points["theta"] - self.groups.origin, mean, sd).sum(axis=1)
 
     def pit(self, points: Points) -> dict[str, Array]:
         mean, sd = self._given(points)
@@ -192,10 +208,10 @@ class Thetas:
 
     def _given(self, points: Points) -> tuple[Array, Array]:
         groups, taus = self.groups, _taus(points, self.tau)[:, None]
-        own, pull = _own(groups, points), 1 / (1 + taus**2 / groups.variance)
-        line = own[:, :1] + own[:, 1:] @ groups.data.table.T
-        sd = np.sqrt(pull) * np.maximum(taus, np.finfo(float).tiny)
-        return groups.y + pull * (line - groups.y), sd
+        beta, shrinkage = _beta(groups, points), 1 / (1 + taus**2 / groups.variance)
+        predicted = beta[:, :1] + beta[:, 1:] @ groups.data.table.T
+        sd = np.sqrt(shrinkage) * np.maximum(taus, np.finfo(float).tiny)
+        return groups.y + shrinkage * (predicted - groups.y), sd
 
 
 def _taus(points: Points, tau: float | None) -> Array:
@@ -203,10 +219,6 @@ def _taus(points: Points, tau: float | None) -> Array:
     return np.nan_to_num(points["tau"]).clip(0, 1e150) if tau is None else np.array([tau])
 
 
-def _own(groups: NormalGroups, points: Points) -> Array:
+def _beta(groups: NormalGroups, points: Points) -> Array:
     slopes = [points["slopes"]] if groups.p > 1 else []
     return np.column_stack([points["mu"] - groups.origin, *slopes])
-
-
-def _log_normal(z: Array, sd: Array) -> Array:
-    return -(z**2 / 2 + np.log(sd * np.sqrt(2 * np.pi))).sum(axis=1)

@@ -9,8 +9,7 @@ from scipy import special
 
 from .. import inputs
 from ..arrays import Array, DataLike, Points
-from ..distributions import Conditional, Posterior, Variable, continuous
-from ..distributions.kernels import Beta
+from ..distributions import Conditional, Posterior, Variable
 from ..distributions.mixture import Mixture, Terms, stored
 from ..distributions.tabulated import Tabulated
 from ..numerics.log_density import quadrature_method
@@ -19,7 +18,27 @@ from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 
 
 def hierarchical_binomial(successes: DataLike, trials: DataLike) -> Posterior:
-    """mu and spread by quadrature; each theta is a mixture of Betas over them.
+    """The exact posterior of the hierarchical beta-binomial model.
+
+        p(alpha, beta) ∝ (alpha + beta)^(−5/2),  theta ~ Beta(alpha, beta),
+        successes ~ Binomial(trials, theta)
+
+    Parameters
+    ----------
+    successes
+        One count per group.
+    trials
+        One number, or one per group.
+
+    Returns
+    -------
+    Posterior
+        Of `mu` = alpha / (alpha + beta) and `spread` = 1 / √(alpha + beta), by quadrature, and of
+        `theta`, a mixture of Betas over them. The prior is improper, so there is no evidence.
+
+    References
+    ----------
+    Gelman, A. et al. (2014). Bayesian Data Analysis, 3rd edition, section 5.3.
 
     Examples
     --------
@@ -30,7 +49,23 @@ def hierarchical_binomial(successes: DataLike, trials: DataLike) -> Posterior:
 
 
 def hierarchical_poisson(counts: DataLike, exposure: DataLike = 1) -> Posterior:
-    """log_mu and cv by quadrature; each theta is a mixture of Gammas over them.
+    """The exact posterior of the hierarchical gamma-Poisson model.
+
+        log_mu flat,  cv ~ HalfCauchy(1),  theta ~ Gamma(mean exp(log_mu), sd cv · exp(log_mu)),
+        counts ~ Poisson(exposure · theta)
+
+    Parameters
+    ----------
+    counts
+        The events in each group.
+    exposure
+        One number, or one per group.
+
+    Returns
+    -------
+    Posterior
+        Of `log_mu` and `cv`, by quadrature, and of `theta`, a mixture of Gammas over them. The
+        prior is improper, so there is no evidence.
 
     Examples
     --------
@@ -71,10 +106,8 @@ class CountBayes:
         names, counts = likelihood.names, likelihood.counts
         # As the spread grows, each group that is not all of one kind costs its square.
         if isinstance(likelihood, BetaBinomial):
-            decay, location_moments = (
-                2 * int(np.sum((counts > 0) & (counts < likelihood.sizes))),
-                np.inf,
-            )
+            decay = 2 * int(np.sum((counts > 0) & (counts < likelihood.sizes)))
+            location_moments = np.inf
         else:
             decay = 2 * int(np.sum(counts > 0))
             # log_mu is then about as large as that square.
@@ -99,15 +132,8 @@ class CountBayes:
 
     def _theta_given(self, location: Array, s: Array) -> Any:
         u = self.likelihood.location.inverse(location)
-        alpha, beta = self.likelihood.parameters(u[:, None], np.maximum(s[:, None], 1e-100))
-        return frozen(self.likelihood, alpha + self.increments[0], beta + self.increments[1])
-
-
-def frozen(likelihood: CountLikelihood, alpha: DataLike, beta: DataLike) -> Any:
-    """The likelihood's conjugate distribution, frozen."""
-    if isinstance(likelihood.kernel, Beta):
-        return continuous.beta(alpha, beta)
-    return continuous.gamma(alpha, scale=1 / beta)
+        prior = self.likelihood.prior(u[:, None], np.maximum(s[:, None], 1e-100))
+        return prior.update(*self.increments).marginal()
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,8 +148,7 @@ class _GroupTerms:
 
     def __call__(self, rows: Array) -> Terms:
         a, b = (
-            prior + location_moments[rows]
-            for prior, location_moments in zip(self._prior, self.increments, strict=True)
+            prior + added[rows] for prior, added in zip(self._prior, self.increments, strict=True)
         )
         count, kernel = self.nodes.term[-1] + 1, self.likelihood.kernel
         if count == len(a):

@@ -1,4 +1,4 @@
-"""Normal estimates at a given `tau`, where everything else has a closed form.
+"""The normal-normal model at a given `tau`, where everything else has a closed form.
 
 theta ~ Normal(mu + covariates · slopes, tau²),  x ~ Normal(theta, se²)
 """
@@ -20,18 +20,18 @@ from ..numerics.interpolated_sums import compress_sums
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class CoefficientPosterior:
     """The coefficients' normal posterior, with a leading axis over values of `tau`.
 
     Each is `mean + root @ standard normals`. `mean` and `root` are in the orthogonal basis.
-    `own_mean` and `own_root` are for the intercept, less the origin, and the slopes; that root is
-    lower triangular. The likelihood has the coefficients integrated out.
+    `beta_mean` and `beta_root` are for beta: the intercept, less the origin, and the slopes. That
+    root is lower triangular. The likelihood has the coefficients integrated out.
     """
 
     mean: Array
     root: Array
-    own_mean: Array
-    own_root: Array
+    beta_mean: Array
+    beta_root: Array
     log_likelihood: Array
 
 
@@ -49,8 +49,8 @@ class NormalGroups:
         centred = data.table - self.centre
         whiten = np.linalg.inv(np.linalg.qr(centred[used], mode="r")) * np.sqrt(self.count)
         self.design = np.column_stack([np.ones(len(used)), centred @ whiten])
-        self.to_own = np.eye(self.p)
-        self.to_own[0, 1:], self.to_own[1:, 1:] = -self.centre @ whiten, whiten
+        self.to_beta = np.eye(self.p)
+        self.to_beta[0, 1:], self.to_beta[1:, 1:] = -self.centre @ whiten, whiten
 
         # Sums of squares are taken about a first fit, so that they keep their digits.
         design, y, se = self.design[used], self.y[used], data.errors[used]
@@ -66,31 +66,31 @@ class NormalGroups:
         #: No likelihood has a mode in `tau` beyond this.
         self.reach = float(3 * (np.sqrt(self.p) * np.abs(residuals).max() * 2 + se.max()))
 
-    def line(self, taus: Array, prior: Hyperprior | None = None) -> Line:
+    def coefficients(self, taus: Array, prior: Hyperprior | None = None) -> CoefficientPosterior:
         """The coefficients, with flat priors but for any `prior` on the intercept."""
         shift, root, log_likelihood = self._least_squares(taus)
         log_likelihood += np.linalg.slogdet(root)[1] + self.p * np.log(2 * np.pi) / 2
         # Turn the standard normals, so that the intercept depends on the first alone.
-        turn, upper = np.linalg.qr(np.swapaxes(self.to_own @ root, 1, 2))
+        turn, upper = np.linalg.qr(np.swapaxes(self.to_beta @ root, 1, 2))
         signs = np.sign(np.diagonal(upper, axis1=1, axis2=2))[:, None]
-        root, own_root = root @ turn * signs, np.swapaxes(upper, 1, 2) * signs
+        root, beta_root = root @ turn * signs, np.swapaxes(upper, 1, 2) * signs
         mean = self.first + shift
-        own_mean = mean @ self.to_own.T
+        beta_mean = mean @ self.to_beta.T
         if prior is not None and not prior.flat_mean:
-            sd, gap = own_root[:, 0, 0].copy(), prior.mean - self.origin - own_mean[:, 0]
+            sd, gap = beta_root[:, 0, 0].copy(), prior.mean - self.origin - beta_mean[:, 0]
             total = np.hypot(sd, prior.sd)
             log_likelihood -= (gap / total) ** 2 / 2 + np.log(total * np.sqrt(2 * np.pi))
-            for centre, factor in ((mean, root), (own_mean, own_root)):
+            for centre, factor in ((mean, root), (beta_mean, beta_root)):
                 centre += factor[:, :, 0] * (sd / total * gap / total)[:, None]
                 factor[:, :, 0] *= (prior.sd / total)[:, None]
-        return Line(mean, root, own_mean, own_root, log_likelihood)
+        return CoefficientPosterior(mean, root, beta_mean, beta_root, log_likelihood)
 
-    def log_likelihood(self, tau: float, own: Array) -> float:
-        """At this `tau`, and this intercept and slopes."""
+    def log_likelihood(self, tau: float, beta: Array) -> float:
+        """The log-likelihood at this `tau`, and this intercept and slopes."""
         used = self.data.used
-        line = own[0] - self.origin + self.data.table @ own[1:]
+        predicted = beta[0] - self.origin + self.data.table @ beta[1:]
         total = self.variance[used] + tau**2
-        squares = (self.y - line)[used] ** 2 / total
+        squares = (self.y - predicted)[used] ** 2 / total
         return float(-(squares + np.log(2 * np.pi * total)).sum() / 2)
 
     def best(self, *, restricted: bool) -> tuple[Array, float]:
@@ -121,9 +121,9 @@ class NormalGroups:
         ]
         # Below 1e-6 a root is rounding error about a maximum at zero.
         taus = unit * np.sinh([0.0, *(peak for peak in peaks if peak > 1e-6)])
-        line = self.line(taus)
-        best = np.argmax(line.log_likelihood if restricted else self._least_squares(taus)[2])
-        return line.own_mean[best] + self.origin * np.eye(self.p)[0], float(taus[best])
+        fit = self.coefficients(taus)
+        best = np.argmax(fit.log_likelihood if restricted else self._least_squares(taus)[2])
+        return fit.beta_mean[best] + self.origin * np.eye(self.p)[0], float(taus[best])
 
     def _least_squares(self, taus: Array) -> tuple[Array, Array, Array]:
         """The coefficients less `first`, a root of their covariance, and the log-likelihood."""
@@ -157,14 +157,14 @@ class GroupTerms:
     def __call__(self, rows: Array) -> Terms:
         groups, spread = self.groups, self.taus[:, None] ** 2
         y, design = groups.y[rows], groups.design[rows].T
-        # The share of the way that each estimate is pulled towards the line.
-        pull = 1 / (1 + spread / groups.variance[rows])
+        # The shrinkage factor: the weight of the regression's prediction against the estimate.
+        shrinkage = 1 / (1 + spread / groups.variance[rows])
         if groups.p == 1:
-            line, doubt = self.mean, self.root[:, 0] ** 2
+            predicted, variance = self.mean, self.root[:, 0] ** 2
         else:
-            line, doubt = self.mean @ design, ((self._transposed @ design) ** 2).sum(axis=1)
-        sds = np.sqrt(pull * (spread + pull * doubt))
-        return Terms(self.weights[:, None], y + pull * (line - y), sds)
+            predicted, variance = self.mean @ design, ((self._transposed @ design) ** 2).sum(axis=1)
+        sds = np.sqrt(shrinkage * (spread + shrinkage * variance))
+        return Terms(self.weights[:, None], y + shrinkage * (predicted - y), sds)
 
     @cached_property
     def _transposed(self) -> Array:
@@ -173,9 +173,9 @@ class GroupTerms:
     def mixture(self, moments: float = np.inf) -> Mixture:
         """Every group's posterior. Those without data have only this many `moments`."""
         used = self.groups.data.used
-        own = np.inf if used.all() else np.where(used, np.inf, moments)
+        finite = np.inf if used.all() else np.where(used, np.inf, moments)
         return Mixture(
-            Normal(), self, len(self.taus), np.arange(len(used)), self.groups.origin, own
+            Normal(), self, len(self.taus), np.arange(len(used)), self.groups.origin, finite
         )
 
     def population(self, moments: float = np.inf) -> Mixture:

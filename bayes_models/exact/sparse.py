@@ -1,4 +1,4 @@
-"""A prior for effects of which many are nil: a point mass and a scale mixture of normals.
+"""A prior for effects of which many are zero: a point mass and a scale mixture of normals.
 
 The weights of a fixed grid of scales are fitted, which is a concave problem. The model and its
 grid are those of M. Stephens (2017), Biostatistics 18, 275-294.
@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 from scipy import optimize
+from scipy.optimize.elementwise import bracket_root
 
 from ..arrays import Array, blocks
 from ..distributions.kernels import Normal
@@ -16,7 +17,7 @@ from ..distributions.mixture import Mixture, Terms, mixed_normals
 from ..distributions.spike_and_slab import SpikeAndSlab
 from ..numerics.mixsqp import mixsqp
 
-#: The data cannot tell nil effects from tiny ones. A penalty adds these pseudo-counts to the null
+#: The data cannot tell null effects from tiny ones. A penalty adds these pseudo-counts to the null
 #: component, which keeps the false discovery rates on the safe side.
 NULL_GROUPS = 8
 
@@ -97,18 +98,21 @@ def best_center(x: Array, se: Array) -> float:
     # A narrow mode needs precise estimates, and lies among them.
     precise = few[0][np.argsort(few[1], kind="stable")[:40]]
     places = np.unique([*np.quantile(few[0], np.linspace(0, 1, 41)), *precise])
-    heights = np.array([fit_sparse(*few, place, sds).objective for place in places])
-    padded = np.concatenate([[-np.inf], heights, [-np.inf]])
-    peaks = np.flatnonzero((heights >= padded[:-2]) & (heights >= padded[2:]))
-    fits = [_climb(*few, places[peak], sds) for peak in peaks[np.argsort(-heights[peaks])[:6]]]
+    objectives = np.array([fit_sparse(*few, place, sds).objective for place in places])
+    padded = np.concatenate([[-np.inf], objectives, [-np.inf]])
+    peaks = np.flatnonzero((objectives >= padded[:-2]) & (objectives >= padded[2:]))
+    fits = [
+        _local_maximum(*few, places[peak], sds)
+        for peak in peaks[np.argsort(-objectives[peaks])[:6]]
+    ]
     fits.sort(key=lambda fit: -fit.objective)
     if len(sample) < len(y):
         close = [fit for fit in fits[:3] if fit.objective > fits[0].objective - 30]
-        fits = [_climb(y, se, fit.center, sds) for fit in close]
+        fits = [_local_maximum(y, se, fit.center, sds) for fit in close]
     return origin + max(fits, key=lambda fit: fit.objective).center
 
 
-def _climb(y: Array, se: Array, start: float, sds: Array) -> SparsePrior:
+def _local_maximum(y: Array, se: Array, start: float, sds: Array) -> SparsePrior:
     """The nearest maximum uphill."""
 
     @cache
@@ -120,12 +124,12 @@ def _climb(y: Array, se: Array, start: float, sds: Array) -> SparsePrior:
         return fit, float(precision @ (y - center) / precision.sum())
 
     tolerance = 1e-8 * float(np.sum(se**-2.0)) ** -0.5
-    step = 2 * at(start)[1]
-    while abs(at(start)[1]) > tolerance and start + step != start:
-        if at(start + step)[1] * step <= 0:
-            return at(optimize.brentq(lambda c: at(c)[1], start, start + step, xtol=tolerance))[0]
-        start, step = start + step, 2 * step
-    return at(start)[0]
+    if abs(step := 2 * at(start)[1]) <= 2 * tolerance or start + step == start:
+        return at(start)[0]
+    # In multiples of the first step, so that the bracket grows uphill only.
+    slope = np.vectorize(lambda k: at(start + k * step)[1], otypes=[float])
+    ends = start + step * np.array(bracket_root(slope, 0.0, 1.0, xmin=0.0).bracket)
+    return at(optimize.brentq(lambda center: at(center)[1], *ends, xtol=tolerance))[0]
 
 
 def _grid(y: Array, variance: Array) -> Array:

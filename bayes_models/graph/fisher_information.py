@@ -67,7 +67,7 @@ class Information:
                 & (error[2] <= 1e-7 * square)
                 & np.isfinite(square)
             )
-            # A clean miss, which rounding cannot explain, is the likelihood's own: an atom, say.
+            # A clean miss, which rounding cannot explain, comes from the likelihood: an atom, say.
             resolved = np.spacing(np.abs(centre)) < 1e-9 * unit
             size = np.abs(theta).reshape(-1, *[1] * len(self._shape))
             leaks = np.abs(mass - 1) > 1e-5 + 1e4 * error[0]
@@ -86,8 +86,8 @@ class Information:
             x, log_det_jacobian = self._backward(theta, u.reshape(-1, *centre.shape))
             log_density, score = self._at_reals(theta, x)
             terms = _powers(log_density + log_det_jacobian, score).reshape(3, *t.shape)
-            own = np.stack([terms[power, :, power] for power in range(3)], axis=1)
-            return own * weight(u) * unit * np.cosh(t)
+            diagonal = np.stack([terms[power, :, power] for power in range(3)], axis=1)
+            return diagonal * weight(u) * unit * np.cosh(t)
 
         edges = np.multiply.outer(_EDGES, np.ones((3, *centre.shape)))
         found = integrate(integrands, edges, tolerance=1e-11)
@@ -116,6 +116,7 @@ class Information:
     def _locate(self, theta: float) -> Array:
         """A guess at each observation's centre and spread, on its unbounded scale."""
         centre, unit = np.zeros(self._shape), np.ones(self._shape)
+        # NumPy's generators refuse extreme parameters, and the default guess then stands.
         with suppress(ValueError, NotImplementedError, OverflowError):
             low, middle, high = np.quantile(self._draw(theta), [0.16, 0.5, 0.84], axis=0)
             usable = np.isfinite(high - low)
@@ -185,7 +186,7 @@ def _inline(graph: FunctionGraph, node: Any) -> list[Any]:
 
 
 def _without_errors(graph: Any) -> Any:
-    """A bad parameter must give -inf at its own point, not an error for the whole batch."""
+    """A bad parameter must give -inf at that point, not an error for the whole batch."""
     copy = FunctionGraph(outputs=[graph], copy_inputs=False)
     rewrite_graph(copy, include=("canonicalize", "local_check_parameter_to_ninf_switch"))
     in2out(_inline, ignore_newtrees=False).rewrite(copy)

@@ -1,4 +1,4 @@
-"""Few nodes that stand in for a density, and so become the terms of a mixture."""
+"""Quadrature rules with few nodes (midpoint and Gauss), which become a mixture's weights."""
 
 import numpy as np
 from scipy import linalg
@@ -33,7 +33,7 @@ def midpoints(
 
 
 def gauss(nodes: Array, weights: Array, count: int) -> tuple[Array, Array]:
-    """The rule of `count` nodes that shares the most moments with this one, by Lanczos' method."""
+    """The rule of `count` nodes that matches the most moments of this one, by Lanczos' method."""
     centre = weights @ nodes
     nodes, basis = nodes - centre, [np.sqrt(weights)]
     diagonal, beside = [], []
@@ -51,5 +51,5 @@ def gauss(nodes: Array, weights: Array, count: int) -> tuple[Array, Array]:
 
 def gauss_even(nodes: Array, weights: Array, count: int) -> tuple[Array, Array]:
     """`gauss` for integrands that are even, which need only the even moments."""
-    squares, shares = gauss(nodes**2, weights, count)
-    return np.sqrt(squares), shares
+    squares, masses = gauss(nodes**2, weights, count)
+    return np.sqrt(squares), masses

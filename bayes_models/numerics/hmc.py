@@ -33,35 +33,35 @@ class HMC:
         self, target: Target, centre: Array, root: Array, count: int, rng: np.random.Generator
     ) -> None:
         self.target, self.root, self.rng = target, root, rng
-        self.x = centre + self._colour(rng.standard_normal((count, len(centre)))) / 2
-        self.height, self.slope = target.log_density(self.x), target.gradient(self.x)
+        self.x = centre + self._unwhiten(rng.standard_normal((count, len(centre)))) / 2
+        self.logp, self.grad = target.log_density(self.x), target.gradient(self.x)
         self.step = 0.7 * len(centre) ** -0.25
         for done in range(25):
-            before = self.height.mean()
+            before = self.logp.mean()
             seen = []
             for _ in range(5):
-                self.step *= np.exp(1.3 * (self._move() - _ACCEPTANCE))
+                self.step *= np.exp(1.3 * (self._transition() - _ACCEPTANCE))
                 seen.append(self.x)
-            growth = self._learn(np.concatenate(seen[2:]))
-            drift = abs(self.height.mean() - before) / self.height.std()
+            growth = self._adapt_mass_matrix(np.concatenate(seen[2:]))
+            drift = abs(self.logp.mean() - before) / self.logp.std()
             if done and growth < 1.35 and drift < 0.5:
                 break
         for _ in range(3):
-            self.step *= np.exp(1.3 * (self._move() - _ACCEPTANCE))
+            self.step *= np.exp(1.3 * (self._transition() - _ACCEPTANCE))
 
     def run(self, draws: int) -> Array:
         """The next `(draw, chain, coordinate)` positions."""
         result = np.empty((draws, *self.x.shape))
         for row in result:
-            self._move()
+            self._transition()
             row[:] = self.x
         return result
 
-    def _colour(self, z: Array) -> Array:
+    def _unwhiten(self, z: Array) -> Array:
         return z * self.root if self.root.ndim == 1 else z @ self.root.T
 
-    def _learn(self, points: Array) -> float:
-        """Take the points' spread as the metric, and say by how much that widened it."""
+    def _adapt_mass_matrix(self, points: Array) -> float:
+        """Take the points' covariance as the inverse mass matrix; return how much it grew."""
         old, sds = np.linalg.norm(self.root.reshape(len(self.root), -1), axis=1), points.std(axis=0)
         if self.root.ndim == 1:
             self.root = sds
@@ -73,29 +73,29 @@ class HMC:
         return float(np.quantile(sds / old, 0.98))
 
     @np.errstate(all="ignore")
-    def _move(self) -> float:
-        """One transition of every chain; the mean chance of acceptance."""
+    def _transition(self) -> float:
+        """One transition of every chain; returns the mean acceptance probability."""
         rng = self.rng
         steps = int(min(np.ceil(_LENGTH / self.step), _MOST_STEPS))
-        # Each chain has its own step, so that a small one frees it from a tight corner.
+        # Each chain has a different step, so that a small one frees it from a tight corner.
         step = min(self.step, _LENGTH / steps) * rng.uniform(0.5, 1.4, (len(self.x), 1))
         momentum = rng.standard_normal(self.x.shape)
-        x, slope, energy = self.x, self.slope, (momentum**2).sum(axis=1) / 2 - self.height
+        x, grad, energy = self.x, self.grad, (momentum**2).sum(axis=1) / 2 - self.logp
         for k in range(steps):
-            momentum = momentum + step / (1 if k else 2) * self._force(slope)
-            x = x + step * self._colour(momentum)
-            slope = self.target.gradient(x)
-        momentum = momentum + step / 2 * self._force(slope)
-        height = self.target.log_density(x)
-        gain = np.nan_to_num(energy + height - (momentum**2).sum(axis=1) / 2, nan=-np.inf)
-        taken = np.log(rng.random(len(x))) < gain
-        self.x = np.where(taken[:, None], x, self.x)
-        self.slope = np.where(taken[:, None], slope, self.slope)
-        self.height = np.where(taken, height, self.height)
-        return float(np.exp(np.minimum(gain, 0)).mean())
+            momentum = momentum + step / (1 if k else 2) * self._whitened_gradient(grad)
+            x = x + step * self._unwhiten(momentum)
+            grad = self.target.gradient(x)
+        momentum = momentum + step / 2 * self._whitened_gradient(grad)
+        logp = self.target.log_density(x)
+        log_ratio = np.nan_to_num(energy + logp - (momentum**2).sum(axis=1) / 2, nan=-np.inf)
+        accepted = np.log(rng.random(len(x))) < log_ratio
+        self.x = np.where(accepted[:, None], x, self.x)
+        self.grad = np.where(accepted[:, None], grad, self.grad)
+        self.logp = np.where(accepted, logp, self.logp)
+        return float(np.exp(np.minimum(log_ratio, 0)).mean())
 
-    def _force(self, slope: Array) -> Array:
-        return slope * self.root if self.root.ndim == 1 else slope @ self.root
+    def _whitened_gradient(self, grad: Array) -> Array:
+        return grad * self.root if self.root.ndim == 1 else grad @ self.root
 
 
 def effective_size(values: Array) -> float:
@@ -105,11 +105,11 @@ def effective_size(values: Array) -> float:
     return float(chains / max(ratio.max(), 1 / draws))
 
 
-def log_normalizer(
+def bridge_sampling(
     log_density: Callable[[Array], Array], draws: Array, rng: np.random.Generator
 ) -> float:
-    """The log of a density's integral, from its draws, by Meng and Wong's bridge to a normal."""
-    fitting, own = np.array_split(draws, 2)
+    """The log of a density's integral, from its draws, by a bridge to a normal proposal."""
+    fitting, held_out = np.array_split(draws, 2)
     centre, size = fitting.mean(axis=0), draws.shape[1]
     if len(fitting) > 50 * size:
         root = np.linalg.cholesky(np.cov(fitting.T))
@@ -121,9 +121,9 @@ def log_normalizer(
         parts = np.array_split(centre + z @ root.T, 1 + len(z) // 256)
         return np.concatenate([log_density(x) for x in parts]) + (z**2).sum(axis=1) / 2 + constant
 
-    at_own = log_ratios(np.linalg.solve(root, (own - centre).T).T)
-    at_normal, total = log_ratios(rng.standard_normal(own.shape)), float(np.median(at_own))
+    at_draws = log_ratios(np.linalg.solve(root, (held_out - centre).T).T)
+    at_normal, total = log_ratios(rng.standard_normal(held_out.shape)), float(np.median(at_draws))
     for _ in range(100):
-        crossing = special.log_expit([at_normal - total, total - at_own])
+        crossing = special.log_expit([at_normal - total, total - at_draws])
         total += np.subtract(*special.logsumexp(crossing, axis=1))
     return total

@@ -1,19 +1,24 @@
-"""Minimises many functions of one variable at once.
+"""Minimisation of many functions of one variable at once, from a scan of each.
 
 Every call evaluates all of them, as a distribution that is vectorised over components requires.
 """
 
 import numpy as np
+from scipy.optimize.elementwise import find_minimum
 
 from ..arrays import Array, Function
 
-_GOLDEN = (3 - np.sqrt(5)) / 2
+# SciPy gives up at an infinite value, which a bracket that reaches past a support has.
+_HUGE = 1e250
 
 
-def local_minima(function: Function, grid: Array, values: Array, most: int) -> tuple[Array, Array]:
+def local_minima(
+    function: Function, grid: Array, values: Array, most: int, tolerance: float = 1e-10
+) -> tuple[Array, Array]:
     """Refine the lowest local minima of `values` on a sorted `(node, *shape)` grid.
 
-    Returns their positions and heights, as `(valley, *shape)` arrays.
+    Returns their positions, to `tolerance` of the grid's spacing, and the function's values there,
+    as `(minimum, *shape)` arrays.
     """
     padded = np.pad(values, [(1, 1)] + [(0, 0)] * (values.ndim - 1), constant_values=np.inf)
     local = (values < padded[:-2]) & (values <= padded[2:])
@@ -23,12 +28,30 @@ def local_minima(function: Function, grid: Array, values: Array, most: int) -> t
         np.take_along_axis(grid, np.clip(best + step, 0, len(grid) - 1), axis=0)
         for step in (-1, 0, 1)
     )
-    return _golden(function, low, middle, high, np.take_along_axis(values, best, axis=0))
+    width, scanned = np.where(high > low, high - low, 1), np.take_along_axis(values, best, axis=0)
+
+    def objective(offset: Array, index: Array) -> Array:
+        # SciPy passes only the unfinished searches. The others stay at their nodes.
+        x, index = middle.copy(), index.astype(int)
+        x.flat[index] += offset * width.flat[index]
+        return np.nan_to_num(function(x).flat[index], nan=np.inf).clip(-_HUGE, _HUGE)
+
+    with np.errstate(all="ignore"):
+        found = find_minimum(
+            objective,
+            [(end - middle).ravel() / width.ravel() for end in (low, middle, high)],
+            args=(np.arange(middle.size),),
+            tolerances={"xatol": tolerance, "xrtol": 0},
+        )
+    offset, least = found.x.reshape(middle.shape), found.f_x.reshape(middle.shape)
+    better = least < np.minimum(scanned, _HUGE)
+    least = np.where(least > -_HUGE, least, -np.inf)
+    return np.where(better, middle + offset * width, middle), np.where(better, least, scanned)
 
 
-def lowest(positions: Array, heights: Array) -> Array:
-    """The position of the least height, along the first axis."""
-    return np.take_along_axis(positions, heights.argmin(axis=0)[None], axis=0)[0]
+def at_minimum(positions: Array, values: Array) -> Array:
+    """The position of the least value, along the first axis."""
+    return np.take_along_axis(positions, values.argmin(axis=0)[None], axis=0)[0]
 
 
 def newton_step(function: Function, x: Array, step: Array) -> Array:
@@ -42,18 +65,3 @@ def newton_step(function: Function, x: Array, step: Array) -> Array:
         # A parabola curves four times as much over twice the step; a kink only twice.
         smooth = np.abs((far_left - 2 * here + far_right) / curvature - 4) < 0.01
         return x + np.where(smooth & (np.abs(move) < 0.1), move * step, 0)
-
-
-def _golden(
-    function: Function, low: Array, best: Array, high: Array, height: Array
-) -> tuple[Array, Array]:
-    for _ in range(48):
-        upwards = high - best > best - low
-        trial = best + _GOLDEN * (np.where(upwards, high, low) - best)
-        value = function(trial)
-        better = value < height
-        dropped = np.where(better, best, trial)
-        low = np.where(better == upwards, dropped, low)
-        high = np.where(better != upwards, dropped, high)
-        best, height = np.where(better, trial, best), np.where(better, value, height)
-    return best, height

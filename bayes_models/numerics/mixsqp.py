@@ -41,7 +41,7 @@ def mixsqp(table: Array, extra: float = 0) -> tuple[Array, float]:
             first = extra * np.log(weights[0]) if extra else 0
             return float(np.log(mixed).sum() + first - total * weights.sum()), mixed
 
-    height, mixed = objective(weights)
+    value, mixed = objective(weights)
     for _ in range(200):
         slope, curvature = _derivatives(table, mixed)
         if extra:
@@ -53,10 +53,10 @@ def mixsqp(table: Array, extra: float = 0) -> tuple[Array, float]:
             trial = objective(weights + size * step)
             # No observation may lose nearly all its likelihood, or many steps are spent on it.
             safe = np.min(trial[1] / mixed) > 0.05
-            if safe and trial[0] >= height + size * gain / 100 - 1e-14 * abs(height):
+            if safe and trial[0] >= value + size * gain / 100 - 1e-14 * abs(value):
                 break
             size /= 2
-        weights, (height, mixed) = weights + size * step, trial
+        weights, (value, mixed) = weights + size * step, trial
         if gain < 1e-9 + 1e-13 * count:
             return weights / weights.sum(), float(np.log(mixed / weights.sum()).sum())
     raise NumericalError("The mixture's weights could not be fitted. Check for extreme values.")

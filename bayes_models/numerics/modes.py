@@ -8,6 +8,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, LogDensity
 from ..errors import ImproperPosteriorError, NumericalError
@@ -22,15 +23,15 @@ _NEGLIGIBLE = 45.0
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """A peak. The density falls about as a normal's with covariance `basis @ basis.T`."""
+    """A local maximum. The density falls about as a normal's with covariance `basis @ basis.T`."""
 
     centre: Array
-    height: float
+    logp: float
     basis: Array
 
     @property
     def log_mass(self) -> float:
-        return self.height + np.linalg.slogdet(self.basis)[1]
+        return self.logp + np.linalg.slogdet(self.basis)[1]
 
 
 def find_modes(log_density: LogDensity, starts: Array) -> list[Mode]:
@@ -41,32 +42,32 @@ def find_modes(log_density: LogDensity, starts: Array) -> list[Mode]:
             "The model's density is zero or undefined at every point that was tried."
         )
     # Nelder and Mead's method can stall on a narrow ridge; a fresh simplex frees it.
-    ends, heights = _climb(log_density, _climb(log_density, starts, 0.5)[0], 0.05)
-    if np.isposinf(heights).any():
+    ends, logps = _nelder_mead(log_density, _nelder_mead(log_density, starts, 0.5)[0], 0.05)
+    if np.isposinf(logps).any():
         raise ImproperPosteriorError(IMPROPER)
 
     modes: list[Mode] = []
-    left = heights > heights.max() - _NEGLIGIBLE
+    left = logps > logps.max() - _NEGLIGIBLE
     while left.any():
         if len(modes) == _MOST_MODES:
             raise NumericalError(
                 f"The posterior has more than {_MOST_MODES} modes, or a long curved ridge, which "
                 "quadrature cannot resolve."
             )
-        modes.append(fit_mode(log_density, ends[np.argmax(np.where(left, heights, -np.inf))]))
+        modes.append(fit_mode(log_density, ends[np.argmax(np.where(left, logps, -np.inf))]))
         # An end belongs to this mode if the straight way there never dips.
         way = np.linspace(ends, modes[-1].centre, 17)[1:-1]
         lowest = log_density(way.reshape(-1, way.shape[-1])).reshape(15, -1).min(axis=0)
-        left &= lowest < heights - 0.05
+        left &= lowest < logps - 0.05
         left &= (ends != modes[-1].centre).any(axis=1)
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE / 2]
 
 
 def fit_mode(log_density: LogDensity, centre: Array) -> Mode:
-    """The shape about a peak, by second differences at the scale on which the density falls."""
-    size, height = len(centre), float(log_density(centre[None])[0])
-    basis = _to_unit_fall(log_density, centre, height, np.eye(size))
+    """The shape about a mode, by second differences at the scale on which the density falls."""
+    size, logp = len(centre), float(log_density(centre[None])[0])
+    basis = _to_unit_fall(log_density, centre, logp, np.eye(size))
     for _ in range(8 if size > 1 else 0):
         hessian = np.eye(size)
         for i, j in itertools.combinations(range(size), 2):
@@ -76,36 +77,35 @@ def fit_mode(log_density: LogDensity, centre: Array) -> Mode:
                 hessian[i, j] = hessian[j, i] = 4 * corners @ [-1, 1, 1, -1]
         if np.abs(hessian - np.eye(size)).max() < 0.05:
             break
-        basis = _to_unit_fall(log_density, centre, height, basis @ np.linalg.eigh(hessian)[1])
-    return Mode(centre, height, basis)
+        basis = _to_unit_fall(log_density, centre, logp, basis @ np.linalg.eigh(hessian)[1])
+    return Mode(centre, logp, basis)
 
 
-def _to_unit_fall(log_density: LogDensity, centre: Array, height: float, basis: Array) -> Array:
+def _to_unit_fall(log_density: LogDensity, centre: Array, logp: float, basis: Array) -> Array:
     """Stretch each direction until the log density has fallen by 1/2, as at a normal's sd."""
-    low, high = np.full(len(centre), -100.0), np.full(len(centre), 100.0)
     # Outwards from a tiny step first, so that another mode cannot be mistaken for this one.
-    ladder = np.arange(-100.0, 101)
+    ladder, high = np.arange(-100.0, 101), np.empty(len(centre))
     for k, direction in enumerate(basis.T):
-        steps = np.exp(ladder)[:, None] * direction
-        fallen = _fall(log_density, centre, height, steps) > 0.5
+        fallen = _fall(log_density, centre, logp, np.exp(ladder)[:, None] * direction) > 0.5
         if not fallen.any():
             raise ImproperPosteriorError(IMPROPER)
         high[k] = ladder[np.argmax(fallen)]
-        low[k] = high[k] - 1
-    for _ in range(30):
-        middle = (low + high) / 2
-        fall = _fall(log_density, centre, height, (basis * np.exp(middle)).T)
-        low, high = np.where(fall > 0.5, (low, middle), (middle, high))
-    return basis * np.exp(high)
+
+    def excess(log_step: Array, *direction: Array) -> Array:
+        steps = np.transpose(np.exp(log_step) * direction)
+        return np.clip(_fall(log_density, centre, logp, steps) - 0.5, -10, 10)
+
+    root = find_root(excess, (high - 1, high), args=tuple(basis), tolerances={"xatol": 1e-9})
+    return basis * np.exp(np.where(root.success, root.x, high))
 
 
-def _fall(log_density: LogDensity, centre: Array, height: float, steps: Array) -> Array:
+def _fall(log_density: LogDensity, centre: Array, logp: float, steps: Array) -> Array:
     """The mean fall over both ways. A way that leaves the support does not count."""
-    falls = height - log_density(centre + np.vstack([steps, -steps])).reshape(2, -1)
+    falls = logp - log_density(centre + np.vstack([steps, -steps])).reshape(2, -1)
     return np.where(np.isfinite(falls).all(axis=0), falls.mean(axis=0), falls.min(axis=0))
 
 
-def _climb(log_density: LogDensity, starts: Array, step: float) -> tuple[Array, Array]:
+def _nelder_mead(log_density: LogDensity, starts: Array, step: float) -> tuple[Array, Array]:
     """Nelder and Mead's simplex search from every start, until each simplex is level."""
     count, size = starts.shape
 
@@ -114,33 +114,31 @@ def _climb(log_density: LogDensity, starts: Array, step: float) -> tuple[Array, 
 
     reach = step * np.maximum(1, 1e-6 * np.abs(starts))
     simplex = starts[:, None] + np.eye(size + 1, size, -1) * reach[:, None]
-    heights = at(simplex)
+    logps = at(simplex)
     for _ in range(400 * size):
-        order = np.argsort(-heights, axis=1)
+        order = np.argsort(-logps, axis=1)
         simplex = np.take_along_axis(simplex, order[..., None], axis=1)
-        heights = np.take_along_axis(heights, order, axis=1)
+        logps = np.take_along_axis(logps, order, axis=1)
         with np.errstate(invalid="ignore"):
-            active = np.flatnonzero(
-                heights[:, 0] - heights[:, -1] > 1e-7 + 1e-13 * np.abs(heights[:, 0])
-            )
+            active = np.flatnonzero(logps[:, 0] - logps[:, -1] > 1e-7 + 1e-13 * np.abs(logps[:, 0]))
         if not len(active):
             break
-        own, middle = heights[active], simplex[active, :-1].mean(axis=1)
+        current, middle = logps[active], simplex[active, :-1].mean(axis=1)
         away = middle - simplex[active, -1]
         # Expansion, reflection, and contraction on either side.
         trials = middle[:, None] + np.array([2, 1, 0.5, -0.5])[:, None] * away[:, None]
         tried = at(trials)
         best = np.argmax(tried, axis=1)
-        choice = np.where((tried[:, 1] > own[:, -2]) & (best > 1), 1, best)
-        height = tried[np.arange(len(active)), choice]
-        moved = height > own[:, -1]
+        choice = np.where((tried[:, 1] > current[:, -2]) & (best > 1), 1, best)
+        logp = tried[np.arange(len(active)), choice]
+        moved = logp > current[:, -1]
         simplex[active[moved], -1] = trials[moved, choice[moved]]
-        heights[active[moved], -1] = height[moved]
+        logps[active[moved], -1] = logp[moved]
         if len(stuck := active[~moved]):
             shrunk = (simplex[stuck] + simplex[stuck, :1]) / 2
             # A simplex that can shrink no further has finished, level or not.
             spent = (shrunk == simplex[stuck]).all(axis=(1, 2))
             shrunk[spent] = shrunk[spent, :1]
-            simplex[stuck], heights[stuck] = shrunk, at(shrunk)
-    best = np.argmax(heights, axis=1)
-    return simplex[np.arange(count), best], heights.max(axis=1)
+            simplex[stuck], logps[stuck] = shrunk, at(shrunk)
+    best = np.argmax(logps, axis=1)
+    return simplex[np.arange(count), best], logps.max(axis=1)

@@ -8,7 +8,6 @@ resulting marginal density of t is then interpolated, as in `log_density`.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import RectBivariateSpline
@@ -31,24 +30,35 @@ _STRETCH = 3.0
 _Z_RANGE = (-7.0, 7.0)
 
 
-class InnerRule(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class InnerRule:
     """Trapezoid rules end to end: the nodes, the logs of their terms, and the index of their t."""
 
     u: Array
     log_terms: Array
     index: Array
 
-    @property
+    @cached_property
     def log_integrals(self) -> Array:
         firsts = np.flatnonzero(np.diff(self.index, prepend=-1))
         return np.logaddexp.reduceat(self.log_terms, firsts)
 
-    @property
+    @cached_property
     def weights(self) -> Array:
         """These sum to one for each t."""
         return np.exp(self.log_terms - self.log_integrals[self.index])
 
-    def coarse_error(self, factor: int) -> Array:
+    def unsettled(self, tolerance: float) -> Array:
+        """Which rules need a finer step, judged from the errors that coarser steps would make."""
+        # Convergence is geometric: at k times the step, the error is about C · exp(−a / k).
+        by_2, by_3, by_4, by_6 = (self._coarse_error(k) + 1e-300 for k in (2, 3, 4, 6))
+        error = np.maximum(
+            by_2 * np.minimum(by_2 / by_4, 1) ** 2, by_3 * np.minimum(by_3 / by_6, 1) ** 4
+        )
+        # Below the tolerance, a coarse rule's error may be no more than rounding noise.
+        return (error > tolerance / 100) & (np.maximum(by_2, by_3) > tolerance)
+
+    def _coarse_error(self, factor: int) -> Array:
         """The relative error of each rule at `factor` times its step, wherever its nodes lie."""
         wave = self.weights * np.exp(2j * np.pi * (np.arange(len(self.u)) % factor) / factor)
         return np.hypot(np.bincount(self.index, wave.real), np.bincount(self.index, wave.imag))
@@ -95,9 +105,7 @@ class NestedQuadrature:
         for halvings in range(12):
             rule = self.inner_rule(t[left], mode[left], sd[left], STEP / 2**halvings)
             result[left] = rule.log_integrals
-            # Convergence is geometric, so a step that is k times finer raises the error to the k.
-            rough = [rule.coarse_error(k) > 1e-11 ** (1 / k) + self.tolerance for k in (2, 3)]
-            if not len(left := left[np.any(rough, axis=0)]):
+            if not len(left := left[rule.unsettled(self.tolerance)]):
                 return result
         raise NumericalError("The posterior could not be integrated. Check for extreme values.")
 

@@ -95,8 +95,6 @@ class Bounded(Transform):
         gap = (upper - lower) * expit(-np.abs(u))
         return np.where(u < 0, lower + gap, upper - gap)
 
-    value = forward
-
     @np.errstate(divide="ignore")
     def inverse(self, x: Any, xp: ModuleType = np) -> Any:
         """`xp` is NumPy, or `pytensor.tensor` for a symbolic x."""

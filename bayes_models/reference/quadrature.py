@@ -1,4 +1,4 @@
-"""From a PyMC model to its posterior by quadrature."""
+"""The posterior of a PyMC model with up to three parameters, by quadrature of its log density."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -49,14 +49,30 @@ _GOOD_ENOUGH = 1e-6
 def quadrature_posterior(model: pm.Model) -> Posterior:
     """The posterior of any model with one to three continuous parameters, by quadrature.
 
-    The result holds the model's free variables, and `method` states its estimated error. It comes
-    from the model's own density, so it can judge a sampler but not the model. It cannot see a mode
-    far outside the prior's range, or a feature narrower than about 0.001 sd along one parameter.
+        p(θ | y) = p(θ, y) / ∫ p(θ, y) dθ
+
+    It comes from the model's log density, so it can judge a sampler but not the model. It cannot
+    see a mode far outside the prior's range, or a feature narrower than about 0.001 sd along one
+    parameter.
+
+    Parameters
+    ----------
+    model
+        A PyMC model whose parameters have fixed bounds, or lie on a simplex.
+
+    Returns
+    -------
+    Posterior
+        Of the model's free variables. Its `method` states the estimated error.
 
     Raises
     ------
-    ValueError
-        If the posterior is improper or cannot be resolved, or the model has other parameters.
+    ImproperPosteriorError
+        If the posterior has infinite mass.
+    NoReferenceError
+        If the model has other parameters.
+    NumericalError
+        If the posterior cannot be resolved.
 
     Examples
     --------
@@ -81,16 +97,16 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
     )
     modes = find_modes(density.over(coordinates), starts)
     _require_falling_tails(density.over(coordinates), modes[0], coordinates.limits)
-    peaks = coordinates.forward(np.clip([mode.centre for mode in modes], *coordinates.limits))
+    centres = coordinates.forward(np.clip([mode.centre for mode in modes], *coordinates.limits))
 
     try:
-        found = _by_grids(density, coordinates, peaks, components)
+        found = _by_grids(density, coordinates, centres, components)
     except UnresolvedError:
-        if peaks.shape[1] > 1:
+        if centres.shape[1] > 1:
             raise
         found = None
-    if peaks.shape[1] == 1 and (found is None or found.error > _GOOD_ENOUGH):
-        found = _by_panels(density, coordinates, peaks, found)
+    if centres.shape[1] == 1 and (found is None or found.error > _GOOD_ENOUGH):
+        found = _by_panels(density, coordinates, centres, found)
     assert found is not None
     marginals = found.marginals
 
@@ -125,15 +141,15 @@ class _Quadrature:
 
 
 def _by_grids(
-    density: "_Density", coordinates: Blockwise, peaks: Array, components: dict[str, Array]
+    density: "_Density", coordinates: Blockwise, centres: Array, components: dict[str, Array]
 ) -> _Quadrature:
     """One grid for each component, which then lies along the first axis."""
     marginals: list[Marginal] = []
     errors, log_normalizers = [], []
-    for component in range(peaks.shape[1]):
+    for component in range(centres.shape[1]):
         reordered, bounds = coordinates.leading(component)
         log_density = density.over(reordered)
-        fitted = [fit_mode(log_density, centre) for centre in reordered.inverse(peaks)]
+        fitted = [fit_mode(log_density, centre) for centre in reordered.inverse(centres)]
         second_route = None if component else density.stricter().over(reordered)
         grid, error = integrate(log_density, fitted, reordered.limits, second_route)
         if component == 0:
@@ -149,14 +165,14 @@ def _by_grids(
 def _by_panels(
     density: "_Density",
     coordinates: Blockwise,
-    peaks: Array,
+    centres: Array,
     by_grid: _Quadrature | None,
 ) -> _Quadrature:
     """One parameter by adaptive panels, which close in on the jumps that a grid cannot resolve."""
     _, bounds = coordinates.leading(0)
     try:
         marginal, second = (
-            normalise(partial(_on_line, route), bounds, "The posterior", peaks.ravel(), probes)
+            normalise(partial(_on_line, route), bounds, "The posterior", centres.ravel(), probes)
             for route, probes in ((density, 2**15), (density.stricter(), 2**15 + 1))
         )
     except (ImproperPosteriorError, NumericalError):

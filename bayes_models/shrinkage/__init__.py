@@ -1,1 +1,1 @@
-"""Shrinks many noisy estimates towards each other: labelled results over `exact/`."""
+"""Shrinkage (partial pooling) of many noisy estimates, by full or empirical Bayes."""

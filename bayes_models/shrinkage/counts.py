@@ -1,6 +1,7 @@
-"""Shrinks proportions and rates, from their counts."""
+"""Shrinkage of proportions (beta-binomial) and rates (gamma-Poisson), from their counts."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from ..distributions.marginals import PointMass
 from ..distributions.posterior import describe
 from ..errors import InputError
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from ..exact.hierarchical_counts import CountBayes, frozen
+from ..exact.hierarchical_counts import CountBayes
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
-from .result import TOO_NARROW, Shrinkage, build, labelled, pooled, warn
+from ..inputs.groups import Counts
+from .result import TOO_NARROW, Shrinkage, factory_arguments, labelled, warn, zero_spread_warning
 from .tables import Columns, by_counts, describe_many
 
 
@@ -35,13 +37,22 @@ def shrink_proportions(
     prob
         The intervals' probability.
 
+    Returns
+    -------
+    Shrinkage
+        Its `table` has each group's posterior mean, sd and interval.
+
+    References
+    ----------
+    Gelman, A. et al. (2014). Bayesian Data Analysis, 3rd edition, section 5.3.
+
     Examples
     --------
     >>> shrink_proportions([0, 9, 50], [2, 20, 200]).table["mean"].round(2).tolist()
     [0.22, 0.4, 0.25]
     """
     likelihood = BetaBinomial(inputs.proportions(successes, trials))
-    return _shrink(likelihood, "Beta", "binomial", method, prob, successes, trials)
+    return _shrink(likelihood, method, prob, successes, trials)
 
 
 def shrink_rates(
@@ -63,18 +74,21 @@ def shrink_rates(
     prob
         The intervals' probability.
 
+    Returns
+    -------
+    Shrinkage
+        Its `table` has each group's posterior mean, sd and interval.
+
     Examples
     --------
     >>> shrink_rates([0, 9, 50], [1, 2, 20]).table["mean"].round(1).tolist()
     [1.1, 3.9, 2.5]
     """
     likelihood = GammaPoisson(inputs.rates(counts, exposure))
-    return _shrink(likelihood, "Gamma", "poisson", method, prob, counts, exposure)
+    return _shrink(likelihood, method, prob, counts, exposure)
 
 
-def _shrink(
-    likelihood: CountLikelihood, prior: str, model: str, method: str, prob: float, *given: DataLike
-) -> Shrinkage:
+def _shrink(likelihood: CountLikelihood, method: str, prob: float, *given: DataLike) -> Shrinkage:
     full = inputs.one_of("method", method, ("full", "ml")) == "full"
     prob, data = inputs.probability("prob", prob), likelihood.data
     fit: CountBayes | PlugIn
@@ -83,7 +97,6 @@ def _shrink(
         middle = np.array(0.5), np.array(False)
         u = likelihood.pooled + float(np.sinh(fit.grid.location[0].quantile(*middle)))
         s = float(fit.grid.transform.forward(fit.grid.curve.quantile(*middle)))
-        factory = "hierarchical_counts:hierarchical_"
     else:
         if data.used.sum() < 2:
             raise InputError(
@@ -91,9 +104,9 @@ def _shrink(
                 "and there is 1. Give more groups."
             )
         u, s = best_count_prior(likelihood)
-        fit, factory = count_known(likelihood, u, s), "plug_in:plug_in_"
+        fit = count_known(likelihood, u, s)
         if s == 0:
-            warn(pooled("counts", TOO_NARROW))
+            warn(zero_spread_warning("counts", TOO_NARROW))
     alpha, beta = likelihood.parameters(np.array(u), np.array(s)) if s else (np.inf, np.inf)
 
     def describe_groups(gained: Array, lost: Array) -> Columns:
@@ -101,34 +114,44 @@ def _shrink(
             return _describe_mixtures(fit, gained, lost, float(alpha), float(beta), prob)
         if s == 0:
             return describe(PointMass(np.full(len(gained), likelihood.mean(u))), prob)
-        return describe(frozen(likelihood, alpha + gained, beta + lost), prob)
+        return describe(likelihood.family(alpha, beta).update(gained, lost).marginal(), prob)
 
     columns = by_counts(describe_groups, *(part[data.used] for part in likelihood.increments()))
     if not data.used.all():
         for name, value in describe(fit.population, prob).items():
-            own, columns[name] = columns[name], np.full(len(data.used), value)
-            columns[name][data.used] = own
-    arguments = {data.counts.name: data.counts, data.sizes.name: data.sizes}
+            fitted, columns[name] = columns[name], np.full(len(data.used), value)
+            columns[name][data.used] = fitted
     return Shrinkage(
         table=labelled(columns, data.counts, *given),
         hyperparameters={"alpha": float(alpha), "beta": float(beta)},
         log_marginal_likelihood=float(likelihood(np.array(u), np.array(s))) + likelihood.constant(),
         posterior=fit.posterior,
         population=fit.population,
-        _title=f"{prior} prior, {'full Bayes' if full else 'by ML'}",
+        _title=f"{likelihood.family.__name__} prior, {'full Bayes' if full else 'by ML'}",
         _prob=prob,
         _raw=data.counts.array / np.where(data.used, data.size, np.nan),
-        _model=partial(build, factory + model, arguments, data.used),
+        _model=partial(_model, data, isinstance(likelihood, BetaBinomial), full),
     )
+
+
+def _model(data: Counts, binomial: bool, full: bool) -> Any:
+    # PyMC is slow to import, and only `Shrinkage.model` needs it.
+    from ..models.hierarchical_counts import hierarchical_binomial, hierarchical_poisson
+    from ..models.plug_in import plug_in_binomial, plug_in_poisson
+
+    arguments = factory_arguments({v.name: v for v in (data.counts, data.sizes)}, data.used)
+    if full:
+        return (hierarchical_binomial if binomial else hierarchical_poisson)(**arguments)
+    return (plug_in_binomial if binomial else plug_in_poisson)(**arguments)
 
 
 def _describe_mixtures(
     fit: CountBayes, gained: Array, lost: Array, alpha: float, beta: float, prob: float
 ) -> Columns:
-    # What a group says of the prior's location, with and without regard to its own size.
-    pull = (alpha + gained) / (beta + lost) - alpha / beta
+    # What a group says of the prior's location, with and without regard to its size.
+    shift = (alpha + gained) / (beta + lost) - alpha / beta
     excess = gained - lost * alpha / beta
-    features = [gained + 1 / (2 + lost), gained - 1 / (2 + lost), lost, pull, excess]
+    features = [gained + 1 / (2 + lost), gained - 1 / (2 + lost), lost, shift, excess]
     features.append(excess / np.sqrt(gained + lost * alpha / beta))
     cheaper = (fit.mixture(nodes, gained, lost) for nodes in fit.grid.cheaper())
     full = fit.mixture(fit.grid.nodes, gained, lost)

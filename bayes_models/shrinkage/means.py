@@ -13,7 +13,7 @@ from ..exact.hierarchical import FullBayes
 from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
 from ..inputs.groups import Estimates, Hyperprior
-from .result import TOO_NARROW, Shrinkage, build, labelled, pooled, warn
+from .result import TOO_NARROW, Shrinkage, factory_arguments, labelled, warn, zero_spread_warning
 from .sparse import shrink_sparse
 from .tables import describe_many
 
@@ -58,6 +58,18 @@ def shrink_means(
     center
         For the sparse prior: a number, or `"estimate"`.
 
+    Returns
+    -------
+    Shrinkage
+        Its `table` has each group's posterior mean, sd and interval.
+
+    References
+    ----------
+    Morris, C. N. (1983). Parametric empirical Bayes inference: theory and applications. Journal of
+    the American Statistical Association 78, 47-55.
+
+    Stephens, M. (2017). False discovery rates: a new deal. Biostatistics 18, 275-294.
+
     Examples
     --------
     >>> shrink_means([28, 8, -3, 7], [15, 10, 16, 11]).table.round(1)
@@ -74,7 +86,9 @@ def shrink_means(
     if sparse and covariates is not None:
         raise InputError("The sparse prior takes no `covariates`. Use prior='normal'.")
     if not sparse and not np.array_equal(center, 0):
-        raise InputError("`center` belongs to prior='sparse'. The normal prior fits its own.")
+        raise InputError(
+            "`center` belongs to prior='sparse'. The normal prior fits the mean itself."
+        )
     priors = (prior_mean, prior_sd, tau_prior, tau_scale)
     if method != "full" and priors != (0, np.inf, "half-cauchy", None):
         raise InputError(
@@ -121,14 +135,14 @@ def _full(
             for name, values in found.items():
                 columns[name][rows] = values
 
-    own = [_typical(fit.posterior[name]) for name in ("mu", "slopes") if name in fit.posterior]
+    beta = [_typical(fit.posterior[name]) for name in ("mu", "slopes") if name in fit.posterior]
     options = {"prior_mean": prior.mean, "prior_sd": prior.sd, "tau_prior": prior.tau_prior}
     tau = float(_typical(fit.posterior["tau"]))
-    return columns, _normal_parts(groups, np.hstack(own), tau) | {
+    return columns, _normal_parts(groups, np.hstack(beta), tau) | {
         "posterior": fit.posterior,
         "population": fit.population,
         "_title": "Normal prior, full Bayes",
-        "_model": _model("hierarchical:hierarchical_normal", data, tau_scale=tau_scale, **options),
+        "_model": partial(_model, data, full=True, tau_scale=tau_scale, **options),
     }
 
 
@@ -137,33 +151,40 @@ def _fitted(
 ) -> tuple[dict[str, Array], dict[str, Any]]:
     data.require_groups(data.coefficients + 1, "Fitting the spread", "Give more groups.")
     groups = NormalGroups(data)
-    own, tau = groups.best(restricted=restricted)
+    beta, tau = groups.best(restricted=restricted)
     if tau == 0:
-        warn(pooled("estimates", TOO_NARROW))
-    fit = normal_restricted(groups, tau) if restricted else normal_known(data, own[0], own[1:], tau)
-    return describe(fit.posterior["theta"], prob), _normal_parts(groups, own, tau) | {
+        warn(zero_spread_warning("estimates", TOO_NARROW))
+    fit = (
+        normal_restricted(groups, tau) if restricted else normal_known(data, beta[0], beta[1:], tau)
+    )
+    return describe(fit.posterior["theta"], prob), _normal_parts(groups, beta, tau) | {
         "posterior": fit.posterior,
         "population": fit.population,
         "_title": f"Normal prior, by {'REML' if restricted else 'ML'}",
-        "_model": _model("plug_in:plug_in_normal", data, restricted=restricted),
+        "_model": partial(_model, data, full=False, restricted=restricted),
     }
 
 
-def _normal_parts(groups: NormalGroups, own: Array, tau: float) -> dict[str, Any]:
+def _normal_parts(groups: NormalGroups, beta: Array, tau: float) -> dict[str, Any]:
     parts: dict[str, Any] = {
-        "hyperparameters": {"mu": float(own[0]), "tau": tau},
-        "log_marginal_likelihood": groups.log_likelihood(tau, own),
+        "hyperparameters": {"mu": float(beta[0]), "tau": tau},
+        "log_marginal_likelihood": groups.log_likelihood(tau, beta),
     }
     if (covariates := groups.data.covariates) is not None:
         names = ["intercept", *(f"slopes[{label}]" for label in covariates.index(1))]
-        parts["hyperparameters"]["coefficients"] = own
-        parts["_printed"] = dict(zip(names, own, strict=True)) | {"residual tau": tau}
+        parts["hyperparameters"]["coefficients"] = beta
+        parts["_printed"] = dict(zip(names, beta, strict=True)) | {"residual tau": tau}
     return parts
 
 
-def _model(factory: str, data: Estimates, **options: Any) -> Any:
-    arguments = {"x": data.x, "se": data.se, "covariates": data.covariates}
-    return partial(build, factory, arguments, data.used, **options)
+def _model(data: Estimates, full: bool, **options: Any) -> Any:
+    # PyMC is slow to import, and only `Shrinkage.model` needs it.
+    from ..models.hierarchical import hierarchical_normal
+    from ..models.plug_in import plug_in_normal
+
+    given = {"x": data.x, "se": data.se, "covariates": data.covariates}
+    arguments = factory_arguments(given, data.used) | options
+    return hierarchical_normal(**arguments) if full else plug_in_normal(**arguments)
 
 
 def _typical(marginal: Any) -> Array:

@@ -4,7 +4,6 @@ import html
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -77,17 +76,15 @@ class Shrinkage:
 
 def labelled(columns: Mapping[str, Array], values: Values, *given: DataLike) -> pd.DataFrame:
     """A table with the index of the first labelled argument, just as the user made it."""
-    own = (
+    with_labels = (
         x for x in given if isinstance(x, pd.Series | pd.DataFrame | Mapping) or hasattr(x, "dims")
     )
-    first = next(own, None)
+    first = next(with_labels, None)
     return pd.DataFrame(columns, getattr(first, "index", values.index()))
 
 
-def build(
-    factory: str, data: Mapping[str, Values | None], used: Array, **options: Any
-) -> "pm.Model":
-    """Call a function of `models/` on the groups that were `used`."""
+def factory_arguments(data: Mapping[str, Values | None], used: Array) -> dict[str, Any]:
+    """The data of the groups that were `used`, labelled as a model's factory takes it."""
     labels = next(v for v in data.values() if v is not None).index()[used]
     arguments: dict[str, Any] = {}
     for name, values in data.items():
@@ -96,7 +93,7 @@ def build(
         elif values is not None:
             whole = values.array.ndim == 0
             arguments[name] = values.array if whole else pd.Series(values.array[used], labels)
-    return resolve_name(f"bayes_models.models.{factory}")(**arguments, **options)
+    return arguments
 
 
 def warn(message: str) -> None:
@@ -104,7 +101,7 @@ def warn(message: str) -> None:
     warnings.warn(message, BayesModelsWarning, stacklevel=4)
 
 
-def pooled(what: str, consequence: str) -> str:
+def zero_spread_warning(what: str, consequence: str) -> str:
     """The warning for a fitted spread of zero."""
     return (
         f"The {what} vary no more than chance explains, so the fitted spread between groups is "

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..exact.plug_in import FITTED_METHOD
 from ..exact.sparse import best_center, fit_sparse
 from ..inputs.groups import Estimates
-from .result import pooled, warn
+from .result import warn, zero_spread_warning
 
 
 def shrink_sparse(
@@ -34,7 +34,11 @@ def shrink_sparse(
     population: Any
     if len(prior.sds) == 1:
         advice = "Use prior='normal' for intervals that allow for small effects."
-        warn(pooled("estimates", f"every group gets the centre, with no uncertainty. {advice}"))
+        warn(
+            zero_spread_warning(
+                "estimates", f"every group gets the centre, with no uncertainty. {advice}"
+            )
+        )
         theta, population = PointMass(np.where(known, x, center)), PointMass(np.array(center))
         lfdr, wrong_sign = np.ones(len(x)), np.zeros(len(x))
     else:

@@ -8,7 +8,10 @@ from scipy import stats
 from bayes_models.numerics.log_density import bracket_support, fit_log_density
 from bayes_models.targets.catalogue import CATALOGUE
 
-every_model = pytest.mark.parametrize("name", CATALOGUE)
+SLOW = dict.fromkeys(["hierarchical_binomial", "normal_inverse_wishart"], pytest.mark.slow)
+every_model = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=SLOW.get(name, ())) for name in CATALOGUE]
+)
 
 
 @cache
@@ -32,8 +35,8 @@ def test_marginals_behave_like_scipys(name):
         np.testing.assert_allclose(marginal.cdf(np.inf) - marginal.cdf(-np.inf), 1)
 
         draws = marginal.rvs(size=(2000, *shape), random_state=0)
-        for scores in marginal.cdf(draws).reshape(2000, -1).T:
-            assert stats.kstest(scores, "uniform").pvalue > 1e-4
+        for pit in marginal.cdf(draws).reshape(2000, -1).T:
+            assert stats.kstest(pit, "uniform").pvalue > 1e-4
 
 
 @every_model
@@ -46,8 +49,8 @@ def test_joint_draws_follow_the_marginals_and_the_chain(name):
         columns.append(chain.reshape(2000, -1))
         correlation = np.atleast_2d(np.corrcoef(columns[-1].T))
         assert np.abs(correlation - np.eye(len(correlation))).max() < 0.1
-    for scores in np.hstack(columns).T:
-        assert stats.kstest(scores, "uniform").pvalue > 1e-4
+    for pit in np.hstack(columns).T:
+        assert stats.kstest(pit, "uniform").pvalue > 1e-4
     assert posterior.logpdf(draws).shape == (2, 1000)
 
 

@@ -64,6 +64,7 @@ def test_the_gamma_shape_agrees_with_mpmath():
     assert found["eta"].mean() == pytest.approx(float(mean), rel=1e-8)
 
 
+@pytest.mark.slow
 def test_validate_passes_on_a_pareto_tail():
     x = stats.pareto.rvs(2.5, size=40, random_state=0)
     family = {"statistic": np.log, "log_partition": lambda eta: -np.log(-eta - 1)}
@@ -75,6 +76,7 @@ def test_validate_passes_on_a_pareto_tail():
     assert (exact.prior, exact.log_evidence) == (None, None)
 
 
+@pytest.mark.slow
 def test_calibration_and_refits():
     model = bm.exponential_family([3, 0, 5], **POISSON)
     assert bm.sbc(model, replications=100, random_seed=0).verdict == "pass"

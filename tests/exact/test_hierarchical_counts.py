@@ -35,12 +35,12 @@ def test_binomial_agrees_with_a_grid_in_the_textbooks_coordinates(hits, tries):
     weights = weights_of(
         likelihood.sum(axis=-1, keepdims=True) + np.log(alpha * beta * total**-2.5)
     )
-    own = stats.beta(alpha + hits, beta + tries - hits)
+    given = stats.beta(alpha + hits, beta + tries - hits)
 
     posterior = bm.exact.hierarchical_binomial(hits, tries)
-    theta, first = posterior["theta"], (weights * own.mean()).sum(axis=(0, 1))
+    theta, first = posterior["theta"], (weights * given.mean()).sum(axis=(0, 1))
     np.testing.assert_allclose(theta.mean(), first, rtol=2e-5)
-    second = (weights * (own.var() + own.mean() ** 2)).sum(axis=(0, 1))
+    second = (weights * (given.var() + given.mean() ** 2)).sum(axis=(0, 1))
     np.testing.assert_allclose(theta.var(), second - first**2, rtol=1e-4)
     assert posterior["mu"].mean() == pytest.approx((weights * mean).sum(), rel=1e-5)
     assert posterior["spread"].mean() == pytest.approx((weights * total**-0.5).sum(), rel=1e-4)
@@ -54,13 +54,13 @@ def test_poisson_agrees_with_a_grid():
     alpha, beta = cv**-2, np.exp(-log_mu) * cv**-2
     likelihood = stats.nbinom.logpmf(counts, alpha, beta / (beta + hours)).sum(-1, keepdims=True)
     weights = weights_of(likelihood + stats.halfcauchy.logpdf(cv) + np.log(cv))
-    own = stats.gamma(alpha + counts, scale=1 / (beta + hours))
+    given = stats.gamma(alpha + counts, scale=1 / (beta + hours))
 
     posterior = bm.exact.hierarchical_poisson(counts, hours)
     theta = posterior["theta"]
-    np.testing.assert_allclose(theta.mean(), (weights * own.mean()).sum(axis=(0, 1)), rtol=1e-6)
+    np.testing.assert_allclose(theta.mean(), (weights * given.mean()).sum(axis=(0, 1)), rtol=1e-6)
     np.testing.assert_allclose(
-        (weights * own.cdf(theta.ppf(0.05))).sum(axis=(0, 1)), 0.05, atol=1e-6
+        (weights * given.cdf(theta.ppf(0.05))).sum(axis=(0, 1)), 0.05, atol=1e-6
     )
     assert posterior["log_mu"].mean() == pytest.approx((weights * log_mu).sum(), abs=1e-5)
     assert posterior["cv"].mean() == pytest.approx((weights * cv).sum(), rel=1e-5)
@@ -76,6 +76,13 @@ def test_one_group_of_events_says_nothing_about_the_spread():
     assert posterior["cv"].mean() == posterior["log_mu"].mean() == np.inf
 
 
+@pytest.mark.slow
+def test_one_group_of_events_has_joint_draws_despite_its_heavy_tails():
+    draws = bm.exact.hierarchical_poisson([7], 2).draw(500, 1, random_seed=0)
+    assert stats.kstest(draws["theta"].ravel(), stats.gamma(7, scale=0.5).cdf).pvalue > 1e-3
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factory", "arguments"),
     [
@@ -108,6 +115,7 @@ def test_narrow_priors_keep_their_digits(shape):
     assert found == pytest.approx([float(gamma), float(beta)], abs=1e-11 + 1e-14 * shape**0.5)
 
 
+@pytest.mark.slow
 def test_the_density_check_allows_for_a_rare_draw_of_almost_no_spread():
     model = bm.hierarchical_poisson([4, 9, 5, 12, 3, 7], [1, 2, 1, 2, 1, 1.5])
     exact = bm.exact_posterior(model)

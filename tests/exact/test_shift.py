@@ -1,5 +1,4 @@
 import itertools
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -7,13 +6,13 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayes_models as bm
-from bayes_models.exact.shift.likelihood import share_likelihood
+from bayes_models.exact.shift.likelihood import series_likelihood
 from bayes_models.exact.shift.monte_carlo import Condensed, Items, draw_shares
 
 
-def simulate(n, shares, means, seed=0):
+def simulate(n, proportions, means, seed=0):
     rng = np.random.default_rng(seed)
-    x = rng.normal(np.take(means, rng.choice(len(shares), n, p=shares)))
+    x = rng.normal(np.take(means, rng.choice(len(proportions), n, p=proportions)))
     return stats.norm.logpdf(x[:, None], means)
 
 
@@ -36,7 +35,7 @@ def dirichlet_mixture(log_likelihoods, alpha):
 
 
 @pytest.mark.parametrize(
-    ("n", "shares", "means", "alpha"),
+    ("n", "proportions", "means", "alpha"),
     [
         (1, [0.5, 0.5], [0, 1], [2, 5]),
         (400, [0.3, 0.7], [0, 1.5], [2, 5]),
@@ -45,8 +44,8 @@ def dirichlet_mixture(log_likelihoods, alpha):
         (25, [0, 0.5, 0.5], [0, 4, 8], [0.2, 0.2, 0.2]),
     ],
 )
-def test_agrees_with_the_dirichlet_mixture(n, shares, means, alpha):
-    log_likelihoods = simulate(n, shares, means)
+def test_agrees_with_the_dirichlet_mixture(n, proportions, means, alpha):
+    log_likelihoods = simulate(n, proportions, means)
     posterior = bm.exact.prior_shift(log_likelihoods=log_likelihoods, alpha=alpha)
     weights, alphas, log_evidence = dirichlet_mixture(log_likelihoods, alpha)
     parts = stats.beta(alphas, alphas.sum(axis=1, keepdims=True) - alphas)
@@ -60,13 +59,13 @@ def test_agrees_with_the_dirichlet_mixture(n, shares, means, alpha):
     np.testing.assert_allclose(weights @ parts.cdf(theta.ppf(0.02)), 0.02, rtol=1e-6)
 
     points = posterior.draw(5, 1, random_seed=0)["theta"][0]
-    scores = posterior.conditional_cdfs({"theta": points})["theta"]
-    for point, score in zip(points, scores, strict=True):
-        assert score[0] == pytest.approx(weights @ parts.cdf(point)[:, 0], abs=1e-7)
+    pit = posterior.conditional_cdfs({"theta": points})["theta"]
+    for point, values in zip(points, pit, strict=True):
+        assert values[0] == pytest.approx(weights @ parts.cdf(point)[:, 0], abs=1e-7)
         if len(alpha) == 3:
             given = weights * parts.pdf(point)[:, 0]
             second = stats.beta.cdf(point[1] / point[1:].sum(), alphas[:, 1], alphas[:, 2])
-            assert score[1] == pytest.approx(given @ second / given.sum(), abs=3e-5)
+            assert values[1] == pytest.approx(given @ second / given.sum(), abs=3e-5)
 
 
 @pytest.mark.parametrize("counts", [[70_000, 30_000], [60_000, 0, 40_000]])
@@ -96,16 +95,26 @@ def test_two_classes_that_look_alike_leave_a_thin_ridge():
     assert bm.compare({"theta": draws}, posterior)
 
 
+@pytest.mark.parametrize("alpha", [[2, 0.5, 3], [0.01, 0.01, 0.01]])
+def test_three_classes_keep_their_far_tails(alpha):
+    counts = np.array([0, 12, 400])
+    rows = np.repeat(np.eye(3), counts, axis=0)
+    theta = bm.exact.prior_shift(rows, train_prior=[1 / 3] * 3, alpha=alpha)["theta"]
+    shapes = counts + alpha
+    exact = stats.beta(shapes, shapes.sum() - shapes)
+    np.testing.assert_allclose(theta.sf(exact.isf(1e-25))[:2], 1e-25, rtol=1e-6)
+
+
 def test_series_agrees_with_the_plain_sum():
     ratios = np.exp(simulate(30_000, [0.01, 0.39, 0.6], [0, 2, 4]))
-    likelihood = share_likelihood(ratios, np.ones(3))
+    likelihood = series_likelihood(ratios, np.ones(3))
     for concentration in (3, 1e3, 1e5):
-        shares = np.random.default_rng(0).dirichlet(concentration * likelihood.centre + 1, 5)
-        plain = np.log(shares @ ratios.T).sum(axis=1) - likelihood.log_at_centre
-        np.testing.assert_allclose(likelihood(shares), plain, atol=1e-8)
+        proportions = np.random.default_rng(0).dirichlet(concentration * likelihood.centre + 1, 5)
+        plain = np.log(proportions @ ratios.T).sum(axis=1) - likelihood.log_at_centre
+        np.testing.assert_allclose(likelihood(proportions), plain, atol=1e-8)
 
 
-def test_probabilities_are_weighed_by_the_training_shares():
+def test_probabilities_are_weighed_by_the_training_proportions():
     rows, train = np.array([[0.9, 0.1], [0.3, 0.7], [1, 0]]), np.array([0.8, 0.2])
 
     def density(t):
@@ -122,32 +131,21 @@ def test_probabilities_are_weighed_by_the_training_shares():
     assert list(posterior.summary().index) == ["theta[ham]", "theta[spam]"]
 
 
-def mixture_of_dirichlets(ratios, alpha):
-    """The posterior's weight on each vector of class counts, summed item by item."""
-    terms = {(0,) * len(alpha): 1.0}
-    for row in ratios:
-        grown = Counter()
-        for counts, weight in terms.items():
-            for k, ratio in enumerate(row):
-                more = (*counts[:k], counts[k] + 1, *counts[k + 1 :])
-                grown[more] += weight * ratio * (alpha[k] + counts[k]) / (alpha.sum() + sum(counts))
-        terms = grown
-    return np.array(list(terms)) + alpha, np.array(list(terms.values()))
-
-
 @pytest.mark.parametrize("alpha", [[1, 1, 1, 1, 1], [0.3, 2, 0.5, 4, 0.3]])
 def test_five_classes_agree_with_the_mixture_of_dirichlets(alpha):
     rows = simulate(12, [0.5, 0.3, 0.2, 0, 0], [0, 1, 2, 3, 4])
-    shapes, weights = mixture_of_dirichlets(np.exp(rows), np.array(alpha))
+    weights, shapes, log_evidence = dirichlet_mixture(rows, np.array(alpha))
     posterior = bm.exact.prior_shift(log_likelihoods=rows, alpha=alpha)
     assert posterior.method.startswith("Monte Carlo")
-    assert posterior.log_evidence == pytest.approx(np.log(weights.sum()), abs=0.02)
-    theta, own = posterior["theta"], stats.beta(shapes, shapes.sum(axis=1, keepdims=True) - shapes)
-    weights /= weights.sum()
-    assert np.all(np.abs(theta.mean() - weights @ own.mean()) < 0.02 * theta.std())
+    assert posterior.log_evidence == pytest.approx(log_evidence, abs=0.02)
+    theta, parts = (
+        posterior["theta"],
+        stats.beta(shapes, shapes.sum(axis=1, keepdims=True) - shapes),
+    )
+    assert np.all(np.abs(theta.mean() - weights @ parts.mean()) < 0.02 * theta.std())
     for q in (0.025, 0.5, 0.975):
         np.testing.assert_allclose(
-            weights @ own.cdf(theta.ppf(q)), q, atol=0.025 * (q * (1 - q)) ** 0.5
+            weights @ parts.cdf(theta.ppf(q)), q, atol=0.025 * (q * (1 - q)) ** 0.5
         )
 
 
@@ -178,13 +176,14 @@ def test_the_verdict_allows_for_a_sampled_references_error_and_still_sees_faults
     rows = np.repeat(np.eye(4), counts, axis=0)
     with pytest.warns(bm.BayesModelsWarning, match="trusted"):
         rough = bm.estimate_shift(rows, train_prior=[0.25] * 4, random_seed=0).posterior
-    # So many right draws would expose the reference's own noise.
+    # So many right draws would expose the reference's parts noise.
     assert bm.compare({"theta": rng.dirichlet(counts + 1, (4, 40_000))}, rough)
     reference = bm.exact.prior_shift(rows, train_prior=[0.25] * 4)
     wrong = rng.dirichlet(counts + np.array([1, 1, 1.6, 1]), (4, 1000))
     assert bm.compare({"theta": wrong}, reference).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_nuts_on_four_classes():
     report = bm.validate(
         bm.prior_shift(log_likelihoods=simulate(300, [0.5, 0.3, 0.2, 0], [0, 1, 2, 3])),

@@ -89,6 +89,7 @@ def test_a_moment_beyond_the_grid_is_not_guessed():
     assert np.isnan(marginal.var())
 
 
+@pytest.mark.slow
 def test_an_uncentred_regression():
     y = bm.datasets.longley()["employed"].to_numpy()
     model = bm.linear_regression(YEARS, y, prior_scale=1e4, alpha=2, beta=1)
@@ -185,6 +186,7 @@ def test_refused(case):
         bm.quadrature_posterior(built(body))
 
 
+@pytest.mark.slow
 def test_validate_uses_it_and_says_that_only_the_sampler_was_judged():
     model = built(lambda: pm.Normal("y", pm.Normal("mu", 0, 3), pm.HalfNormal("s", 2), observed=X))
     report = bm.validate(model, random_seed=0)
@@ -214,6 +216,7 @@ def test_a_forbidden_band_holds_no_mass(band):
     assert bm.compare({"x": draws.reshape(4, -1, 1)}, posterior).verdict == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [2, 3])
 def test_a_thin_band_among_more_parameters_is_refused(size):
     with pytest.raises(ValueError, match="gap"):

@@ -60,11 +60,11 @@ def test_ml_agrees_with_a_direct_search(kind, n):
     np.testing.assert_allclose([alpha, beta], np.exp(direct.x), rtol=1e-5)
     assert result.log_marginal_likelihood == pytest.approx(-direct.fun, abs=1e-7)
     if kind == "proportions":
-        own = stats.beta(alpha + counts, beta + sizes - counts)
+        conjugate = stats.beta(alpha + counts, beta + sizes - counts)
     else:
-        own = stats.gamma(alpha + counts, scale=1 / (beta + sizes))
+        conjugate = stats.gamma(alpha + counts, scale=1 / (beta + sizes))
     np.testing.assert_allclose(
-        result.table.T, [own.mean(), own.std(), *own.interval(0.95)], rtol=1e-9
+        result.table.T, [conjugate.mean(), conjugate.std(), *conjugate.interval(0.95)], rtol=1e-9
     )
 
 
@@ -106,6 +106,12 @@ def test_a_group_without_data_gets_the_population(kind, method):
     assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
 
 
+def test_ml_keeps_its_digits_with_very_large_counts():
+    fit = bm.shrink_proportions([1e7, 1.1e7, 1.05e7, 0.9e7], 1e8, method="ml")
+    # The root of the score equations, by mpmath at 40 digits.
+    assert fit.hyperparameters["alpha"] == pytest.approx(164.7881226, rel=5e-5)
+
+
 def test_a_new_rate_has_a_mean_only_given_many_groups():
     assert bm.shrink_rates(*DATA["rates"][1:]).population.mean() == np.inf
     many = bm.shrink_rates(*simulate("rates", 300, spread=True)).population
@@ -144,6 +150,7 @@ def test_too_little_dispersion_gives_the_pooled_limit(kind):
         result.model()
 
 
+@pytest.mark.slow
 @each_kind
 def test_nuts_agrees_on_the_fitted_model(kind):
     shrink, counts, sizes = DATA[kind]

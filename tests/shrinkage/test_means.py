@@ -215,6 +215,7 @@ def test_no_spread_gives_the_pooled_limit(method):
         result.model()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["full", "ml", "reml"])
 def test_nuts_on_the_model_agrees(method):
     result = bm.shrink_means(X, SE, method=method, covariates=(BCG["latitude"] - 33) / 14)

@@ -1,4 +1,4 @@
-"""Class shares from a classifier's hard labels, and its confusion matrix."""
+"""Class proportions from a classifier's hard labels, and its confusion matrix."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +13,30 @@ from ...distributions import Posterior
 from ...distributions.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
 from .monte_carlo import REFERENCE_ESS, Items, evidence_of
-from .simplex import ShareDraws, sample_shares
+from .simplex import SimplexDraws, sample_simplex
 
 
 def prior_shift_confusion(
     counts: DataLike, confusion: DataLike, *, alpha: DataLike = 1
 ) -> Posterior:
-    """theta and the classifier's rates, by Monte Carlo with a fixed seed.
+    """The posterior of class proportions, from predicted labels and a confusion matrix.
+
+        theta ~ Dirichlet(alpha),  ratesₖ ~ Dirichlet(1),  confusionₖ ~ Multinomial(ratesₖ),
+        counts ~ Multinomial(theta @ rates)
+
+    Parameters
+    ----------
+    counts, confusion, alpha
+        As for the factory `bayes_models.prior_shift_confusion`.
+
+    Returns
+    -------
+    Posterior
+        Of `theta` and the classifier's `rates`, by Monte Carlo with a fixed seed.
+
+    References
+    ----------
+    Ziegler, A. and Czyż, P. Bayesian quantification with black-box estimators. arXiv:2302.09159.
 
     Examples
     --------
@@ -46,7 +63,7 @@ def confusion_posterior(
     shapes = likelihood.shapes
     guess = Items((shapes / shapes.sum(axis=1, keepdims=True)).T, counts).peak(alpha)
     cells = np.log(shapes).ravel(), shapes.ravel() ** -0.5
-    draws = sample_shares(likelihood, alpha, guess, ess, rng, cells)
+    draws = sample_simplex(likelihood, alpha, guess, ess, rng, cells)
     theta, _, rates = likelihood.split(draws.points)
     # The batch's multinomial coefficient, and the probability of the validation counts.
     total, k = confusion.sum(axis=1), len(counts)
@@ -63,7 +80,7 @@ def confusion_posterior(
 
 @dataclass(frozen=True, eq=False)
 class _Labels:
-    """The batch's likelihood. After the shares come the logs of a Gamma variable for each cell.
+    """The batch's likelihood, of theta and then the log of a Gamma variable for each cell.
 
     Those have the given `shapes`, so that each row, normalised, has its posterior from validation.
     """
@@ -72,7 +89,7 @@ class _Labels:
     shapes: Array
 
     def split(self, points: Array) -> tuple[Array, Array, Array]:
-        """The shares, the Gamma variables and the rates."""
+        """The proportions, the Gamma variables and the rates."""
         k = len(self.counts)
         cells = np.exp(points[:, k:]).reshape(-1, k, k)
         return points[:, :k], cells, cells / (cells @ np.ones((k, 1)))
@@ -86,12 +103,12 @@ class _Labels:
     def gradient(self, points: Array) -> Array:
         theta, cells, rates = self.split(points)
         by_prediction = self.counts / (theta[:, None] @ rates)
-        by_share = rates @ np.swapaxes(by_prediction, 1, 2)
-        by_cell = self.shapes - cells + theta[..., None] * rates * (by_prediction - by_share)
-        return np.hstack([by_share[..., 0], by_cell.reshape(len(points), -1)])
+        by_theta = rates @ np.swapaxes(by_prediction, 1, 2)
+        by_cell = self.shapes - cells + theta[..., None] * rates * (by_prediction - by_theta)
+        return np.hstack([by_theta[..., 0], by_cell.reshape(len(points), -1)])
 
 
-def _log_density(likelihood: _Labels, alpha: Array, draws: ShareDraws, points: Points) -> Array:
+def _log_density(likelihood: _Labels, alpha: Array, draws: SimplexDraws, points: Points) -> Array:
     theta, rates = points["theta"], points["rates"]
     priors = log_dirichlet(alpha, theta) + log_dirichlet(likelihood.shapes, rates).sum(axis=1)
     batch = special.xlogy(likelihood.counts, (theta[:, None] @ rates)[:, 0]).sum(axis=1)

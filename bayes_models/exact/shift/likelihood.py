@@ -1,4 +1,4 @@
-"""The log-likelihood of class shares, Σᵢ log(rᵢ · θ), at a cost that does not grow with n.
+"""The log-likelihood of class proportions, Σᵢ log(rᵢ · θ), at a cost that does not grow with n.
 
 About a centre c, each item adds log(1 + aᵢ · (θ − c)). With many items the posterior is narrow
 and nearly all these terms are small, so their Taylor series are summed once, over the items, into
@@ -20,8 +20,8 @@ _FEW = 256
 
 
 @dataclass(frozen=True, eq=False)
-class ShareLikelihood:
-    """The log-likelihood of two or three shares, less its value at `centre`.
+class SeriesLikelihood:
+    """The log-likelihood of two or three proportions, less its value at `centre`.
 
     `rows` are scaled so that `rows @ centre` is one, and sorted by how far they can move it.
     `series[j]` sums the items from `cuts[j]` on, and holds within `radii[j]` of the centre.
@@ -37,29 +37,29 @@ class ShareLikelihood:
     radii: Array
     series: Array
 
-    def __call__(self, shares: Array) -> Array:
-        steps = (shares - self.centre) @ self.whiten
+    def __call__(self, proportions: Array) -> Array:
+        steps = (proportions - self.centre) @ self.whiten
         levels = np.searchsorted(self.radii, np.nan_to_num(np.linalg.norm(steps, axis=1)))
-        total = np.empty(len(shares))
+        total = np.empty(len(proportions))
         for level in np.unique(levels):
             at = np.flatnonzero(levels == level)
             for block in blocks(len(at), 2**9):
-                total[at[block]] = self._at_level(level, shares[at[block]], steps[at[block]])
+                total[at[block]] = self._at_level(level, proportions[at[block]], steps[at[block]])
         return total
 
     @np.errstate(divide="ignore")
-    def _at_level(self, level: int, shares: Array, steps: Array) -> Array:
-        total, rows = np.zeros(len(shares)), self.rows[: self.cuts[level]]
+    def _at_level(self, level: int, proportions: Array, steps: Array) -> Array:
+        total, rows = np.zeros(len(proportions)), self.rows[: self.cuts[level]]
         if len(rows) < len(self.rows):
             first, second = (np.vander(step, _ORDER + 1, increasing=True) for step in steps.T)
             total += np.sum(first @ self.series[level] * second, axis=1)
-        for block in blocks(len(rows), 2**16 // len(shares)):
-            total += np.log(shares @ rows[block].T).sum(axis=1)
+        for block in blocks(len(rows), 2**16 // len(proportions)):
+            total += np.log(proportions @ rows[block].T).sum(axis=1)
         return total
 
 
-def share_likelihood(ratios: Array, alpha: Array) -> ShareLikelihood:
-    """Prepare the likelihood of items with these likelihood ratios, about the posterior's peak."""
+def series_likelihood(ratios: Array, alpha: Array) -> SeriesLikelihood:
+    """Prepare the likelihood of items with these likelihood ratios, about the posterior's mode."""
     centre = Items(ratios).peak(alpha)[0]
     mixed = ratios @ centre
     rows = ratios / mixed[:, None]
@@ -80,7 +80,7 @@ def share_likelihood(ratios: Array, alpha: Array) -> ShareLikelihood:
         cuts = [0, *(2**k for k in range(5, 63) if 2**k < len(rows)), len(rows)]
     parts = [_series(loadings[order[a:b]]) for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
     radii = np.append(_SMALL / np.maximum(reach[order[cuts[:-1]]], 1e-300), np.inf)
-    return ShareLikelihood(
+    return SeriesLikelihood(
         centre=centre,
         log_at_centre=float(np.log(mixed).sum()),
         gradient=slopes.sum(axis=0),

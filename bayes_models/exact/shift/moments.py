@@ -1,9 +1,9 @@
-"""The moment model: class shares from the batch's mean of some features of each item.
+"""The moment model: class proportions from the batch's mean of some features of each item.
 
     batch ~ Dirichlet,  theta ~ Dirichlet(alpha + count · batch),
     mean ~ Normal(batch · means, Σₖ batchₖ · withinₖ + batchₖ² · betweenₖ)
 
-`batch` holds the shares realised among the items. `within` is the noise of sampling them, and
+`batch` holds the proportions realised among the items. `within` is the noise of sampling them, and
 `between` the error of the class means, which come from a validation set.
 """
 
@@ -18,12 +18,12 @@ from ...distributions import Posterior
 from ...distributions.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
 from .monte_carlo import REFERENCE_ESS
-from .simplex import ShareDraws, peak, sample_shares
+from .simplex import SimplexDraws, laplace_approximation, sample_simplex
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """The likelihood of the realised shares."""
+    """The likelihood of the realised proportions."""
 
     mean: Array
     means: Array
@@ -34,36 +34,40 @@ class Moments:
     def _terms(self) -> Array:
         return np.concatenate([self.within, self.between]).reshape(2 * len(self.means), -1)
 
-    def covariance(self, shares: Array) -> Array:
-        flat = np.concatenate([shares, shares**2], axis=-1) @ self._terms
-        return flat.reshape(*shares.shape[:-1], *self.within.shape[1:])
+    def covariance(self, proportions: Array) -> Array:
+        flat = np.concatenate([proportions, proportions**2], axis=-1) @ self._terms
+        return flat.reshape(*proportions.shape[:-1], *self.within.shape[1:])
 
-    def log_density(self, shares: Array) -> Array:
-        covariance, gap = self._safe_covariance(shares), self.mean - shares @ self.means
+    def log_density(self, proportions: Array) -> Array:
+        covariance, gap = self._safe_covariance(proportions), self.mean - proportions @ self.means
         distance = (np.linalg.solve(covariance, gap[..., None])[..., 0] * gap).sum(axis=1)
         return -(distance + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
 
-    def gradient(self, shares: Array) -> Array:
-        precision = np.linalg.inv(self._safe_covariance(shares))
-        pull = precision @ (self.mean - shares @ self.means)[..., None]
-        by_covariance = (pull * np.swapaxes(pull, 1, 2) - precision).reshape(len(shares), -1)
+    def gradient(self, proportions: Array) -> Array:
+        precision = np.linalg.inv(self._safe_covariance(proportions))
+        weighted_gap = precision @ (self.mean - proportions @ self.means)[..., None]
+        by_covariance = (weighted_gap * np.swapaxes(weighted_gap, 1, 2) - precision).reshape(
+            len(proportions), -1
+        )
         by_term, k = by_covariance @ self._terms.T, len(self.means)
-        return pull[..., 0] @ self.means.T + by_term[:, :k] / 2 + shares * by_term[:, k:]
+        return (
+            weighted_gap[..., 0] @ self.means.T + by_term[:, :k] / 2 + proportions * by_term[:, k:]
+        )
 
-    def height(self, shares: Array) -> float:
-        return float(self.log_density(shares[None])[0])
+    def logp(self, proportions: Array) -> float:
+        return float(self.log_density(proportions[None])[0])
 
-    def derivatives(self, shares: Array) -> tuple[Array, Array]:
-        curvature = self.means @ np.linalg.solve(self.covariance(shares), self.means.T)
-        return self.gradient(shares[None])[0], curvature
+    def derivatives(self, proportions: Array) -> tuple[Array, Array]:
+        curvature = self.means @ np.linalg.solve(self.covariance(proportions), self.means.T)
+        return self.gradient(proportions[None])[0], curvature
 
-    def _safe_covariance(self, shares: Array) -> Array:
+    def _safe_covariance(self, proportions: Array) -> Array:
         # A trajectory that has diverged is rejected, but must not stop the others.
-        return self.covariance(np.where(shares > 0, shares, 1e-100))
+        return self.covariance(np.where(proportions > 0, proportions, 1e-100))
 
 
 def batch_prior(alpha: Array, count: float) -> Array:
-    """The Dirichlet that spreads about as the shares among `count` items do."""
+    """The Dirichlet that spreads about as the proportions among `count` items do."""
     return alpha * max(count, 1) / (max(count, 1) + alpha.sum())
 
 
@@ -75,9 +79,9 @@ def moment_posterior(
     ess: float,
     rng: np.random.Generator,
 ) -> Posterior:
-    """Draws of `theta`, and of the realised shares `batch`."""
+    """Draws of `theta`, and of the realised proportions `batch`."""
     prior = batch_prior(alpha, count)
-    draws = sample_shares(moments, prior, peak(moments, prior), ess, rng)
+    draws = sample_simplex(moments, prior, laplace_approximation(moments, prior), ess, rng)
     sizes = np.maximum(rng.gamma(alpha + count * draws.points), 1e-300)
     return sampled_posterior(
         {"theta": sizes / sizes.sum(axis=1, keepdims=True), "batch": draws.points},
@@ -97,8 +101,8 @@ def stored_moments(mean: DataLike, *, known: Moments, count: float, alpha: pd.Se
 
 
 def _log_density(
-    moments: Moments, count: float, alpha: Array, draws: ShareDraws, points: Points
+    moments: Moments, count: float, alpha: Array, draws: SimplexDraws, points: Points
 ) -> Array:
     batch = points["batch"]
-    own = log_dirichlet(batch_prior(alpha, count), batch) + moments.log_density(batch)
-    return own + log_dirichlet(alpha + count * batch, points["theta"]) - draws.log_evidence
+    log_batch = log_dirichlet(batch_prior(alpha, count), batch) + moments.log_density(batch)
+    return log_batch + log_dirichlet(alpha + count * batch, points["theta"]) - draws.log_evidence

@@ -1,4 +1,4 @@
-"""Any number of class shares by Monte Carlo, with the probabilities taken as exact."""
+"""Any number of class proportions by Monte Carlo, with the probabilities taken as exact."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +10,7 @@ from ...arrays import Array, Points, blocks
 from ...distributions import Posterior
 from ...distributions.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
-from .simplex import ShareDraws, peak, sample_shares
+from .simplex import SimplexDraws, laplace_approximation, sample_simplex
 
 #: The effective sample sizes of a reference, and of an analyst's answer.
 REFERENCE_ESS, QUICK_ESS = 40_000, 1200
@@ -23,24 +23,24 @@ class Items:
     ratios: Array
     counts: Array | None = None
 
-    def height(self, shares: Array) -> float:
-        logs = np.log(self.ratios @ shares)
+    def logp(self, proportions: Array) -> float:
+        logs = np.log(self.ratios @ proportions)
         return float(logs.sum() if self.counts is None else self.counts @ logs)
 
-    def derivatives(self, shares: Array) -> tuple[Array, Array]:
-        curvature = np.zeros((len(shares), len(shares)))
+    def derivatives(self, proportions: Array) -> tuple[Array, Array]:
+        curvature = np.zeros((len(proportions), len(proportions)))
         for block in blocks(len(self.ratios)):
-            rows = self.ratios[block] / (self.ratios[block] @ shares)[:, None]
+            rows = self.ratios[block] / (self.ratios[block] @ proportions)[:, None]
             counted = rows if self.counts is None else rows * self.counts[block, None]
             curvature += counted.T @ rows
-        return curvature @ shares, curvature
+        return curvature @ proportions, curvature
 
     def peak(self, alpha: Array) -> tuple[Array, Array]:
-        """The posterior's peak and rough covariance, from those of ever larger samples."""
+        """The posterior's mode and rough covariance, from those of ever larger samples."""
         start = (
             Items(self.ratios[::10].copy()).peak(alpha)[0] if len(self.ratios) > 50_000 else None
         )
-        return peak(self, alpha, start)
+        return laplace_approximation(self, alpha, start)
 
 
 def leverages(ratios: Array, centre: Array, covariance: Array) -> Array:
@@ -60,7 +60,7 @@ class Condensed:
     """
 
     def __init__(self, ratios: Array, centre: Array, covariance: Array, size: int) -> None:
-        self.centre, self.constant = centre, Items(ratios).height(centre)
+        self.centre, self.constant = centre, Items(ratios).logp(centre)
         self.partial = len(ratios) > 2 * size
         if not self.partial:
             self.whole = ratios / (ratios @ centre)[:, None]
@@ -81,20 +81,20 @@ class Condensed:
             curvature - self.whole.T @ self.whole,
         )
 
-    def log_density(self, shares: Array) -> Array:
-        total = self.constant + np.log(shares @ self.whole.T).sum(axis=1)
+    def log_density(self, proportions: Array) -> Array:
+        total = self.constant + np.log(proportions @ self.whole.T).sum(axis=1)
         if self.partial:
-            step = shares - self.centre
+            step = proportions - self.centre
             x = self._small(step)
             total += step @ self.slope - ((step @ self.curvature) * step).sum(axis=1) / 2
             total += (np.log1p(x) - x + x * x / 2) @ self.weights
         return total
 
-    def gradient(self, shares: Array) -> Array:
-        mixed = shares @ self.whole.T
+    def gradient(self, proportions: Array) -> Array:
+        mixed = proportions @ self.whole.T
         total = np.reciprocal(mixed, out=mixed) @ self.whole
         if self.partial:
-            step = shares - self.centre
+            step = proportions - self.centre
             x = self._small(step)
             total += (
                 self.slope - step @ self.curvature + (x * x / (1 + x) * self.weights) @ self.sample
@@ -106,15 +106,15 @@ class Condensed:
         return np.clip(step @ self.sample.T, -0.7, 1.5)
 
 
-def draw_shares(ratios: Array, alpha: Array, ess: float, rng: np.random.Generator) -> ShareDraws:
+def draw_shares(ratios: Array, alpha: Array, ess: float, rng: np.random.Generator) -> SimplexDraws:
     """Draws of theta ∝ Dirichlet(theta; alpha) Πᵢ rᵢ · theta."""
     guess = Items(ratios).peak(alpha)
     size = max(500, 50 * len(alpha)) * (1 if ess < REFERENCE_ESS else 2)
-    return sample_shares(Condensed(ratios, *guess, size), alpha, guess, ess, rng)
+    return sample_simplex(Condensed(ratios, *guess, size), alpha, guess, ess, rng)
 
 
 def shares_posterior(
-    ratios: Array, alpha: Array, draws: ShareDraws, classes: pd.Index, log_scale: float = 0
+    ratios: Array, alpha: Array, draws: SimplexDraws, classes: pd.Index, log_scale: float = 0
 ) -> Posterior:
     """Those draws as a `Posterior`. `log_scale` is what scaling the ratios took out."""
     return sampled_posterior(
@@ -126,13 +126,13 @@ def shares_posterior(
     )
 
 
-def evidence_of(draws: ShareDraws, constant: float) -> float:
+def evidence_of(draws: SimplexDraws, constant: float) -> float:
     return draws.log_evidence + constant
 
 
-def _log_density(ratios: Array, alpha: Array, draws: ShareDraws, points: Points) -> Array:
-    shares = points["theta"]
-    total = log_dirichlet(alpha, shares) - draws.log_evidence
-    for block in blocks(len(ratios), max(1, 2**18 // len(shares))):
-        total += np.log(shares @ ratios[block].T).sum(axis=1)
+def _log_density(ratios: Array, alpha: Array, draws: SimplexDraws, points: Points) -> Array:
+    proportions = points["theta"]
+    total = log_dirichlet(alpha, proportions) - draws.log_evidence
+    for block in blocks(len(ratios), max(1, 2**18 // len(proportions))):
+        total += np.log(proportions @ ratios[block].T).sum(axis=1)
     return total

@@ -1,65 +1,66 @@
-"""Posteriors of shares under a Dirichlet prior: their peak, and draws."""
+"""Posteriors on the simplex under a Dirichlet prior: a Laplace approximation, and HMC draws."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from ...arrays import Array
 from ...distributions.conditionals import log_beta
-from ...numerics.hmc import HMC, Target, effective_size, log_normalizer
+from ...numerics.hmc import HMC, Target, bridge_sampling, effective_size
 
 
-class Curved(Protocol):
-    """A log-likelihood of one vector of shares."""
+class TwiceDifferentiable(Protocol):
+    """A log-likelihood of one vector of proportions."""
 
-    def height(self, shares: Array) -> float: ...
+    def logp(self, proportions: Array) -> float: ...
 
-    def derivatives(self, shares: Array) -> tuple[Array, Array]:
+    def derivatives(self, proportions: Array) -> tuple[Array, Array]:
         """The gradient, and the curvature: the Hessian's negative, or its expectation."""
 
 
-def peak(likelihood: Curved, alpha: Array, start: Array | None = None) -> tuple[Array, Array]:
-    """Where Π θ^alpha × likelihood is highest, and about the posterior's covariance.
+def laplace_approximation(
+    likelihood: TwiceDifferentiable, alpha: Array, start: Array | None = None
+) -> tuple[Array, Array]:
+    """The mode of Π θ^alpha × likelihood, and the posterior's approximate covariance.
 
-    That is the density of the shares' log-ratios. It vanishes on the boundary, so damped Newton
-    steps find its peak.
+    That is the density of the log-ratios of θ, so the mode is never on the boundary.
     """
 
-    def objective(shares: Array) -> float:
-        return likelihood.height(shares) + alpha @ np.log(shares)
+    def objective(logits: Array) -> float:
+        return -likelihood.logp(special.softmax(logits)) - alpha @ special.log_softmax(logits)
 
-    shares = np.full(len(alpha), 1 / len(alpha)) if start is None else start
-    current = objective(shares)
-    for _ in range(200):
-        # Steps are relative to the shares, which keeps the system well scaled near a boundary.
-        slope, curvature = likelihood.derivatives(shares)
-        gradient = slope * shares + alpha
-        gradient -= gradient.sum() * shares
-        inverse = np.linalg.inv(curvature * np.outer(shares, shares) + np.diag(alpha))
-        along = inverse @ shares
-        inverse -= np.outer(along, along) / (shares @ along)
-        step = inverse @ gradient
-        if gradient @ step < 1e-3:
-            break
-        size = 1 / max(1, -step.min() / 0.9)
-        while (trial := objective(shares * (1 + size * step))) < current and size > 1e-3:
-            size /= 2
-        if trial < current:
-            break
-        shares, current = shares * (1 + size * step), trial
-    return shares / shares.sum(), inverse * np.outer(shares, shares)
+    @cache
+    def derivatives(*logits: float) -> tuple[Array, Array]:
+        theta = special.softmax(logits)
+        slope, curvature = likelihood.derivatives(theta)
+        gradient, jacobian = slope * theta + alpha, np.eye(len(theta)) - theta
+        hessian = jacobian.T @ (curvature * np.outer(theta, theta) + np.diag(alpha)) @ jacobian
+        # Adding a constant to the logits changes nothing, so that direction is given a curvature.
+        return gradient.sum() * theta - gradient, hessian + np.trace(hessian) / len(theta) ** 2
+
+    logits = optimize.minimize(
+        objective,
+        np.zeros(len(alpha)) if start is None else np.log(start),
+        method="trust-exact",
+        jac=lambda x: derivatives(*x)[0],
+        hess=lambda x: derivatives(*x)[1],
+        options={"gtol": 0.03 * min(alpha.min(), 1) ** 0.5},
+    ).x
+    theta = special.softmax(logits)
+    jacobian = np.diag(theta) - np.outer(theta, theta)
+    return theta, jacobian @ np.linalg.solve(derivatives(*logits)[1], jacobian)
 
 
 @dataclass(frozen=True, eq=False)
-class Unbounded:
-    """The posterior in coordinates y, where the shares are `scale` · softplus(y), normalised.
+class SoftplusTarget:
+    """The posterior in coordinates y, where the proportions are `scale` · softplus(y), normalised.
 
     These are linear far from a boundary, where classes that look alike leave straight ridges, and
-    logarithmic near one. The sum before normalising gets a log-normal density of its own.
-    `likelihood` takes the shares and then any further coordinates.
+    logarithmic near one. The sum before normalising gets an auxiliary log-normal density.
+    `likelihood` takes the proportions and then any further coordinates.
     """
 
     likelihood: Target
@@ -71,7 +72,7 @@ class Unbounded:
         return min(float(np.linalg.norm(self.scale)), 0.7)
 
     def point(self, x: Array) -> Array:
-        """The shares, and the further coordinates."""
+        """The proportions, and the further coordinates."""
         return self._parts(x)[0]
 
     def log_density(self, x: Array) -> Array:
@@ -92,10 +93,10 @@ class Unbounded:
     def gradient(self, x: Array) -> Array:
         point, _, soft, total = self._parts(x)
         k, result = len(self.alpha), self.likelihood.gradient(point)
-        own, rising = result[:, :k], -np.expm1(-soft)
-        common = np.einsum("ck,ck->c", own, point[:, :k])[:, None]
+        by_theta, rising = result[:, :k], -np.expm1(-soft)
+        common = np.einsum("ck,ck->c", by_theta, point[:, :k])[:, None]
         common += self.alpha.sum() + np.log(total) / self.width**2
-        by_size = (own - common) * (self.scale / total) + (self.alpha - 1) / soft
+        by_size = (by_theta - common) * (self.scale / total) + (self.alpha - 1) / soft
         result[:, :k] = by_size * rising + 1 - rising
         return result
 
@@ -108,10 +109,10 @@ class Unbounded:
 
 
 @dataclass(frozen=True, eq=False)
-class ShareDraws:
+class SimplexDraws:
     """Draws of the posterior, worth `ess` independent ones."""
 
-    target: Unbounded
+    target: SoftplusTarget
     coordinates: Array
     ess: float
 
@@ -124,27 +125,27 @@ class ShareDraws:
         """The log of the prior's mean of the likelihood."""
         with np.errstate(all="ignore"):
             few = self.coordinates[:: 1 + len(self.coordinates) // 20_000]
-            return log_normalizer(self.target.log_density, few, np.random.default_rng(0))
+            return bridge_sampling(self.target.log_density, few, np.random.default_rng(0))
 
 
-def sample_shares(
+def sample_simplex(
     likelihood: Target,
     alpha: Array,
     guess: tuple[Array, Array],
     ess: float,
     rng: np.random.Generator,
     further: tuple[Array, Array] | None = None,
-) -> ShareDraws:
-    """Draw until the shares have this effective sample size, or until that proves too slow.
+) -> SimplexDraws:
+    """Draw until the proportions have this effective sample size, or until that proves too slow.
 
-    `guess` is what `peak` gives. `further` holds the centres and sds of any other coordinates.
+    `guess` is a `laplace_approximation`. `further` has the means and sds of any other coordinates.
     """
     centre, covariance = guess
     k, sds = len(centre), np.sqrt(np.diag(covariance))
-    # Between a share's own sd and the one that it has given all the others.
+    # Between a proportion's marginal sd and the one that it has given all the others.
     loose = covariance + np.outer(centre, centre) * (sds @ sds)
     given = np.diag(np.linalg.inv(loose / np.outer(sds, sds))) ** -0.5
-    target = Unbounded(likelihood, alpha, sds * np.minimum(given, 1) ** 0.5)
+    target = SoftplusTarget(likelihood, alpha, sds * np.minimum(given, 1) ** 0.5)
     soft = centre / target.scale
     rising = -np.expm1(-soft)
     start, slopes = soft + np.log(rising), target.scale * rising
@@ -164,8 +165,8 @@ def sample_shares(
     while True:
         parts.append(chains.run(length))
         x = np.concatenate(parts)
-        shares = target.point(x.reshape(-1, x.shape[2]))[:, :k].reshape(len(x), count, k)
-        reached = effective_size(shares)
+        proportions = target.point(x.reshape(-1, x.shape[2]))[:, :k].reshape(len(x), count, k)
+        reached = effective_size(proportions)
         if reached >= ess or len(parts) == 4 or x.size > 2e7:
-            return ShareDraws(target, x.reshape(-1, x.shape[2]), reached)
+            return SimplexDraws(target, x.reshape(-1, x.shape[2]), reached)
         length = int(len(x) * np.clip(1.2 * ess / reached - 1, 0.3, 2))
