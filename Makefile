@@ -5,7 +5,7 @@ VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2
 VENV ?= .venv-$(VERSION)
 BIN := $(VENV)/bin
 
-# What `make run` judges. Each model takes 8 to 20 core-seconds to compile, so the quickest are first.
+# What `make run` judges. Compiling takes most of the time, so small models come first.
 SUBSET := beta-binomial gamma-poisson gamma-pareto jeffreys-normal normal-inverse-gamma \
 	dirichlet-multinomial hierarchical-normal prior-shift
 

@@ -11,7 +11,7 @@ from ..targets.entry import Entry
 from . import options
 from .job import Job, note, running
 from .model_commands import ModelGroup, model_arguments
-from .output import EXIT_CODES, print_estimates, print_report
+from .output import EXIT_CODES, for_json, print_estimates, print_report
 
 if TYPE_CHECKING:
     from ..distributions import Posterior
@@ -65,7 +65,7 @@ def _fit(entry: Entry, **given: Any) -> None:
             summary=lambda: {
                 "model": entry.name,
                 "method": exact.method,
-                "log_evidence": exact.log_evidence,
+                "log_evidence": for_json(exact.log_evidence),
                 "prob": given["prob"],
                 "table": records(table),
                 **({} if report is None else {"report": report.to_dict()}),

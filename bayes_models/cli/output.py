@@ -1,7 +1,8 @@
-"""Results for the terminal."""
+"""Results for the terminal and for `--json`."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 _MOST_ROWS = 50
+
+
+def for_json(value: Any) -> Any:
+    """An array as a list, and a number that is missing or not finite as `None`."""
+    if getattr(value, "ndim", 0):
+        return value.tolist()
+    return value if value is not None and math.isfinite(value) else None
 
 
 def print_table(

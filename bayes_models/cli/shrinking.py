@@ -1,6 +1,5 @@
 """`bayes-models shrink`."""
 
-import math
 from typing import Any
 
 import click
@@ -8,7 +7,7 @@ import click
 from . import options
 from .columns import read_arguments
 from .job import running
-from .output import print_estimates
+from .output import for_json, print_estimates
 
 # Each function's data flags: those that it needs, and those that it may take.
 _KINDS = {
@@ -85,8 +84,8 @@ def shrink(file: str, **given: Any) -> None:
             show=show,
             figure=lambda: result.plot().figure,
             summary=lambda: {
-                "hyperparameters": {k: _plain(v) for k, v in result.hyperparameters.items()},
-                "log_marginal_likelihood": _plain(result.log_marginal_likelihood),
+                "hyperparameters": {k: for_json(v) for k, v in result.hyperparameters.items()},
+                "log_marginal_likelihood": for_json(result.log_marginal_likelihood),
                 "prob": given["prob"],
                 "table": records(table),
             },
@@ -101,7 +100,3 @@ def _kind(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     raise click.UsageError(
         "Give one pair: --x and --se, --successes and --trials, or --counts and --exposure."
     )
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if getattr(value, "ndim", 0) else value if math.isfinite(value) else None

@@ -75,7 +75,8 @@ def listed(names: Sequence[str], most: int = 40) -> str:
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+    binary = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
+    if any(test(column.type) for test in (pa.types.is_nested, *binary)):
         return pa.chunked_array([[str(x) for x in column.to_pylist()]], pa.string())
     return column.cast(pa.string())
 

@@ -217,3 +217,9 @@ def test_fit_says_that_it_pools_the_arms(cli, model):
     [warning] = cli.json(f"fit {model} arms.csv --id arm")["warnings"]
     assert "pooled" in warning and "bm.choose" in warning
     assert "2 rows are pooled" in cli(f"fit {model} arms.csv").stdout
+
+
+def test_an_evidence_that_underflows_is_null_in_json(cli):
+    line = "fit multivariate-normal-mean - --x a,b --cov 1 --prior-mean 0 --prior-cov 1"
+    with np.errstate(over="ignore"):
+        assert cli.json(line, "a,b\n1e200,1\n-1e200,2\n")["log_evidence"] is None

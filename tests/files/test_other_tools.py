@@ -16,7 +16,7 @@ import bayes_models as bm
 from bayes_models.files import sheet
 
 MEAN = "normal-normal x.csv --x x --sigma 1 --prior-mean 0 --prior-sd 2"
-SHARES = "dirichlet-multinomial counts.csv --counts n"
+PROPORTIONS = "dirichlet-multinomial counts.csv --counts n"
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,7 @@ def report(cli, model, draws):
 )
 def test_cmdstans_files_give_the_draws_that_were_asked_for(cli, names, kept):
     chains = [pd.read_csv(name, comment="#").tail(kept) for name in names.split()]
-    found = report(cli, SHARES, names)
+    found = report(cli, PROPORTIONS, names)
     assert (found["chains"], found["draws"]) == (len(chains), kept)
     means = [row["mean"] for row in found["table"].values()]
     assert means == pytest.approx(pd.concat(chains)[["p.1", "p.2", "p.3"]].mean().tolist())
@@ -131,6 +131,7 @@ def test_a_closed_pipe_exits_with_141(line):
     assert b"Error" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_loses_no_file(cli):
     cli.write("x.csv", "A title, which is reported\n\nx,y\n1.2,0\n0.4,0\n2.3,0\n")
     result = run_into_closed_pipe(f"fit {MEAN} --output out.csv", ["stdout", "stderr"])

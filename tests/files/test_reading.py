@@ -6,6 +6,8 @@ import zipfile
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -24,9 +26,9 @@ def workbook(**sheets):
     book, file = openpyxl.Workbook(), io.BytesIO()
     book.remove(book.active)
     for name, rows in sheets.items():
-        own = book.create_sheet(name)
+        page = book.create_sheet(name)
         for row in rows:
-            own.append(row)
+            page.append(row)
     book.save(file)
     return file.getvalue()
 
@@ -203,3 +205,10 @@ def test_a_long_cell_is_read_and_the_csv_modules_limit_is_put_back(cli):
     assert cli.json(line, text)["table"][0]["mean"] == 3
     assert "stray or unclosed quote" in cli.error(line, text + '4,"b\n')
     assert csv.field_size_limit() == before
+
+
+@pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary(), pa.binary(1)])
+def test_bytes_in_parquet_are_ids_and_no_numbers(cli, kind):
+    pq.write_table(pa.table({"key": pa.array([b"\xff", b"\xfe"], kind), "x": [1, 3]}), "data")
+    assert cli.json("fit flat-normal data --x x --sigma 1 --id key")["table"][0]["mean"] == 2
+    assert "not a number" in cli.error("fit flat-normal data --x key --sigma 1")

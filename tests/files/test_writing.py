@@ -108,6 +108,7 @@ def test_outputs_that_cannot_work_are_refused(cli, monkeypatch):
     assert "two columns named 'mean'" in cli.error(SHRINK.replace("=id", "mean --output a.json"))
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_still_gets_the_table(cli):
     cli.write("in.csv", "=id,hits\nZoë,3\nb,20\n")
     done = subprocess.run(
