@@ -39,22 +39,22 @@ from .validation.verdict import compare as compare
 __version__: str
 
 # From here on, `make docs` writes this file.
-from .models.conjugate import beta_bernoulli as beta_bernoulli
-from .models.conjugate import beta_binomial as beta_binomial
-from .models.conjugate import beta_negative_binomial as beta_negative_binomial
-from .models.conjugate import dirichlet_multinomial as dirichlet_multinomial
-from .models.conjugate import gamma_exponential as gamma_exponential
-from .models.conjugate import gamma_gamma as gamma_gamma
-from .models.conjugate import gamma_pareto as gamma_pareto
-from .models.conjugate import gamma_poisson as gamma_poisson
-from .models.conjugate import inverse_gamma_normal as inverse_gamma_normal
-from .models.conjugate import lognormal_inverse_gamma as lognormal_inverse_gamma
-from .models.conjugate import multivariate_normal_mean as multivariate_normal_mean
-from .models.conjugate import normal_inverse_gamma as normal_inverse_gamma
-from .models.conjugate import normal_inverse_wishart as normal_inverse_wishart
-from .models.conjugate import normal_mixture_prior as normal_mixture_prior
-from .models.conjugate import normal_normal as normal_normal
-from .models.conjugate import pareto_uniform as pareto_uniform
+from .models.conjugate.multivariate import multivariate_normal_mean as multivariate_normal_mean
+from .models.conjugate.multivariate import normal_inverse_wishart as normal_inverse_wishart
+from .models.conjugate.normal import inverse_gamma_normal as inverse_gamma_normal
+from .models.conjugate.normal import lognormal_inverse_gamma as lognormal_inverse_gamma
+from .models.conjugate.normal import normal_inverse_gamma as normal_inverse_gamma
+from .models.conjugate.normal import normal_mixture_prior as normal_mixture_prior
+from .models.conjugate.normal import normal_normal as normal_normal
+from .models.conjugate.proportions import beta_bernoulli as beta_bernoulli
+from .models.conjugate.proportions import beta_binomial as beta_binomial
+from .models.conjugate.proportions import beta_negative_binomial as beta_negative_binomial
+from .models.conjugate.proportions import dirichlet_multinomial as dirichlet_multinomial
+from .models.conjugate.rates import gamma_exponential as gamma_exponential
+from .models.conjugate.rates import gamma_gamma as gamma_gamma
+from .models.conjugate.rates import gamma_pareto as gamma_pareto
+from .models.conjugate.rates import gamma_poisson as gamma_poisson
+from .models.conjugate.rates import pareto_uniform as pareto_uniform
 from .models.empirical_bayes import empirical_bayes_normal as empirical_bayes_normal
 from .models.exponential_families import exponential_family as exponential_family
 from .models.hierarchical import hierarchical_normal as hierarchical_normal

@@ -98,7 +98,7 @@ plt.show()
 # ## The model in PyMC
 #
 # The result hands over its model, ready to extend. It samples `z`, each school's distance from `mu`
-# in units of `tau`, because NUTS finds `theta` itself hard to follow when `tau` is small.
+# in units of `tau`, because a small `tau` creates a funnel. This is the non-centred form.
 
 # %%
 model = hierarchical.model()

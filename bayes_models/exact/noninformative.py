@@ -9,7 +9,10 @@ import numpy as np
 from .. import inputs
 from ..arrays import DataLike
 from ..distributions import Posterior
-from . import conjugate, statistics
+from . import statistics
+from .conjugate.normal import NORMAL, NORMAL_MEAN, NORMAL_VARIANCE
+from .conjugate.proportions import beta_bernoulli
+from .conjugate.rates import POISSON, pooled_counts
 from .families import Gamma, InverseGamma, Normal, NormalInverseGamma
 
 
@@ -28,7 +31,7 @@ def flat_normal(x: DataLike, *, sigma: float) -> Posterior:
     """
     data, sigma = statistics.moments(x), inputs.positive("sigma", sigma)
     mu = Normal(data.mean_minus(0), sigma / np.sqrt(data.count))
-    return conjugate.NORMAL_MEAN.member(mu, sigma=sigma)
+    return NORMAL_MEAN.member(mu, sigma=sigma)
 
 
 def jeffreys_normal_scale(x: DataLike, *, mu: float) -> Posterior:
@@ -47,7 +50,7 @@ def jeffreys_normal_scale(x: DataLike, *, mu: float) -> Posterior:
     mu = inputs.finite("mu", mu)
     count, squares = statistics.count_and_squares(x, mu)
     inputs.require_spread_about(squares > 0)
-    return conjugate.NORMAL_VARIANCE.member(InverseGamma(0, 0).update(count, squares), mu=mu)
+    return NORMAL_VARIANCE.member(InverseGamma(0, 0).update(count, squares), mu=mu)
 
 
 def jeffreys_normal(x: DataLike) -> Posterior:
@@ -65,7 +68,7 @@ def jeffreys_normal(x: DataLike) -> Posterior:
     """
     data = statistics.moments(x)
     inputs.require_spread(data.count, data.sum_squares > 0)
-    return conjugate.NORMAL.member(NormalInverseGamma(0, 0, InverseGamma(-0.5, 0)).update(data))
+    return NORMAL.member(NormalInverseGamma(0, 0, InverseGamma(-0.5, 0)).update(data))
 
 
 def jeffreys_poisson(x: DataLike, *, exposure: DataLike = 1) -> Posterior:
@@ -83,7 +86,7 @@ def jeffreys_poisson(x: DataLike, *, exposure: DataLike = 1) -> Posterior:
     """
     counts, times = np.broadcast_arrays(*(v.array for v in inputs.poisson_data(x, exposure)))
     lam = Gamma(0.5, 0).update(float(counts.sum()), float(times.sum()))
-    return conjugate.pooled_counts(conjugate.POISSON.member(lam), x, exposure)
+    return pooled_counts(POISSON.member(lam), x, exposure)
 
 
 def jeffreys_bernoulli(x: DataLike) -> Posterior:
@@ -99,4 +102,4 @@ def jeffreys_bernoulli(x: DataLike) -> Posterior:
     >>> jeffreys_bernoulli([0, 0, 1])["p"].args
     (1.5, 2.5)
     """
-    return conjugate.beta_bernoulli(x, alpha=0.5, beta=0.5)
+    return beta_bernoulli(x, alpha=0.5, beta=0.5)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import DataLike
+from ..errors import NumericalError
 from ..inputs.values import read
 
 
@@ -34,7 +35,7 @@ class NormalStatistics:
     sum_squares: float
 
     def mean_minus(self, value: DataLike) -> Any:
-        return (self.origin - value) + self.offset
+        return _squarable((self.origin - value) + self.offset)
 
     def weighted_mean(self, other: DataLike, weight: DataLike, other_weight: DataLike) -> Any:
         """The average of the data's mean and another, by two weights that sum to one."""
@@ -53,7 +54,7 @@ def moments(x: DataLike, *, about: float | None = None) -> NormalStatistics:
             0.0,
             float(read("x_sum_squares", x.sum_squares, ndim=(0,)).non_negative().array),
         )
-    data = inputs.measurements(x).array
+    data = _squarable(inputs.measurements(x).array)
     origin = float(np.median(data))
     offset = float(np.mean(data - origin))
     return NormalStatistics(len(data), origin, offset, float(np.sum((data - origin - offset) ** 2)))
@@ -81,3 +82,9 @@ def count_and_total(x: DataLike) -> tuple[int, float]:
         return inputs.whole_number("x_count", x.count), float(total.array)
     data = inputs.durations(x).array
     return len(data), float(data.sum())
+
+
+def _squarable(values: DataLike) -> Any:
+    if np.max(np.abs(values)) > 1e150:
+        raise NumericalError("Values beyond 1e150 overflow when squared. Change the units.")
+    return values

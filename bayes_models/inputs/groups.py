@@ -75,6 +75,7 @@ def estimates(
         "lie between 1e-100 and 1e100",
         "Change the units.",
     )
+    values.require(~(np.abs(values.array) > 1e150), "lie within ±1e150", "Change the units.")
     table = None
     if covariates is not None:
         table = predictor_table("covariates", covariates).distinct_labels(1)

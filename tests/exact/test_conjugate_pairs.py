@@ -9,7 +9,7 @@ from scipy import integrate, stats
 
 import bayes_models as bm
 from bayes_models.distributions.gaussian import Gaussian
-from bayes_models.exact import conjugate, families
+from bayes_models.exact import families
 from bayes_models.exact.statistics import moments
 from tests.helpers import shuffled, significant
 
@@ -64,7 +64,7 @@ EVERY = {name: (X, case[0]) for name, case in SCALAR.items()} | {
 @pytest.mark.parametrize("name", SCALAR)
 def test_posterior_evidence_and_predictive_by_quadrature(name):
     arguments, (variable, low, high), prior, likelihood = SCALAR[name]
-    posterior = getattr(conjugate, name)(X, **arguments)
+    posterior = getattr(bm.exact, name)(X, **arguments)
 
     def integral(function, start=low, end=high):
         def integrand(t):
@@ -103,7 +103,7 @@ def test_lognormal_by_quadrature():
     prior *= stats.norm.pdf(mu, 1, sigma / np.sqrt(0.7))
     new = stats.lognorm(sigma, scale=np.exp(mu))
     mass = prior * new.pdf(X[:, None, None]).prod(axis=0) * cell
-    posterior = conjugate.lognormal_inverse_gamma(X, **LOGNORMAL)
+    posterior = bm.exact.lognormal_inverse_gamma(X, **LOGNORMAL)
     assert posterior.log_evidence == pytest.approx(np.log(mass.sum()), abs=1e-6)
     found = [
         *posterior.summary()["mean"],
@@ -120,7 +120,7 @@ def test_multivariate_mean_by_conditioning_the_joint_normal():
     joint, cross = np.kron(np.ones((n, n)), prior) + np.kron(np.eye(n), SCALE), np.tile(prior, n)
     gain = np.linalg.solve(joint, cross.T).T
     centre, cov = mean + gain @ (ROWS - mean).ravel(), prior - gain @ cross.T
-    posterior = conjugate.multivariate_normal_mean(ROWS, **MEAN)
+    posterior = bm.exact.multivariate_normal_mean(ROWS, **MEAN)
     evidence = stats.multivariate_normal(np.tile(mean, n), joint).logpdf(ROWS.ravel())
     assert posterior.log_evidence == pytest.approx(evidence)
     np.testing.assert_allclose(posterior.summary()[["mean", "sd"]].T, [centre, np.diag(cov) ** 0.5])
@@ -131,7 +131,7 @@ def test_multivariate_mean_by_conditioning_the_joint_normal():
 
 
 def test_normal_inverse_wishart_obeys_bayes_theorem_at_any_point():
-    posterior = conjugate.normal_inverse_wishart(ROWS, **WISHART)
+    posterior = bm.exact.normal_inverse_wishart(ROWS, **WISHART)
     draws = posterior.draw(5, 1, random_seed=0)
     for mu, cov in zip(draws["mu"][0], draws["cov"][0], strict=True):
         joint = stats.invwishart(5.5, SCALE).logpdf(cov)
@@ -147,7 +147,7 @@ def test_normal_inverse_wishart_obeys_bayes_theorem_at_any_point():
 @pytest.mark.parametrize(("df", "correlation"), [(2.3, 0.5), (12, -0.999), (1e6, 0.01)])
 def test_a_covariance_matrixs_marginals_against_scipys_draws(df, correlation):
     scale = np.array([[4, 6 * correlation, 0], [6 * correlation, 9, 0], [0, 0, 1e-6]])
-    prior = conjugate.normal_inverse_wishart(ROWS, **WISHART | {"df": df, "scale": scale}).prior
+    prior = bm.exact.normal_inverse_wishart(ROWS, **WISHART | {"df": df, "scale": scale}).prior
     draws = stats.invwishart(df, scale).rvs(40_000, random_state=0)
     marginal, q = prior["cov"], np.array([0.01, 0.3, 0.9]).reshape(3, 1, 1)
     x = marginal.ppf(q)
@@ -164,7 +164,7 @@ def test_a_covariance_matrixs_marginals_against_scipys_draws(df, correlation):
 
 @pytest.mark.slow
 def test_the_verdict_on_a_covariance_matrix():
-    prior = conjugate.normal_inverse_wishart(ROWS, **WISHART).prior
+    prior = bm.exact.normal_inverse_wishart(ROWS, **WISHART).prior
 
     def verdict(cov):
         return bm.compare(
@@ -183,7 +183,7 @@ def test_the_verdict_on_a_covariance_matrix():
 
 @pytest.mark.parametrize("name", EVERY)
 def test_updating_in_steps_equals_pooling(name):
-    (x, arguments), function = EVERY[name], getattr(conjugate, name)
+    (x, arguments), function = EVERY[name], getattr(bm.exact, name)
     first = pickle.loads(pickle.dumps(function(x[:2], **arguments)))
     pooled, point = function(x, **arguments), function(x, **arguments).draw(3, 1, random_seed=0)
     for stepwise in (first.update(x[2:]), pooled.prior.update(x)):
@@ -197,7 +197,7 @@ def test_updating_in_steps_equals_pooling(name):
     ("name", "matrix"), [("normal_inverse_wishart", "scale"), ("multivariate_normal_mean", "cov")]
 )
 def test_labelled_vectors_and_matrices_match_by_label(name, matrix):
-    function, arguments, order = getattr(conjugate, name), EVERY[name][1], ["c", "a", "b"]
+    function, arguments, order = getattr(bm.exact, name), EVERY[name][1], ["c", "a", "b"]
     table, square = pd.DataFrame(ROWS, columns=list("abc")), pd.DataFrame(SCALE, *[list("abc")] * 2)
     labelled = {matrix: square.loc[order, order[::-1]], "prior_mean": {"b": 1, "c": 0, "a": 0}}
     found = function(table[:2], **arguments | labelled).update(table[2:][order])
@@ -251,7 +251,7 @@ def test_families_take_arrays_and_their_normalisers_give_the_evidence():
 
     many = families.NormalInverseWishart(ROWS[:3], a, 4 + a, SCALE * b[:, None, None])
     each = [
-        conjugate.normal_inverse_wishart(ROWS[3:4], prior_mean=m, prior_count=k, df=4 + k, scale=s)
+        bm.exact.normal_inverse_wishart(ROWS[3:4], prior_mean=m, prior_count=k, df=4 + k, scale=s)
         for m, k, s in zip(many.mean, a, many.scale, strict=True)
     ]
     assert many.log_evidence(1, ROWS[3], 0) == pytest.approx([x.log_evidence for x in each])

@@ -66,6 +66,7 @@ REFUSED = [
     ("dirichlet_multinomial", {"counts": [5]}, "two categories"),
     ("dirichlet_multinomial", {"counts": [1, 0.5]}, "whole numbers"),
     ("dirichlet_multinomial", {"counts": [1, 2], "alpha": [1, 1, 1]}, "lengths must match"),
+    ("hierarchical_normal", {"x": [1e308, 0], "se": 1}, "within ±1e150"),
     ("jeffreys_normal", {"x": [3]}, "improper"),
     ("jeffreys_normal", {"x": [0.1] * 7}, "improper"),
     ("jeffreys_normal_scale", {"x": [0.1] * 7, "mu": 0.1}, "improper"),

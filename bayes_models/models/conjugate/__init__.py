@@ -1,0 +1,1 @@
+"""Conjugate pairs: models whose prior and posterior belong to one family."""
