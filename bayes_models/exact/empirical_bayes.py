@@ -7,15 +7,15 @@ import numpy as np
 from .. import inputs
 from ..arrays import DataLike
 from ..distributions import Posterior
-from ..errors import BayesModelsWarning
+from ..errors import BayesModelsWarning, Message
 from ..inputs.groups import Estimates
 from .normal_groups import NormalGroups
 from .plug_in import normal_known
 
-NO_SPREAD = (
-    "The estimates in `x` vary no more than their standard errors explain, so the fitted spread "
+NO_SPREAD = Message(
+    "The estimates in {x} vary no more than their standard errors explain, so the fitted spread "
     "between groups is zero and every group gets the pooled mean, with no uncertainty. "
-    "Use `hierarchical_normal`, which allows for not knowing the spread."
+    "Use {hierarchical_normal}, which allows for not knowing the spread."
 )
 
 

@@ -14,7 +14,7 @@ from scipy import optimize
 from ..arrays import Array
 from ..distributions.kernels import Normal
 from ..distributions.mixture import Mixture, Terms, mixed_normals
-from ..errors import InputError
+from ..errors import InputError, Message
 from ..inputs.groups import Estimates, Hyperprior
 from ..numerics.interpolated_sums import compress_sums
 
@@ -58,8 +58,11 @@ class NormalGroups:
         self.condition = float(singular[0] / singular[-1]) ** 2
         if self.condition > 1e11:
             raise InputError(
-                "A few values of `se` are so much smaller than the rest that the covariates cannot "
-                "be fitted in double precision. Give se=0 for a value that is known exactly."
+                Message(
+                    "A few values of {se} are so much smaller than the rest that the covariates "
+                    "cannot be fitted in double precision. Give se=0 for a value that is known "
+                    "exactly."
+                )
             )
         residuals = y - design @ self.first
         self.nodes, self.sums = compress_sums(se**2, np.column_stack([design, residuals]))

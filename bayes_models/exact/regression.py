@@ -10,7 +10,7 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions import Conditional, Posterior, Variable
 from ..distributions.gaussian import Gaussian, GaussianConditional
-from ..errors import NumericalError
+from ..errors import Message, NumericalError
 from ..inputs.arguments import predictor_table
 from ..inputs.values import Values, align, columns_like, read
 from .families import InverseGamma, Parts
@@ -104,9 +104,12 @@ def _require_resolved(prior: _Regression, fit: _Regression, design: Array, targe
     unresolved |= np.abs(other_scale / scale - 1) > 1e-4
     if unresolved.any():
         raise NumericalError(
-            f"The coefficients {fit.labels[unresolved].tolist()} cannot be computed in double "
-            "precision: their columns of `x` are collinear, or nearly, and the prior is too wide "
-            "to tell them apart. Drop or centre a column, or lower `prior_scale`."
+            Message(
+                "The coefficients {names} cannot be computed in double precision: their columns "
+                "are collinear, or nearly, and the prior is too wide to tell them apart. Drop or "
+                "centre a column, or lower {prior_scale}.",
+                names=fit.labels[unresolved].tolist(),
+            )
         )
 
 

@@ -1,7 +1,7 @@
 """What each family of models asks of its data and priors."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from ..errors import (
     BayesModelsWarning,
     ImproperPosteriorError,
     InputError,
+    Message,
 )
 from .shares import sum_to_one
 from .values import Values, align, positive, read
@@ -39,8 +40,8 @@ def counts(x: DataLike) -> Values:
 def at_least(x: DataLike, minimum: DataLike) -> tuple[Values, float]:
     """Observations from a tail, and the positive value at which it starts."""
     data, least = measurements(x), positive("minimum", minimum)
-    remedy = "Keep only the values from `minimum` up, or lower it."
-    return data.require(data.array >= least, "not lie below `minimum`", remedy), least
+    remedy = Message("Keep only the values from {minimum} up, or lower it.")
+    return data.require(data.array >= least, Message("not lie below {minimum}"), remedy), least
 
 
 def outcomes(x: DataLike) -> Values:
@@ -49,7 +50,7 @@ def outcomes(x: DataLike) -> Values:
     return data.require(
         (data.array == 0) | (data.array == 1),
         "hold only 0 and 1",
-        "Pass outcomes; for counts of successes, use `beta_binomial`.",
+        Message("Pass outcomes; for counts of successes, use {beta_binomial}."),
     )
 
 
@@ -62,8 +63,8 @@ def binomial_data(
     hits, tries = align(hits, tries)
     hits.require(
         hits.array <= tries.array,
-        "not exceed `trials`",
-        "Check that the two are not swapped, and that `trials` counts the successes too.",
+        Message("not exceed {trials}"),
+        Message("Check that the two are not swapped, and that {trials} counts the successes too."),
     )
     return hits, tries
 
@@ -73,9 +74,12 @@ def warn_if_named_rows(successes: Values, stacklevel: int = 3) -> None:
     if successes.array.size > 1 and successes.index().inferred_type == "string":
         names = ", ".join([*map(repr, successes.index()[:2]), "..."][: successes.array.size])
         warnings.warn(
-            f"The rows of `successes` ({names}) are pooled into one p. To compare two arms, call "
-            "`bm.choose(a['p'], b['p'])` with each one's own `bm.exact.beta_binomial`; for many, "
-            "use `shrink_proportions`. To pool them, pass their sums.",
+            Message(
+                "The rows of {successes} ({names}) are pooled into one p. To compare two arms, "
+                "call `bm.choose(a['p'], b['p'])` with each one's own `bm.exact.beta_binomial`; "
+                "for many, use `shrink_proportions`. To pool them, pass their sums.",
+                names=names,
+            ),
             BayesModelsWarning,
             stacklevel=stacklevel,
         )
@@ -92,9 +96,10 @@ def category_counts(counts: DataLike, alpha: DataLike) -> tuple[Values, Values]:
     """Counts by category (in one row or several) and their Dirichlet prior."""
     data = read("counts", counts, ndim=(1, 2)).counts()
     if data.array.shape[-1] < 2:
-        raise InputError(
-            f"`counts` needs at least two categories, but it has shape {data.array.shape}. "
-            "Pass one count per category, or a table with a column per category."
+        raise data.error(
+            "{it} needs at least two categories, but it has shape {shape}. "
+            "Pass one count per category, or a table with a column per category.",
+            shape=data.array.shape,
         )
     data, prior = align(data, read("alpha", alpha, ndim=(0, 1)).positive(), axis=-1)
     return data.distinct_labels(-1), prior
@@ -108,7 +113,9 @@ def mixture_prior(
     shares, means = align(shares, read("prior_means", prior_means, ndim=(0, 1)).finite())
     shares, sds = align(shares, read("prior_sds", prior_sds, ndim=(0, 1)).positive())
     if len(shares.array) < 2:
-        raise InputError("`weights` needs at least two values. For one, use `normal_normal`.")
+        raise InputError(
+            Message("{weights} needs at least two values. For one, use {normal_normal}.")
+        )
     zeros = np.zeros_like(shares.array)
     return shares.array, means.array + zeros, sds.array + zeros
 
@@ -138,8 +145,7 @@ def regression_data(
     """Check the arguments of `linear_regression`."""
     table, responses = align(predictor_table("x", x), read("y", y, ndim=(1,)).finite())
     labels = pd.Index(["intercept", *map(str, table.index(1))])
-    slots = Values("x", np.zeros(len(labels)), (labels,)).distinct_labels()
-    slots = replace(slots, name="coefficients")
+    slots = Values("coefficients", np.zeros(len(labels)), (labels,)).distinct_labels()
     _, mean = align(slots, read("prior_mean", prior_mean, ndim=(0, 1)).finite())
     _, scale = align(slots, read("prior_scale", prior_scale, ndim=(0, 1)).positive())
     return RegressionData(
@@ -150,10 +156,13 @@ def regression_data(
 def require_spread(count: float, has_spread: bool) -> None:
     """Refuse data that leaves `sigma` improper when `mu` is unknown too."""
     if count < 2 or not has_spread:
-        cause = "`x` has one value" if count < 2 else "all values of `x` are equal"
+        cause = Message("{x} has one value" if count < 2 else "all values of {x} are equal")
         raise ImproperPosteriorError(
-            f"The posterior is improper: {cause}, so nothing bounds `sigma`. "
-            "Give at least two different values, or use `normal_inverse_gamma`."
+            Message(
+                "The posterior is improper: {cause}, so nothing bounds `sigma`. "
+                "Give at least two different values, or use {normal_inverse_gamma}.",
+                cause=cause,
+            )
         )
 
 
@@ -161,6 +170,8 @@ def require_spread_about(has_spread: bool) -> None:
     """Refuse data that leaves `sigma` improper when `mu` is known."""
     if not has_spread:
         raise ImproperPosteriorError(
-            "The posterior is improper: every value of `x` equals `mu`, so nothing bounds "
-            "`sigma`. Give a value that differs from `mu`, or use `normal_inverse_gamma`."
+            Message(
+                "The posterior is improper: every value of {x} equals {mu}, so nothing bounds "
+                "`sigma`. Give a value that differs from {mu}, or use {normal_inverse_gamma}."
+            )
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
-from ..errors import InputError
+from ..errors import InputError, Message, Name
 from .values import Values, align, columns_like, finite, read
 
 
@@ -15,7 +15,9 @@ def vectors(x: DataLike, like: pd.Index | None = None) -> Values:
         named = None if like.equals(pd.RangeIndex(len(like))) else like
         return Values("x", columns_like(data, named, len(like)), (data.labels[0], named))
     if data.array.shape[1] < 2:
-        raise InputError("`x` needs at least two columns. For one, use `normal_inverse_gamma`.")
+        raise InputError(
+            Message("{x} needs at least two columns. For one, use {normal_inverse_gamma}.")
+        )
     return data
 
 
@@ -31,9 +33,10 @@ def covariance(name: str, value: DataLike, data: Values) -> Array:
     if given.array.ndim < 2:
         return np.diag(align(data, given.positive(), axis=1)[1].array + np.zeros(size))
     if given.array.shape != (size, size):
-        raise InputError(
-            f"`{name}` must be {size} × {size}, as `x` has {size} columns, but it has the shape "
-            f"{given.array.shape}."
+        raise given.error(
+            "{it} must be {n} × {n}, as the data has {n} columns, but it has the shape {shape}.",
+            n=size,
+            shape=given.array.shape,
         )
     rows, columns = (
         align(data, Values(name, np.arange(size), (labels,)), axis=1)[1].array
@@ -42,9 +45,9 @@ def covariance(name: str, value: DataLike, data: Values) -> Array:
     matrix = given.array[np.ix_(rows, columns)]
     sds = np.sqrt(np.abs(np.diag(matrix)))
     if np.any(np.abs(matrix - matrix.T) > 1e-8 * np.outer(sds, sds)):
-        raise InputError(f"`{name}` must be symmetric. Pass a covariance, not its Cholesky factor.")
+        raise given.error("{it} must be symmetric. Pass a covariance, not its Cholesky factor.")
     require_positive_definite(
-        matrix, f"`{name}` must be positive definite, and not nearly singular."
+        matrix, Message("{it} must be positive definite, and not nearly singular.", it=Name(name))
     )
     return (matrix + matrix.T) / 2
 
@@ -53,7 +56,11 @@ def wishart_df(df: DataLike, data: Values) -> float:
     """Degrees of freedom that make an inverse-Wishart prior proper."""
     if (value := finite("df", df)) <= (least := data.array.shape[1] - 1):
         raise InputError(
-            f"`df` must be above {least}, one less than the columns of `x`, but it is {value:g}."
+            Message(
+                "{df} must be above {least}, the number of variables less one, but it is {value}.",
+                least=least,
+                value=f"{value:g}",
+            )
         )
     return value
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike, blocks
-from ..errors import InputError
 from ..exact.shift.monte_carlo import leverages
 from ..inputs.batch import read_output, share_draws, training_shares
 
@@ -57,9 +56,9 @@ def adjust_probabilities(
         patterns = np.unique(draws > 0, axis=0)
         possible = np.all([ratios @ pattern > 0 for pattern in patterns], axis=0)
         if not possible.all():
-            raise InputError(
-                f"The row at {output.table.describe((int(np.argmin(possible)),))} of "
-                "`probabilities` allows only classes whose `test_prior` is zero. Make one positive."
+            raise output.table.error(
+                "In {it}, {row} allows only classes whose {test_prior} is zero. Make one positive.",
+                row=output.table.describe((int(np.argmin(possible)),), whole_row=True),
             )
     return output.like(averaged(ratios, draws))
 

@@ -15,6 +15,7 @@ from ..distributions.posterior import describe
 from ..errors import (
     BayesModelsWarning,
     InputError,
+    Message,
 )
 from ..inputs.batch import batch_labels, by_class, class_names, read_output, training_shares
 from ..inputs.validation_set import are_labels, is_column, read_labels, validated
@@ -213,8 +214,11 @@ def estimate_shift(
     theta = fit.posterior["theta"]
     if (ess := getattr(theta, "ess", np.inf)) < 400:
         fit.warnings.append(
-            f"The Monte Carlo mixed slowly, and its effective sample size is only {ess:.0f}, "
-            "so the intervals are rough. Raise `alpha`, or sample `model()` with NUTS."
+            Message(
+                "The Monte Carlo mixed slowly, and its effective sample size is only {ess}, "
+                "so the intervals are rough. Raise {alpha}, or sample `model()` with NUTS.",
+                ess=round(ess),
+            )
         )
     for message in fit.warnings:
         warnings.warn(message, BayesModelsWarning, stacklevel=2)

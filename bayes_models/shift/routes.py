@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..distributions import Posterior
+from ..errors import Message
 from ..exact.shift.confusion import confusion_posterior
 from ..exact.shift.moments import Moments, moment_posterior
 from ..exact.shift.monte_carlo import QUICK_ESS, Items, draw_shares, leverages, shares_posterior
@@ -61,10 +62,12 @@ def trusted(
         found = draw_shares(ratios, prior, QUICK_ESS * (3 if k < 5 else 1), rng)
         posterior = shares_posterior(ratios, prior, found, alpha.index)
         draws, weights = found.points, None
-    warnings = [
-        "Without `validation`, the probabilities are trusted as exact. Few classifiers deserve "
-        "that, and the intervals are then too narrow or off centre. Pass "
-        "`validation=(probabilities, labels)` for some held-out items."
+    warnings: list[str] = [
+        Message(
+            "Without {validation}, the probabilities are trusted as exact. Few classifiers deserve "
+            "that, and the intervals are then too narrow or off centre. Pass {validation}: the "
+            "probabilities and labels of some held-out items."
+        )
     ]
     if np.all(posterior["theta"].var() > 0.8 * _prior_variance(prior)):
         warnings.append(
@@ -147,10 +150,13 @@ def _misfit_warnings(p_value: float | None) -> list[str]:
     if p_value is None or p_value >= FALSE_ALARM:
         return []
     return [
-        f"The batch does not look like any mixture of the validation classes (p = {p_value:.1g}): "
-        "more than the class proportions has changed, there is a new class, or the two sets of "
-        "probabilities were rounded differently. These proportions and predictions may be wrong. "
-        "Label some of the new items, and use them as `validation`."
+        Message(
+            "The batch does not look like any mixture of the validation classes (p = {p}): more "
+            "than the class proportions has changed, there is a new class, or the two sets of "
+            "probabilities were rounded differently. These proportions and predictions may be "
+            "wrong. Label some of the new items, and use them as {validation}.",
+            p=f"{p_value:.1g}",
+        )
     ]
 
 

@@ -9,7 +9,6 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.marginals import PointMass
 from ..distributions.posterior import describe
-from ..errors import InputError
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.hierarchical_counts import CountBayes
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
@@ -99,8 +98,8 @@ def _shrink(likelihood: CountLikelihood, method: str, prob: float, *given: DataL
         s = float(fit.grid.transform.forward(fit.grid.curve.quantile(*middle)))
     else:
         if data.used.sum() < 2:
-            raise InputError(
-                f"Fitting the spread needs at least 2 groups with `{data.sizes.name}` above zero, "
+            raise data.sizes.error(
+                "Fitting the spread needs at least 2 groups with {it} above zero, "
                 "and there is 1. Give more groups."
             )
         u, s = best_count_prior(likelihood)

@@ -8,7 +8,7 @@ import numpy as np
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.posterior import describe
-from ..errors import InputError
+from ..errors import InputError, Message
 from ..exact.hierarchical import FullBayes
 from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
@@ -84,16 +84,18 @@ def shrink_means(
     method = methods[0] if method is None else inputs.one_of("method", method, methods)
     prob = inputs.probability("prob", prob)
     if sparse and covariates is not None:
-        raise InputError("The sparse prior takes no `covariates`. Use prior='normal'.")
+        raise InputError(Message("The sparse prior takes no {covariates}. Use {prior:normal}."))
     if not sparse and not np.array_equal(center, 0):
         raise InputError(
-            "`center` belongs to prior='sparse'. The normal prior fits the mean itself."
+            Message("{center} belongs to {prior:sparse}. The normal prior fits the mean itself.")
         )
     priors = (prior_mean, prior_sd, tau_prior, tau_scale)
     if method != "full" and priors != (0, np.inf, "half-cauchy", None):
         raise InputError(
-            "`prior_mean`, `prior_sd`, `tau_prior` and `tau_scale` belong to the normal prior with "
-            "method='full'. Leave them out."
+            Message(
+                "{prior_mean}, {prior_sd}, {tau_prior} and {tau_scale} belong to the normal prior "
+                "with {method:full}. Leave them out."
+            )
         )
 
     data = inputs.estimates(x, se, covariates, extremes=True)
@@ -112,8 +114,12 @@ def _warn_of_exact_groups(data: Estimates) -> None:
     if (known := data.errors == 0).any():
         first = data.x.describe((int(np.argmax(known)),))
         warn(
-            f"`se` is zero for {known.sum():,} of the groups, first at {first}. Each keeps its "
-            "estimate and is left out of the fit, whose likelihood it would make unbounded."
+            Message(
+                "{se} is zero for {count} of the groups, first at {first}. Each keeps its "
+                "estimate and is left out of the fit, whose likelihood it would make unbounded.",
+                count=f"{known.sum():,}",
+                first=first,
+            )
         )
 
 

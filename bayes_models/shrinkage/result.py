@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Array, DataLike
 from ..distributions import Posterior
-from ..errors import BayesModelsWarning
+from ..errors import BayesModelsWarning, Message
 from ..formatting import visible
 from ..inputs import Values
 
@@ -103,13 +103,15 @@ def warn(message: str) -> None:
 
 def zero_spread_warning(what: str, consequence: str) -> str:
     """The warning for a fitted spread of zero."""
-    return (
-        f"The {what} vary no more than chance explains, so the fitted spread between groups is "
-        f"zero: {consequence}"
+    return Message(
+        "The {what} vary no more than chance explains, so the fitted spread between groups is "
+        "zero: {consequence}",
+        what=what,
+        consequence=consequence,
     )
 
 
-TOO_NARROW = (
-    "every group gets the pooled value, and the intervals are too narrow. Use method='full', which "
+TOO_NARROW = Message(
+    "every group gets the pooled value, and the intervals are too narrow. Use {method:full}, which "
     "allows for not knowing the spread."
 )

@@ -9,7 +9,7 @@ from ..arrays import Array
 from ..distributions import Posterior, Variable
 from ..distributions.marginals import PointMass
 from ..distributions.posterior import describe
-from ..errors import InputError
+from ..errors import InputError, Message
 from ..exact.plug_in import FITTED_METHOD
 from ..exact.sparse import best_center, fit_sparse
 from ..inputs.groups import Estimates
@@ -27,18 +27,21 @@ def shrink_sparse(
     elif center.lower() == "estimate":
         center = best_center(x[data.used], se[data.used])
     else:
-        raise InputError(f"`center` must be a number or 'estimate', but it is {center!r}.")
+        raise InputError(
+            Message(
+                "{center} must be a number or 'estimate', but it is {value}.", value=repr(center)
+            )
+        )
     prior = fit_sparse(x[data.used], se[data.used], center)
 
     theta: Any
     population: Any
     if len(prior.sds) == 1:
-        advice = "Use prior='normal' for intervals that allow for small effects."
-        warn(
-            zero_spread_warning(
-                "estimates", f"every group gets the centre, with no uncertainty. {advice}"
-            )
+        consequence = Message(
+            "every group gets the centre, with no uncertainty. Use {prior:normal} for intervals "
+            "that allow for small effects."
         )
+        warn(zero_spread_warning("estimates", consequence))
         theta, population = PointMass(np.where(known, x, center)), PointMass(np.array(center))
         lfdr, wrong_sign = np.ones(len(x)), np.zeros(len(x))
     else:

@@ -11,7 +11,6 @@ from bayes_models.files import writing
 
 TEXT = "A title\n\nid,{k},n,a,b\nx,,9,0.5,0.5\ny,1,4,0.5,0.5\nz,5,3,0.5,-1\ny,2,8,0.2,0.8\n"
 COUNTS = "- --drop-missing --successes {k}"
-elsewhere = pytest.mark.xfail(strict=True, reason="The library raises this as a plain string.")
 
 
 @pytest.mark.parametrize(
@@ -33,22 +32,15 @@ elsewhere = pytest.mark.xfail(strict=True, reason="The library raises this as a 
         ("shrink - --x n --se 1 --tau-prior flat --tau-scale 1", "Leave --tau-scale out"),
         ("shrink - --x n --se 1 --covariates a,b --tau-prior flat", "Use --tau-prior half-cauchy"),
         ("shrink - --successes n --trials n", "Pool them with `fit beta-binomial`"),
-        pytest.param(
-            f"fit beta-binomial {COUNTS} --trials n", "not exceed column 'n'", marks=elsewhere
-        ),
-        pytest.param("fit beta-bernoulli - --x n", "`fit beta-binomial`", marks=elsewhere),
-        pytest.param(
-            "shrink - --x n --se 1 --prior sparse --covariates a",
-            "Use --prior normal",
-            marks=elsewhere,
-        ),
+        (f"fit beta-binomial {COUNTS} --trials n", "not exceed column 'n'"),
+        ("fit beta-bernoulli - --x n", "`fit beta-binomial`"),
+        ("shrink - --x n --se 1 --prior sparse --covariates a", "Use --prior normal"),
     ],
 )
 def test_errors_are_in_the_commands_words(cli, line, expected):
     assert expected in cli.error(line, TEXT)
 
 
-@elsewhere
 @pytest.mark.parametrize(
     ("line", "text", "expected"),
     [

@@ -9,6 +9,7 @@ from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
 from ...distributions.gaussian import Gaussian
+from ..errors import Message
 from ..families import (
     MultivariateNormal,
     NormalInverseWishart,
@@ -94,7 +95,10 @@ def _vector(prior: NormalInverseWishart, x: DataLike) -> tuple[NormalInverseWish
     posterior = prior.update(*totals)
     inputs.require_positive_definite(
         posterior.scale,
-        "The columns of `x` are collinear, or nearly, and `scale` is too small to make up for it.",
+        Message(
+            "The columns of the data are collinear, or nearly, and {scale} is too small to make "
+            "up for it."
+        ),
     )
     return posterior, prior.log_evidence(*totals)
 
