@@ -48,7 +48,12 @@ class Draws:
         return (len(self.values) - self.count_below(x, "right")) / len(self.values)
 
     def expect(
-        self, function: Function, shape: Shape, knots: Iterable[Array] = (), scan: int = 0
+        self,
+        function: Function,
+        shape: Shape,
+        knots: Iterable[Array] = (),
+        scan: int = 0,
+        atol: DataLike = 0,
     ) -> Array:
         values = leading(self.values, shape)
         totals = [function(part).sum(axis=0) for part in _blocks(values, shape)]
@@ -116,12 +121,17 @@ class Distribution:
         return Expectations(self.dist, self.shape)
 
     def expect(
-        self, function: Function, shape: Shape, knots: Iterable[Array] = (), scan: int = 0
+        self,
+        function: Function,
+        shape: Shape,
+        knots: Iterable[Array] = (),
+        scan: int = 0,
+        atol: DataLike = 0,
     ) -> Array:
         """The mean of a function. `Expectations.mean_of` explains the arguments."""
         if self.discrete:
             return self._sum(function, shape)
-        return self.expectations.mean_of(function, shape, knots, scan)
+        return self.expectations.mean_of(function, shape, knots, scan, atol)
 
     def outcomes(self, smallest: float, most: int = _MOST_OUTCOMES) -> tuple[Array, Array] | None:
         """A discrete distribution's values and probabilities, out to where those are `smallest`.

@@ -14,6 +14,8 @@ from .expectations import Edge
 
 #: How far the two probabilities, each from a separate integral, may miss a sum of one.
 _DISAGREEMENT = 1e-5
+#: An error that is always allowed: in a probability, or in a loss as a fraction of the spread.
+_ATOL = 1e-10
 
 
 def probabilities(
@@ -24,7 +26,7 @@ def probabilities(
         return _prob_greater(a, b, shape), _prob_greater(b, a, shape)
     a, b = _near_zero(a, b, shape)
     first, second = (
-        dist.expect(other.below, shape, other.knots)
+        dist.expect(other.below, shape, other.knots, atol=_ATOL)
         for dist, other in ((a, _TailAreas.of(b, a)), (b, _TailAreas.of(a, b)))
     )
     if (wrong := ~(np.abs(first + second - 1) <= _DISAGREEMENT)).any():
@@ -34,12 +36,15 @@ def probabilities(
 
 def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Array:
     """The mean of max(a − b, 0)."""
+    with quietly():
+        spread = np.maximum(*(np.ptp(x.quantile([0.25, 0.75]), axis=0) for x in (a, b)))
+    atol = _ATOL * np.nan_to_num(spread, posinf=0)
     if isinstance(b, Draws) and len(b.values) == 1:
         [point] = b.values
-        return a.expect(lambda x: np.maximum(x - point, 0), shape, [point])
+        return a.expect(lambda x: np.maximum(x - point, 0), shape, [point], atol=atol)
     if isinstance(a, Draws) and len(a.values) == 1:
         [point] = a.values
-        return b.expect(lambda x: np.maximum(point - x, 0), shape, [point])
+        return b.expect(lambda x: np.maximum(point - x, 0), shape, [point], atol=atol)
     for dist, other, sign in ((a, b, 1), (b, a, -1)):
         if isinstance(dist, Distribution) and not dist.discrete and _has_steps(other):
             if not np.isfinite(dist.mean()).all():
@@ -47,7 +52,7 @@ def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Arra
                     "The expected loss is infinite, because a mean does not exist."
                 )
             ends = list(other.quantile([0.001, 0.5, 0.999]))
-            return dist.expect(_mean_gap(other, sign), shape, ends)
+            return dist.expect(_mean_gap(other, sign), shape, ends, atol=atol)
 
     # It is the mean of a where a > b, less that of b there.
     if _is_density(a) and _is_density(b):
@@ -57,8 +62,8 @@ def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Arra
     else:
         below, above, knots = b.below, a.above, [[b.quantile(0.5)], [a.quantile(0.5)]]
     centre = a.quantile(0.5) / 2 + b.quantile(0.5) / 2
-    gain = a.expect(lambda x: _times(x - centre, below(x)), shape, knots[0])
-    cost = b.expect(lambda x: _times(x - centre, above(x)), shape, knots[1])
+    gain = a.expect(lambda x: _times(x - centre, below(x)), shape, knots[0], atol=atol)
+    cost = b.expect(lambda x: _times(x - centre, above(x)), shape, knots[1], atol=atol)
     with np.errstate(invalid="ignore"):
         return np.maximum(gain - cost, 0)
 
@@ -134,7 +139,7 @@ def _prob_greater(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) 
     # A sum over one's values is exact, where an integral over the other's would meet steps.
     if not _has_steps(a) and _has_steps(b):
         return np.clip(b.expect(a.above, shape), 0, 1)
-    return np.clip(a.expect(b.below, shape, [b.quantile(0.5)]), 0, 1)
+    return np.clip(a.expect(b.below, shape, [b.quantile(0.5)], atol=_ATOL), 0, 1)
 
 
 def _mean_gap(steps: DistributionOrDraws, sign: int) -> Function:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, Function, Shape, leading, quietly
+from ..arrays import Array, DataLike, Function, Shape, leading, quietly
 from ..distributions.marginals import CLOSED_FORM_TAIL
 from ..errors import NumericalError
 from ..numerics.adaptive_quadrature import NODES_PER_PANEL, Integral, integrate
@@ -73,12 +73,18 @@ class Expectations:
         return edges[0], edges[1]
 
     def mean_of(
-        self, function: Function, shape: Shape, knots: Iterable[Array] = (), scan: int = 0
+        self,
+        function: Function,
+        shape: Shape,
+        knots: Iterable[Array] = (),
+        scan: int = 0,
+        atol: DataLike = 0,
     ) -> Array:
         """The mean of a function, which is infinite if its integrand does not die away.
 
         `knots` are its known kinks and jumps. If it may have others, a `scan` of up to that many
-        points finds them, and gives the integral a second time.
+        points finds them, and gives the integral a second time. Errors are judged against the
+        mean's own size, unless they are below `atol`.
         """
 
         def integrand(z: Array, remember: bool = False) -> Array:
@@ -100,10 +106,10 @@ class Expectations:
         found = integrate(on_panels, panels, scores)
         with np.errstate(invalid="ignore"):
             outer, inner = np.abs(ends[:2]), np.abs(ends[2:])
-            allowed = max(1e-8, 10 * self.smallest_tail**0.5) * found.size
+            allowed = max(1e-8, 10 * self.smallest_tail**0.5) * found.size + atol
             diverges = np.isinf(outer) | ((outer > allowed) & (outer >= inner))
-            unsure = (outer > allowed).any(axis=0) | (found.error > 1e-3 * found.size)
-            unsure |= self._beyond_floats(function, shape) > 1e-6 * found.size
+            unsure = (outer > allowed).any(axis=0) | (found.error > 1e-3 * found.size + atol)
+            unsure |= self._beyond_floats(function, shape) > 1e-6 * found.size + atol
             if scan:
                 unsure |= scanned.contradicts(found, allowed)
             limit = np.where(diverges, ends[:2] * np.inf, 0).sum(axis=0)

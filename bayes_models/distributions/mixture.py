@@ -16,6 +16,8 @@ from .kernels import Kernel, Normal
 from .marginals import Marginal
 
 _BLOCK = 2**15
+#: Up to this many terms may be far apart and of any widths, so every quantile is checked.
+_FEW_TERMS = 16
 
 
 class Terms(NamedTuple):
@@ -194,6 +196,7 @@ def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool, close: flo
         result[left] = kernel.transform.forward(kernel.transform.inverse(x) + move)
         # That step has squared the error.
         done = (np.abs(target - score) < close) & (np.abs(step) < 10 * close * width)
+        done &= len(terms.a) > _FEW_TERMS
         if done.all():
             return result
         if done.any():

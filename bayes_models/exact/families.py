@@ -187,9 +187,8 @@ class NormalMixture:
 
     def marginal(self, noise: float = 0) -> Any:
         """The mixture, with normal `noise` of this sd added."""
-        means, weights = self.components.mean, special.softmax(self.log_weights)
-        origin, sds = means[np.argmax(weights)], np.hypot(self.components.sd, noise)
-        return mixed_normals(weights, means - origin, sds, origin=origin)
+        weights, sds = special.softmax(self.log_weights), np.hypot(self.components.sd, noise)
+        return mixed_normals(weights, self.components.mean, sds)
 
     def parts(self, name: str) -> Parts:
         return {name: Variable(self.marginal())}, None

@@ -295,3 +295,11 @@ def test_marginals_are_still_scipys_frozen_distributions():
     counts = exact.gamma_poisson([3], alpha=1, beta=2).predictive()
     assert counts.args == (4, 0.75)
     assert counts.stats("mvsk") == pytest.approx(stats.nbinom(4, 0.75).stats("mvsk"))
+
+
+def test_a_comparison_that_is_all_but_certain_is_not_refused():
+    small = exact.gamma_poisson([0], alpha=1, beta=2052)["lam"]
+    narrow = exact.gamma_poisson([22 * 10**8], alpha=1, beta=1, exposure=1e10)["lam"]
+    # The first is exponential, and the second all but fixed at 0.22.
+    assert bm.prob_greater(small, narrow) == pytest.approx(np.exp(-2053 * 0.22), abs=1e-190)
+    assert bm.prob_greater(narrow, small) == 1
