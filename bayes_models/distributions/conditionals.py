@@ -33,12 +33,12 @@ class Factor(Protocol):
 class Conditional:
     """A variable whose components are independent, given the variables named in `given`.
 
-    `law` is their distribution or, where `given` is not empty, a function from those variables'
+    `distribution` is theirs or, where `given` is not empty, a function from those variables'
     values to it.
     """
 
     name: str
-    law: Any | Callable[..., Any]
+    distribution: Any | Callable[..., Any]
     given: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()
 
@@ -47,7 +47,9 @@ class Conditional:
         return (self.name, *self.given)
 
     def _at(self, points: Points) -> Any:
-        return self.law(*(points[name] for name in self.given)) if self.given else self.law
+        if not self.given:
+            return self.distribution
+        return self.distribution(*(points[name] for name in self.given))
 
     def logpdf(self, points: Points) -> Array:
         values = points[self.name]
@@ -63,7 +65,7 @@ class Conditional:
 
 @dataclass(frozen=True)
 class Dirichlet:
-    """Shares with a Dirichlet distribution."""
+    """Proportions with a Dirichlet distribution."""
 
     name: str
     alpha: Array
@@ -76,14 +78,14 @@ class Dirichlet:
         return log_dirichlet(self.alpha, points[self.name])
 
     def pit(self, points: Points) -> dict[str, Array]:
-        # Each share's part of what the earlier ones left is Beta, independently of them.
+        # Each proportion's part of what the earlier ones left is Beta, independently of them.
         remainders = _sums_to_end(points[self.name])
         left = np.maximum(remainders[:, :-1], np.finfo(float).tiny)
         part, rest = points[self.name][:, :-1] / left, remainders[:, 1:] / left
         return {self.name: beta_tail(part, rest, self.alpha[:-1], _sums_to_end(self.alpha)[1:])}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        # NumPy's own method rounds the last shares to zero where `alpha` is small.
+        # NumPy's own method rounds the last proportions to zero where `alpha` is small.
         logs = log_gamma_draws(rng, self.alpha, (size, len(self.alpha)))
         return {self.name: special.softmax(logs, axis=1)}
 

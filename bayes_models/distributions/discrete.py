@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from ..arrays import Array, DataLike, blocks
+from ..arrays import Array, DataLike, blocks, quietly
+from ..errors import NumericalError
 from ..numerics.quantiles import bracket_by_bisection
 from ..numerics.special import (
     beta_tail,
@@ -74,6 +75,13 @@ class _BetaNegativeBinomial(_Counts, type(stats.betanbinom)):  # type: ignore[mi
     def _sf(self, x: Array, n: Array, a: Array, b: Array) -> Array:
         return _beta_exceeds(n, np.floor(x) + 1, a, b)
 
+    def _rvs(
+        self, n: Array, a: Array, b: Array, size: Any = None, random_state: Any = None
+    ) -> Array:
+        with quietly():
+            odds = np.divide(random_state.gamma(b, size=size), random_state.gamma(a, size=size))
+            return _poisson_draws(odds * random_state.gamma(n, size=size), random_state)
+
 
 class _NegativeBinomial(_Counts):
     """SciPy's `nbinom(n, p)`, with `complement` = 1 − p given apart so that it can be tiny."""
@@ -94,7 +102,16 @@ class _NegativeBinomial(_Counts):
     def _rvs(
         self, n: Array, p: Array, complement: Array, size: Any = None, random_state: Any = None
     ) -> Array:
-        return random_state.poisson(random_state.gamma(n, complement / p, size))
+        return _poisson_draws(random_state.gamma(n, complement / p, size), random_state)
+
+
+def _poisson_draws(means: Array, random_state: Any) -> Array:
+    if not np.all(means < 2.0**62):
+        raise NumericalError(
+            "Some of these counts are too large for a 64-bit integer. Use a less vague prior, or "
+            "draw them as floats, by `ppf` of uniform numbers."
+        )
+    return random_state.poisson(means)
 
 
 class DirichletMultinomial(type(stats.dirichlet_multinomial([1, 1], 1))):  # type: ignore[misc]

@@ -263,12 +263,13 @@ class MultivariateNormal:
     """A `Gaussian` with a label for each component."""
 
     gaussian: Gaussian
-    labels: pd.Index
+    labels: pd.Index | None = None
 
     def parts(self, name: str) -> Parts:
         marginals = stats.norm(self.gaussian.mean, np.linalg.norm(self.gaussian.cholesky, axis=1))
         joint = GaussianConditional(name, partial(replace, self.gaussian))
-        return {name: Variable(marginals, (self.labels,))}, [joint]
+        labels = pd.RangeIndex(len(self.gaussian.mean)) if self.labels is None else self.labels
+        return {name: Variable(marginals, (labels,))}, [joint]
 
 
 @dataclass(frozen=True, eq=False)

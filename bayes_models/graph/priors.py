@@ -34,15 +34,19 @@ def PowerLaw(name: str, power: float, *, start: float) -> Tensor:
     )
 
 
-def Pareto(name: str, alpha: Tensor, minimum: Tensor, *, start: float) -> Tensor:
-    """`pm.Pareto`, starting at `start` or at twice `minimum`, whichever is larger."""
+def Pareto(name: str, alpha: Tensor, minimum: Tensor, *, start: Tensor) -> Tensor:
+    """`pm.Pareto`, starting at `start` or at twice `minimum`, whichever is larger.
+
+    `start` may follow the data, but is no parameter: PyMC would then redraw this variable from its
+    prior when it predicts for new data. A copy of the model so starts where the original does.
+    """
     return pm.CustomDist(
         name,
         alpha,
         minimum,
         logp=_pareto_logp,
         random=_pareto_draws,
-        support_point=lambda rv, size, alpha, minimum: pt.maximum(np.array(start), 2 * minimum),
+        support_point=lambda rv, size, alpha, minimum: pt.maximum(start, 2 * minimum),
         default_transform=pm.distributions.transforms.Interval(bounds_fn=_above_minimum),
         class_name="Pareto",
     )

@@ -21,7 +21,14 @@ from .arguments import (
 )
 from .classifier import classifier_output, confusion_data
 from .groups import estimates, hyperprior, proportions, rates
-from .multivariate import covariance, mean_vector, require_positive_definite, vectors, wishart_df
+from .multivariate import (
+    covariance,
+    mean_vector,
+    more_vectors,
+    require_positive_definite,
+    vectors,
+    wishart_df,
+)
 from .values import Values, finite, one_of, positive, probability, whole_number
 
 __all__ = [
@@ -41,6 +48,7 @@ __all__ = [
     "mean_vector",
     "measurements",
     "mixture_prior",
+    "more_vectors",
     "one_of",
     "outcomes",
     "poisson_data",

@@ -13,7 +13,7 @@ from ..errors import (
     InputError,
     Message,
 )
-from .shares import sum_to_one
+from .proportions import sum_to_one
 from .values import Values, align, positive, read
 
 
@@ -109,15 +109,15 @@ def mixture_prior(
     weights: DataLike, prior_means: DataLike, prior_sds: DataLike
 ) -> tuple[Array, Array, Array]:
     """The weights, means and sds of a mixture of normals."""
-    shares = sum_to_one(read("weights", weights, ndim=(1,)).positive())
-    shares, means = align(shares, read("prior_means", prior_means, ndim=(0, 1)).finite())
-    shares, sds = align(shares, read("prior_sds", prior_sds, ndim=(0, 1)).positive())
-    if len(shares.array) < 2:
+    mixing = sum_to_one(read("weights", weights, ndim=(1,)).positive())
+    mixing, means = align(mixing, read("prior_means", prior_means, ndim=(0, 1)).finite())
+    mixing, sds = align(mixing, read("prior_sds", prior_sds, ndim=(0, 1)).positive())
+    if len(mixing.array) < 2:
         raise InputError(
             Message("{weights} needs at least two values. For one, use {normal_normal}.")
         )
-    zeros = np.zeros_like(shares.array)
-    return shares.array, means.array + zeros, sds.array + zeros
+    zeros = np.zeros_like(mixing.array)
+    return mixing.array, means.array + zeros, sds.array + zeros
 
 
 @dataclass(frozen=True)

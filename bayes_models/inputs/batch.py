@@ -10,7 +10,7 @@ import pandas as pd
 from ..arrays import Array, DataLike
 from ..errors import InputError
 from .classifier import per_class
-from .shares import sum_to_one
+from .proportions import sum_to_one
 from .values import Values, align, columns_like, read
 
 
@@ -92,13 +92,13 @@ def by_class(output: Output, values: Values) -> tuple[Output, Array]:
     return replace(output, table=table), values.array + np.zeros(output.count)
 
 
-def training_shares(output: Output, train_prior: DataLike) -> tuple[Output, Array]:
+def training_proportions(output: Output, train_prior: DataLike) -> tuple[Output, Array]:
     """`train_prior`. With one column of probabilities, it may be that class's proportion alone."""
     proportions = _with_both_classes(output, read("train_prior", train_prior, ndim=(0, 1)))
     return by_class(output, sum_to_one(proportions.positive()))
 
 
-def share_draws(output: Output, test_prior: DataLike) -> tuple[Output, Array]:
+def proportion_draws(output: Output, test_prior: DataLike) -> tuple[Output, Array]:
     """`test_prior`, as rows of proportions."""
     if hasattr(test_prior, "dims") and test_prior.ndim > 1:
         over = [dim for dim in test_prior.dims if dim not in ("chain", "draw", "sample")][-1]

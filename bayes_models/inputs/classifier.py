@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import DataLike
 from ..errors import BayesModelsWarning, InputError, Message
-from .shares import sum_to_one
+from .proportions import sum_to_one
 from .values import Values, align, columns_like, read
 
 

@@ -8,17 +8,20 @@ from ..errors import InputError, Message, Name
 from .values import Values, align, columns_like, finite, read
 
 
-def vectors(x: DataLike, like: pd.Index | None = None) -> Values:
-    """A row per observation and a column per variable, in the order of any earlier columns."""
+def vectors(x: DataLike) -> Values:
+    """A row per observation and a column per variable."""
     data = read("x", x, ndim=(2,)).finite().distinct_labels(1)
-    if like is not None:
-        named = None if like.equals(pd.RangeIndex(len(like))) else like
-        return Values("x", columns_like(data, named, len(like)), (data.labels[0], named))
     if data.array.shape[1] < 2:
         raise InputError(
             Message("{x} needs at least two columns. For one, use {normal_inverse_gamma}.")
         )
     return data
+
+
+def more_vectors(x: DataLike, labels: pd.Index | None, count: int) -> Values:
+    """Further rows, in the order of the earlier data's `count` columns."""
+    data = read("x", x, ndim=(2,)).finite().distinct_labels(1)
+    return Values("x", columns_like(data, labels, count), (data.labels[0], labels))
 
 
 def mean_vector(name: str, value: DataLike, data: Values) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, DataLike, blocks
 from ..exact.shift.monte_carlo import leverages
-from ..inputs.batch import read_output, share_draws, training_shares
+from ..inputs.batch import proportion_draws, read_output, training_proportions
 
 _EXACT_WORK = 3e8
 _SLIGHT = 2e-4
@@ -48,9 +48,9 @@ def adjust_probabilities(
            [0.5, 0.5]])
     """
     # Either argument may name the classes, which settles what one column stands for.
-    output = share_draws(read_output("probabilities", probabilities), test_prior)[0]
-    output, train = training_shares(output, train_prior)
-    output, draws = share_draws(output, test_prior)
+    output = proportion_draws(read_output("probabilities", probabilities), test_prior)[0]
+    output, train = training_proportions(output, train_prior)
+    output, draws = proportion_draws(output, test_prior)
     ratios = output.table.array / train
     if not (draws > 0).all():
         patterns = np.unique(draws > 0, axis=0)

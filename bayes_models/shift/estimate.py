@@ -17,7 +17,7 @@ from ..errors import (
     InputError,
     Message,
 )
-from ..inputs.batch import batch_labels, by_class, class_names, read_output, training_shares
+from ..inputs.batch import batch_labels, by_class, class_names, read_output, training_proportions
 from ..inputs.validation_set import are_labels, is_column, read_labels, validated
 from ..inputs.values import read
 from ..progress import if_slow
@@ -198,7 +198,7 @@ def estimate_shift(
     pseudo_counts = read("alpha", alpha, ndim=(0, 1)).positive()
     if train_prior is not None:
         # Either argument may name the classes, which settles what one column stands for.
-        output, before = training_shares(by_class(output, pseudo_counts)[0], train_prior)
+        output, before = training_proportions(by_class(output, pseudo_counts)[0], train_prior)
     output, prior = by_class(output, pseudo_counts)
     known, rows, names = batch_labels(labels, output), output.table.array, output.table.index(1)
     counted = np.bincount(known[known >= 0], minlength=len(names))

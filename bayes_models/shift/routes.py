@@ -13,7 +13,13 @@ from ..distributions import Posterior
 from ..errors import Message
 from ..exact.shift.confusion import confusion_posterior
 from ..exact.shift.moments import Moments, moment_posterior
-from ..exact.shift.monte_carlo import QUICK_ESS, Items, draw_shares, leverages, shares_posterior
+from ..exact.shift.monte_carlo import (
+    QUICK_ESS,
+    Items,
+    draw_proportions,
+    leverages,
+    proportions_posterior,
+)
 from ..exact.shift.quadrature import by_quadrature
 from ..inputs.validation_set import Validated
 from . import features
@@ -59,8 +65,8 @@ def trusted(
         nodes, weights = posterior["theta"].parts[0].curve.rule()
         draws = np.exp(-np.logaddexp(0, np.outer(nodes.clip(-300, 300), [-1, 1])))
     else:
-        found = draw_shares(ratios, prior, QUICK_ESS * (3 if k < 5 else 1), rng)
-        posterior = shares_posterior(ratios, prior, found, alpha.index)
+        found = draw_proportions(ratios, prior, QUICK_ESS * (3 if k < 5 else 1), rng)
+        posterior = proportions_posterior(ratios, prior, found, alpha.index)
         draws, weights = found.points, None
     warnings: list[str] = [
         Message(

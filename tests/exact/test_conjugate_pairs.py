@@ -259,3 +259,25 @@ def test_families_take_arrays_and_their_normalisers_give_the_evidence():
     priors = Gaussian(np.zeros(3), np.eye(3) * a[:, None, None])
     ridge = [np.linalg.solve(ROWS.T @ ROWS + k**2 * np.eye(3), ROWS.T @ X) for k in a]
     np.testing.assert_allclose(priors.update(ROWS, X)[0].mean, ridge)
+
+
+@pytest.mark.parametrize("columns", [pd.RangeIndex(3), ["a", "b", "c"]])
+@pytest.mark.parametrize(
+    ("name", "prior"), [("multivariate_normal_mean", MEAN), ("normal_inverse_wishart", WISHART)]
+)
+def test_an_update_matches_columns_by_label_even_if_they_are_numbered(name, prior, columns):
+    fit, table = getattr(bm.exact, name), pd.DataFrame(ROWS, columns=columns)
+    first = fit(table[:2], **prior)
+    found = first.update(table.iloc[2:, ::-1])
+    assert found["mu"].mean() == pytest.approx(fit(ROWS, **prior)["mu"].mean())
+    with pytest.raises(ValueError, match="label"):
+        first.update(pd.DataFrame(ROWS, columns=[1, 2, 3]))
+
+
+def test_predicted_failures_are_drawn_right_or_refused_beyond_the_integers():
+    counts = bm.exact.beta_negative_binomial(X, successes=2.5, **AB).predictive()
+    drawn, k = counts.rvs(40_000, random_state=0), np.array([0, 2, 5, 12])
+    assert (drawn[:, None] <= k).mean(axis=0) == pytest.approx(counts.cdf(k), abs=0.01)
+    vague = bm.exact.beta_negative_binomial([3], successes=1, alpha=0.1, beta=0.1)
+    with pytest.raises(ValueError, match="too large for a 64-bit integer"):
+        vague.prior.predictive().rvs(10_000, random_state=1)

@@ -7,7 +7,7 @@ from scipy import integrate, special, stats
 
 import bayes_models as bm
 from bayes_models.exact.shift.likelihood import series_likelihood
-from bayes_models.exact.shift.monte_carlo import Condensed, Items, draw_shares
+from bayes_models.exact.shift.monte_carlo import Condensed, Items, draw_proportions
 
 
 def simulate(n, proportions, means, seed=0):
@@ -164,7 +164,7 @@ def test_a_certain_classifier_gives_a_dirichlet_however_many_items_or_classes(co
 
 def test_the_condensed_likelihood_is_the_whole_one_where_the_posterior_lies():
     ratios, alpha = np.exp(simulate(40_000, [0.6, 0.39, 0.01, 0, 0], [0, 1, 2, 3, 4])), np.ones(5)
-    points = draw_shares(ratios, alpha, 1000, np.random.default_rng(0)).points[::20]
+    points = draw_proportions(ratios, alpha, 1000, np.random.default_rng(0)).points[::20]
     condensed = Condensed(ratios, *Items(ratios).peak(alpha), 500)
     assert len(condensed.whole) + len(condensed.sample) < 600
     gap = condensed.log_density(points) - np.log(points @ ratios.T).sum(axis=1)

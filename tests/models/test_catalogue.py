@@ -287,3 +287,9 @@ def test_a_factory_inside_another_model_leaves_it_alone():
         inner = bm.beta_binomial(2, 10)
     assert not outer.named_vars
     assert "p" in inner
+
+
+def test_a_uniforms_upper_end_starts_above_the_data_that_is_set():
+    model = bm.pareto_uniform([1, 2], alpha=1, minimum=1)
+    pm.set_data({"x": [50, 60]}, model=model)
+    assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))

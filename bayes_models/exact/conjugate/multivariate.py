@@ -9,7 +9,7 @@ from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
 from ...distributions.gaussian import Gaussian
-from ..errors import Message
+from ...errors import Message
 from ..families import (
     MultivariateNormal,
     NormalInverseWishart,
@@ -33,14 +33,14 @@ def multivariate_normal_mean(
     array([1., 2.])
     """
     data = inputs.vectors(x)
-    mean, labels = inputs.mean_vector("prior_mean", prior_mean, data), data.index(1)
+    mean, labels = inputs.mean_vector("prior_mean", prior_mean, data), data.labels[1]
     root = np.linalg.cholesky(inputs.covariance("prior_cov", prior_cov, data))
     prior = MultivariateNormal(Gaussian.from_cholesky(mean, root), labels)
     return VECTOR_MEAN.posterior(prior, data.array, cov=inputs.covariance("cov", cov, data))
 
 
 def _vector_mean(prior: MultivariateNormal, x: DataLike, *, cov: DataLike) -> tuple[Any, Array]:
-    data = inputs.vectors(x, like=prior.labels)
+    data = inputs.more_vectors(x, prior.labels, len(prior.gaussian.mean))
     n, mean = len(data.array), data.array.mean(axis=0)
     noise = Gaussian.from_cholesky(mean, np.linalg.cholesky(inputs.covariance("cov", cov, data)))
     # The update is about the data's mean, so that a distant origin costs no digits.
@@ -52,7 +52,8 @@ def _vector_mean(prior: MultivariateNormal, x: DataLike, *, cov: DataLike) -> tu
 
 
 def _new_vector(mu: MultivariateNormal, /, *, cov: DataLike) -> Any:
-    noise = inputs.covariance("cov", cov, inputs.vectors([mu.gaussian.mean], like=mu.labels))
+    columns = inputs.more_vectors([mu.gaussian.mean], mu.labels, len(mu.gaussian.mean))
+    noise = inputs.covariance("cov", cov, columns)
     total = np.linalg.cholesky(noise + mu.gaussian.cholesky @ mu.gaussian.cholesky.T)
     return stats.multivariate_normal(mu.gaussian.mean, stats.Covariance.from_cholesky(total))
 
@@ -83,13 +84,13 @@ def normal_inverse_wishart(
         inputs.positive("prior_count", prior_count),
         inputs.wishart_df(df, data),
         inputs.covariance("scale", scale, data),
-        data.index(1),
+        data.labels[1],
     )
     return VECTOR.posterior(prior, data.array)
 
 
 def _vector(prior: NormalInverseWishart, x: DataLike) -> tuple[NormalInverseWishart, Array]:
-    rows = inputs.vectors(x, like=prior.labels).array
+    rows = inputs.more_vectors(x, prior.labels, len(prior.mean)).array
     mean = rows.mean(axis=0)
     totals = len(rows), mean, (rows - mean).T @ (rows - mean)
     posterior = prior.update(*totals)

@@ -106,14 +106,16 @@ class Condensed:
         return np.clip(step @ self.sample.T, -0.7, 1.5)
 
 
-def draw_shares(ratios: Array, alpha: Array, ess: float, rng: np.random.Generator) -> SimplexDraws:
+def draw_proportions(
+    ratios: Array, alpha: Array, ess: float, rng: np.random.Generator
+) -> SimplexDraws:
     """Draws of theta ∝ Dirichlet(theta; alpha) Πᵢ rᵢ · theta."""
     guess = Items(ratios).peak(alpha)
     size = max(500, 50 * len(alpha)) * (1 if ess < REFERENCE_ESS else 2)
     return sample_simplex(Condensed(ratios, *guess, size), alpha, guess, ess, rng)
 
 
-def shares_posterior(
+def proportions_posterior(
     ratios: Array, alpha: Array, draws: SimplexDraws, classes: pd.Index, log_scale: float = 0
 ) -> Posterior:
     """Those draws as a `Posterior`. `log_scale` is what scaling the ratios took out."""

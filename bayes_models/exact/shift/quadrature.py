@@ -28,7 +28,7 @@ from ...numerics.log_density import (
 from ...numerics.nested_quadrature import InnerDistribution, NestedQuadrature
 from ...numerics.transforms import UNIT_INTERVAL, StickBreaking
 from .likelihood import SeriesLikelihood, series_likelihood
-from .monte_carlo import REFERENCE_ESS, draw_shares, shares_posterior
+from .monte_carlo import REFERENCE_ESS, draw_proportions, proportions_posterior
 
 
 def prior_shift(
@@ -82,8 +82,8 @@ def prior_shift(
     labels = data.table.index(1)
     if classes <= 3:
         return by_quadrature(ratios, concentration, labels, log_scale)
-    draws = draw_shares(ratios, concentration, REFERENCE_ESS, np.random.default_rng(0))
-    return shares_posterior(ratios, concentration, draws, labels, log_scale)
+    draws = draw_proportions(ratios, concentration, REFERENCE_ESS, np.random.default_rng(0))
+    return proportions_posterior(ratios, concentration, draws, labels, log_scale)
 
 
 def by_quadrature(

@@ -232,7 +232,7 @@ def pareto_uniform(
     x = inputs.durations(x)
     alpha, minimum = parameters.positive(alpha=alpha, minimum=minimum)
     with pm.Model(coords={"observation": x.index()}) as model:
-        upper = priors.Pareto("upper", alpha, minimum, start=10 * x.array.max())
         observed = pm.Data("x", x.array, dims="observation")
+        upper = priors.Pareto("upper", alpha, minimum, start=10 * observed.max())
         pm.Uniform("obs", 0, upper, observed=observed, dims="observation")
     return model
