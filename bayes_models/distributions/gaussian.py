@@ -69,7 +69,7 @@ class Gaussian:
 
         prior_target = (prior @ self.mean[..., None])[..., 0]
         rows = augmented(design, target), augmented(prior, prior_target)
-        r = np.linalg.qr(np.concatenate(rows, axis=-2), mode="r")[..., ::-1, ::-1]
+        r = np.flip(np.linalg.qr(np.concatenate(rows, axis=-2), mode="r"), axis=(-2, -1))
         root = r[..., 1:, 1:]
         signs = np.sign(np.diagonal(root, axis1=-2, axis2=-1))[..., None]
         return Gaussian(solve_lower(root, r[..., 1:, :1])[..., 0], root * signs), r[..., 0, 0] ** 2
