@@ -10,12 +10,11 @@ import click
 from .. import __version__
 from .comparing import compare
 from .fitting import fit
-from .listing import list_models
 from .output import EXIT_CODES
 from .pipes import CLOSED_PIPE, surviving_closed_pipes
 from .shifting import shift
 from .shrinking import shrink
-from .validating import validate
+from .validating import list_models, validate
 
 #: `EX_SOFTWARE` of sysexits.h, and what a shell reports after Ctrl-C.
 INTERNAL_ERROR, INTERRUPTED = 70, 130

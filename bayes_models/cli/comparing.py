@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+import bayes_models as bm
+
 from ..errors import InputError
 from ..targets.entry import Entry
 from . import options
@@ -17,9 +19,7 @@ def _compare(entry: Entry, **given: Any) -> None:
     paths = [*given["draws"], *given["more_draws"]]
     with running(given, given["file"], *paths) as job:
         from ..files.draws import load_draws
-        from ..files.writing import from_frame
         from ..progress import if_slow
-        from ..validation import verdict
 
         exact = entry.exact(**model_arguments(job, entry, given))
         names = [name.strip() for word in given["var"] for name in word.split(",")] or list(exact)
@@ -31,15 +31,13 @@ def _compare(entry: Entry, **given: Any) -> None:
         with if_slow("Judging the draws"):
             settings = {name: given[name] for name in ("encoding", "decimal")}
             draws = load_draws(paths, names, given["rename"], **settings)
-            report = verdict.compare(
-                draws, exact, false_alarm=given["false_alarm"], var_names=names
-            )
+            report = bm.compare(draws, exact, false_alarm=given["false_alarm"], var_names=names)
 
         job.finish(
-            from_frame(report.table.rename_axis("variable")),
+            report.table.rename_axis("variable"),
             show=lambda: print_report(report),
             summary=lambda: {"model": entry.name, **report.to_dict()},
-            figure=lambda: report.plot()[0].figure,
+            plotted=report,
         )
     sys.exit(EXIT_CODES[report.verdict])
 
@@ -89,12 +87,8 @@ compare = ModelGroup(
             help="Judge a variable of the draws as this one of the model.",
         ),
         click.option("--var", multiple=True, metavar="NAME", help="Judge only these variables."),
-        click.option(
-            "--false-alarm",
-            type=click.FloatRange(0, 1, min_open=True, max_open=True),
-            default=0.01,
-            show_default=True,
-            help="At most this proportion of right runs fail.",
+        options.probability(
+            "--false-alarm", default=0.01, help="At most this proportion of right runs fail."
         ),
     ),
     short_help="Judge another sampler's draws.",

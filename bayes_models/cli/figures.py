@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -16,7 +18,20 @@ from ..plots.style import bare
 from ..validation.report import Report
 
 
-def posterior_figure(posterior: Posterior, prob: float) -> Figure:
+def save_figure(result: Any, options: Mapping[str, Any], path: Path) -> None:
+    """Draw a posterior, reports by model, or any result with a `plot()`."""
+    plt.switch_backend("agg")
+    if isinstance(result, Posterior):
+        figure = _posterior_figure(result, options["prob"])
+    elif isinstance(result, Mapping):
+        figure = _reports_figure(result)
+    else:
+        figure = _figure_of(result)
+    figure.savefig(path, dpi=150)
+    plt.close(figure)
+
+
+def _posterior_figure(posterior: Posterior, prob: float) -> Figure:
     """A panel for each variable: a scalar's density, or a vector's intervals."""
     variables = variables_of(posterior)
     longest = max(math.prod(variable.shape) for variable in variables.values())
@@ -29,14 +44,15 @@ def posterior_figure(posterior: Posterior, prob: float) -> Figure:
     return figure
 
 
-def report_figure(report: Report) -> Figure:
-    return report.plot()[0].figure  # type: ignore[return-value]
+def _figure_of(result: Any) -> Figure:
+    drawn = result.plot()
+    return (drawn[0] if isinstance(result, Report) else drawn).figure
 
 
-def reports_figure(reports: Mapping[str, Report]) -> Figure:
+def _reports_figure(reports: Mapping[str, Report]) -> Figure:
     """Each model's component that differs most from the exact one."""
     if len(reports) == 1:
-        return report_figure(*reports.values())
+        return _figure_of(*reports.values())
     figure, panels = _grid(len(reports), 4, 3)
     for (name, report), ax in zip(reports.items(), panels, strict=True):
         checks.draws(report, ax=ax).set_title(f"{name}: {report.verdict}")

@@ -2,79 +2,61 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ..sampling import SAMPLERS, check_sampler
+import bayes_models as bm
+
 from ..targets.entry import Entry
 from . import options
 from .job import Job, note, running
 from .model_commands import ModelGroup, model_arguments
 from .output import EXIT_CODES, for_json, print_estimates, print_report
 
-if TYPE_CHECKING:
-    from ..distributions import Posterior
-    from ..validation.report import Report
-
 
 def _fit(entry: Entry, **given: Any) -> None:
-    sampled = given["sample"] or given["save_draws"] or given["sampler"]
-    sampler = given["sampler"] or "nutpie"
-    try:
-        check_sampler(sampler)
-    except ImportError as error:
-        raise click.UsageError(str(error)) from None
     with running(given, given["file"]) as job:
-        from ..files.writing import from_frame, records
         from ..progress import if_slow
 
         arguments = model_arguments(job, entry, given)
         with if_slow("Computing the posterior"):
             exact = entry.exact(**arguments)
-            summary = exact.summary(given["prob"]).rename_axis("variable")
+            table = exact.summary(given["prob"]).rename_axis("variable")
         _warn_if_pooled(job, exact)
         report = None
-        if sampled:
+        if given["sample"] or given["save_draws"] or given["sampler"]:
             switches = {name: given[name] for name in entry.switches if given[name] is not None}
-            report = _sample(job, entry.factory(**arguments, **switches), exact, sampler)
-        table = from_frame(summary)
+            report = _sample(job, entry.factory(**arguments, **switches), exact)
 
         def show() -> None:
             evidence = exact.log_evidence
             known = "" if evidence is None else f"; log evidence {evidence:.6f}"
-            click.echo(f"Posterior by {exact.method}{known}; {100 * given['prob']:g}% intervals")
-            print_estimates(summary)
+            intervals = f"{100 * given['prob']:g}% intervals"
+            print_estimates(f"Posterior by {exact.method}{known}; {intervals}", table)
             if exact._note and not job.warnings:
                 click.echo(exact._note)
             if report is not None:
                 click.echo()
                 print_report(report)
 
-        def figure() -> Any:
-            from .figures import posterior_figure, report_figure
-
-            return (
-                posterior_figure(exact, given["prob"]) if report is None else report_figure(report)
-            )
-
         job.finish(
             table,
             show=show,
-            figure=figure,
+            plotted=exact if report is None else report,
             summary=lambda: {
                 "model": entry.name,
                 "method": exact.method,
                 "log_evidence": for_json(exact.log_evidence),
                 "prob": given["prob"],
-                "table": records(table),
+                "table": table,
                 **({} if report is None else {"report": report.to_dict()}),
             },
         )
     sys.exit(0 if report is None else EXIT_CODES[report.verdict])
 
 
-def _warn_if_pooled(job: Job, exact: "Posterior") -> None:
+def _warn_if_pooled(job: Job, exact: "bm.Posterior") -> None:
     """`--id` suggests an answer for each row, which a model with no vector does not give."""
     from ..distributions.posterior import variables_of
 
@@ -86,11 +68,11 @@ def _warn_if_pooled(job: Job, exact: "Posterior") -> None:
         )
 
 
-def _sample(job: Job, model: Any, exact: "Posterior", sampler: str) -> "Report":
+def _sample(job: Job, model: Any, exact: "bm.Posterior") -> "bm.Report":
     from ..files.draws import save_draws
     from ..sampling.runner import quiet_options, sample
-    from ..validation.run import validate
 
+    sampler = job.options["sampler"] or "nutpie"
     runs: list[Any] = []
 
     def keeping(model: Any, **settings: Any) -> Any:
@@ -99,7 +81,7 @@ def _sample(job: Job, model: Any, exact: "Posterior", sampler: str) -> "Report":
         return runs[0]
 
     with redirect_stdout(sys.stderr):
-        report = validate(model, exact, sampler=keeping, random_seed=job.options["seed"])
+        report = bm.validate(model, exact, sampler=keeping, random_seed=job.options["seed"])
     if job.options["save_draws"]:
         save_draws(runs[0], job.draft(job.options["save_draws"]))
     return report
@@ -111,11 +93,7 @@ fit = ModelGroup(
     flags=options.together(
         options.prob,
         click.option("--sample", is_flag=True, help="Also run NUTS, and judge its draws."),
-        click.option(
-            "--sampler",
-            type=click.Choice(SAMPLERS, case_sensitive=False),
-            help="Sample with this in place of nutpie.",
-        ),
+        options.sampler("--sampler", help="Sample with this in place of nutpie."),
         click.option(
             "--save-draws",
             type=options.OutputPath(".nc", ".nc4", ".netcdf"),

@@ -17,10 +17,9 @@ from ..files.staging import staged
 from .messages import Origin, worded
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from ..files.selection import Selection
     from ..files.sheet import Sheet
+    from ..files.writing import Table
 
 
 class BadInput(click.ClickException):
@@ -70,22 +69,31 @@ class Job:
         self.warnings.append(message if isinstance(message, str) else worded(message, self.origins))
         note(f"Warning: {self.warnings[-1]}")
 
+    def plot(self, result: Any) -> None:
+        """Save the figure of a result, if one was asked for."""
+        if self.options["plot"]:
+            from .figures import save_figure
+
+            save_figure(result, self.options, self.draft(self.options["plot"]))
+
     def finish(
         self,
-        table: "pa.Table",
+        table: "Table",
         *,
         show: Callable[[], None],
         summary: Callable[[], dict[str, Any]],
-        figure: Callable[[], Any] | None = None,
+        plotted: Any = None,
         has_id: bool = True,
     ) -> None:
-        """Write the files that were asked for, and print the result."""
-        from ..files.writing import write_table
+        """Write the files that were asked for, and print the result.
+
+        `summary` gives the JSON, in which a table becomes a list of its rows.
+        """
+        from ..files.writing import records, write_table
         from ..progress import if_slow
 
         output, guarded = self.options["output"], 0
-        if figure and self.options["plot"]:
-            save_figure(figure, self.draft(self.options["plot"]))
+        self.plot(plotted)
         if output == "-":
             guarded = write_table(table, sys.stdout.buffer, ".csv", has_id=has_id)
         elif output:
@@ -98,7 +106,7 @@ class Job:
             )
         if self.options["as_json"]:
             result = {"dropped_rows": self.dropped, "warnings": self.warnings, **summary()}
-            click.echo(json.dumps(result, allow_nan=False))
+            click.echo(json.dumps(result, allow_nan=False, default=records))
         elif output != "-":
             show()
 
@@ -129,17 +137,6 @@ def running(options: Mapping[str, Any], *inputs: str | None) -> Iterator[Job]:
         raise BadInput(message or "The input needs more memory than there is.") from None
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-def save_figure(figure: Callable[[], Any], path: Path) -> None:
-    import matplotlib
-
-    matplotlib.use("agg")
-    import matplotlib.pyplot as plt
-
-    drawn = figure()
-    drawn.savefig(path, dpi=150)
-    plt.close(drawn)
 
 
 def note(message: str) -> None:

@@ -1,10 +1,13 @@
 """The options that the commands on files share."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+
+from ..sampling import SAMPLERS, check_sampler
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
@@ -67,16 +70,28 @@ def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
     return name
 
 
+def _installed(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
+    try:
+        check_sampler(name or "nutpie")
+    except ImportError as error:
+        raise click.UsageError(str(error)) from None
+    return name
+
+
+# Kinds of option, each of which takes the rest of `click.option`'s arguments.
+column = partial(click.option, multiple=True, metavar="COL")
+number_list = partial(click.option, callback=numbers, metavar="NUMBERS")
+probability = partial(
+    click.option, type=click.FloatRange(0, 1, min_open=True, max_open=True), show_default=True
+)
+sampler = partial(
+    click.option, type=click.Choice(SAMPLERS, case_sensitive=False), callback=_installed
+)
+
 seed = click.option(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The random seed."
 )
-prob = click.option(
-    "--prob",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.95,
-    show_default=True,
-    help="The intervals' probability.",
-)
+prob = probability("--prob", default=0.95, help="The intervals' probability.")
 plot = click.option(
     "--plot", type=OutputPath(".png", ".svg", ".pdf"), help="Save a plot: .png, .svg or .pdf."
 )

@@ -44,8 +44,9 @@ def print_table(
     Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
 
 
-def print_estimates(table: "pd.DataFrame") -> None:
+def print_estimates(heading: str, table: "pd.DataFrame") -> None:
     """A row per estimate, with as many digits as its interval's width calls for."""
+    click.echo(heading)
     rows = []
     for label, row in table.head(_MOST_ROWS).iterrows():
         width = (row["upper"] - row["lower"]) / 4 or row["sd"]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from ..errors import InputError
 from ..files.numbers import MISSING
@@ -25,6 +26,20 @@ class Batch:
     columns: list[int]
     classes: list[str]
     arguments: dict[str, Any]
+
+    def table(self, job: Job, corrected: Any) -> pa.Table:
+        """The file's rows, the id first, with the corrected probabilities for the old ones."""
+        sheet = self.rows.sheet
+        table = sheet.data.take(self.rows.kept)
+        values = corrected.to_numpy().reshape(len(corrected), -1)
+        if job.options["predicted"]:
+            for name, column in zip(self.classes, values.T, strict=True):
+                table = table.append_column(f"p_{name}", pa.array(column))
+        else:
+            for at, column in zip(self.columns, values.T, strict=True):
+                table = table.set_column(at, sheet.names[at], pa.array(column))
+        first = job.id_column(sheet)
+        return table.select(sorted(range(table.num_columns), key=lambda at: at != first))
 
 
 def read_batch(job: Job, path: str) -> Batch:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import bayes_models as bm
+
 from . import options
 from .job import Job, running
 from .output import print_estimates, print_rows
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from .shift_inputs import Batch
 
 
@@ -22,22 +22,15 @@ if TYPE_CHECKING:
     help="The same columns for labelled items that the classifier did not learn from.",
 )
 @click.option("--label", metavar="COL", help="Their true class.")
-@click.option(
+@options.number_list(
     "--train-prior",
     metavar="PROPORTIONS",
-    callback=options.numbers,
     help="In place of those: the class proportions in training, as ham=0.6,spam=0.4. The "
     "probabilities are then trusted as exact.",
 )
-@click.option(
-    "--test-prior",
-    metavar="PROPORTIONS",
-    callback=options.numbers,
-    help="The new proportions, if known.",
-)
-@click.option(
+@options.number_list("--test-prior", metavar="PROPORTIONS", help="The new proportions, if known.")
+@options.column(
     "--probabilities",
-    multiple=True,
     metavar="COL,...",
     help="The columns of probabilities, unless they are named after the classes.",
 )
@@ -46,12 +39,7 @@ if TYPE_CHECKING:
 )
 @click.option("--predicted", metavar="COL", help="Predicted labels, in place of probabilities.")
 @click.option("--known", metavar="COL", help="Labels of a random few of FILE's items, else empty.")
-@click.option(
-    "--alpha",
-    metavar="NUMBERS",
-    callback=options.numbers,
-    help="The prior's pseudo-count for each class.  [default: 1]",
-)
+@options.number_list("--alpha", help="The prior's pseudo-count for each class.  [default: 1]")
 @options.prob
 @options.on_files
 def shift(file: str, **given: Any) -> None:
@@ -90,59 +78,29 @@ def _check(given: dict[str, Any]) -> None:
 
 
 def _estimate(job: Job, batch: "Batch") -> None:
-    from ..files.writing import from_frame, records
-    from ..shift.estimate import estimate_shift
-
     settings = {"prob": job.options["prob"], "random_seed": job.options["seed"]}
-    result = estimate_shift(**batch.arguments, classes=batch.classes, **settings)
-    estimates, items = result.table.rename_axis("class"), _items(job, batch, result.probabilities)
-
-    def show() -> None:
-        click.echo(result._heading())
-        print_estimates(estimates)
-
+    result = bm.estimate_shift(**batch.arguments, classes=batch.classes, **settings)
+    estimates, items = result.table.rename_axis("class"), batch.table(job, result.probabilities)
     job.finish(
         items,
         has_id=job.options["id"] is not None,
-        show=show,
-        figure=lambda: result.plot().figure,
+        show=lambda: print_estimates(result._heading(), estimates),
+        plotted=result,
         summary=lambda: {
             "prob": job.options["prob"],
             "p_value": result.p_value,
-            "table": records(from_frame(estimates)),
-            "batch_table": records(from_frame(result.batch_table.rename_axis("class"))),
-            "items": records(items),
+            "table": estimates,
+            "batch_table": result.batch_table.rename_axis("class"),
+            "items": items,
         },
     )
 
 
 def _adjust(job: Job, batch: "Batch") -> None:
-    from ..files.writing import records
-    from ..shift.adjust import adjust_probabilities
-
-    items = _items(job, batch, adjust_probabilities(**batch.arguments))
+    items = batch.table(job, bm.adjust_probabilities(**batch.arguments))
     job.finish(
         items,
         has_id=job.options["id"] is not None,
         show=lambda: print_rows(items),
-        summary=lambda: {"items": records(items)},
+        summary=lambda: {"items": items},
     )
-
-
-def _items(job: Job, batch: "Batch", corrected: Any) -> "pa.Table":
-    """The batch's own table, the id first, with the corrected probabilities for the old ones."""
-    import pyarrow as pa
-
-    sheet = batch.rows.sheet
-    table, values = (
-        sheet.data.take(batch.rows.kept),
-        corrected.to_numpy().reshape(len(corrected), -1),
-    )
-    if job.options["predicted"]:
-        for name, column in zip(batch.classes, values.T, strict=True):
-            table = table.append_column(f"p_{name}", pa.array(column))
-    else:
-        for at, column in zip(batch.columns, values.T, strict=True):
-            table = table.set_column(at, sheet.names[at], pa.array(column))
-    first = job.id_column(sheet)
-    return table.select(sorted(range(table.num_columns), key=lambda at: at != first))

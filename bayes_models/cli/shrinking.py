@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+import bayes_models as bm
+
 from . import options
 from .columns import read_arguments
 from .job import running
@@ -24,19 +26,19 @@ def _center(ctx: click.Context, param: click.Parameter, text: str | None) -> flo
 
 @click.command(short_help="Shrink many noisy estimates, proportions or rates.")
 @click.argument("file", type=options.INPUT)
-@click.option("--x", multiple=True, metavar="COL", help="Each group's estimate.")
-@click.option("--se", multiple=True, metavar="COL|NUMBER", help="Its standard error.")
-@click.option("--successes", multiple=True, metavar="COL", help="Each group's successes.")
-@click.option("--trials", multiple=True, metavar="COL|NUMBER", help="Its trials.")
-@click.option("--counts", multiple=True, metavar="COL", help="Each group's events.")
-@click.option("--exposure", multiple=True, metavar="COL|NUMBER", help="Its exposure.  [default: 1]")
+@options.column("--x", help="Each group's estimate.")
+@options.column("--se", metavar="COL|NUMBER", help="Its standard error.")
+@options.column("--successes", help="Each group's successes.")
+@options.column("--trials", metavar="COL|NUMBER", help="Its trials.")
+@options.column("--counts", help="Each group's events.")
+@options.column("--exposure", metavar="COL|NUMBER", help="Its exposure.  [default: 1]")
 @click.option(
     "--method",
     type=click.Choice(["full", "ml", "reml"], case_sensitive=False),
     help="Full Bayes (the default), or a fitted prior that is taken as known.",
 )
 @options.prob
-@click.option("--covariates", multiple=True, metavar="COL,...", help="With --x: predictors.")
+@options.column("--covariates", metavar="COL,...", help="With --x: predictors.")
 @click.option(
     "--prior",
     type=click.Choice(["normal", "sparse"], case_sensitive=False),
@@ -64,30 +66,22 @@ def shrink(file: str, **given: Any) -> None:
     if function != "shrink_means" and (extra := [name for name in _FOR_MEANS if name in settings]):
         raise click.UsageError(f"{options.flag(extra[0])} goes with --x and --se.")
     with running(given, file) as job:
-        import bayes_models
-
-        from ..files.writing import from_frame, records, require_room
+        from ..files.writing import require_room
         from ..progress import if_slow
 
         data = read_arguments(job, file, flags)
         require_room(given["output"], count := len(next(iter(data.values()))))
         with if_slow(f"Shrinking {count:,} groups"):
-            result = getattr(bayes_models, function)(**data, **settings, prob=given["prob"])
-        table = from_frame(result.table)
-
-        def show() -> None:
-            click.echo(result._heading())
-            print_estimates(result.table)
-
+            result = getattr(bm, function)(**data, **settings, prob=given["prob"])
         job.finish(
-            table,
-            show=show,
-            figure=lambda: result.plot().figure,
+            result.table,
+            show=lambda: print_estimates(result._heading(), result.table),
+            plotted=result,
             summary=lambda: {
                 "hyperparameters": {k: for_json(v) for k, v in result.hyperparameters.items()},
                 "log_marginal_likelihood": for_json(result.log_marginal_likelihood),
                 "prob": given["prob"],
-                "table": records(table),
+                "table": result.table,
             },
         )
 

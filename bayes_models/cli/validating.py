@@ -1,4 +1,4 @@
-"""`bayes-models validate`."""
+"""`bayes-models list` and `validate`, the commands on the catalogue's own examples."""
 
 import json
 import os
@@ -9,21 +9,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import click
 
+import bayes_models as bm
+
 from ..errors import InputError
 from ..formatting import at_precision_of
-from ..sampling import SAMPLERS, check_sampler
 from ..targets.catalogue import CATALOGUE, find
 from ..targets.entry import Entry
 from . import options
-from .job import running, save_figure
+from .job import running
 from .output import EXIT_CODES, print_table
-
-if TYPE_CHECKING:
-    from ..validation.report import Report
 
 FALSE_ALARM = 0.001
 _MOST_WORKERS = 4
@@ -34,19 +31,23 @@ _NUMERIC = ("exact mean", "sampled", "exact sd", "ESS", "time")
 @dataclass(frozen=True)
 class _Result:
     entry: Entry
-    report: "Report"
+    report: "bm.Report"
     seconds: float
+
+
+@click.command("list")
+def list_models() -> None:
+    """List the models, each with its real example."""
+    rows = [
+        (entry.command_name, entry.summary, entry.data + " (hard)" * entry.hard)
+        for entry in CATALOGUE.values()
+    ]
+    print_table(["model", "infers", "example"], rows)
 
 
 @click.command(short_help="Sample each model's real example, and judge the draws.")
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option(
-    "--sampler",
-    type=click.Choice(SAMPLERS, case_sensitive=False),
-    default="nutpie",
-    show_default=True,
-    help="The sampler to judge.",
-)
+@options.sampler("--sampler", default="nutpie", show_default=True, help="The sampler to judge.")
 @options.seed
 @click.option(
     "--hard", is_flag=True, help="Add the hard targets, which NUTS is not expected to pass."
@@ -68,13 +69,11 @@ def validate(
     """
     try:
         entries = _entries(names, hard)
-        check_sampler(sampler)
-    except (InputError, ImportError) as error:
+    except InputError as error:
         raise click.UsageError(str(error)) from None
     with running({"plot": plot}) as job:
         results = _run(entries, sampler, seed)
-        if plot:
-            save_figure(partial(_figure, results), job.draft(plot))
+        job.plot({result.entry.command_name: result.report for result in results})
 
     counts = Counter(result.report.verdict.value for result in results)
     verdict = next(name for name in ("fail", "inconclusive", "pass") if counts[name])
@@ -126,12 +125,10 @@ def _run(entries: list[Entry], sampler: str, seed: int) -> list[_Result]:
 def _validate_one(entry: Entry, *, sampler: str, seed: int, false_alarm: float) -> _Result:
     import numpy as np
 
-    from ..validation import run
-
     model = entry.example_model()
     started = time.perf_counter()
     with redirect_stdout(sys.stderr):
-        report = run.validate(
+        report = bm.validate(
             model,
             sampler=sampler,
             # More draws seldom settle a hard target, and each one is slow.
@@ -141,12 +138,6 @@ def _validate_one(entry: Entry, *, sampler: str, seed: int, false_alarm: float) 
             random_seed=np.random.default_rng([seed, *entry.name.encode()]),
         )
     return _Result(entry, report, round(time.perf_counter() - started, 2))
-
-
-def _figure(results: list[_Result]) -> Any:
-    from .figures import reports_figure
-
-    return reports_figure({result.entry.command_name: result.report for result in results})
 
 
 def _print(results: list[_Result]) -> None:

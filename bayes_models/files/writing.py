@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -21,6 +21,8 @@ _FORMULA = r"^\s*[=+\-@]"
 _NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_TEXT = 2**20 - 1, 2**14, 2**15 - 1
 
+Table: TypeAlias = pa.Table | pd.DataFrame
+
 
 def from_frame(frame: pd.DataFrame) -> pa.Table:
     """The index first, and then the columns."""
@@ -28,9 +30,9 @@ def from_frame(frame: pd.DataFrame) -> pa.Table:
     return pa.table(columns, [frame.index.name, *frame.columns])
 
 
-def write_table(table: pa.Table, file: IO[bytes], suffix: str, *, has_id: bool = True) -> int:
+def write_table(table: Table, file: IO[bytes], suffix: str, *, has_id: bool = True) -> int:
     """Write the table, and return how many cells needed an apostrophe to stay text."""
-    _require_distinct_names(table)
+    table = _checked(table)
     if suffix == ".parquet":
         pq.write_table(table, file)
     elif suffix == ".json":
@@ -42,9 +44,9 @@ def write_table(table: pa.Table, file: IO[bytes], suffix: str, *, has_id: bool =
     return 0
 
 
-def records(table: pa.Table) -> list[dict[str, Any]]:
+def records(table: Table) -> list[dict[str, Any]]:
     """A dict for each row, of strict JSON types. A number that is not finite becomes `None`."""
-    _require_distinct_names(table)
+    table = _checked(table)
     columns = [
         pc.if_else(pc.is_finite(column), column, None)
         if pa.types.is_floating(column.type)
@@ -54,10 +56,13 @@ def records(table: pa.Table) -> list[dict[str, Any]]:
     return pa.table(columns, table.column_names).to_pylist()
 
 
-def _require_distinct_names(table: pa.Table) -> None:
+def _checked(table: Table) -> pa.Table:
+    """An Arrow table whose columns have distinct names."""
+    table = from_frame(table) if isinstance(table, pd.DataFrame) else table
     name, count = Counter(table.column_names).most_common(1)[0]
     if count > 1:
         raise InputError(f"The result would have two columns named {name!r}. Rename the input's.")
+    return table
 
 
 def _simple_columns(table: pa.Table) -> Iterator[pa.ChunkedArray]:

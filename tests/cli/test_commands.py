@@ -10,7 +10,6 @@ import bayes_models as bm
 from bayes_models.cli import main, validating
 from bayes_models.sampling import runner
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation import run
 
 
 def command(*arguments):
@@ -90,13 +89,13 @@ def test_exit_codes_and_reasons(sampler):
 
 
 def test_the_models_share_the_false_alarm_rate(sampler, monkeypatch):
-    rates, validate = [], run.validate
+    rates, validate = [], bm.validate
 
     def spy(model, **options):
         rates.append(options["false_alarm"])
         return validate(model, **options)
 
-    monkeypatch.setattr(run, "validate", spy)
+    monkeypatch.setattr(bm, "validate", spy)
     command("validate", "flat-normal", "gamma-poisson", "beta-binomial")
     assert len(rates) == 3
     assert sum(rates) == pytest.approx(0.001)

@@ -76,6 +76,6 @@ def test_a_bug_is_neither_a_failed_verdict_nor_bad_input(cli, monkeypatch, troub
         raise trouble
 
     monkeypatch.setattr(writing, "from_frame", fail)
-    result = cli("fit flat-normal - --x x --sigma 1", "x\n1\n")
+    result = cli("fit flat-normal - --x x --sigma 1 --json", "x\n1\n")
     assert (result.exit_code, result.stdout) == (code, "")
     assert shown in result.stderr
