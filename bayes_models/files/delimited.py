@@ -49,8 +49,11 @@ def _read(source: str, lines: Iterator[str], wanted: Collection[str], encoding: 
     head = list(islice(lines, HEAD))
     if "\0" in "".join(head):
         raise _wrong_encoding(source, encoding)
-    separator, header, above = _layout(source, head, wanted)
-    body = _reader(chain(head[_line_count(head, separator, len(above)) :], lines), separator, True)
+    separator, above = _layout(source, head, wanted)
+    header, unread = above[-1], iter(head)
+    # Skip rows, not lines, since a cell may hold a line break.
+    list(islice(_reader(unread, separator), len(above)))
+    body = _reader(chain(unread, lines), separator, strict=True)
 
     number = len(above)
     numbers: list[int] = []
@@ -89,10 +92,8 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=strict)
 
 
-def _layout(
-    source: str, head: list[str], wanted: Collection[str]
-) -> tuple[str, list[str], list[list[str]]]:
-    """The separator, the header's cells, and the rows up to and with the header."""
+def _layout(source: str, head: list[str], wanted: Collection[str]) -> tuple[str, list[list[str]]]:
+    """The separator, and the rows up to and with the header."""
     options: list[tuple[tuple[int, ...], str, Header, list[list[str]]]] = []
     for separator in _SEPARATORS:
         rows = list(_reader(head, separator))
@@ -106,16 +107,7 @@ def _layout(
     if not options:
         raise InputError(f"{source} is empty.")
     _, separator, header, rows = max(options, key=lambda option: option[0])
-    cells = rows[header.position]
-    return separator if len(cells) > 1 else _NONE, cells, rows[: header.position + 1]
-
-
-def _line_count(head: list[str], separator: str, rows: int) -> int:
-    """The lines that the first rows take up, which is more if a cell holds a line break."""
-    reader = _reader(head, separator)
-    for _ in range(rows):
-        next(reader)
-    return reader.line_num
+    return separator if len(rows[header.position]) > 1 else _NONE, rows[: header.position + 1]
 
 
 def _ragged(source: str, row: int, cells: int, header: int, usual: int) -> InputError:
