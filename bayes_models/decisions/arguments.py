@@ -1,15 +1,15 @@
 """One interface to what users pass as `dist`: a distribution, or draws of it."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, DataLike, Function, Shape, blocks, leading, quietly
+from ..arrays import Array, DataLike, Function, Shape, blocks, leading
 from ..distributions.adapters import adapted
 from ..distributions.empirical import Empirical
 from ..distributions.marginals import PointMass
@@ -18,7 +18,7 @@ from ..errors import (
     InputError,
 )
 from ..inputs.values import ANY_NDIM, read
-from .expectations import Expectations
+from .expectations import Distribution
 
 _MOST_OUTCOMES = 2**21
 _BLOCK = 2**21
@@ -26,10 +26,12 @@ _FEW_DRAWS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class Sample:
     """Equally likely values, with the shape `(draw, *shape)`."""
 
     values: Array
+    discrete: ClassVar = True
+    continuous: ClassVar = False
 
     @property
     def shape(self) -> Shape:
@@ -47,14 +49,8 @@ class Draws:
     def above(self, x: Array) -> Array:
         return (len(self.values) - self.count_below(x, "right")) / len(self.values)
 
-    def expect(
-        self,
-        function: Function,
-        shape: Shape,
-        knots: Iterable[Array] = (),
-        scan: int = 0,
-        atol: DataLike = 0,
-    ) -> Array:
+    def expect(self, function: Function, shape: Shape, *_: Any, **__: Any) -> Array:
+        """The mean of a function. A sum needs none of the hints that an integral takes."""
         values = leading(self.values, shape)
         totals = [function(part).sum(axis=0) for part in _blocks(values, shape)]
         return np.sum(totals, axis=0) / len(values)
@@ -62,6 +58,11 @@ class Draws:
     @cached_property
     def ordered(self) -> Array:
         return np.sort(self.values, axis=0)
+
+    @property
+    def table(self) -> tuple[Array, Array]:
+        """The sorted values, and their probabilities."""
+        return self.ordered, np.full(self.values.shape, 1 / len(self.values))
 
     def count_below(self, x: Array, side: Any = "left") -> Array:
         """How many values lie below x, and with `side="right"` at it too."""
@@ -76,65 +77,18 @@ class Draws:
         return counts
 
 
-@dataclass(frozen=True, eq=False)
-class Distribution:
-    """A frozen distribution: continuous, discrete, or continuous but for an `atom`."""
+class Discrete(Distribution):
+    """A frozen discrete distribution, whose expectations are sums."""
 
-    dist: Any
-    shape: Shape
-
-    @property
-    def discrete(self) -> bool:
-        return hasattr(self.dist, "pmf")
-
-    @property
-    def continuous(self) -> bool:
-        return not self.discrete and not hasattr(self.dist, "atom")
-
-    def mean(self) -> Array:
-        with quietly():
-            return np.asarray(self.dist.mean())
-
-    def quantile(self, q: DataLike) -> Array:
-        return self.dist.ppf(np.reshape(q, np.shape(q) + (1,) * len(self.shape)))
-
-    def atom(self, x: Array) -> Array:
-        """The probability of exactly x."""
-        if self.continuous:
-            return np.zeros(np.broadcast_shapes(np.shape(x), self.shape))
-        with quietly():
-            mass = self.dist.pmf(x) if self.discrete else self.dist.atom(x)
-        return np.where(np.isinf(x), 0, mass)
+    discrete: ClassVar = True
 
     def below(self, x: Array) -> Array:
-        if self.continuous:
-            return self.dist.cdf(x)
-        if self.discrete and not self._listed:
-            return self.dist.cdf(np.where(self.atom(x) > 0, x - 1, x))
-        return self.dist.cdf(np.nextafter(x, -np.inf))
-
-    def above(self, x: Array) -> Array:
-        return self.dist.sf(x)
-
-    @cached_property
-    def expectations(self) -> Expectations:
-        return Expectations(self.dist, self.shape)
-
-    def expect(
-        self,
-        function: Function,
-        shape: Shape,
-        knots: Iterable[Array] = (),
-        scan: int = 0,
-        atol: DataLike = 0,
-    ) -> Array:
-        """The mean of a function. `Expectations.mean_of` explains the arguments."""
-        if self.discrete:
-            return self._sum(function, shape)
-        return self.expectations.mean_of(function, shape, knots, scan, atol)
+        if self._listed:
+            return super().below(x)
+        return self.dist.cdf(np.where(self.atom(x) > 0, x - 1, x))
 
     def outcomes(self, smallest: float, most: int = _MOST_OUTCOMES) -> tuple[Array, Array] | None:
-        """A discrete distribution's values and probabilities, out to where those are `smallest`.
+        """The values and their probabilities, out to where those are `smallest`.
 
         Both are `(outcome, *shape)` arrays. If there are more than `most`, the result is `None`.
         """
@@ -160,16 +114,13 @@ class Distribution:
             raise InputError("This discrete distribution is too wide to sum. Use draws instead.")
         return table
 
-    def _sum(self, function: Function, shape: Shape) -> Array:
+    def expect(self, function: Function, shape: Shape, *_: Any, **__: Any) -> Array:
         values, mass = (_blocks(leading(part, shape), shape) for part in self.table)
+        total = np.zeros(shape)
         with np.errstate(all="ignore"):
-            return sum(
-                (
-                    np.where(p > 0, p * function(x), 0).sum(axis=0)
-                    for x, p in zip(values, mass, strict=True)
-                ),
-                np.zeros(shape),
-            )
+            for x, p in zip(values, mass, strict=True):
+                total = total + np.where(p > 0, p * function(x), 0).sum(axis=0)
+        return total
 
     @property
     def _listed(self) -> bool:
@@ -177,21 +128,21 @@ class Distribution:
         return hasattr(getattr(self.dist, "dist", self.dist), "xk")
 
 
-DistributionOrDraws: TypeAlias = Draws | Distribution
+DistributionOrSample: TypeAlias = Sample | Distribution
 
 
-def read_distribution(name: str, dist: DataLike, *, numbers: bool = False) -> DistributionOrDraws:
+def read_distribution(name: str, dist: DataLike, *, numbers: bool = False) -> DistributionOrSample:
     """Check the argument `name`. With `numbers`, a single number is a value known for certain."""
     if isinstance(dist, PointMass):
-        return Draws(dist.value[None])
+        return Sample(dist.value[None])
     if isinstance(dist, Empirical):
-        return Draws(dist.values)
+        return Sample(dist.values)
     dist = adapted(f"`{name}`", dist)
     if all(hasattr(dist, method) for method in ("cdf", "sf", "ppf", "isf", "support")):
         median = dist.median()
         if not np.all(np.isfinite(median)):
             raise InputError(f"`{name}` is a distribution with invalid parameters.")
-        return Distribution(dist, np.shape(median))
+        return (Discrete if hasattr(dist, "pmf") else Distribution)(dist, np.shape(median))
     if isinstance(dist, Mapping) or hasattr(dist, "posterior") or hasattr(dist, "logpdf"):
         raise InputError(
             f"`{name}` must be one variable's distribution or draws, such as `posterior['p']`, "
@@ -200,12 +151,12 @@ def read_distribution(name: str, dist: DataLike, *, numbers: bool = False) -> Di
     values = _pooled(name, dist)
     if values.ndim == 0 and not numbers:
         raise InputError(f"`{name}` is a single number. Pass a distribution, or an array of draws.")
-    return Draws(np.atleast_1d(values))
+    return Sample(np.atleast_1d(values))
 
 
-def warn_if_data(name: str, given: DataLike, known: DistributionOrDraws) -> None:
+def warn_if_data(name: str, given: DataLike, known: DistributionOrSample) -> None:
     """Catch an experiment's counts or outcomes, passed where its posterior belongs."""
-    if not isinstance(known, Draws) or hasattr(given, "dims") or hasattr(given, "cdf"):
+    if not isinstance(known, Sample) or hasattr(given, "dims") or hasattr(given, "cdf"):
         return
     values = known.values
     if values.shape == (2,) and values[1] > 1 and np.all(values == np.abs(np.round(values))):
@@ -222,8 +173,7 @@ def warn_if_data(name: str, given: DataLike, known: DistributionOrDraws) -> None
         )
     else:
         return
-    message = f"`{name}` {found}, but was taken for draws from a posterior, not for data. {remedy}"
-    warnings.warn(message, BayesModelsWarning, stacklevel=4)
+    warn(f"`{name}` {found}, but was taken for draws from a posterior, not for data. {remedy}", 4)
 
 
 def _pooled(name: str, draws: DataLike) -> Array:
@@ -264,6 +214,11 @@ def component(flags: Array) -> str:
     if np.ndim(flags) == 0:
         return ""
     return f" in component {', '.join(map(str, np.argwhere(flags)[0]))}"
+
+
+def warn(message: str, stacklevel: int = 3) -> None:
+    """Warn the user. By default, the caller is one call below the public function."""
+    warnings.warn(message, BayesModelsWarning, stacklevel=stacklevel + 1)
 
 
 def plain(values: DataLike) -> Any:

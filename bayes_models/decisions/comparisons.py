@@ -1,6 +1,5 @@
 """A/B tests: which of two quantities is the greater, and each choice's expected loss."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +7,15 @@ import numpy as np
 
 from ..arrays import Array, DataLike, Shape, leading
 from ..distributions.empirical import Empirical
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..errors import InputError
 from .arguments import (
-    DistributionOrDraws,
-    Draws,
+    DistributionOrSample,
+    Sample,
     common_shape,
     component,
     plain,
     read_distribution,
+    warn,
     warn_if_data,
 )
 from .differences import excess, probabilities
@@ -119,7 +116,7 @@ def choose(
 
 def _read(
     a: DataLike, b: DataLike, paired: bool | None
-) -> tuple[DistributionOrDraws, DistributionOrDraws, Shape]:
+) -> tuple[DistributionOrSample, DistributionOrSample, Shape]:
     """Two independent quantities. Joint draws become their difference, and zero."""
     first, second = read_distribution("a", a, numbers=True), read_distribution("b", b, numbers=True)
     shape = common_shape(a=first.shape, b=second.shape)
@@ -129,8 +126,8 @@ def _read(
         # These are distributions, and the draws behind two of them may share a seed.
         paired = False
     if (
-        isinstance(first, Draws)
-        and isinstance(second, Draws)
+        isinstance(first, Sample)
+        and isinstance(second, Sample)
         and len(first.values) == len(second.values)
         and paired is not False
     ):
@@ -143,7 +140,7 @@ def _read(
             y = np.where(same, np.roll(y, len(y) // 2, axis=0), y)
         if paired is None and _same_variable(a, b):
             _warn_if_correlated(x, y)
-        return Draws(x - y), Draws(np.zeros(1)), shape
+        return Sample(x - y), Sample(np.zeros(1)), shape
     if paired:
         raise InputError("With `paired=True`, `a` and `b` must be equally many draws.")
     return first, second, shape
@@ -159,10 +156,9 @@ def _warn_if_correlated(x: Array, y: Array) -> None:
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
     limit = max(0.1, 5 / np.sqrt(len(x))) * x.std(axis=0) * y.std(axis=0)
     if np.any(np.abs((x * y).mean(axis=0)) > limit):
-        warnings.warn(
+        warn(
             "`a` and `b` have the same name and are correlated, as two runs with one seed would "
             "be. They were compared draw by draw. Pass `paired=False` if they come from separate "
             "runs, and `paired=True` if from one.",
-            BayesModelsWarning,
             stacklevel=4,
         )

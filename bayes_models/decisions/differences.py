@@ -1,7 +1,5 @@
 """The distribution of a − b for independent a and b: its sign, and the mean of each side."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -9,8 +7,8 @@ import numpy as np
 from ..arrays import Array, Function, Shape, leading, quietly
 from ..distributions import continuous
 from ..errors import NumericalError
-from .arguments import Distribution, DistributionOrDraws, Draws, component
-from .expectations import Edge
+from .arguments import Discrete, DistributionOrSample, Sample, component
+from .expectations import Distribution, Edge
 
 #: How far the two probabilities, each from a separate integral, may miss a sum of one.
 _DISAGREEMENT = 1e-5
@@ -19,7 +17,7 @@ _ATOL = 1e-10
 
 
 def probabilities(
-    a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape
+    a: DistributionOrSample, b: DistributionOrSample, shape: Shape
 ) -> tuple[Array, Array]:
     """P(a > b) and P(b > a)."""
     if not (_is_density(a) and _is_density(b)):
@@ -27,26 +25,26 @@ def probabilities(
     a, b = _near_zero(a, b, shape)
     first, second = (
         dist.expect(other.below, shape, other.knots, atol=_ATOL)
-        for dist, other in ((a, _TailAreas.of(b, a)), (b, _TailAreas.of(a, b)))
+        for dist, other in ((a, _TailAreas(b, a)), (b, _TailAreas(a, b)))
     )
     if (wrong := ~(np.abs(first + second - 1) <= _DISAGREEMENT)).any():
         raise _unresolved(wrong)
     return first / (first + second), second / (first + second)
 
 
-def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Array:
+def excess(a: DistributionOrSample, b: DistributionOrSample, shape: Shape) -> Array:
     """The mean of max(a − b, 0)."""
     with quietly():
         spread = np.maximum(*(np.ptp(x.quantile([0.25, 0.75]), axis=0) for x in (a, b)))
     atol = _ATOL * np.nan_to_num(spread, posinf=0)
-    if isinstance(b, Draws) and len(b.values) == 1:
+    if isinstance(b, Sample) and len(b.values) == 1:
         [point] = b.values
         return a.expect(lambda x: np.maximum(x - point, 0), shape, [point], atol=atol)
-    if isinstance(a, Draws) and len(a.values) == 1:
+    if isinstance(a, Sample) and len(a.values) == 1:
         [point] = a.values
         return b.expect(lambda x: np.maximum(point - x, 0), shape, [point], atol=atol)
     for dist, other, sign in ((a, b, 1), (b, a, -1)):
-        if isinstance(dist, Distribution) and not dist.discrete and _has_steps(other):
+        if not dist.discrete and isinstance(other, Sample | Discrete):
             if not np.isfinite(dist.mean()).all():
                 raise NumericalError(
                     "The expected loss is infinite, because a mean does not exist."
@@ -57,7 +55,7 @@ def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Arra
     # It is the mean of a where a > b, less that of b there.
     if _is_density(a) and _is_density(b):
         a, b = _near_zero(a, b, shape)
-        tails = _TailAreas.of(b, a), _TailAreas.of(a, b)
+        tails = _TailAreas(b, a), _TailAreas(a, b)
         below, above, knots = tails[0].below, tails[1].above, [t.knots for t in tails]
     else:
         below, above, knots = b.below, a.above, [[b.quantile(0.5)], [a.quantile(0.5)]]
@@ -68,7 +66,6 @@ def excess(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Arra
         return np.maximum(gain - cost, 0)
 
 
-@dataclass(frozen=True, eq=False)
 class _TailAreas:
     """One density's tail areas, at values of another that may be too near an edge for a float.
 
@@ -76,21 +73,14 @@ class _TailAreas:
     exponential, so the two exponents alone give the chance that each lies further out.
     """
 
-    dist: Distribution
-    #: For the lower and the upper edge: where it starts, and this one's mass further out.
-    cuts: tuple[Array, Array]
-    further: tuple[Array, Array]
-
-    @classmethod
-    def of(cls, dist: Distribution, other: Distribution) -> "_TailAreas":
-        cuts, further = [], []
-        edges = dist.expectations.edges, other.expectations.edges
-        for never, edge, theirs in zip((-np.inf, np.inf), *edges, strict=True):
+    def __init__(self, dist: Distribution, other: Distribution) -> None:
+        # For the lower and the upper edge: where it starts, and this one's mass further out.
+        self.dist, self.cuts, self.further = dist, [], []
+        for never, edge, theirs in zip((-np.inf, np.inf), dist.edges, other.edges, strict=True):
             shared = (edge.bound == theirs.bound) & (edge.masses[0] * theirs.masses[0] > 1e-14)
             ours, others = _exponent(edge, shared), _exponent(theirs, shared)
-            cuts.append(np.where(shared, edge.points[0], never))
-            further.append(edge.masses[0] * others / (ours + others))
-        return cls(dist, (cuts[0], cuts[1]), (further[0], further[1]))
+            self.cuts.append(np.where(shared, edge.points[0], never))
+            self.further.append(edge.masses[0] * others / (ours + others))
 
     @property
     def knots(self) -> list[Array]:
@@ -104,7 +94,7 @@ class _TailAreas:
     def above(self, x: Array) -> Array:
         return self._area(x, self.dist.above, 1 - self.further[0], self.further[1])
 
-    def _area(self, x: Array, inside: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    def _area(self, x: Array, inside: Function, low: Array, high: Array) -> Array:
         with quietly():
             return np.where(x <= self.cuts[0], low, np.where(x >= self.cuts[1], high, inside(x)))
 
@@ -135,23 +125,20 @@ def _near_zero(a: Distribution, b: Distribution, shape: Shape) -> tuple[Distribu
     return reflected(shapes[0], shapes[1]), reflected(shapes[1], shapes[0])
 
 
-def _prob_greater(a: DistributionOrDraws, b: DistributionOrDraws, shape: Shape) -> Array:
+def _prob_greater(a: DistributionOrSample, b: DistributionOrSample, shape: Shape) -> Array:
     # A sum over one's values is exact, where an integral over the other's would meet steps.
-    if not _has_steps(a) and _has_steps(b):
+    if b.discrete and not a.discrete:
         return np.clip(b.expect(a.above, shape), 0, 1)
     return np.clip(a.expect(b.below, shape, [b.quantile(0.5)], atol=_ATOL), 0, 1)
 
 
-def _mean_gap(steps: DistributionOrDraws, sign: int) -> Function:
+def _mean_gap(steps: Sample | Discrete, sign: int) -> Function:
     """The piecewise-linear x ↦ mean of max(sign · (x − y), 0), over draws or outcomes y."""
-    if isinstance(steps, Draws):
-        values, mass = steps.ordered, np.full(steps.ordered.shape, 1 / len(steps.values))
-    else:
-        values, mass = np.broadcast_arrays(*steps.table)
+    values, mass = np.broadcast_arrays(*steps.table)
     values, mass = sign * values[::sign], mass[::sign]
     slopes = np.cumsum(mass, axis=0)
     at_values = np.cumsum(np.diff(values, axis=0, prepend=values[:1]) * (slopes - mass), axis=0)
-    ordered = Draws(values)
+    ordered = Sample(values)
 
     def mean_gap(x: Array) -> Array:
         last = ordered.count_below(sign * x).astype(int) - 1
@@ -168,12 +155,8 @@ def _times(distance: Array, probability: Array) -> Array:
     return np.where(probability > 0, distance * probability, 0)
 
 
-def _is_density(known: DistributionOrDraws) -> TypeGuard[Distribution]:
-    return isinstance(known, Distribution) and known.continuous
-
-
-def _has_steps(known: DistributionOrDraws) -> bool:
-    return isinstance(known, Draws) or known.discrete
+def _is_density(known: DistributionOrSample) -> TypeGuard[Distribution]:
+    return known.continuous
 
 
 def _unresolved(where: Array) -> NumericalError:

@@ -11,10 +11,9 @@ from scipy import stats
 from .. import inputs
 from ..arrays import DataLike, Seed
 from ..errors import InputError
-from .experiments import Family
-from .frequency import experiment, heavy_tailed, warn_if_heavy_tailed
+from .experiments import Experiment, Family
 from .losses import Loss
-from .procedures import procedure
+from .procedures import Procedure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,29 +91,23 @@ def dominates(
     False
     """
     scoring = loss, null, (cost_type_i, cost_type_ii), vectorized
-    rules = procedure("first", first, *scoring), procedure("second", second, *scoring)
-    setting = experiment(family, grid, n, replications, random_seed)
+    rules = Procedure("first", first, *scoring), Procedure("second", second, *scoring)
+    setting = Experiment(family, grid, n, replications, random_seed)
     level = inputs.probability("false_alarm", false_alarm) / len(setting.grid)
-    critical, rows, doubtful = stats.norm.isf(level / 2), [], []
-    for theta in setting.grid:
-        samples = setting.samples(theta)
-        metrics = [
-            r.metrics(np.array([theta]), samples.data, remember=samples.discrete) for r in rules
-        ]
+    critical, rows = stats.norm.isf(level / 2), []
+    for sets, metrics in setting.run(*rules):
         if metrics[0].keys() != metrics[1].keys():
             raise InputError("`first` and `second` must both give estimates, or both intervals.")
         losses = [values["risk"] for values in metrics]
-        risks = [float(samples.mean(values)) for values in losses]
+        risks = [float(sets.mean(values)) for values in losses]
         gaps = losses[0] - losses[1]
-        difference, error = float(samples.mean(gaps)), samples.error(gaps)
+        difference, error = float(sets.mean(gaps)), sets.error(gaps)
         rounding = 1e-12 * np.abs(risks).max()
         if abs(difference) > critical * error + rounding:
             lower = "first" if difference < 0 else "second"
         else:
             lower = "equal" if error <= rounding else "unresolved"
         rows.append([*risks, difference, error, lower])
-        doubtful.append(any(heavy_tailed(values, samples) for values in losses))
-    warn_if_heavy_tailed(setting, doubtful)
     table = pd.DataFrame(rows, setting.index, ["first", "second", "difference", "error", "lower"])
     return Dominance(*_conclude(table["lower"]), table)
 

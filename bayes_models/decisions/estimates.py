@@ -1,6 +1,5 @@
 """Bayes estimates: the point estimates that minimise a posterior expected loss."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,17 +10,9 @@ from ..arrays import Array, DataLike, quietly
 from ..errors import InputError, NumericalError
 from ..inputs.values import ANY_NDIM, read
 from ..numerics.minimize import at_minimum, local_minima, newton_step
-from .arguments import (
-    Distribution,
-    DistributionOrDraws,
-    Draws,
-    common_shape,
-    component,
-    plain,
-    read_distribution,
-)
-from .expectations import SCAN_POINTS
-from .losses import Loss, loss_function
+from .arguments import DistributionOrSample, common_shape, component, plain, read_distribution
+from .expectations import SCAN_POINTS, Distribution
+from .losses import Loss, LossFunction, loss_function
 
 _SCAN = special.ndtr(np.sinh(np.linspace(-2.2, 2.2, 33)))
 
@@ -115,16 +106,14 @@ def expected_loss(dist: DataLike, estimate: DataLike, loss: Loss = "squared") ->
     return plain(total)
 
 
-def _expected(
-    known: DistributionOrDraws, loss: Callable[[Array, Array], Array], estimate: Array, scan: int
-) -> Array:
+def _expected(known: DistributionOrSample, loss: LossFunction, estimate: Array, scan: int) -> Array:
     shape = np.broadcast_shapes(known.shape, estimate.shape)
     return known.expect(lambda theta: loss(theta, estimate), shape, [estimate], scan)
 
 
-def _checked_minimum(known: DistributionOrDraws, loss: Callable[[Array, Array], Array]) -> Array:
+def _checked_minimum(known: DistributionOrSample, loss: LossFunction) -> Array:
     """Search without the costly scan for hidden features, and again with it if there are any."""
-    if isinstance(known, Draws) or known.discrete:
+    if known.discrete:
         return _minimise(known, loss, scan=0)
     with suppress(InputError, NumericalError):
         best = _minimise(known, loss, scan=0)
@@ -137,9 +126,7 @@ def _checked_minimum(known: DistributionOrDraws, loss: Callable[[Array, Array], 
     return _minimise(known, loss, SCAN_POINTS)
 
 
-def _minimise(
-    known: DistributionOrDraws, loss: Callable[[Array, Array], Array], scan: int
-) -> Array:
+def _minimise(known: DistributionOrSample, loss: LossFunction, scan: int) -> Array:
     def objective(estimates: Array) -> Array:
         values = np.stack([_expected(known, loss, estimate, scan) for estimate in estimates])
         return np.where(np.isnan(values), np.inf, values)
@@ -170,7 +157,7 @@ def _minimise(
             "it has no minimum. Check the sign of `loss(theta, estimate)`."
         )
     best = at_minimum(*local_minima(objective, grid, values, most=3))
-    if isinstance(known, Draws) or not known.continuous:
+    if not known.continuous:
         return best
     low, high = known.quantile([0.25, 0.75])
     return newton_step(objective, best, (high - low) / 500)

@@ -10,7 +10,7 @@ from .. import inputs
 from ..arrays import Array, DataLike, Seed, leading
 from ..errors import InputError
 from ..inputs.values import read
-from .arguments import Draws, common_shape, plain, read_distribution
+from .arguments import Discrete, Sample, common_shape, plain, read_distribution
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
     0.166667
     """
     draws, known = _sequences(x), read_distribution("mixing", mixing, numbers=True)
-    reach = known.values if isinstance(known, Draws) else np.array(known.dist.support())
+    reach = known.values if isinstance(known, Sample) else np.array(known.dist.support())
     if reach.min() < 0 or reach.max() > 1:
         raise InputError(
             f"`mixing` must lie between 0 and 1, not {reach.min():g} and {reach.max():g}."
@@ -143,14 +143,12 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
     def log_given(p: Array) -> Array:
         return special.xlogy(ones, p) + special.xlog1py(n - ones, -p)
 
-    if isinstance(known, Draws):
-        logs = special.logsumexp(log_given(leading(known.values, shape)), axis=0, b=1 / len(reach))
-    elif known.discrete:
+    if isinstance(known, Sample | Discrete):
         values, mass = (leading(part, shape) for part in known.table)
         logs = special.logsumexp(log_given(np.clip(values, 0, 1)), axis=0, b=mass)
     else:
         # Scale by the integrand's peak, so that a long sequence does not underflow.
-        ends = known.expectations.at_scores(leading(np.array([-11, 11]), shape))
+        ends = known.at_scores(leading(np.array([-11, 11]), shape))
         mode = np.clip(ones / n, *ends)
         peak = log_given(mode)
         mean = known.expect(lambda p: np.exp(log_given(p) - peak), shape, [mode])

@@ -1,4 +1,4 @@
-"""The mean of a function under a continuous distribution.
+"""`Distribution`: a frozen distribution, and the mean of a function under it.
 
 The integral runs over the quantiles' normal scores, so that neither a pole of the density nor its
 scale matters, and far tails keep their digits.
@@ -7,7 +7,7 @@ scale matters, and far tails keep their digits.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -38,16 +38,45 @@ class Edge:
 
 
 @dataclass(frozen=True, eq=False)
-class Expectations:
-    """Integrates over one frozen distribution, and keeps the quantiles that every integral uses."""
+class Distribution:
+    """A frozen distribution that is continuous, or continuous but for an `atom`.
+
+    It keeps the quantiles that every integral uses.
+    """
 
     dist: Any
     shape: Shape
     _quantiles: dict[tuple[Shape, bytes], Array] = field(default_factory=dict)
+    discrete: ClassVar = False
+
+    @property
+    def continuous(self) -> bool:
+        return not self.discrete and not hasattr(self.dist, "atom")
 
     @property
     def smallest_tail(self) -> float:
         return getattr(self.dist, "smallest_tail", CLOSED_FORM_TAIL)
+
+    def mean(self) -> Array:
+        with quietly():
+            return np.asarray(self.dist.mean())
+
+    def quantile(self, q: DataLike) -> Array:
+        return self.dist.ppf(np.reshape(q, np.shape(q) + (1,) * len(self.shape)))
+
+    def atom(self, x: Array) -> Array:
+        """The probability of exactly x."""
+        if self.continuous:
+            return np.zeros(np.broadcast_shapes(np.shape(x), self.shape))
+        with quietly():
+            mass = self.dist.pmf(x) if self.discrete else self.dist.atom(x)
+        return np.where(np.isinf(x), 0, mass)
+
+    def below(self, x: Array) -> Array:
+        return self.dist.cdf(x if self.continuous else np.nextafter(x, -np.inf))
+
+    def above(self, x: Array) -> Array:
+        return self.dist.sf(x)
 
     def at_scores(self, z: Array) -> Array:
         """The quantiles with these normal scores, kept strictly inside the support."""
@@ -72,7 +101,7 @@ class Expectations:
                 edges.append(Edge(bound, points, np.nan_to_num(area(points))))
         return edges[0], edges[1]
 
-    def mean_of(
+    def expect(
         self,
         function: Function,
         shape: Shape,

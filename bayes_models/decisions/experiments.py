@@ -2,22 +2,91 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from .. import inputs
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, Seed
 from ..errors import InputError
-from .arguments import Distribution
+from ..inputs.values import read
+from .arguments import Discrete, warn
+from .procedures import Procedure
 
 Family: TypeAlias = Callable[[Any], Any]
 
 MOST_DATA_SETS = 100_000
 # SciPy does not export the class.
 _MULTINOMIAL = type(stats.multinomial(1, [0.5, 0.5]))
+
+
+@dataclass(frozen=True, eq=False)
+class DataSets:
+    """Data sets along the first axis, with their probabilities if they are all there are."""
+
+    data: Array
+    probabilities: Array | None
+    discrete: bool
+
+    def mean(self, values: Array) -> Array:
+        return np.average(values, axis=0, weights=self.probabilities)
+
+    def error(self, values: Array) -> float:
+        if self.probabilities is not None:
+            return np.nan if np.isnan(values).any() else 0.0
+        with np.errstate(invalid="ignore"):
+            return float(np.std(values, ddof=1) / np.sqrt(len(values)))
+
+    def heavy_tailed(self, losses: Array) -> bool:
+        """Whether the mean of these losses depends on rare data."""
+        if self.probabilities is None:
+            return tail_index(losses) < 1.3
+        terms = self.probabilities * np.abs(losses)
+        return bool(terms[self.probabilities < 1e-35].sum() > 1e-8 * terms.sum() > 1e-28)
+
+
+class Experiment:
+    """How data arises, and the true values to try: what `risk` and `dominates` share."""
+
+    def __init__(
+        self, family: Family, grid: DataLike, n: int | None, replications: int, random_seed: Seed
+    ) -> None:
+        self.family = family
+        self.grid = np.atleast_1d(read("grid", grid, ndim=(0, 1, 2)).finite().array)
+        self.replications = read_replications(replications)
+        self.n = None if n is None else inputs.whole_number("n", n)
+        self.rng = np.random.default_rng(random_seed)
+
+    @property
+    def index(self) -> pd.Index:
+        if self.grid.ndim == 1:
+            return pd.Index(self.grid, name="theta")
+        return pd.RangeIndex(len(self.grid), name="point")
+
+    def run(self, *rules: Procedure) -> Iterator[tuple[DataSets, list[dict[str, Array]]]]:
+        """At each true value, the data sets and each rule's metrics on them."""
+        doubtful = []
+        for theta in self.grid:
+            sets = self._data_sets(theta)
+            found = [r.metrics(np.array([theta]), sets.data, remember=sets.discrete) for r in rules]
+            doubtful.append(any(sets.heavy_tailed(metrics["risk"]) for metrics in found))
+            yield sets, found
+        if any(doubtful):
+            warn(
+                f"At {self.index.name} {self.index[np.argmax(doubtful)]:g}, rare data sets make "
+                "up much of the risk. It may be far higher than its error suggests, or infinite."
+            )
+
+    def _data_sets(self, theta: Array) -> DataSets:
+        dist = distribution_at(self.family, theta)
+        if (table := enumerate_data(dist, self.n)) is not None:
+            return DataSets(*table, discrete=True)
+        data = simulate(dist, self.n, self.replications, self.rng)
+        return DataSets(data, None, hasattr(dist, "pmf") and data[0].size == 1)
 
 
 def distribution_at(family: Family, theta: Any) -> Any:
@@ -55,7 +124,7 @@ def enumerate_data(dist: Any, n: int | None) -> tuple[Array, Array] | None:
     shape: tuple[int, ...] = () if n is None else (n,)
     if hasattr(dist, "support"):
         event = np.shape(dist.support()[0])
-        table = Distribution(dist, event).outcomes(1e-40, MOST_DATA_SETS)
+        table = Discrete(dist, event).outcomes(1e-40, MOST_DATA_SETS)
         if table is None:
             return None
         values, mass = (part.reshape(len(part), -1).T for part in table)

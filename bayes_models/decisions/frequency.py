@@ -1,6 +1,5 @@
 """`risk`: the frequentist risk, bias, coverage or error rates of a procedure, by true value."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,24 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import inputs
 from ..arrays import Array, DataLike, Seed
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
-from ..inputs.values import read
-from .arguments import Distribution, Draws, read_distribution
-from .experiments import (
-    Family,
-    distribution_at,
-    enumerate_data,
-    read_replications,
-    simulate,
-    tail_index,
-)
+from ..errors import InputError
+from .arguments import DistributionOrSample, Sample, read_distribution
+from .expectations import Distribution
+from .experiments import DataSets, Experiment, Family, distribution_at, enumerate_data, simulate
 from .losses import Loss
-from .procedures import Procedure, procedure
+from .procedures import Procedure
 
 #: Points in the scan of a risk function, each of which is a sum over every data set.
 _SCAN = 2**10
@@ -68,58 +56,6 @@ class Risk:
             error = f" ± {self.average_error:.2g}" if self.average_error else ""
             lines.append(f"Risk averaged over the prior: {self.average:.6g}{error}")
         return "\n".join(lines)
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """Data sets along the first axis, with their probabilities if they are all there are."""
-
-    data: Array
-    probabilities: Array | None
-    discrete: bool
-
-    def mean(self, values: Array) -> Array:
-        return np.average(values, axis=0, weights=self.probabilities)
-
-    def error(self, values: Array) -> float:
-        if self.probabilities is not None:
-            return np.nan if np.isnan(values).any() else 0.0
-        with np.errstate(invalid="ignore"):
-            return float(np.std(values, ddof=1) / np.sqrt(len(values)))
-
-
-@dataclass(frozen=True, eq=False)
-class Experiment:
-    """How data arises, and the true values to try."""
-
-    family: Family
-    grid: Array
-    n: int | None
-    replications: int
-    rng: np.random.Generator
-
-    @property
-    def index(self) -> pd.Index:
-        if self.grid.ndim == 1:
-            return pd.Index(self.grid, name="theta")
-        return pd.RangeIndex(len(self.grid), name="point")
-
-    def samples(self, theta: Array) -> Samples:
-        dist = distribution_at(self.family, theta)
-        if (table := enumerate_data(dist, self.n)) is not None:
-            return Samples(*table, discrete=True)
-        data = simulate(dist, self.n, self.replications, self.rng)
-        return Samples(data, None, hasattr(dist, "pmf") and data[0].size == 1)
-
-
-def experiment(
-    family: Family, grid: DataLike, n: int | None, replications: int, random_seed: Seed
-) -> Experiment:
-    """Check the arguments that `risk` and `dominates` share."""
-    points = np.atleast_1d(read("grid", grid, ndim=(0, 1, 2)).finite().array)
-    replications = read_replications(replications)
-    size = None if n is None else inputs.whole_number("n", n)
-    return Experiment(family, points, size, replications, np.random.default_rng(random_seed))
 
 
 def risk(
@@ -183,51 +119,27 @@ def risk(
     >>> result.table["mse"].round(4).to_dict()
     {0.1: 0.0107, 0.5: 0.0174}
     """
-    rule = procedure("estimator", estimator, loss, null, (cost_type_i, cost_type_ii), vectorized)
-    setting = experiment(family, grid, n, replications, random_seed)
+    rule = Procedure("estimator", estimator, loss, null, (cost_type_i, cost_type_ii), vectorized)
+    setting = Experiment(family, grid, n, replications, random_seed)
     known = None if prior is None else read_distribution("prior", prior)
-    rows, errors, exact, doubtful = [], [], True, []
-    for theta in setting.grid:
-        samples = setting.samples(theta)
-        metrics = rule.metrics(np.array([theta]), samples.data, remember=samples.discrete)
-        row, error = _summarise(metrics, samples)
+    rows, errors, exact = [], [], True
+    for sets, [metrics] in setting.run(rule):
+        row, error = _summarise(metrics, sets)
         rows.append(row)
         errors.append(error)
-        exact &= samples.probabilities is not None
-        doubtful.append(heavy_tailed(metrics["risk"], samples))
-    average = average_error = None
-    if known is not None:
-        average, average_error = _average(rule, setting, known)
-    warn_if_heavy_tailed(setting, doubtful)
+        exact &= sets.probabilities is not None
+    average = (None, None) if known is None else _average(rule, setting, known)
     table, error_table = (pd.DataFrame(part, setting.index) for part in (rows, errors))
     method = "exact" if exact else "simulation"
-    return Risk(table, error_table, method, setting.grid, average, average_error)
-
-
-def heavy_tailed(losses: Array, samples: Samples) -> bool:
-    """Whether the mean of these losses depends on rare data."""
-    if samples.probabilities is None:
-        return tail_index(losses) < 1.3
-    terms = samples.probabilities * np.abs(losses)
-    return bool(terms[samples.probabilities < 1e-35].sum() > 1e-8 * terms.sum() > 1e-28)
-
-
-def warn_if_heavy_tailed(setting: Experiment, doubtful: list[bool]) -> None:
-    if any(doubtful):
-        warnings.warn(
-            f"At {setting.index.name} {setting.index[np.argmax(doubtful)]:g}, rare data sets make "
-            "up much of the risk. It may be far higher than its error suggests, or infinite.",
-            BayesModelsWarning,
-            stacklevel=3,
-        )
+    return Risk(table, error_table, method, setting.grid, *average)
 
 
 def _summarise(
-    metrics: dict[str, Array], samples: Samples
+    metrics: dict[str, Array], sets: DataSets
 ) -> tuple[dict[str, float], dict[str, float]]:
     if "bias" in metrics:
         errors = metrics["bias"]
-        bias = samples.mean(errors)
+        bias = sets.mean(errors)
         # The direction along which the errors average to the length of the bias.
         length = np.linalg.norm(bias)
         along = bias / length if len(bias) > 1 and length else np.eye(1, len(bias))[0]
@@ -237,8 +149,8 @@ def _summarise(
             "mse": np.sum(errors**2, axis=1),
             "risk": metrics["risk"],
         }
-    means = {name: float(samples.mean(values)) for name, values in metrics.items()}
-    return means, {name: samples.error(values) for name, values in metrics.items()}
+    means = {name: float(sets.mean(values)) for name, values in metrics.items()}
+    return means, {name: sets.error(values) for name, values in metrics.items()}
 
 
 class _NotSummableError(Exception):
@@ -246,10 +158,10 @@ class _NotSummableError(Exception):
 
 
 def _average(
-    rule: Procedure, setting: Experiment, prior: Draws | Distribution
+    rule: Procedure, setting: Experiment, prior: DistributionOrSample
 ) -> tuple[float, float]:
     shape = setting.grid.shape[1:]
-    if prior.shape != shape and (prior.shape or isinstance(prior, Draws)):
+    if prior.shape != shape and (prior.shape or isinstance(prior, Sample)):
         raise InputError(f"`prior` has the shape {prior.shape}, and the parameter {shape}.")
 
     def exact_risk(theta: float) -> float:
@@ -266,7 +178,7 @@ def _average(
             pass
 
     count, rng = setting.replications, setting.rng
-    if isinstance(prior, Draws):
+    if isinstance(prior, Sample):
         thetas = rng.choice(prior.values, count)
     else:
         thetas = np.asarray(prior.dist.rvs(size=(count, *shape), random_state=rng), dtype=float)

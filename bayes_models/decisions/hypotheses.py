@@ -1,27 +1,24 @@
 """`classify`: a Bayesian hypothesis test with costs, and its Bayes factor."""
 
 import itertools
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, DataLike, quietly
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..errors import InputError
 from ..inputs.values import ANY_NDIM, read
 from .arguments import (
-    Distribution,
-    DistributionOrDraws,
-    Draws,
+    DistributionOrSample,
+    Sample,
     common_shape,
     component,
     plain,
     read_distribution,
+    warn,
 )
+from .expectations import Distribution
 
 _FORM = "Give `(lower, upper)`, with -inf or inf for an open end, or a list of such pairs."
 
@@ -93,16 +90,17 @@ def classify(
     (1, 0.0327, 29.6)
     """
     known, intervals = read_distribution("dist", dist), read_null(null)
-    costs = read_costs(cost_type_i, cost_type_ii)
-    shape = common_shape(dist=known.shape, cost_type_i=costs[0].shape, cost_type_ii=costs[1].shape)
+    cost_i = read("cost_type_i", cost_type_i, ndim=ANY_NDIM).positive().array
+    cost_ii = read("cost_type_ii", cost_type_ii, ndim=ANY_NDIM).positive().array
+    shape = common_shape(dist=known.shape, cost_type_i=cost_i.shape, cost_type_ii=cost_ii.shape)
     null_mass, other_mass = _masses("dist", known, intervals)
-    if_one, if_zero = costs[0] * null_mass, costs[1] * other_mass
+    if_one, if_zero = cost_i * null_mass, cost_ii * other_mass
     result = {
         # Rounding must not break a tie.
         "decision": (if_one <= if_zero * (1 + 1e-12)).astype(int),
         "prob_null": null_mass,
         "prob_alternative": other_mass,
-        "threshold": costs[0] / (costs[0] + costs[1]),
+        "threshold": cost_i / (cost_i + cost_ii),
         "expected_loss": np.minimum(if_one, if_zero),
     }
     if prior is not None:
@@ -120,13 +118,6 @@ def classify(
         _warn_if_unresolved("dist", known, np.minimum(null_mass, other_mass))
         _warn_if_unresolved("prior", before, np.minimum(null_before, other_before))
     return Classification(**{k: plain(np.broadcast_to(v, shape).copy()) for k, v in result.items()})
-
-
-def read_costs(cost_type_i: DataLike, cost_type_ii: DataLike) -> tuple[Array, Array]:
-    return (
-        read("cost_type_i", cost_type_i, ndim=ANY_NDIM).positive().array,
-        read("cost_type_ii", cost_type_ii, ndim=ANY_NDIM).positive().array,
-    )
 
 
 def read_null(null: DataLike) -> Array:
@@ -152,9 +143,9 @@ def in_null(values: Array, intervals: Array) -> Array:
     return np.any([(lower <= values) & (values <= upper) for lower, upper in intervals], axis=0)
 
 
-def _masses(name: str, known: DistributionOrDraws, intervals: Array) -> tuple[Array, Array]:
+def _masses(name: str, known: DistributionOrSample, intervals: Array) -> tuple[Array, Array]:
     """The probabilities of the null and of the alternative."""
-    if isinstance(known, Draws):
+    if isinstance(known, Sample):
         inside = in_null(known.values, intervals)
         if np.all(intervals[:, 0] == intervals[:, 1]) and not inside.any():
             _refuse_point_null(name)
@@ -210,15 +201,13 @@ def _refuse_point_null(name: str) -> None:
     )
 
 
-def _warn_if_unresolved(name: str, known: DistributionOrDraws, smaller: Array) -> None:
-    if isinstance(known, Draws):
+def _warn_if_unresolved(name: str, known: DistributionOrSample, smaller: Array) -> None:
+    if isinstance(known, Sample):
         floor, remedy = 10 / len(known.values), "under ten draws fall in it. Use more draws, or"
     else:
         floor, remedy = getattr(known.dist, "smallest_tail", 1e-300), "it is too small. Only"
     if (unresolved := smaller < floor).any():
-        warnings.warn(
+        warn(
             f"One hypothesis's probability under `{name}` is not resolved{component(unresolved)}: "
-            f"{remedy} read the Bayes factor as a rough size.",
-            BayesModelsWarning,
-            stacklevel=3,
+            f"{remedy} read the Bayes factor as a rough size."
         )

@@ -1,18 +1,15 @@
 """Credible intervals: equal-tailed and highest-density."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike, leading, quietly
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..errors import InputError
 from ..numerics.minimize import at_minimum, local_minima, newton_step
-from .arguments import Distribution, Draws, component, plain, read_distribution
+from .arguments import Discrete, Sample, component, plain, read_distribution, warn
+from .expectations import Distribution
 from .peaks import density_grid, is_bell, log_density, require_density
 
 
@@ -44,11 +41,11 @@ def credible_interval(dist: DataLike, prob: float = 0.95, kind: str = "eti") -> 
     if not isinstance(kind, str) or kind.lower() not in ("eti", "hdi"):
         raise InputError(f"`kind` must be 'eti' or 'hdi', but it is {kind!r}.")
     tail, shortest = (1 - prob) / 2, kind.lower() == "hdi"
-    if isinstance(known, Draws):
+    if isinstance(known, Sample):
         ends = _of_draws(known.ordered, prob) if shortest else known.quantile([tail, 1 - tail])
     elif not shortest or is_bell(known):
         ends = known.dist.interval(prob)
-    elif known.discrete:
+    elif isinstance(known, Discrete):
         ends = _of_outcomes(*known.table, prob)
     else:
         require_density(known, "highest-density interval")
@@ -101,10 +98,8 @@ def _of_density(known: Distribution, prob: float) -> Array:
     highest_out = np.where(outside, logp, -np.inf).max(axis=0)
     level = np.maximum(highest_out, log_density(known, interval).min(axis=0))
     if (split := np.where(inside, logp, np.inf).min(axis=0) < level - 1e-3).any():
-        warnings.warn(
+        warn(
             f"The highest-density region of `dist` is not one interval{component(split)}, since "
-            "it has several peaks. This is the shortest single interval; plot the density.",
-            BayesModelsWarning,
-            stacklevel=3,
+            "it has several peaks. This is the shortest single interval; plot the density."
         )
     return interval

@@ -10,6 +10,7 @@ from ..arrays import Array
 from ..errors import InputError
 
 Loss: TypeAlias = str | Callable[[Any, Any], Any]
+LossFunction: TypeAlias = Callable[[Array, Array], Array]
 
 _NAMED = {
     "squared": lambda theta, estimate: (theta - estimate) ** 2,
@@ -17,7 +18,7 @@ _NAMED = {
 }
 
 
-def loss_function(loss: Loss) -> Callable[[Array, Array], Array]:
+def loss_function(loss: Loss) -> LossFunction:
     """The loss as a function of arrays, element by element."""
     if callable(loss):
         return partial(elementwise, "loss", loss)

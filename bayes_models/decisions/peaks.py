@@ -8,7 +8,8 @@ from ..arrays import Array, DataLike, leading, quietly
 from ..distributions.mixture import Mixture
 from ..errors import InputError
 from ..numerics.minimize import at_minimum, local_minima, newton_step
-from .arguments import Distribution, Draws, component, plain, read_distribution
+from .arguments import Discrete, Sample, component, plain, read_distribution
+from .expectations import Distribution
 from .mode_of_draws import mode_of_draws
 
 _SCORES = np.sinh(np.linspace(-2.7, 2.7, 65))
@@ -42,9 +43,9 @@ def map_estimate(dist: DataLike) -> Any:
     array([0.2, 0. ])
     """
     known = read_distribution("dist", dist)
-    if isinstance(known, Draws):
+    if isinstance(known, Sample):
         return plain(np.apply_along_axis(mode_of_draws, 0, known.ordered))
-    if known.discrete:
+    if isinstance(known, Discrete):
         values, mass = known.table
         _require_unique((mass >= mass.max(axis=0) * (1 - 1e-12)).sum(axis=0) > 1)
         return plain(at_minimum(values, -mass))
@@ -67,7 +68,7 @@ def require_density(known: Distribution, wanted: str) -> None:
 
 def density_grid(known: Distribution) -> tuple[Array, Array]:
     """Sorted points that resolve a density, and its logarithm there."""
-    quantiles = known.expectations.at_scores(leading(_SCORES, known.shape))
+    quantiles = known.at_scores(leading(_SCORES, known.shape))
     parts = [quantiles[-1:], *np.linspace(quantiles[:-1], quantiles[1:], 6, endpoint=False)]
     if isinstance(dist := known.dist, Mixture) and dist.count < 30:
         # A term with little weight can still be the highest mode.

@@ -1,7 +1,6 @@
 """Runs a user's estimator or rule on many data sets, and scores what it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,29 @@ from .hypotheses import in_null, read_null
 from .losses import Loss, loss_function
 
 
-@dataclass(frozen=True, eq=False)
 class Procedure:
     """An estimator, an interval or a test, with what its errors cost."""
 
-    name: str
-    function: Callable[[Any], Any]
-    loss: Callable[[Array, Array], Array]
-    null: Array | None
-    costs: tuple[float, float]
-    vectorized: bool
-    _known: dict[bytes, Array] = field(default_factory=dict)
+    def __init__(
+        self,
+        name: str,
+        function: Callable[[Any], Any],
+        loss: Loss,
+        null: DataLike,
+        costs: tuple[float, float],
+        vectorized: bool,
+    ) -> None:
+        if not callable(function):
+            raise InputError(f"`{name}` must be a function of the data, not {function!r:.60}.")
+        costs = inputs.positive("cost_type_i", costs[0]), inputs.positive("cost_type_ii", costs[1])
+        if null is None and costs != (1, 1):
+            raise InputError("Costs apply to a test. Give `null`, the values that make up H=0.")
+        if null is not None and loss != "squared":
+            raise InputError("A test is scored by its costs. Leave `loss` out, or else `null`.")
+        self.name, self.function, self.vectorized = name, function, vectorized
+        self.null = None if null is None else read_null(null)
+        self.loss, self.costs = loss_function(loss), costs
+        self._known: dict[bytes, Array] = {}
 
     def results(self, data: Array, *, remember: bool) -> Array:
         """What it returns for each data set, along the first axis."""
@@ -95,26 +106,6 @@ class Procedure:
             raise InputError(
                 f"`{self.name}` must return {wanted}, and for the data {shown} does not."
             )
-
-
-def procedure(
-    name: str,
-    function: Callable[[Any], Any],
-    loss: Loss,
-    null: DataLike,
-    costs: tuple[float, float],
-    vectorized: bool,
-) -> Procedure:
-    """Check a procedure and its scoring."""
-    if not callable(function):
-        raise InputError(f"`{name}` must be a function of the data, not {function!r:.60}.")
-    costs = inputs.positive("cost_type_i", costs[0]), inputs.positive("cost_type_ii", costs[1])
-    if null is None and costs != (1, 1):
-        raise InputError("Costs apply to a test. Give `null`, the values that make up H=0.")
-    if null is not None and loss != "squared":
-        raise InputError("A test is scored by its costs. Leave `loss` out, or else `null`.")
-    intervals = None if null is None else read_null(null)
-    return Procedure(name, function, loss_function(loss), intervals, costs, vectorized)
 
 
 def _flat(values: Array) -> Array:

@@ -1,7 +1,6 @@
 """The weighted likelihood estimate, ∫θ g L / ∫g L, and its spread over repeated samples."""
 
 import itertools
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,14 +12,10 @@ from scipy import special
 from ..arrays import Array, DataLike, Seed, blocks, quietly
 from ..distributions.tabulated import Tabulated
 from ..distributions.unnormalized import normalise, read_support
-from ..errors import (
-    BayesModelsWarning,
-    ImproperPosteriorError,
-    InputError,
-    NumericalError,
-)
+from ..errors import ImproperPosteriorError, InputError, NumericalError
 from ..inputs.values import read
 from ..numerics.transforms import Transform
+from .arguments import warn
 from .experiments import Family, distribution_at, read_replications, simulate, tail_index
 from .losses import elementwise
 
@@ -209,10 +204,6 @@ def _estimates(
 
 def _spread(estimates: Array, converged: bool, truth: float) -> tuple[float, float, float]:
     """The standard error, its Monte Carlo error, and the bias."""
-
-    def warn(message: str) -> None:
-        warnings.warn(message, BayesModelsWarning, stacklevel=4)
-
     # Estimates that are still rough can show an infinite variance, but not measure a finite one.
     if np.isnan(estimates).any() or not (converged or tail_index(estimates) < 1.5):
         warn(
