@@ -19,7 +19,7 @@ from ..arrays import Array, DataLike
 from ..errors import InputError
 from .estimate import Shift, estimate_shift
 from .folds import disjoint_folds, random_partition
-from .scores import Scorer, scorer_of
+from .scores import Scorer
 
 
 class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -111,7 +111,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 "Held-out predictions need at least 2 classes with 2 samples each, but `y` has "
                 f"{len(counts)} class(es), and {counts.min()} sample(s) in the smallest."
             )
-        self._scorer = scorer_of(self.estimator_, X)
+        self._scorer = Scorer(self.estimator_, X)
         X, y = indexable(X, y)
         weights = np.asarray(1 if sample_weight is None else sample_weight)
         splitter = self._splitter(int(counts.min()), for_split.get("groups"))
@@ -215,7 +215,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise InputError("`cv` leaves a class out of a training fold. Use stratified folds.")
         rows = self._rows(X, train, train)
         params = {name: _for_rows(value, train, len(y)) for name, value in params.items()}
-        return scorer_of(clone(self._base()).fit(rows, y[train], **params), rows)
+        return Scorer(clone(self._base()).fit(rows, y[train], **params), rows)
 
     def _by_folds(self, X: DataLike, parts: list[Array]) -> Array:
         return np.vstack(

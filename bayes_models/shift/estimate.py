@@ -205,9 +205,9 @@ def estimate_shift(
 
     with if_slow(f"Estimating {len(names)} class proportions from {len(rows):,} items"):
         if data is None:
-            fit = routes.trusted(rows, known, before, pd.Series(prior, names), rng)
+            fit: routes.Fit = routes.Trusted(rows, known, before, pd.Series(prior, names), rng)
         else:
-            route = routes.hard_labels if data.hard else routes.calibrated
+            route = routes.HardLabels if data.hard else routes.Calibrated
             fit = route(data, rows[known < 0], pd.Series(prior + counted, names), rng)
         corrected = fit.predict(rows)
     corrected[known >= 0] = np.eye(len(names))[known[known >= 0]]

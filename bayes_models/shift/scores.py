@@ -1,6 +1,5 @@
 """Reads any fitted scikit-learn classifier's output as a probability for each class."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,34 @@ from ..errors import InputError
 _TYPICAL_RANGE = 10.0
 
 
-@dataclass(frozen=True, eq=False)
 class Scorer:
-    """`one_vs_one` says that the decision function has a column for each pair of classes."""
+    """Finds the layout and the scale of a classifier's scores, from its training data `X`.
 
-    classifier: Any
-    one_vs_one: bool = False
-    temperature: float = 1.0
+    `one_vs_one` says that the decision function has a column for each pair of classes.
+    """
+
+    def __init__(self, classifier: Any, X: DataLike) -> None:
+        self.classifier = classifier
+        self.one_vs_one, self.temperature = False, 1.0
+        if hasattr(classifier, "predict_proba") or not hasattr(classifier, "decision_function"):
+            return
+        classes, raw = np.asarray(classifier.classes_), np.asarray(classifier.decision_function(X))
+        count, width = len(classes), raw.size // len(raw)
+        layouts = [False] * (width == count or (count, width) == (2, 1))
+        layouts += [True] * (count > 2 and width == count * (count - 1) // 2)
+        if not layouts:
+            raise InputError(
+                f"The classifier's `decision_function` has {width} columns, which is one neither "
+                f"for each of the {count} classes nor for each pair. Wrap it in "
+                "`CalibratedClassifierCV`."
+            )
+        # Three classes make three pairs, and a pipeline or a search may hide which are meant.
+        predicted = classifier.predict(X)
+        self.one_vs_one = max(
+            layouts, key=lambda pairs: np.sum(classes[_by_class(raw, pairs).argmax(1)] == predicted)
+        )
+        typical = float(np.median(np.ptp(_by_class(raw, self.one_vs_one), axis=1)))
+        self.temperature = max(1, typical / _TYPICAL_RANGE)
 
     def probabilities(self, X: DataLike) -> Array:
         """A column for each class, in sorted order. They need not be calibrated."""
@@ -32,29 +52,6 @@ class Scorer:
         else:
             rows = np.equal.outer(np.asarray(classifier.predict(X)), classifier.classes_) * 1.0
         return rows[:, np.argsort(classifier.classes_)]
-
-
-def scorer_of(classifier: Any, X: DataLike) -> Scorer:
-    """Find the layout and the scale of a classifier's scores, from its training data."""
-    scorer = Scorer(classifier)
-    if hasattr(classifier, "predict_proba") or not hasattr(classifier, "decision_function"):
-        return scorer
-    classes, raw = np.asarray(classifier.classes_), np.asarray(classifier.decision_function(X))
-    count, width = len(classes), raw.size // len(raw)
-    layouts = [False] * (width == count or (count, width) == (2, 1))
-    layouts += [True] * (count > 2 and width == count * (count - 1) // 2)
-    if not layouts:
-        raise InputError(
-            f"The classifier's `decision_function` has {width} columns, which is one neither for "
-            f"each of the {count} classes nor for each pair. Wrap it in `CalibratedClassifierCV`."
-        )
-    # Three classes make three pairs, and a pipeline or a search may hide which are meant.
-    predicted = classifier.predict(X)
-    one_vs_one = max(
-        layouts, key=lambda pairs: np.sum(classes[_by_class(raw, pairs).argmax(1)] == predicted)
-    )
-    typical = float(np.median(np.ptp(_by_class(raw, one_vs_one), axis=1)))
-    return replace(scorer, one_vs_one=one_vs_one, temperature=max(1, typical / _TYPICAL_RANGE))
 
 
 def _by_class(raw: DataLike, one_vs_one: bool) -> Array:
