@@ -83,7 +83,7 @@ def draws(report: Report, component: str | None = None, *, ax: Axes | None = Non
     heights, x = counts / len(values) / np.diff(edges), np.union1d(x, edges)
     density, ax = one("pdf", x), axes(ax)
     ax.stairs(heights, edges, fill=True, color=ORANGE, alpha=0.55, label="Draws")
-    top = max(ax.dataLim.y1, one.peak(x, density))
+    top = max(ax.dataLim.y1, one.max_density(x, density))
     ax.plot(x, density, color=BLUE, label="Exact")
     exact_bars = np.diff(one("cdf", edges)) / np.diff(edges)
     ax.dataLim.y1 = max(top, min(np.nanmax(density), 1.5 * exact_bars.max()))

@@ -32,7 +32,7 @@ class Component:
             upper[self.at if upper.ndim else ()]
         )
 
-    def peak(self, x: Array, density: Array) -> float:
+    def max_density(self, x: Array, density: Array) -> float:
         """The greatest `density` at the sorted points `x`, apart from its rise to any pole.
 
         A density may be infinite on the boundary, and that is all that a plot may cut off.

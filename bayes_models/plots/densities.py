@@ -48,13 +48,13 @@ def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | N
     x = np.union1d(x, _inside(after, posterior_span))
     density, ax = after("pdf", x), axes(ax)
     bulk = after("pdf", after("ppf", np.linspace(0.05, 0.95, 91))).max()
-    peak = max(after.peak(x, density), min(density.max(), 2 * bulk))
+    peak = max(after.max_density(x, density), min(density.max(), 2 * bulk))
     top = max(peak, ax.dataLim.y1)
     if before is not None:
         ax.plot(x, prior_density := before("pdf", x), color=GREY, ls=":", label="Prior")
         likelihood = _likelihood(before, after, x)
         ax.plot(x, peak * likelihood, color=ORANGE, ls="--", zorder=3, label="Likelihood (scaled)")
-        top = max(top, before.peak(x, prior_density), min(prior_density.max(), 1.5 * peak))
+        top = max(top, before.max_density(x, prior_density), min(prior_density.max(), 1.5 * peak))
     ax.plot(x, density, color=BLUE, label="Posterior")
     ax.fill_between(x, density, color=BLUE, alpha=0.12, lw=0)
     ax.dataLim.y1 = top
