@@ -4,12 +4,13 @@ from difflib import get_close_matches
 
 from ..errors import InputError
 from . import conjugate, hard, hierarchical, noninformative, shift
-from .entry import Entry
+from .entry import ENTRIES, Entry
 
 CATALOGUE = {
     entry.name: entry
     for module in (conjugate, noninformative, hierarchical, shift, hard)
-    for entry in module.ENTRIES
+    for entry in ENTRIES
+    if entry.example.__module__ == module.__name__
 }
 
 

@@ -5,9 +5,7 @@ from typing import Any
 
 import bayes_models as bm
 
-from .entry import Arguments, Entry, entry
-
-ENTRIES: list[Entry] = []
+from .entry import Arguments, entry
 
 #: Today's value for the speed of light in air, on Michelson's scale (Stigler, 1977).
 SPEED_OF_LIGHT = 734.5
@@ -34,7 +32,6 @@ _MEAN_PRIOR = {
 
 
 @entry(
-    ENTRIES,
     "A probability, from counts",
     data="Arbuthnot's christenings",
     formula="p ~ Beta(alpha, beta),  successes ~ Binomial(trials, p)",
@@ -52,7 +49,6 @@ def beta_binomial() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A probability, from 0/1 outcomes",
     data="Spambase e-mail",
     formula="p ~ Beta(alpha, beta),  x ~ Bernoulli(p)",
@@ -65,7 +61,6 @@ def beta_bernoulli() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A mean, with known spread",
     data="Michelson's speed of light",
     formula="mu ~ Normal(prior_mean, prior_sd²),  x ~ Normal(mu, sigma²)",
@@ -79,7 +74,6 @@ def normal_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A rate, from counts",
     data="Prussian horse kicks",
     formula="lam ~ Gamma(alpha, rate beta),  x ~ Poisson(lam · exposure)",
@@ -93,7 +87,6 @@ def gamma_poisson() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A rate, from waiting times",
     data="Air-conditioner faults",
     formula="lam ~ Gamma(alpha, rate beta),  x ~ Exponential(rate lam)",
@@ -110,7 +103,6 @@ def gamma_exponential() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Proportions of categories",
     data="Mendel's peas",
     formula="p ~ Dirichlet(alpha),  counts ~ Multinomial(Σ counts, p)",
@@ -126,7 +118,6 @@ def dirichlet_multinomial() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A mean and a spread",
     data="Michelson's speed of light",
     formula="sigma² ~ InvGamma(alpha, beta),  mu ~ Normal(prior_mean, sigma² / prior_count),\n"
@@ -141,7 +132,6 @@ def normal_inverse_gamma() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A probability, from failures",
     data="Kobe Bryant's shots",
     formula="p ~ Beta(alpha, beta),  x ~ NegativeBinomial(successes, p)",
@@ -161,7 +151,6 @@ def beta_negative_binomial() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A Gamma's rate, with known shape",
     data="Michelson's five variances",
     formula="lam ~ Gamma(alpha, rate beta),  x ~ Gamma(shape, rate lam)",
@@ -176,7 +165,6 @@ def gamma_gamma() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A Pareto tail's index",
     data="Danish fire losses",
     formula="shape ~ Gamma(alpha, rate beta),  x ~ Pareto(shape, minimum)",
@@ -192,7 +180,6 @@ def gamma_pareto() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A uniform's upper bound",
     data="Draft lottery of 1970",
     formula="upper ~ Pareto(alpha, minimum),  x ~ Uniform(0, upper)",
@@ -211,7 +198,6 @@ def pareto_uniform() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A spread, with known mean",
     data="Michelson's speed of light",
     formula="sigma² ~ InvGamma(alpha, beta),  x ~ Normal(mu, sigma²)",
@@ -223,7 +209,6 @@ def inverse_gamma_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A log-normal's two parameters",
     data="Air-conditioner faults",
     formula="sigma² ~ InvGamma(alpha, beta),  mu ~ Normal(prior_mean, sigma² / prior_count),\n"
@@ -244,7 +229,6 @@ _MATRIX = "One number (times the identity), its diagonal, or its rows, as in '2,
 
 
 @entry(
-    ENTRIES,
     "Means, with known covariance",
     data="Frets' brothers' heads",
     formula="mu ~ MvNormal(prior_mean, prior_cov),  x ~ MvNormal(mu, cov)",
@@ -262,7 +246,6 @@ def multivariate_normal_mean() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Means and a covariance matrix",
     data="Frets' brothers' heads",
     formula="cov ~ InvWishart(df, scale),  mu ~ MvNormal(prior_mean, cov / prior_count),\n"
@@ -283,7 +266,6 @@ def normal_inverse_wishart() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Any exponential family",
     data="Air-conditioner faults",
     formula="eta ∝ exp(eta · prior_total − prior_count · A(eta)),  "

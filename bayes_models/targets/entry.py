@@ -74,11 +74,14 @@ class Entry:
         return self.factory(**self.example(), **self.options)
 
 
-def entry(entries: list[Entry], summary: str, **about: Any) -> Callable[[Example], Example]:
-    """A decorator that adds an `Entry` for an example's function to `entries`."""
+ENTRIES: list[Entry] = []
+
+
+def entry(summary: str, **about: Any) -> Callable[[Example], Example]:
+    """A decorator that adds an `Entry` for an example's function to `ENTRIES`."""
 
     def add(example: Example) -> Example:
-        entries.append(Entry(example, summary, **about))
+        ENTRIES.append(Entry(example, summary, **about))
         return example
 
     return add

@@ -3,14 +3,11 @@
 import bayes_models as bm
 
 from .conjugate import KNOWN_SIGMA, VARIANCE_PRIOR
-from .entry import Arguments, Entry, entry
+from .entry import Arguments, entry
 from .hierarchical import hierarchical_normal
-
-ENTRIES: list[Entry] = []
 
 
 @entry(
-    ENTRIES,
     "Regression coefficients",
     data="Longley's employment",
     formula="sigma² ~ InvGamma(alpha, beta),  "
@@ -34,7 +31,6 @@ def linear_regression() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Group means, in a funnel",
     data="Eight schools",
     hard=True,
@@ -46,7 +42,6 @@ def centered_hierarchical_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A mean with Cauchy tails",
     data="Michelson's first 2 runs",
     hard=True,
@@ -58,7 +53,6 @@ def heavy_tailed_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A mean under a mixture prior",
     data="School A of the eight",
     formula="mu ~ Σₖ weightsₖ Normal(prior_meansₖ, prior_sdsₖ²),  x ~ Normal(mu, sigma²)",

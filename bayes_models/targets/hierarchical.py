@@ -2,9 +2,7 @@
 
 import bayes_models as bm
 
-from .entry import Arguments, Entry, entry
-
-ENTRIES: list[Entry] = []
+from .entry import Arguments, entry
 
 _ESTIMATES = {"x": "One estimate per group.", "se": "Their standard errors."}
 _CENTERED = {
@@ -14,7 +12,6 @@ _CENTERED = {
 
 
 @entry(
-    ENTRIES,
     "Group means, fitted prior",
     data="BCG vaccine trials",
     formula="theta ~ Normal(prior_mean, prior_sd²),  x ~ Normal(theta, se²)",
@@ -27,7 +24,6 @@ def empirical_bayes_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Group means, full Bayes",
     data="Eight schools",
     formula="mu ~ Normal(prior_mean, prior_sd²),  tau ~ tau_prior(tau_scale),\n"
@@ -54,7 +50,6 @@ def hierarchical_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Group proportions",
     data="Batters of 1970",
     formula="mu ~ Uniform(0, 1),  spread ~ flat,  alpha = mu / spread²,  "
@@ -70,7 +65,6 @@ def hierarchical_binomial() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Group rates",
     data="Pump failures",
     formula="log_mu ~ flat,  cv ~ HalfCauchy(1),  alpha = 1 / cv²,  beta = alpha / exp(log_mu),\n"

@@ -3,13 +3,10 @@
 import bayes_models as bm
 
 from .conjugate import KNOWN_SIGMA, POISSON_DATA, SPEED_OF_LIGHT
-from .entry import Arguments, Entry, entry
-
-ENTRIES: list[Entry] = []
+from .entry import Arguments, entry
 
 
 @entry(
-    ENTRIES,
     "A mean, flat prior",
     data="Michelson's speed of light",
     formula="p(mu) ∝ 1,  x ~ Normal(mu, sigma²)",
@@ -22,7 +19,6 @@ def flat_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A spread, Jeffreys prior",
     data="Michelson's speed of light",
     formula="p(sigma) ∝ 1 / sigma,  x ~ Normal(mu, sigma²)",
@@ -35,7 +31,6 @@ def jeffreys_normal_scale() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A mean and a spread, 1/σ prior",
     data="Michelson's first 20 runs",
     formula="p(mu, sigma) ∝ 1 / sigma,  x ~ Normal(mu, sigma²)",
@@ -49,7 +44,6 @@ def jeffreys_normal() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A rate, Jeffreys prior",
     data="Prussian horse kicks",
     formula="p(lam) ∝ lam^(−1/2),  x ~ Poisson(lam · exposure)",
@@ -63,7 +57,6 @@ def jeffreys_poisson() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "A probability, Jeffreys prior",
     data="Arbuthnot's christenings",
     formula="p ~ Beta(1/2, 1/2),  x ~ Bernoulli(p)",

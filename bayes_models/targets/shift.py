@@ -2,15 +2,12 @@
 
 import bayes_models as bm
 
-from .entry import Arguments, Entry, entry
-
-ENTRIES: list[Entry] = []
+from .entry import Arguments, entry
 
 _PRIOR = {"alpha": "The prior's pseudo-count: one number, or one per class."}
 
 
 @entry(
-    ENTRIES,
     "Class proportions after a shift",
     data="Spambase e-mail",
     formula="theta ~ Dirichlet(alpha),  P(item i) ∝ Σₖ thetaₖ · probabilitiesᵢₖ / train_priorₖ",
@@ -29,7 +26,6 @@ def prior_shift() -> Arguments:
 
 
 @entry(
-    ENTRIES,
     "Class proportions, from labels",
     data="Spambase e-mail",
     formula="theta ~ Dirichlet(alpha),  ratesₖ ~ Dirichlet(1),\n"
