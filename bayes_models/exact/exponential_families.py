@@ -1,8 +1,8 @@
 """Any one-parameter exponential family: the data adds to the prior's total and count."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from ..distributions import Posterior, Variable
 from ..distributions.posterior import Conjugacy, with_prior
 from ..distributions.tabulated import Tabulated
 from ..distributions.unnormalized import read_support
-from ..errors import InputError
+from ..errors import ImproperPosteriorError, InputError
 from ..inputs.family import Family, Simulate, family, pseudo_data
 from ..numerics.log_density import quadrature_method
 from ..numerics.transforms import Bounded
-from .natural_parameter import conjugate, if_proper
+from .natural_parameter import conjugate
 from .statistics import Stored
 
 
@@ -60,45 +60,47 @@ def exponential_family(
     """
     functions = family(statistic, log_partition, log_base, simulate)
     total, count = pseudo_data(prior_total, prior_count)
-    return _update(x, family=functions, bounds=read_support(support), total=total, count=count)
-
-
-def _update(
-    x: DataLike, *, family: Family, bounds: Bounded, total: float, count: float
-) -> Posterior:
-    if isinstance(x, Stored):
-        n, seen = inputs.whole_number("x_count", x.count), inputs.finite("x_total", x.total)
-        log_base = inputs.finite("x_log_base", x.log_base)
-    else:
-        data = inputs.measurements(x)
-        n, (seen, log_base) = len(data.array), family.totals(data)
-
-    after = conjugate(family.log_partition, bounds, total + seen, count + n)
-    posterior = _Member(family, bounds, total + seen, count + n, after).posterior()
-    before = if_proper(family.log_partition, bounds, total, count)
-    if before is None:
-        return posterior
-    prior = _Member(family, bounds, total, count, before).posterior()
-    log_evidence = log_base + after.curve.log_normalizer - before.curve.log_normalizer
-    return with_prior(prior, posterior, log_evidence if family.log_base else None)
+    return _Member(functions, read_support(support), total, count).update(x)
 
 
 @dataclass(frozen=True, eq=False)
 class _Member:
-    """A member of the conjugate family."""
+    """A member of the conjugate family. Its `eta` raises an error if it is improper."""
 
     family: Family
     bounds: Bounded
     total: float
     count: float
-    eta: Tabulated
+
+    @cached_property
+    def eta(self) -> Tabulated:
+        return conjugate(self.family.log_partition, self.bounds, self.total, self.count)
+
+    def after(self, total: float, count: float) -> "_Member":
+        return replace(self, total=self.total + total, count=self.count + count)
+
+    def update(self, x: DataLike) -> Posterior:
+        if isinstance(x, Stored):
+            n, seen = inputs.whole_number("x_count", x.count), inputs.finite("x_total", x.total)
+            log_base = inputs.finite("x_log_base", x.log_base)
+        else:
+            data = inputs.measurements(x)
+            n, (seen, log_base) = len(data.array), self.family.totals(data)
+
+        updated = self.after(seen, n)
+        posterior = updated.posterior()
+        try:
+            prior = self.posterior()
+        except ImproperPosteriorError:
+            return posterior
+        log_evidence = log_base + updated.eta.curve.log_normalizer - self.eta.curve.log_normalizer
+        return with_prior(prior, posterior, log_evidence if self.family.log_base else None)
 
     def posterior(self) -> Posterior:
-        state = {k: getattr(self, k) for k in ("family", "bounds", "total", "count")}
         return Posterior(
             {"eta": Variable(self.eta)},
             method=quadrature_method(self.eta.curve.error),
-            conjugacy=Conjugacy(_update, state, partial(Predictive, self)),
+            conjugacy=Conjugacy(self.update, {}, partial(Predictive, self)),
         )
 
 
@@ -116,8 +118,7 @@ class Predictive:
         seen, result = functions.statistic(x), functions.log_base(x)
         possible = np.isfinite(seen) & np.isfinite(result)
         for value in np.unique(seen[possible]):
-            state = member.total + value, member.count + 1
-            after = conjugate(functions.log_partition, member.bounds, *state)
+            after = member.after(value, 1).eta
             result[seen == value] += after.curve.log_normalizer - member.eta.curve.log_normalizer
         return np.where(possible, result, np.where(np.isnan(x), np.nan, -np.inf))[()]
 

@@ -1,12 +1,10 @@
 """The conjugate density of an exponential family's natural parameter, normalised."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from ..distributions.tabulated import Tabulated
 from ..distributions.unnormalized import normalise
-from ..errors import ImproperPosteriorError, NumericalError
+from ..errors import NumericalError
 from ..inputs.family import Formula
 from ..numerics.transforms import Bounded
 
@@ -23,12 +21,3 @@ def conjugate(log_partition: Formula, bounds: Bounded, total: float, count: floa
             "Centre the data, and check that the posterior is proper."
         )
     return density
-
-
-def if_proper(
-    log_partition: Formula, bounds: Bounded, total: float, count: float
-) -> Tabulated | None:
-    """The same, or `None` if its integral diverges."""
-    with suppress(ImproperPosteriorError):
-        return conjugate(log_partition, bounds, total, count)
-    return None

@@ -10,7 +10,8 @@ import pymc as pm
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.unnormalized import read_support
-from ..exact.natural_parameter import conjugate, if_proper
+from ..errors import ImproperPosteriorError
+from ..exact.natural_parameter import conjugate
 from ..graph import priors
 from ..graph.containers import Tensor
 from ..graph.factory import factory
@@ -78,7 +79,10 @@ def exponential_family(
     n, (seen, base) = len(x.array), functions.totals(x)
     # This refuses an improper posterior, and tells sampling where to begin.
     start = conjugate(functions.log_partition, bounds, total + seen, count + n).median()
-    prior = if_proper(functions.log_partition, bounds, total, count)
+    try:
+        prior = conjugate(functions.log_partition, bounds, total, count)
+    except ImproperPosteriorError:
+        prior = None
     log_normalizer = np.array(prior.curve.log_normalizer if prior else 0.0)
 
     def log_prior(eta: Tensor) -> Tensor:
