@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayes_models as bm
-from bayes_models.exact.shift.likelihood import series_likelihood
+from bayes_models.exact.shift.likelihood import SeriesLikelihood
 from bayes_models.exact.shift.monte_carlo import Condensed, Items, draw_proportions
 
 
@@ -107,7 +107,7 @@ def test_three_classes_keep_their_far_tails(alpha):
 
 def test_series_agrees_with_the_plain_sum():
     ratios = np.exp(simulate(30_000, [0.01, 0.39, 0.6], [0, 2, 4]))
-    likelihood = series_likelihood(ratios, np.ones(3))
+    likelihood = SeriesLikelihood(ratios, np.ones(3))
     for concentration in (3, 1e3, 1e5):
         proportions = np.random.default_rng(0).dirichlet(concentration * likelihood.centre + 1, 5)
         plain = np.log(proportions @ ratios.T).sum(axis=1) - likelihood.log_at_centre

@@ -5,8 +5,6 @@ and nearly all these terms are small, so their Taylor series are summed once, ov
 one polynomial. The few items whose terms are not small are evaluated as they are.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
@@ -19,7 +17,6 @@ _SMALL = 0.2
 _FEW = 256
 
 
-@dataclass(frozen=True, eq=False)
 class SeriesLikelihood:
     """The log-likelihood of two or three proportions, less its value at `centre`.
 
@@ -27,15 +24,31 @@ class SeriesLikelihood:
     `series[j]` sums the items from `cuts[j]` on, and holds within `radii[j]` of the centre.
     """
 
-    centre: Array
-    log_at_centre: float
-    gradient: Array
-    curvature: Array
-    rows: Array
-    whiten: Array
-    cuts: Array
-    radii: Array
-    series: Array
+    def __init__(self, ratios: Array, alpha: Array) -> None:
+        """Expand the likelihood of items with these ratios about the posterior's mode."""
+        self.centre = Items(ratios).peak(alpha)[0]
+        mixed = ratios @ self.centre
+        self.log_at_centre = float(np.log(mixed).sum())
+        rows = ratios / mixed[:, None]
+        slopes = rows - 1
+        self.gradient, self.curvature = slopes.sum(axis=0), slopes.T @ slopes
+
+        # Coordinates in which the curvature is at most the identity; two classes use only one.
+        free = rows[:, :-1] - rows[:, -1:]
+        root = np.linalg.cholesky(free.T @ free + np.eye(len(alpha) - 1))
+        self.whiten, loadings = np.zeros((len(alpha), 2)), np.zeros((len(rows), 2))
+        self.whiten[:-1, : len(root)] = root
+        loadings[:, : len(root)] = np.linalg.solve(root, free.T).T
+        reach = np.linalg.norm(loadings, axis=1)
+        order = np.argsort(-reach)
+
+        cuts = [len(rows)]
+        if len(rows) > _FEW:
+            cuts = [0, *(2**k for k in range(5, 63) if 2**k < len(rows)), len(rows)]
+        parts = [_series(loadings[part]) for part in np.split(order, cuts)[1:]]
+        self.rows, self.cuts = rows[order], cuts
+        self.radii = np.append(_SMALL / np.maximum(reach[order[cuts[:-1]]], 1e-300), np.inf)
+        self.series = np.cumsum(parts[::-1], axis=0)[::-1]
 
     def __call__(self, proportions: Array) -> Array:
         steps = (proportions - self.centre) @ self.whiten
@@ -56,41 +69,6 @@ class SeriesLikelihood:
         for block in blocks(len(rows), 2**16 // len(proportions)):
             total += np.log(proportions @ rows[block].T).sum(axis=1)
         return total
-
-
-def series_likelihood(ratios: Array, alpha: Array) -> SeriesLikelihood:
-    """Prepare the likelihood of items with these likelihood ratios, about the posterior's mode."""
-    centre = Items(ratios).peak(alpha)[0]
-    mixed = ratios @ centre
-    rows = ratios / mixed[:, None]
-    slopes = rows - 1
-    curvature = slopes.T @ slopes
-
-    # Coordinates in which the curvature is at most the identity; two classes use only one.
-    free = rows[:, :-1] - rows[:, -1:]
-    root = np.linalg.cholesky(free.T @ free + np.eye(len(alpha) - 1))
-    whiten, loadings = np.zeros((len(alpha), 2)), np.zeros((len(rows), 2))
-    whiten[:-1, : len(root)] = root
-    loadings[:, : len(root)] = np.linalg.solve(root, free.T).T
-    reach = np.linalg.norm(loadings, axis=1)
-    order = np.argsort(-reach)
-
-    cuts = [len(rows)]
-    if len(rows) > _FEW:
-        cuts = [0, *(2**k for k in range(5, 63) if 2**k < len(rows)), len(rows)]
-    parts = [_series(loadings[order[a:b]]) for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
-    radii = np.append(_SMALL / np.maximum(reach[order[cuts[:-1]]], 1e-300), np.inf)
-    return SeriesLikelihood(
-        centre=centre,
-        log_at_centre=float(np.log(mixed).sum()),
-        gradient=slopes.sum(axis=0),
-        curvature=curvature,
-        rows=rows[order],
-        whiten=whiten,
-        cuts=np.array(cuts),
-        radii=radii,
-        series=np.cumsum(parts[::-1], axis=0)[::-1],
-    )
 
 
 def _series(loadings: Array) -> Array:

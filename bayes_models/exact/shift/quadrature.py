@@ -27,7 +27,7 @@ from ...numerics.log_density import (
 )
 from ...numerics.nested_quadrature import InnerDistribution, NestedQuadrature
 from ...numerics.transforms import UNIT_INTERVAL, StickBreaking
-from .likelihood import SeriesLikelihood, series_likelihood
+from .likelihood import SeriesLikelihood
 from .monte_carlo import REFERENCE_ESS, draw_proportions, proportions_posterior
 
 
@@ -91,7 +91,7 @@ def by_quadrature(
 ) -> Posterior:
     """The posterior of two or three proportions, from each item's likelihood ratios."""
     classes = len(labels)
-    likelihood = series_likelihood(ratios, concentration)
+    likelihood = SeriesLikelihood(ratios, concentration)
     densities = [_Density(likelihood, concentration, k) for k in range(classes)]
     curves = [density.marginal for density in densities]
     totals = [curve.log_normalizer for curve in curves]
