@@ -19,7 +19,7 @@ from ..errors import InputError
 from .compilation import graph_lock
 from .containers import whole
 from .parameters import Parameter, is_random
-from .provenance import record
+from .provenance import Provenance
 
 Arguments = ParamSpec("Arguments")
 Collapse = Callable[[pm.Model], None]
@@ -51,7 +51,10 @@ def factory(
                     full = body(*args, **kwargs)
                 model = pm.Model(model=None) if name is None else pm.Model(name)
                 _move(full, model, collapse if given.get("sufficient") else None)
-                return record(model, build, given, priors, exact) if name is None else model
+                if name is None:
+                    provenance = Provenance(model, build, given, priors, exact)
+                    model["obs"].tag.bayes_models_provenance = provenance
+                return model
 
         return build
 

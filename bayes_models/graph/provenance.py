@@ -8,7 +8,6 @@ import hashlib
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,24 +28,43 @@ from ..inputs.values import ANY_NDIM, read
 from .containers import Tensor
 
 
-@dataclass(frozen=True, eq=False)
 class Provenance:
-    """How a model was built."""
+    """How `factory` built a finished model from its `arguments`, of which `priors` names some."""
 
-    factory: Callable[..., pm.Model]
-    #: Gives the exact posterior, from the factory's arguments and the model's containers.
-    exact: Callable[..., Posterior] | None
-    #: The arguments without a container. A labelled prior is in the order of the model's labels.
-    options: Mapping[str, Any]
-    #: The priors that came with labels, by which new data is matched to them.
-    labelled: Mapping[str, Any]
-    #: The data that a `sufficient=True` model reduced to statistics.
-    summarised: Mapping[str, Any]
-    #: The arguments that have a container, and every container's first value.
-    contained: tuple[str, ...]
-    built: Mapping[str, Array]
-    deterministics: tuple[str, ...]
-    fingerprint: str
+    def __init__(
+        self,
+        model: pm.Model,
+        factory: Callable[..., pm.Model],
+        arguments: Mapping[str, Any],
+        priors: Collection[str],
+        exact: Callable[..., Posterior] | None,
+    ) -> None:
+        self.factory = factory
+        #: Gives the exact posterior, from the factory's arguments and the model's containers.
+        self.exact = exact
+        #: Every container's first value, and the arguments that have a container.
+        self.built = built = {variable.name: variable.get_value() for variable in model.data_vars}
+        # A container for an argument that was `None` holds a fitted value.
+        self.contained = tuple(k for k, v in arguments.items() if k in built and v is not None)
+        rest = {k: _snapshot(value) for k, value in arguments.items() if k not in self.contained}
+        #: The data that a `sufficient=True` model reduced to statistics.
+        self.summarised = {
+            k: v for k, v in rest.items() if {f"{k}_total", f"{k}_sum_squares"} & built.keys()
+        }
+        #: The arguments without a container. A labelled prior is in the model's order of labels.
+        self.options = {
+            name: _in_model_order(value, model) if name in priors else value
+            for name, value in rest.items()
+            if name not in self.summarised
+        }
+        by_label = [
+            *priors,
+            *(k for k in self.contained if model.named_vars_to_dims.get(k) == ("category",)),
+        ]
+        #: The priors that came with labels, by which new data is matched to them.
+        self.labelled = {k: _snapshot(arguments[k]) for k in by_label if _has_labels(arguments[k])}
+        self.deterministics = tuple(variable.name for variable in model.deterministics)
+        self.fingerprint = _fingerprint(model, self.deterministics)
 
     def containers(self, model: pm.Model) -> dict[str, Any]:
         """The current value of each container, with the model's labels."""
@@ -86,44 +104,6 @@ class Provenance:
         changed = self.changed(model)
         labelled = {k: v for k, v in self.labelled.items() if k not in changed}
         return {**self.options, **summarised, **current, **labelled}
-
-
-def record(
-    model: pm.Model,
-    factory: Callable[..., pm.Model],
-    arguments: Mapping[str, Any],
-    priors: Collection[str],
-    exact: Callable[..., Posterior] | None,
-) -> pm.Model:
-    """Tag a finished model with its provenance, and return it. `priors` names those arguments."""
-    built = {variable.name: variable.get_value() for variable in model.data_vars}
-    # A container for an argument that was `None` holds a fitted value.
-    contained = tuple(k for k, value in arguments.items() if k in built and value is not None)
-    rest = {k: _snapshot(value) for k, value in arguments.items() if k not in contained}
-    summarised = {
-        k: v for k, v in rest.items() if {f"{k}_total", f"{k}_sum_squares"} & built.keys()
-    }
-    by_label = [
-        *priors,
-        *(k for k in contained if model.named_vars_to_dims.get(k) == ("category",)),
-    ]
-    deterministics = tuple(variable.name for variable in model.deterministics)
-    model["obs"].tag.bayes_models_provenance = Provenance(
-        factory=factory,
-        exact=exact,
-        options={
-            name: _in_model_order(value, model) if name in priors else value
-            for name, value in rest.items()
-            if name not in summarised
-        },
-        labelled={k: _snapshot(arguments[k]) for k in by_label if _has_labels(arguments[k])},
-        summarised=summarised,
-        contained=contained,
-        built=built,
-        deterministics=deterministics,
-        fingerprint=_fingerprint(model, deterministics),
-    )
-    return model
 
 
 def require_model(model: object) -> None:
