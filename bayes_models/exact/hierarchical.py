@@ -11,14 +11,14 @@ from ..arrays import Array, DataLike, Points
 from ..distributions import Conditional, Posterior, Variable
 from ..distributions.gaussian import Gaussian
 from ..distributions.kernels import Normal
-from ..distributions.mixture import Mixture, mixed_normals
+from ..distributions.mixture import Mixture
 from ..distributions.spike_and_slab import with_atoms
 from ..distributions.tabulated import Tabulated
 from ..inputs.groups import Hyperprior
 from ..numerics import gauss_rules
 from ..numerics.log_density import bracket_support, fit_log_density, quadrature_method
 from ..numerics.transforms import Sinh
-from .normal_groups import CoefficientPosterior, GroupTerms, NormalGroups
+from .normal_groups import GroupTerms, NormalGroups
 
 
 def hierarchical_normal(
@@ -89,21 +89,20 @@ class FullBayes:
         decay = groups.count - (groups.p - 1) - prior.flat_mean
         decay += 2 * (prior.tau_prior == "half-cauchy")
         self.moments = np.inf if prior.tau_prior == "half-normal" else decay - 2
-        terms, fit = self._terms(self.positions, self.weights)
-        self.theta, self.population = terms.mixture(self.moments), terms.population(self.moments)
-        self.posterior = self._posterior(fit)
+        terms = self._terms(self.positions, self.weights)
+        self.theta, self.population = terms.mixture(), terms.population()
+        self.posterior = self._posterior(terms.coefficient_variables())
 
     def cheaper(self) -> Iterator[Mixture]:
         """Stand-ins for `theta` with few terms, the cheapest first."""
         for count in (1, 2, 3, 4, 6, 8, 10, 12, 14, 18, 24):
             if count < len(self.weights) / 2:
-                terms, _ = self._terms(*gauss_rules.gauss_even(self.positions, self.weights, count))
-                yield terms.mixture(self.moments)
+                rule = gauss_rules.gauss_even(self.positions, self.weights, count)
+                yield self._terms(*rule).mixture()
 
-    def _terms(self, positions: Array, weights: Array) -> tuple[GroupTerms, CoefficientPosterior]:
+    def _terms(self, positions: Array, weights: Array) -> GroupTerms:
         taus = self.transform.forward(positions)
-        fit = self.groups.coefficients(taus, self.prior)
-        return GroupTerms(self.groups, taus, weights, fit.mean, fit.root), fit
+        return GroupTerms(self.groups, taus, weights, self.prior, self.moments)
 
     def _log_density(self, t: Array) -> Array:
         taus, prior = self.transform.forward(t), self.prior
@@ -117,10 +116,9 @@ class FullBayes:
             return result + np.log(2 / np.pi) / 2 - log_scale - ratio**2 / 2
         return result
 
-    def _posterior(self, fit: CoefficientPosterior) -> Posterior:
+    def _posterior(self, variables: dict[str, Variable]) -> Posterior:
         groups, prior = self.groups, self.prior
         tau = Tabulated(self.curve, self.transform, self.moments)
-        variables = coefficient_variables(groups, self.weights, fit, self.moments, prior.flat_mean)
         proper = not prior.flat_mean and prior.tau_prior != "flat" and groups.p == 1
         return Posterior(
             {**variables, "tau": Variable(tau), "theta": theta_variable(groups, self.theta)},
@@ -128,24 +126,6 @@ class FullBayes:
             log_evidence=self.curve.log_normalizer if proper else None,
             method=quadrature_method(self.curve.error),
         )
-
-
-def coefficient_variables(
-    groups: NormalGroups,
-    weights: Array,
-    fit: CoefficientPosterior,
-    moments: float = np.inf,
-    flat: bool = True,
-) -> dict[str, Variable]:
-    """`mu`, and `slopes` if there are covariates."""
-    means, sds = fit.beta_mean, np.linalg.norm(fit.beta_root, axis=2)
-    mu = mixed_normals(
-        weights, means[:, 0], sds[:, 0], origin=groups.origin, moments=moments if flat else np.inf
-    )
-    if (covariates := groups.data.covariates) is None:
-        return {"mu": Variable(mu)}
-    slopes = mixed_normals(weights, means[:, 1:], sds[:, 1:], moments=moments)
-    return {"mu": Variable(mu), "slopes": Variable(slopes, (covariates.index(1),))}
 
 
 def theta_variable(groups: NormalGroups, theta: Mixture) -> Variable:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import optimize
 
 from ..arrays import Array
+from ..distributions import Variable
 from ..distributions.kernels import Normal
 from ..distributions.mixture import Mixture, Terms, mixed_normals
 from ..errors import InputError, Message
@@ -149,41 +150,59 @@ def _root(function: Callable[[Any], float], low: float, high: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class GroupTerms:
-    """The groups' normal posteriors at some values of `tau`, given the coefficients' at each."""
+    """The posterior as a mixture of normals, with a term for each of some values of `tau`.
+
+    `tau` has only so many finite `moments`, and so has whatever the data does not hold in place.
+    """
 
     groups: NormalGroups
     taus: Array
     weights: Array
-    mean: Array
-    root: Array
+    prior: Hyperprior | None = None
+    moments: float = np.inf
+
+    @cached_property
+    def fit(self) -> CoefficientPosterior:
+        return self.groups.coefficients(self.taus, self.prior)
 
     def __call__(self, rows: Array) -> Terms:
-        groups, spread = self.groups, self.taus[:, None] ** 2
+        groups, fit, spread = self.groups, self.fit, self.taus[:, None] ** 2
         y, design = groups.y[rows], groups.design[rows].T
         # The shrinkage factor: the weight of the regression's prediction against the estimate.
         shrinkage = 1 / (1 + spread / groups.variance[rows])
         if groups.p == 1:
-            predicted, variance = self.mean, self.root[:, 0] ** 2
+            predicted, variance = fit.mean, fit.root[:, 0] ** 2
         else:
-            predicted, variance = self.mean @ design, ((self._transposed @ design) ** 2).sum(axis=1)
+            predicted, variance = fit.mean @ design, ((self._transposed @ design) ** 2).sum(axis=1)
         sds = np.sqrt(shrinkage * (spread + shrinkage * variance))
         return Terms(self.weights[:, None], y + shrinkage * (predicted - y), sds)
 
     @cached_property
     def _transposed(self) -> Array:
-        return np.ascontiguousarray(np.swapaxes(self.root, 1, 2))
+        return np.ascontiguousarray(np.swapaxes(self.fit.root, 1, 2))
 
-    def mixture(self, moments: float = np.inf) -> Mixture:
-        """Every group's posterior. Those without data have only this many `moments`."""
+    def mixture(self) -> Mixture:
+        """Every group's posterior."""
         used = self.groups.data.used
-        finite = np.inf if used.all() else np.where(used, np.inf, moments)
+        finite = np.inf if used.all() else np.where(used, np.inf, self.moments)
         return Mixture(
             Normal(), self, len(self.taus), np.arange(len(used)), self.groups.origin, finite
         )
 
-    def population(self, moments: float = np.inf) -> Mixture:
+    def population(self) -> Mixture:
         """A new group's distribution, at the average covariates."""
-        sds = np.sqrt(self.taus**2 + (self.root[:, 0] ** 2).sum(axis=1))
+        sds = np.sqrt(self.taus**2 + (self.fit.root[:, 0] ** 2).sum(axis=1))
         return mixed_normals(
-            self.weights, self.mean[:, 0], sds, origin=self.groups.origin, moments=moments
+            self.weights, self.fit.mean[:, 0], sds, origin=self.groups.origin, moments=self.moments
         )
+
+    def coefficient_variables(self) -> dict[str, Variable]:
+        """`mu`, and `slopes` if there are covariates."""
+        groups, weights = self.groups, self.weights
+        means, sds = self.fit.beta_mean, np.linalg.norm(self.fit.beta_root, axis=2)
+        finite = self.moments if self.prior is None or self.prior.flat_mean else np.inf
+        mu = mixed_normals(weights, means[:, 0], sds[:, 0], origin=groups.origin, moments=finite)
+        if (covariates := groups.data.covariates) is None:
+            return {"mu": Variable(mu)}
+        slopes = mixed_normals(weights, means[:, 1:], sds[:, 1:], moments=self.moments)
+        return {"mu": Variable(mu), "slopes": Variable(slopes, (covariates.index(1),))}

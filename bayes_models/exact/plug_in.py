@@ -17,7 +17,7 @@ from ..inputs.groups import Estimates
 from ..numerics.minimize import at_minimum, local_minima
 from ..numerics.unimodal import find_mode
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from .hierarchical import Coefficients, GroupEffects, coefficient_variables, theta_variable
+from .hierarchical import Coefficients, GroupEffects, theta_variable
 from .normal_groups import GroupTerms, NormalGroups
 
 FITTED_METHOD = "closed form, with the fitted prior"
@@ -54,12 +54,9 @@ def normal_known(data: Estimates, mu: float, slopes: Array, tau: float) -> PlugI
 
 def normal_restricted(groups: NormalGroups, tau: float) -> PlugIn:
     """The posterior with `tau` taken as known, and flat priors on the coefficients."""
-    taus, one = np.array([tau]), np.ones(1)
-    fit = groups.coefficients(taus)
-    terms = GroupTerms(groups, taus, one, fit.mean, fit.root)
+    terms = GroupTerms(groups, np.array([tau]), np.ones(1))
     posterior = Posterior(
-        coefficient_variables(groups, one, fit)
-        | {"theta": theta_variable(groups, terms.mixture())},
+        terms.coefficient_variables() | {"theta": theta_variable(groups, terms.mixture())},
         [Coefficients(groups, tau=tau), GroupEffects(groups, tau)],
         method=f"closed form, with the fitted tau {tau:.6g}",
     )
