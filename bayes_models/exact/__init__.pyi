@@ -15,7 +15,6 @@ from .conjugate.rates import gamma_gamma as gamma_gamma
 from .conjugate.rates import gamma_pareto as gamma_pareto
 from .conjugate.rates import gamma_poisson as gamma_poisson
 from .conjugate.rates import pareto_uniform as pareto_uniform
-from .empirical_bayes import empirical_bayes_normal as empirical_bayes_normal
 from .exponential_families import exponential_family as exponential_family
 from .hierarchical import hierarchical_normal as hierarchical_normal
 from .hierarchical_counts import hierarchical_binomial as hierarchical_binomial
@@ -25,6 +24,7 @@ from .noninformative import jeffreys_bernoulli as jeffreys_bernoulli
 from .noninformative import jeffreys_normal as jeffreys_normal
 from .noninformative import jeffreys_normal_scale as jeffreys_normal_scale
 from .noninformative import jeffreys_poisson as jeffreys_poisson
+from .plug_in import empirical_bayes_normal as empirical_bayes_normal
 from .regression import linear_regression as linear_regression
 from .shift.confusion import prior_shift_confusion as prior_shift_confusion
 from .shift.quadrature import prior_shift as prior_shift

@@ -5,7 +5,8 @@ import pymc as pm
 from .. import inputs
 from ..arrays import DataLike
 from ..errors import InputError
-from ..exact.empirical_bayes import NO_SPREAD, fit_normal_prior, with_fitted_prior
+from ..exact.normal_groups import NormalGroups
+from ..exact.plug_in import NO_SPREAD, with_fitted_prior
 from ..graph.containers import fitted
 from ..graph.factory import factory
 
@@ -51,7 +52,7 @@ def empirical_bayes_normal(x: DataLike, se: DataLike, *, name: str | None = None
     5.0
     """
     data = inputs.estimates(x, se)
-    mean, sd = fit_normal_prior(data)
+    [mean], sd = NormalGroups(data).best(restricted=False)
     if sd == 0:
         raise InputError(f"There is nothing to sample. {NO_SPREAD}")
     with pm.Model(coords={"group": data.x.index()}) as model:
