@@ -23,6 +23,7 @@ class GridMarginal(Marginal):
     nodes: Array
     weights: Array
     cumulative: BSpline
+    smallest_tail = 1e-7
 
     @classmethod
     def of(cls, grid: Grid, bounds: Bounded) -> "GridMarginal":
@@ -32,10 +33,6 @@ class GridMarginal(Marginal):
         transform = Chain(MultiSinh(origin + axis.locs, axis.scales), bounds)
         mode = np.float64(bounds.forward(origin))
         return cls(transform, mode, nodes, weights / weights.sum(), cumulative)
-
-    @property
-    def smallest_tail(self) -> float:
-        return 1e-7
 
     def mean(self) -> Any:
         return self.mode + self._moment(self.mode, 1)

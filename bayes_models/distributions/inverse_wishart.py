@@ -94,14 +94,11 @@ class InverseWishartEntries(Marginal):
 
     df: float
     scale: Array
+    smallest_tail = 1e-13
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.scale.shape
-
-    @property
-    def smallest_tail(self) -> float:
-        return 1e-13
 
     @property
     def _excess(self) -> float:

@@ -21,11 +21,7 @@ class Tabulated(Marginal):
     curve: LogDensityInterpolant
     transform: Transform
     moments: float = np.inf
-    trusted_tail: float = SMALLEST_TAIL
-
-    @property
-    def smallest_tail(self) -> float:
-        return self.trusted_tail
+    smallest_tail: float = SMALLEST_TAIL
 
     def mean(self) -> Any:
         if self.moments < 1:

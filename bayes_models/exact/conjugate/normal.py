@@ -8,7 +8,7 @@ from scipy import stats
 from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
-from ...distributions.logarithmic import Exponentiated
+from ...distributions.marginals import Exponentiated
 from .. import statistics
 from ..families import (
     InverseGamma,

@@ -7,7 +7,7 @@ import numpy as np
 from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior, continuous, discrete
-from ...distributions.logarithmic import Exponentiated
+from ...distributions.marginals import Exponentiated
 from ...distributions.posterior import pooling
 from ...inputs.values import read
 from ...numerics.special import log_gamma_density, log_poisson
