@@ -42,9 +42,8 @@ def flat_normal(
     with pm.Model(coords={"observation": x.index()}) as model:
         mu = priors.Flat("mu", start=x.array.mean())
         observed = pm.Data("x", x.array, dims="observation")
-        pm.Normal(
-            "obs", mu, pm.Data("sigma", np.array(sigma)), observed=observed, dims="observation"
-        )
+        sigma = pm.Data("sigma", np.array(sigma))
+        pm.Normal("obs", mu, sigma, observed=observed, dims="observation")
     return model
 
 
@@ -169,9 +168,7 @@ def jeffreys_poisson(
     with pm.Model(coords={"observation": x.index()}) as model:
         lam = priors.PowerLaw("lam", -0.5, start=(x.array.mean() + 1) / exposure.array.mean())
         observed = pm.Data("x", x.array, dims="observation")
-        exposure = pm.Data(
-            "exposure", exposure.array, dims="observation" if exposure.array.ndim else None
-        )
+        exposure = pm.Data("exposure", exposure.array, dims=exposure.dims("observation"))
         pm.Poisson("obs", lam * exposure, observed=observed, dims="observation")
     return model
 

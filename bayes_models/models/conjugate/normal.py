@@ -58,9 +58,8 @@ def normal_normal(
     with pm.Model(coords={"observation": x.index()}) as model:
         mu = pm.Normal("mu", prior_mean, prior_sd)
         observed = pm.Data("x", x.array, dims="observation")
-        pm.Normal(
-            "obs", mu, pm.Data("sigma", np.array(sigma)), observed=observed, dims="observation"
-        )
+        sigma = pm.Data("sigma", np.array(sigma))
+        pm.Normal("obs", mu, sigma, observed=observed, dims="observation")
     return model
 
 
@@ -110,9 +109,8 @@ def normal_mixture_prior(
     with pm.Model(coords={"observation": x.index()}) as model:
         mu = pm.NormalMixture("mu", w=weights, mu=means, sigma=sds)
         observed = pm.Data("x", x.array, dims="observation")
-        pm.Normal(
-            "obs", mu, pm.Data("sigma", np.array(sigma)), observed=observed, dims="observation"
-        )
+        sigma = pm.Data("sigma", np.array(sigma))
+        pm.Normal("obs", mu, sigma, observed=observed, dims="observation")
     return model
 
 

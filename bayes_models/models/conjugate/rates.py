@@ -57,9 +57,7 @@ def gamma_poisson(
     with pm.Model(coords={"observation": x.index()}) as model:
         lam = pm.Gamma("lam", alpha, beta)
         observed = pm.Data("x", x.array, dims="observation")
-        exposure = pm.Data(
-            "exposure", exposure.array, dims="observation" if exposure.array.ndim else None
-        )
+        exposure = pm.Data("exposure", exposure.array, dims=exposure.dims("observation"))
         pm.Poisson("obs", lam * exposure, observed=observed, dims="observation")
     return model
 
@@ -147,9 +145,8 @@ def gamma_gamma(
     with pm.Model(coords={"observation": x.index()}) as model:
         lam = pm.Gamma("lam", alpha, beta)
         observed = pm.Data("x", x.array, dims="observation")
-        pm.Gamma(
-            "obs", pm.Data("shape", np.array(shape)), lam, observed=observed, dims="observation"
-        )
+        shape = pm.Data("shape", np.array(shape))
+        pm.Gamma("obs", shape, lam, observed=observed, dims="observation")
     return model
 
 
@@ -188,13 +185,8 @@ def gamma_pareto(
     with pm.Model(coords={"observation": x.index()}) as model:
         shape = pm.Gamma("shape", alpha, beta)
         observed = pm.Data("x", x.array, dims="observation")
-        pm.Pareto(
-            "obs",
-            shape,
-            pm.Data("minimum", np.array(minimum)),
-            observed=observed,
-            dims="observation",
-        )
+        minimum = pm.Data("minimum", np.array(minimum))
+        pm.Pareto("obs", shape, minimum, observed=observed, dims="observation")
     return model
 
 
