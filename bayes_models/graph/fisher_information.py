@@ -54,7 +54,8 @@ class Information:
                 f"`likelihood` has {np.prod(self._shape)} observations, and the limit is "
                 f"{MOST_OBSERVATIONS}. Observations with one distribution need only one of them."
             )
-        self._transform = None if self._discrete else _default_transform(self._op, self._rv)
+        op = self._rv.owner.op
+        self._transform = None if self._discrete else _default_transform(op, self._rv)
 
     def __call__(self, theta: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -124,10 +125,6 @@ class Information:
             least = 1 if self._discrete else np.spacing(np.abs(middle))
             unit = np.where(usable, np.maximum((high - low) / 2, least), unit)
         return np.stack([centre, unit])
-
-    @property
-    def _op(self) -> Any:
-        return self._rv.owner.op
 
     @cached_property
     def _draw(self) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions import transforms
 
 from ..numerics.transforms import Bounded
 from .containers import Tensor
@@ -18,20 +19,13 @@ from .containers import Tensor
 
 def Flat(name: str, *, start: float) -> Tensor:
     """A density ∝ 1 on the whole line."""
-    return _custom("Flat", name, start=start, logp=_flat_logp)
+    return _custom("Flat", name, start=start, logp=pt.zeros_like)
 
 
 def PowerLaw(name: str, power: float, *, start: float) -> Tensor:
     """A density ∝ value**power on the positive numbers."""
-    log = pm.distributions.transforms.log
-    return _custom(
-        "PowerLaw",
-        name,
-        np.array(float(power)),
-        start=start,
-        logp=_power_logp,
-        default_transform=log,
-    )
+    exponent, log = np.array(float(power)), transforms.log
+    return _custom("PowerLaw", name, exponent, start=start, logp=_power_logp, default_transform=log)
 
 
 def Pareto(name: str, alpha: Tensor, minimum: Tensor, *, start: Tensor) -> Tensor:
@@ -44,10 +38,10 @@ def Pareto(name: str, alpha: Tensor, minimum: Tensor, *, start: Tensor) -> Tenso
         name,
         alpha,
         minimum,
-        logp=_pareto_logp,
+        logp=lambda value, alpha, minimum: pm.logp(pm.Pareto.dist(alpha, minimum), value),
         random=_pareto_draws,
         support_point=lambda rv, size, alpha, minimum: pt.maximum(start, 2 * minimum),
-        default_transform=pm.distributions.transforms.Interval(bounds_fn=_above_minimum),
+        default_transform=transforms.Interval(bounds_fn=lambda *inputs: (inputs[-1], None)),
         class_name="Pareto",
     )
 
@@ -73,7 +67,7 @@ def with_density(
         kwargs["random"] = lambda rng, size: draw(size, rng)
     if np.isfinite(lower) or np.isfinite(upper):
         ends = (end if np.isfinite(end) else None for end in (lower, upper))
-        kwargs["default_transform"] = pm.distributions.transforms.Interval(*ends)
+        kwargs["default_transform"] = transforms.Interval(*ends)
     return _custom(label, name, start=start, logp=logp, **kwargs)
 
 
@@ -86,21 +80,9 @@ def _at_start(start: Any, rv: Tensor, size: Tensor, *parameters: Tensor) -> Tens
     return pt.full(size, start) if rv.ndim else pt.as_tensor(start)
 
 
-def _flat_logp(value: Tensor) -> Tensor:
-    return pt.zeros_like(value)
-
-
 def _power_logp(value: Tensor, power: Tensor) -> Tensor:
     return pt.switch(value > 0, power * pt.log(value), -np.inf)
 
 
-def _pareto_logp(value: Tensor, alpha: Tensor, minimum: Tensor) -> Tensor:
-    return pm.logp(pm.Pareto.dist(alpha, minimum), value)
-
-
 def _pareto_draws(alpha: Any, minimum: Any, rng: np.random.Generator, size: Any) -> Any:
     return minimum * (1 + rng.pareto(alpha, size))
-
-
-def _above_minimum(*inputs: Tensor) -> tuple[Tensor, None]:
-    return inputs[-1], None

@@ -87,9 +87,7 @@ def warn_if_named_rows(successes: Values, stacklevel: int = 3) -> None:
 
 def poisson_data(x: DataLike, exposure: DataLike) -> tuple[Values, Values]:
     """Counts and the exposure over which each was made."""
-    return align(
-        read("x", x, ndim=(1,)).counts(), read("exposure", exposure, ndim=(0, 1)).positive()
-    )
+    return align(counts(x), read("exposure", exposure, ndim=(0, 1)).positive())
 
 
 def category_counts(counts: DataLike, alpha: DataLike) -> tuple[Values, Values]:

@@ -4,7 +4,7 @@ Polynomials are fitted outwards for as long as the function can be computed. Bey
 continued by a straight line, but only if it has become one and no probe further out disagrees.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -82,9 +82,7 @@ def fit_piecewise(function: Function, bounds: Bounded) -> PiecewiseChebyshev:
     table = PiecewiseChebyshev(
         transform, edges, np.array([row for _, _, row in panels]), np.zeros((2, 2))
     )
-    result = PiecewiseChebyshev(
-        transform, edges, table.coefficients, np.array([_end_slopes(table, s) for s in (0, 1)])
-    )
+    result = replace(table, slopes=np.array([_end_slopes(table, side) for side in (0, 1)]))
 
     with np.errstate(invalid="ignore"):
         found = result.at(probes)
