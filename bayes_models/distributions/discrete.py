@@ -34,11 +34,11 @@ class _Counts(stats.rv_discrete):
         return self._least_count(1 - q, q, shapes)
 
     def _least_count(self, below: Array, above: Array, shapes: tuple[Array, ...]) -> Array:
-        below, above, *own = (x.ravel() for x in np.broadcast_arrays(below, above, *shapes))
+        below, above, *flat = (x.ravel() for x in np.broadcast_arrays(below, above, *shapes))
 
         def reached(k: Array, which: Array) -> Array:
             low, result = below[which] <= 0.5, np.empty(len(k), dtype=bool)
-            first, second = ([x[which][at] for x in own] for at in (low, ~low))
+            first, second = ([x[which][at] for x in flat] for at in (low, ~low))
             # Rounding must not break a tie, such as a CDF of exactly one half.
             result[low] = self.cdf(k[low], *first) >= below[which][low] * (1 - 1e-12)
             result[~low] = self.sf(k[~low], *second) <= above[which][~low] * (1 + 1e-12)

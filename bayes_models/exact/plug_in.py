@@ -16,8 +16,7 @@ from ..distributions.mixture import mixed_normals
 from ..distributions.spike_and_slab import with_atoms
 from ..errors import BayesModelsWarning, Message
 from ..inputs.groups import Estimates
-from ..numerics.minimize import at_minimum, local_minima
-from ..numerics.unimodal import find_mode
+from ..numerics.minimize import at_minimum, find_mode, local_minima
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from .hierarchical import Coefficients, GroupEffects, theta_variable
 from .normal_groups import GroupTerms, NormalGroups

@@ -1,4 +1,4 @@
-"""Minimisation of many functions of one variable at once, from a scan of each.
+"""Optimisation of many functions of one variable at once, from a scan or a guess for each.
 
 Every call evaluates all of them, as a distribution that is vectorised over components requires.
 """
@@ -7,9 +7,11 @@ import numpy as np
 from scipy.optimize.elementwise import find_minimum
 
 from ..arrays import Array, Function
+from ..errors import NumericalError
 
 # SciPy gives up at an infinite value, which a bracket that reaches past a support has.
 _HUGE = 1e250
+_AROUND = np.array([[-1.0], [0.0], [1.0]])
 
 
 def local_minima(
@@ -65,3 +67,29 @@ def newton_step(function: Function, x: Array, step: Array) -> Array:
         # A parabola curves four times as much over twice the step; a kink only twice.
         smooth = np.abs((far_left - 2 * here + far_right) / curvature - 4) < 0.01
         return x + np.where(smooth & (np.abs(move) < 0.1), move * step, 0)
+
+
+def find_mode(log_density: Function, start: Array, width: Array) -> tuple[Array, Array]:
+    """The approximate mode and sd of each density, searching from `start` in steps of `width`.
+
+    `log_density` takes points with a last axis that runs over the densities. The sds are
+    capped at one. The search is by successive parabolas: SciPy's `bracket_minimum` and
+    `find_minimum` give no sd, and make the count models a third slower.
+    """
+    x, step = start.copy(), np.minimum(width, 1)
+    for _ in range(200):
+        left, here, right = log_density(x + step * _AROUND)
+        curvature = np.maximum(2 * here - left - right, 1e-300)
+        inside = here >= np.maximum(left, right)
+        sd = np.minimum(step / np.sqrt(curvature), 1)
+        done = inside & (sd > step / 1.5) & (sd < step * 3)
+        if done.all():
+            return x + step * (right - left) / (2 * curvature), sd
+        with np.errstate(over="ignore"):
+            move = np.where(inside, (right - left) / (2 * curvature), np.sign(right - left))
+        x = np.where(done, x, x + step * move)
+        resized = np.where(inside, np.clip(sd, step / 4, step * 2), step * 2)
+        step = np.where(done, step, resized)
+    raise NumericalError(
+        "The posterior's mode could not be found. Check the data for extreme values."
+    )

@@ -17,8 +17,8 @@ from scipy.special import ndtr
 from ..arrays import Array
 from ..errors import NumericalError
 from .log_density import LogDensityInterpolant, bracket_support, fit_log_density
+from .minimize import find_mode
 from .transforms import Sinh
-from .unimodal import find_mode
 
 #: How far below its mode the inner log density is followed.
 INNER_DEPTH = 36.0

@@ -73,8 +73,10 @@ def scipy_quantiles(
             continue
 
         def tail(x: Array, which: Array, at: Array = at, method: Any = method) -> Array:
-            own = [parameter[at][which] for parameter in parameters]
-            return method(x, *own[: len(args)], **dict(zip(kwds, own[len(args) :], strict=True)))
+            given = [parameter[at][which] for parameter in parameters]
+            return method(
+                x, *given[: len(args)], **dict(zip(kwds, given[len(args) :], strict=True))
+            )
 
         area = np.minimum(q, 1 - q)[at]
         result[at] = checked_quantiles(result[at], area, tail, upper=side, floor=floor)
