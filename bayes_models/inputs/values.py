@@ -31,7 +31,7 @@ class Values:
         labels = self.labels[axis]
         return pd.RangeIndex(self.array.shape[axis]) if labels is None else labels
 
-    def dims(self, dim: str) -> str | None:
+    def dims_along(self, dim: str) -> str | None:
         """For the container of an argument that is one number, or one for each label of `dim`."""
         return dim if self.array.ndim else None
 

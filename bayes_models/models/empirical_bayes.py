@@ -58,6 +58,6 @@ def empirical_bayes_normal(x: DataLike, se: DataLike, *, name: str | None = None
     with pm.Model(coords={"group": data.x.index()}) as model:
         theta = pm.Normal("theta", fitted("prior_mean", mean), fitted("prior_sd", sd), dims="group")
         observed = pm.Data("x", data.x.array, dims="group")
-        se = pm.Data("se", data.se.array, dims=data.se.dims("group"))
+        se = pm.Data("se", data.se.array, dims=data.se.dims_along("group"))
         pm.Normal("obs", theta, se, observed=observed, dims="group")
     return model

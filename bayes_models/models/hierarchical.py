@@ -98,6 +98,6 @@ def hierarchical_normal(
             theta = pm.Deterministic("theta", expected + tau * z, dims="group")
 
         observed = pm.Data("x", data.x.array, dims="group")
-        se = pm.Data("se", data.se.array, dims=data.se.dims("group"))
+        se = pm.Data("se", data.se.array, dims=data.se.dims_along("group"))
         pm.Normal("obs", theta, se, observed=observed, dims="group")
     return model

@@ -56,7 +56,7 @@ def hierarchical_binomial(
         alpha, beta = mu / spread**2, (1 - mu) / spread**2
         theta = stable_densities.Beta("theta", alpha, beta, dims="group", **transform)
         observed = pm.Data("successes", data.counts.array, dims="group")
-        n = pm.Data("trials", data.sizes.array, dims=data.sizes.dims("group"))
+        n = pm.Data("trials", data.sizes.array, dims=data.sizes.dims_along("group"))
         pm.Binomial("obs", as_integers(n), theta, observed=observed, dims="group")
     return model
 
@@ -108,7 +108,7 @@ def hierarchical_poisson(
         alpha, beta = 1 / cv**2, pm.math.exp(-log_mu) / cv**2
         theta = stable_densities.Gamma("theta", alpha, beta, dims="group", **transform)
         observed = pm.Data("counts", data.counts.array, dims="group")
-        exposure = pm.Data("exposure", data.sizes.array, dims=data.sizes.dims("group"))
+        exposure = pm.Data("exposure", data.sizes.array, dims=data.sizes.dims_along("group"))
         pm.Poisson("obs", exposure * theta, observed=observed, dims="group")
     return model
 

@@ -168,7 +168,7 @@ def jeffreys_poisson(
     with pm.Model(coords={"observation": x.index()}) as model:
         lam = priors.PowerLaw("lam", -0.5, start=(x.array.mean() + 1) / exposure.array.mean())
         observed = pm.Data("x", x.array, dims="observation")
-        exposure = pm.Data("exposure", exposure.array, dims=exposure.dims("observation"))
+        exposure = pm.Data("exposure", exposure.array, dims=exposure.dims_along("observation"))
         pm.Poisson("obs", lam * exposure, observed=observed, dims="observation")
     return model
 

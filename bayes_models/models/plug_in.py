@@ -35,7 +35,7 @@ def plug_in_normal(
             expected = expected + (table * slopes).sum(axis=-1)
         theta = pm.Normal("theta", expected, fitted("tau", tau), dims="group")
         observed = pm.Data("x", data.x.array, dims="group")
-        se = pm.Data("se", data.se.array, dims=data.se.dims("group"))
+        se = pm.Data("se", data.se.array, dims=data.se.dims_along("group"))
         pm.Normal("obs", theta, se, observed=observed, dims="group")
     return model
 
@@ -47,7 +47,7 @@ def plug_in_binomial(successes: DataLike, trials: DataLike) -> pm.Model:
     with pm.Model(coords={"group": data.counts.index()}) as model:
         theta = pm.Beta("theta", *_fitted_prior(BetaBinomial(data)), dims="group")
         observed = pm.Data("successes", data.counts.array, dims="group")
-        n = pm.Data("trials", data.sizes.array, dims=data.sizes.dims("group"))
+        n = pm.Data("trials", data.sizes.array, dims=data.sizes.dims_along("group"))
         pm.Binomial("obs", as_integers(n), theta, observed=observed, dims="group")
     return model
 
@@ -59,7 +59,7 @@ def plug_in_poisson(counts: DataLike, exposure: DataLike) -> pm.Model:
     with pm.Model(coords={"group": data.counts.index()}) as model:
         theta = pm.Gamma("theta", *_fitted_prior(GammaPoisson(data)), dims="group")
         observed = pm.Data("counts", data.counts.array, dims="group")
-        exposure = pm.Data("exposure", data.sizes.array, dims=data.sizes.dims("group"))
+        exposure = pm.Data("exposure", data.sizes.array, dims=data.sizes.dims_along("group"))
         pm.Poisson("obs", exposure * theta, observed=observed, dims="group")
     return model
 

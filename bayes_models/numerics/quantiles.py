@@ -73,10 +73,9 @@ def scipy_quantiles(
             continue
 
         def tail(x: Array, which: Array, at: Array = at, method: Any = method) -> Array:
-            given = [parameter[at][which] for parameter in parameters]
-            return method(
-                x, *given[: len(args)], **dict(zip(kwds, given[len(args) :], strict=True))
-            )
+            picked = [parameter[at][which] for parameter in parameters]
+            named = dict(zip(kwds, picked[len(args) :], strict=True))
+            return method(x, *picked[: len(args)], **named)
 
         area = np.minimum(q, 1 - q)[at]
         result[at] = checked_quantiles(result[at], area, tail, upper=side, floor=floor)

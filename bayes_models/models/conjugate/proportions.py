@@ -55,11 +55,11 @@ def beta_binomial(
     successes, trials = inputs.binomial_data(successes, trials)
     inputs.warn_if_named_rows(successes, stacklevel=4)
     alpha, beta = parameters.positive(alpha=alpha, beta=beta)
-    dims = successes.dims("observation")
+    dims = successes.dims_along("observation")
     with pm.Model(coords={dims: successes.index()} if dims else None) as model:
         p = pm.Beta("p", alpha, beta)
         observed = pm.Data("successes", successes.array, dims=dims)
-        n = pm.Data("trials", trials.array, dims=trials.dims("observation"))
+        n = pm.Data("trials", trials.array, dims=trials.dims_along("observation"))
         pm.Binomial("obs", as_integers(n), p, observed=observed, dims=dims)
     return model
 

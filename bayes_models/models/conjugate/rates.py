@@ -57,7 +57,7 @@ def gamma_poisson(
     with pm.Model(coords={"observation": x.index()}) as model:
         lam = pm.Gamma("lam", alpha, beta)
         observed = pm.Data("x", x.array, dims="observation")
-        exposure = pm.Data("exposure", exposure.array, dims=exposure.dims("observation"))
+        exposure = pm.Data("exposure", exposure.array, dims=exposure.dims_along("observation"))
         pm.Poisson("obs", lam * exposure, observed=observed, dims="observation")
     return model
 
