@@ -61,6 +61,8 @@ def multivariate_normal_mean(
         mu = pm.MvNormal("mu", prior_mean, prior_cov, dims="variable")
         observed = pm.Data("x", x.array, dims=("observation", "variable"))
         cov = pm.Data("cov", cov, dims=("variable", "variable_2"))
+        # A new array: under nutpie a container is read-only, which PyTensor 2's Cholesky rejects.
+        cov = (cov + cov.T) / 2
         pm.MvNormal("obs", mu, cov, observed=observed, dims=("observation", "variable"))
     return model
 
