@@ -20,6 +20,7 @@ from .errors import ImproperPosteriorError as ImproperPosteriorError
 from .errors import InputError as InputError
 from .errors import NoReferenceError as NoReferenceError
 from .models.jeffreys import jeffreys_prior as jeffreys_prior
+from .reference.automatic import reference_posterior as reference_posterior
 from .reference.exact import exact_posterior as exact_posterior
 from .reference.quadrature import quadrature_posterior as quadrature_posterior
 from .sampling.compiled import compile_model as compile_model

@@ -1,10 +1,9 @@
 """`assert_posterior`: a pytest-style assertion that a model or its draws are right."""
 
-import sys
 from typing import Any
 
 from .errors import InputError
-from .reference.exact import Reference
+from .reference.exact import Reference, is_model
 from .validation.report import Report
 from .validation.run import validate
 from .validation.verdict import compare
@@ -13,7 +12,7 @@ __all__ = ["assert_posterior"]
 
 
 def assert_posterior(
-    draws_or_model: Any, reference: Reference | None = None, **options: Any
+    draws_or_model: Any, reference: "Reference | None" = None, **options: Any
 ) -> Report:
     """Raise an `AssertionError`, with the report as its message, unless the verdict is a pass.
 
@@ -42,8 +41,7 @@ def assert_posterior(
     True
     """
     __tracebackhide__ = True
-    # No model can exist before PyMC is loaded, and draws must not load it.
-    if "pymc" in sys.modules and isinstance(draws_or_model, sys.modules["pymc"].Model):
+    if is_model(draws_or_model):
         report = validate(draws_or_model, reference, **options)
     elif reference is None:
         raise InputError("Draws need a `reference` to be judged against.")

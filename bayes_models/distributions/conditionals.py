@@ -65,29 +65,39 @@ class Conditional:
 
 @dataclass(frozen=True)
 class Dirichlet:
-    """Proportions with a Dirichlet distribution."""
+    """Proportions with a Dirichlet distribution, along their last axis.
+
+    Where `given` is not empty, `alpha` is a function of those variables' values.
+    """
 
     name: str
-    alpha: Array
+    alpha: Any
+    given: tuple[str, ...] = ()
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (self.name,)
+        return (self.name, *self.given)
+
+    def _at(self, points: Points) -> Array:
+        return self.alpha(*(points[name] for name in self.given)) if self.given else self.alpha
 
     def logpdf(self, points: Points) -> Array:
-        return log_dirichlet(self.alpha, points[self.name])
+        values = points[self.name]
+        return log_dirichlet(self._at(points), values).reshape(len(values), -1).sum(axis=1)
 
     def pit(self, points: Points) -> dict[str, Array]:
         # Each proportion's part of what the earlier ones left is Beta, independently of them.
-        remainders = _sums_to_end(points[self.name])
-        left = np.maximum(remainders[:, :-1], np.finfo(float).tiny)
-        part, rest = points[self.name][:, :-1] / left, remainders[:, 1:] / left
-        return {self.name: beta_tail(part, rest, self.alpha[:-1], _sums_to_end(self.alpha)[1:])}
+        remainders, alpha = _sums_to_end(points[self.name]), self._at(points)
+        left = np.maximum(remainders[..., :-1], np.finfo(float).tiny)
+        part, rest = points[self.name][..., :-1] / left, remainders[..., 1:] / left
+        values = beta_tail(part, rest, alpha[..., :-1], _sums_to_end(alpha)[..., 1:])
+        return {self.name: values.reshape(len(values), -1)}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
         # NumPy's own method rounds the last proportions to zero where `alpha` is small.
-        logs = log_gamma_draws(rng, self.alpha, (size, len(self.alpha)))
-        return {self.name: special.softmax(logs, axis=1)}
+        alpha = self._at(earlier)
+        logs = log_gamma_draws(rng, alpha, alpha.shape if self.given else (size, *alpha.shape))
+        return {self.name: special.softmax(logs, axis=-1)}
 
 
 def log_beta(alpha: Array) -> float:

@@ -84,7 +84,7 @@ class Empirical(Marginal):
 def reference_ess(marginal: Any) -> float:
     """How many independent draws a marginal is worth as a reference; inf if it is exact."""
     # Half, because that size is an estimate, and is for the mean alone.
-    return marginal.ess / 2 if isinstance(marginal, Empirical) else np.inf
+    return getattr(marginal, "ess", np.inf) / 2
 
 
 def _piecewise_linear(x: Array, knots: Array, values: Array) -> tuple[Array, Array]:
@@ -101,6 +101,7 @@ class Resampled:
     """The joint distribution of such draws. It has a density, but no chain of conditionals."""
 
     values: Mapping[str, Array]
+    ess: float
     log_density: Callable[[Points], Array]
 
     @property
@@ -118,15 +119,19 @@ class Resampled:
         rows = rng.choice(count, size, replace=size > count)
         return {name: values[rows] for name, values in self.values.items()}
 
-    def projections(self, theta: Array) -> Array:
-        """PIT values along the principal axes of `theta`, which show a wrong dependence."""
-        reference = self.values["theta"]
+    def joint_pit(self, points: Points) -> list[tuple[str, Array, float]]:
+        """PIT values along the principal axes of `theta`, with their labels and `reference_ess`."""
+        reference, theta = self.values["theta"], points.get("theta")
+        if theta is None or theta.shape[1] < 3:
+            return []
         # Proportions sum to one, so they cannot move along the first axis.
         axes = np.linalg.eigh(np.corrcoef(reference.T))[1][:, 1:] / reference.std(axis=0)[:, None]
         pairs = zip(np.sort(reference @ axes, axis=0).T, (theta @ axes).T, strict=True)
-        return (np.transpose([np.searchsorted(*pair) for pair in pairs]) + 0.5) / (
-            len(reference) + 1
-        )
+        ranks = [np.searchsorted(*pair) + 0.5 for pair in pairs]
+        return [
+            (f"theta's principal axis {k}", rank / (len(reference) + 1), reference_ess(self))
+            for k, rank in enumerate(ranks, 1)
+        ]
 
 
 def sampled_posterior(
@@ -142,7 +147,8 @@ def sampled_posterior(
             name: Variable(Empirical(draws, ess), (classes,) * (draws.ndim - 1), simplex=True)
             for name, draws in values.items()
         },
-        [Resampled(values, log_density)],
+        [Resampled(values, ess, log_density)],
         log_evidence=log_evidence,
         method=f"Monte Carlo (worth {ess:,.0f} independent draws: error about {ess**-0.5:.0e} sd)",
+        error=ess**-0.5,
     )

@@ -50,7 +50,9 @@ class GridMarginal(Marginal):
         # The weights keep their digits in the tails, where the interpolated CDF does not.
         below, above = (np.cumsum(w) < tail / 10 for w in (self.weights, self.weights[::-1]))
         ends = np.clip([below.sum() - 2, len(above) + 1 - above.sum()], 0, len(above) - 1)
-        lower, upper = self.transform.forward(self.nodes[ends])
+        # An abrupt end may be where rounding cut the density off, with a little mass beyond it.
+        abrupt = self.weights[self.weights > 0][[0, -1]] > tail
+        lower, upper = np.where(abrupt, self.support(), self.transform.forward(self.nodes[ends]))
         return lower, upper
 
     def logpdf(self, x: DataLike) -> Any:

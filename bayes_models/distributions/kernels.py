@@ -1,4 +1,4 @@
-"""The component families of mixtures (normal, Beta, Gamma), without SciPy's cost per call.
+"""The component families of mixtures (normal, Beta, Gamma, ...), without SciPy's cost per call.
 
 Each has a transform from the real line onto its support. Quantiles are solved for on that line.
 """
@@ -107,6 +107,38 @@ class Beta:
 
     def unconstrained_density(self, x: Array, a: Array, b: Array) -> Array:
         return np.exp(a * np.log(x) + b * np.log1p(-x) - special.betaln(a, b))
+
+
+class InverseGamma:
+    """By shape and scale."""
+
+    transform = POSITIVE
+
+    def moments(self, a: Array, b: Array) -> tuple[Array, Array]:
+        mean = b / np.maximum(a - 1, 0)
+        return mean, mean**2 / np.maximum(a - 2, 0)
+
+    def matching(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        shape = mean**2 / variance + 2
+        return shape, mean * (shape - 1)
+
+    def logpdf(self, x: Array, a: Array, b: Array) -> Array:
+        return log_gamma_density(b / x, a) + np.log(b / x**2)
+
+    def tail(self, x: Array, upper: bool, a: Array, b: Array) -> Array:
+        return gamma_tail(b / x, a, upper=not upper)
+
+    def quantile(self, tail: Array, upper: bool, a: Array, b: Array) -> Array:
+        return 1 / Gamma().quantile(tail, not upper, a, b)
+
+    def draw(self, rng: np.random.Generator, a: Array, b: Array) -> Array:
+        return b / rng.gamma(a)
+
+    def unconstrained_moments(self, a: Array, b: Array) -> tuple[Array, Array]:
+        return np.log(b / a), a**-0.5
+
+    def unconstrained_density(self, x: Array, a: Array, b: Array) -> Array:
+        return Gamma().unconstrained_density(1 / x, a, b)
 
 
 class Gamma:

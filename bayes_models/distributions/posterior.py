@@ -1,7 +1,6 @@
 """An exact posterior: marginals for people, and a chain of conditionals for the verdict."""
 
 import copy
-import inspect
 import itertools
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,10 +24,17 @@ class Variable:
     labels: tuple[pd.Index, ...] = ()
     simplex: bool = False
     covariance: bool = False
+    #: Along this many last axes, the components sum to zero.
+    zero_sum_axes: int = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis) for axis in self.labels)
+
+    @property
+    def varying(self) -> Array:
+        """Which components are not constants, as a correlation matrix's diagonal ones are."""
+        return ~np.broadcast_to(getattr(self.marginal, "constant", False), self.shape)
 
     def rows(self, name: str) -> list[str]:
         """A label per component, as ArviZ writes them."""
@@ -39,6 +45,9 @@ class Variable:
     def pit_rows(self, name: str) -> list[str]:
         """The labels of the components that vary freely, as their joint PIT values are ordered."""
         rows = np.array(self.rows(name), dtype=object).reshape(self.shape)
+        if self.zero_sum_axes:
+            free: Any = (..., *[slice(-1)] * self.zero_sum_axes)
+            return rows[free].ravel().tolist()
         if self.covariance:
             return rows[np.tril_indices(len(rows))].tolist()
         return (rows[..., :-1] if self.simplex else rows).ravel().tolist()
@@ -46,10 +55,10 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Conjugacy:
-    """`exact(data, **state)` updates a conjugate distribution; `predictive()` predicts from it."""
+    """`update` takes the data, by the names in `arguments`; `predictive()` predicts new data."""
 
-    exact: Callable[..., "Posterior"]
-    state: Mapping[str, Any]
+    update: Callable[..., "Posterior"]
+    arguments: Sequence[str]
     predictive: Callable[..., Any]
 
 
@@ -77,6 +86,8 @@ class Posterior(Mapping[str, Any]):
         *,
         log_evidence: float | Callable[[], float] | None = None,
         method: str = "closed form",
+        error: float = 0.0,
+        limits: str | None = None,
         conjugacy: Conjugacy | None = None,
     ) -> None:
         self._variables = dict(variables)
@@ -84,8 +95,8 @@ class Posterior(Mapping[str, Any]):
             factors = [Conditional(k, v.marginal, shape=v.shape) for k, v in variables.items()]
         self._factors = tuple(factors)
         self._log_evidence = log_evidence
-        self._method = method
-        self._conjugacy = conjugacy
+        self._method, self._error = method, float(error)
+        self._conjugacy, self._limits = conjugacy, limits
         self._prior: Posterior | None = None
         self._note: str | None = None
 
@@ -108,6 +119,11 @@ class Posterior(Mapping[str, Any]):
     def method(self) -> str:
         """How the posterior was computed, with its error where it has one."""
         return self._method
+
+    @property
+    def error(self) -> float:
+        """The estimated error of the worst component's mean, in posterior sds; 0 in closed form."""
+        return self._error
 
     @property
     def prior(self) -> "Posterior | None":
@@ -145,12 +161,10 @@ class Posterior(Mapping[str, Any]):
         (8.0, 10.0)
         """
         conjugacy = self._conjugate("update")
-        taken = [
-            k for k in inspect.signature(conjugacy.exact).parameters if k not in conjugacy.state
-        ]
+        taken = list(conjugacy.arguments)
         if unknown := [name for name in kwargs if name not in taken]:
             raise InputError(f"`update` takes only the data, {taken}, and not `{unknown[0]}`.")
-        new = conjugacy.exact(*args, **kwargs, **conjugacy.state)
+        new = conjugacy.update(*args, **kwargs)
         if self.log_evidence is None or new.log_evidence is None:
             return with_prior(self.prior, new, None)
         return with_prior(self.prior, new, self.log_evidence + new.log_evidence)
@@ -239,6 +253,10 @@ class Posterior(Mapping[str, Any]):
                 )
             points[name] = array.reshape(-1, *variable.shape)
             shapes.add(array.shape[:split])
+        if lacking := [k for factor in self._factors for k in factor.needs if k not in points]:
+            raise InputError(
+                f"The joint distribution needs {lacking[0]!r}, which `var_names` left out."
+            )
         if len(shapes) > 1:
             raise InputError(f"The variables' leading axes differ: {sorted(shapes)}.")
         return points, shapes.pop()
@@ -308,9 +326,21 @@ def _is_covariance(low: Array, high: Array) -> Array:
     return symmetric & (np.linalg.eigvalsh(middle)[:, 0] >= -slack)
 
 
+def selected(posterior: Posterior, names: Sequence[str]) -> Posterior:
+    """`posterior` with these of its variables alone."""
+    result = copy.copy(posterior)
+    result._variables = {k: v for k, v in posterior._variables.items() if k in names}
+    return result
+
+
 def variables_of(posterior: Posterior) -> Mapping[str, Variable]:
     """A posterior's variables, which are private to the package."""
     return posterior._variables
+
+
+def limits_of(posterior: Posterior) -> str | None:
+    """What a verdict against this posterior cannot show, if that is worth saying."""
+    return posterior._limits
 
 
 def factors_of(posterior: Posterior) -> Sequence[Factor]:

@@ -100,7 +100,8 @@ class _Member:
         return Posterior(
             {"eta": Variable(self.eta)},
             method=quadrature_method(self.eta.curve.error),
-            conjugacy=Conjugacy(self.update, {}, partial(Predictive, self)),
+            error=self.eta.curve.error,
+            conjugacy=Conjugacy(self.update, ["x"], partial(Predictive, self)),
         )
 
 

@@ -125,6 +125,7 @@ class FullBayes:
             [Conditional("tau", tau), Coefficients(groups, prior), GroupEffects(groups)],
             log_evidence=self.curve.log_normalizer if proper else None,
             method=quadrature_method(self.curve.error),
+            error=self.curve.error,
         )
 
 

@@ -128,6 +128,7 @@ class CountBayes:
             ],
             log_evidence=None,
             method=quadrature_method(max(grid.curve.error, 1e-7)),
+            error=max(grid.curve.error, 1e-7),
         )
 
     def _theta_given(self, location: Array, s: Array) -> Any:

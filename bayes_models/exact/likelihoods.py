@@ -38,8 +38,9 @@ class Likelihood:
 
     def member(self, family: Family, /, **known: Any) -> Posterior:
         """One member of the conjugate family, without the prior that it came from."""
-        update = partial(self.posterior, family, **known)
-        # `Posterior.update` names the data that it takes.
-        update.__signature__ = inspect.signature(partial(self.observe, family))  # type: ignore[attr-defined]
-        conjugacy = Conjugacy(update, {}, partial(self.predictive, family, **known))
+        conjugacy = Conjugacy(
+            partial(self.posterior, family, **known),
+            list(inspect.signature(self.observe).parameters)[1:],
+            partial(self.predictive, family, **known),
+        )
         return Posterior(*family.parts(self.name), conjugacy=conjugacy)

@@ -138,15 +138,15 @@ def provenance_of(model: pm.Model) -> Provenance:
     if not built_by_factory(model):
         raise NoReferenceError(
             "No bayes_models factory built this model, or its `obs` was replaced, so its exact "
-            "posterior is unknown. For one to three parameters, `quadrature_posterior` finds it."
+            "posterior is unknown. `reference_posterior` finds one from its density."
         )
     provenance = model["obs"].tag.bayes_models_provenance
     intact = all(name in model for name in (*provenance.built, *provenance.deterministics))
     if not intact or _fingerprint(model, provenance.deterministics) != provenance.fingerprint:
         raise NoReferenceError(
             f"This model's density was changed after `{provenance.factory.__name__}` built it, so "
-            "that exact posterior no longer applies. Give `validate` a `reference`, such as "
-            "`quadrature_posterior(model)`."
+            "that exact posterior no longer applies. `reference_posterior` finds one "
+            "from the new density."
         )
     return provenance
 

@@ -16,10 +16,21 @@ from ..errors import ImproperPosteriorError, NumericalError
 from .modes import IMPROPER, Mode
 from .transforms import MultiSinh, Transform
 
-_AIM, _ACCEPTABLE = 1e-7, 1e-4
 _MOST_POINTS = {1: 300_000, 2: 1_500_000, 3: 6_000_000}
 _DEPTH = 30.0
-_LEAST_LATTICE_POINTS = 2**16
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The error at which refinement stops, the most that is accepted, and limits on the points."""
+
+    aim: float = 1e-7
+    acceptable: float = 1e-4
+    most_points: float = np.inf
+    least_lattice_points: int = 2**16
+
+
+THOROUGH = Effort()
 
 
 class UnresolvedError(NumericalError):
@@ -108,6 +119,7 @@ def integrate(
     modes: list[Mode],
     limits: Array,
     second_route: LogDensity | None = None,
+    effort: Effort = THOROUGH,
 ) -> tuple[Grid, float]:
     """The grid, and how far its log normaliser and first CDF moved at the last refinement.
 
@@ -118,7 +130,8 @@ def integrate(
     centres = frame.inverse(np.array([mode.centre for mode in modes]))
     box = np.array([centres.min(axis=0) - 3, centres.max(axis=0) + 3])
     previous, errors = None, [np.inf]
-    while np.prod((box[1] - box[0]) / step) <= _MOST_POINTS[box.shape[1]]:
+    aim, most_points = effort.aim, min(effort.most_points, _MOST_POINTS[box.shape[1]])
+    while np.prod((box[1] - box[0]) / step) <= most_points:
         grid = _evaluate(log_density, frame, box, step, limits)
         if (open_faces := _open_faces(grid)).any():
             box += open_faces * [[-1.5], [1.5]] * len(modes)
@@ -126,7 +139,7 @@ def integrate(
             if np.abs(box).max() > 19 * len(modes):
                 raise ImproperPosteriorError(IMPROPER)
             continue
-        if grid.lost > _ACCEPTABLE / 10:
+        if grid.lost > effort.acceptable / 10:
             raise ImproperPosteriorError(
                 "The posterior is improper, or presses on a parameter's bound so hard that double "
                 "precision cannot resolve it. Use a prior with less mass at the bound."
@@ -134,15 +147,15 @@ def integrate(
         if previous is not None:
             errors.append(_difference(previous, grid))
         previous, step = grid, step / 1.5
-        if errors[-1] < _AIM and second_route is not None:
-            errors[-1] = max(errors[-1], _lattice_difference(second_route, grid))
-        if errors[-1] < _AIM:
+        if errors[-1] < aim and second_route is not None:
+            errors[-1] = max(errors[-1], _lattice_difference(second_route, grid, effort))
+        if errors[-1] < aim:
             break
     # Short of the aim, convergence is slow and erratic, so one small step proves little.
-    error = errors[-1] if errors[-1] < _AIM else max(2 * errors[-1], errors[-2:][0] / 3)
-    if previous is not None and second_route is not None and _AIM <= error <= _ACCEPTABLE:
-        error = max(error, _lattice_difference(second_route, previous))
-    if previous is None or error > _ACCEPTABLE:
+    error = errors[-1] if errors[-1] < aim else max(2 * errors[-1], errors[-2:][0] / 3)
+    if previous is not None and second_route is not None and aim <= error <= effort.acceptable:
+        error = max(error, _lattice_difference(second_route, previous, effort))
+    if previous is None or error > effort.acceptable:
         raise UnresolvedError(
             "Quadrature could not resolve this posterior: it may be improper, or have a jump, a "
             "gap or a thin curved ridge. Reparameterise it, or give a reference of your own."
@@ -198,7 +211,7 @@ def _difference(coarse: Grid, fine: Grid) -> float:
     )
 
 
-def _lattice_difference(log_density: LogDensity, grid: Grid) -> float:
+def _lattice_difference(log_density: LogDensity, grid: Grid, effort: Effort) -> float:
     """How far the grid's total, and its mean of a wave along each axis, are from a lattice's.
 
     The lattice is slightly skewed, so that each of its points has a different value of every
@@ -206,7 +219,9 @@ def _lattice_difference(log_density: LogDensity, grid: Grid) -> float:
     """
     size, frame = grid.density.ndim, grid.frame
     low, high = np.transpose([nodes[[0, -1]] for nodes in grid.nodes])
-    step = min(grid.step, (np.prod(high - low) / _LEAST_LATTICE_POINTS) ** (1 / size)) / 2**0.05
+    step = (
+        min(grid.step, (np.prod(high - low) / effort.least_lattice_points) ** (1 / size)) / 2**0.05
+    )
     counts = np.ceil((high - low) / step).astype(int)
     skew = np.sqrt([[0, 2, 3], [5, 0, 7], [11, 13, 0]])[:size, :size] / counts.max()
     basis, sums = np.eye(size) + skew, np.zeros(size + 1, dtype=complex)

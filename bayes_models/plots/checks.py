@@ -184,8 +184,9 @@ def _gaps(report: Report) -> _Gaps:
     for name, variable in report._variables.items():
         values = np.sort(report._arrays[name].reshape(count, -1), axis=0)
         points = variable.marginal.ppf(_LEVELS.reshape(-1, *[1] * len(variable.shape)))
-        for component, at in zip(values.T, points.reshape(len(_LEVELS), -1).T, strict=True):
-            gaps.append(np.searchsorted(component, at, side="right") / count - _LEVELS)
+        columns = values.T, points.reshape(len(_LEVELS), -1).T, variable.varying.ravel()
+        for component, at, varying in zip(*columns, strict=True):
+            gaps.append(varying * (np.searchsorted(component, at, side="right") / count - _LEVELS))
             errors.append(1 / reference_ess(variable.marginal))
     sizes = report.table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(count).clip(1, count)
     return _Gaps(np.transpose(gaps), 1 / (1 / sizes.to_numpy() + errors))

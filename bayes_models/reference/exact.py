@@ -1,7 +1,8 @@
 """Finds the posterior that a model or its draws are judged against."""
 
+import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from ..errors import InputError
 if TYPE_CHECKING:
     import pymc as pm
 
-#: A `Posterior`, or a dict from variable name to a continuous SciPy frozen distribution.
-Reference = Mapping[str, Any]
+#: A `Posterior`, a model, or a dict from variable name to a continuous SciPy frozen distribution.
+Reference: TypeAlias = "Mapping[str, Any] | pm.Model"
 
 
 def exact_posterior(model: "pm.Model") -> Posterior:
@@ -39,18 +40,28 @@ def exact_posterior(model: "pm.Model") -> Posterior:
     return provenance_of(model).exact_posterior(model)
 
 
-def as_posterior(reference: Reference) -> Posterior:
-    """A `Posterior` as it is, or one made of a dict's marginals.
+def is_model(value: object) -> bool:
+    """Whether this is a PyMC model. None can exist before PyMC is loaded, so it is not loaded."""
+    return "pymc" in sys.modules and isinstance(value, sys.modules["pymc"].Model)
+
+
+def as_posterior(reference: Reference, var_names: list[str] | None = None) -> Posterior:
+    """A `Posterior` as it is, a model's with these variables, or one made of a dict's marginals.
 
     Marginals do not say how they depend on each other, so with more than one component the
     result has no chain of conditionals.
     """
     if isinstance(reference, Posterior):
         return reference
+    if is_model(reference):
+        from .automatic import reference_posterior
+
+        return reference_posterior(reference, var_names=var_names)
     if not isinstance(reference, Mapping) or not reference:
         raise InputError(
-            "`reference` must be a Posterior, such as `bayes_models.exact` returns, or a dict "
-            f"from variable name to SciPy distribution, but it is a {type(reference).__name__}."
+            "`reference` must be a Posterior, such as `bayes_models.exact` returns, a model, or a "
+            "dict from variable name to SciPy distribution, but it is a "
+            f"{type(reference).__name__}."
         )
     variables = {}
     for name, given in reference.items():

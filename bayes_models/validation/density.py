@@ -113,7 +113,7 @@ def _in_reference_variables(
 ) -> Callable[[Mapping[str, Array]], Array]:
     """The model's log density, as a function of points in the reference's variables."""
     variables, factors = variables_of(posterior), factors_of(posterior)
-    if not factors:
+    if not factors or any(name not in variables for factor in factors for name in factor.needs):
         raise _Unchecked("the reference has marginals but no joint density")
     if model.discrete_value_vars or any(name not in model for name in variables):
         raise _Unchecked("the model's parameters are not the reference's")

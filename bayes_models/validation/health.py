@@ -51,7 +51,7 @@ def stuck_chains(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
     """Chains that never move. ArviZ gives those a full effective sample size."""
     reasons = []
     for name, array in draws.arrays.items():
-        still = np.ptp(array, axis=1) == 0
+        still = (np.ptp(array, axis=1) == 0) & variables[name].varying
         if not still.any():
             continue
         # A chain may move and yet round to one value.
@@ -87,7 +87,7 @@ def unresolved(variables: Mapping[str, Variable]) -> list[str]:
         if variable.simplex:
             # Where one proportion rounds to 1, the others hold its digits.
             high, inside = 0 * high, inside * (middle < 0.99)
-        if np.max([low, high, inside]) > 0.002:
+        if np.any((np.max([low, high, inside], axis=0) > 0.002) & variable.varying):
             reasons.append(
                 f"Double precision cannot resolve the posterior of {name}: too much of it lies "
                 "within rounding of one value, so no draws can be judged. Centre the data, or use "
@@ -103,6 +103,7 @@ def too_coarse(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
         if not precision.rounded:
             continue
         cells = np.ravel(precision.largest_cell(variables[name].marginal))
+        cells = np.where(variables[name].varying.ravel(), cells, 0)
         if cells[worst := cells.argmax()] > _COARSEST_CELL:
             reasons.append(
                 f"The draws of {variables[name].rows(name)[worst]} seem to be rounded to "

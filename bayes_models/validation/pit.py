@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from ..arrays import Array, Points
 from ..distributions import Conditional, Factor, Variable
 from ..distributions.empirical import Resampled, reference_ess
+from ..distributions.weighted import WeightedDraws
 from .health import mass_at_bounds
 from .uniformity import PITSeries
 
@@ -21,14 +23,17 @@ def pit_columns(
 ) -> list[PITSeries]:
     """From the chain of conditionals where it reaches, and else from the marginals."""
     chained: dict[str, Array] = {}
-    combinations = []
+    joint: list[PITSeries] = []
     # Draws on the edge of the support can leave a conditional undefined.
     with np.errstate(all="ignore"):
         for factor in factors:
-            if not isinstance(factor, Resampled):
-                chained |= factor.pit(points) if set(factor.needs) <= points.keys() else {}
-            elif "theta" in points and variables["theta"].shape[0] > 2:
-                combinations = list(factor.projections(points["theta"]).T)
+            if isinstance(factor, Resampled | WeightedDraws):
+                joint += [
+                    PITSeries(factor.needs[0], label, values.reshape(layout), False, ess)
+                    for label, values, ess in factor.joint_pit(points)
+                ]
+            elif set(factor.needs) <= points.keys():
+                chained |= factor.pit(points)
         rest = {
             name: getattr(variable.marginal, "cdf_of_draws", variable.marginal.cdf)(points[name])
             for name, variable in variables.items()
@@ -36,9 +41,14 @@ def pit_columns(
         }
 
     def column(name: str, label: str, values: Array) -> PITSeries:
-        worth = reference_ess(variables[name].marginal)
+        worth = np.inf if name in chained else reference_ess(variables[name].marginal)
         return PITSeries(name, label, values.reshape(layout), name in chained, worth)
 
+    constants = {
+        label
+        for name, variable in variables.items()
+        for label in compress(variable.rows(name), ~variable.varying.ravel())
+    }
     return [
         column(name, label, values)
         for name, scores in (chained | rest).items()
@@ -47,7 +57,8 @@ def pit_columns(
             _off_the_bounds(scores, variables[name], rng).T,
             strict=True,
         )
-    ] + [column("theta", f"theta's principal axis {k}", v) for k, v in enumerate(combinations, 1)]
+        if label not in constants
+    ] + joint
 
 
 def with_repeats(
@@ -71,7 +82,7 @@ def with_repeats(
         ]
         by_chance = count * np.min(widths, axis=0, initial=1) > 0.5
         groups[name] = np.where(by_chance, count + np.arange(count), ids)
-    return [replace(column, repeats=groups[column.variable]) for column in columns]
+    return [replace(column, repeats=groups.get(column.variable)) for column in columns]
 
 
 def blurred_by_rounding(

@@ -10,10 +10,11 @@ import numpy as np
 from .. import inputs
 from ..arrays import Seed
 from ..distributions import Posterior, Variable
+from ..distributions.posterior import limits_of
 from ..errors import InputError
-from ..reference.exact import Reference, as_posterior, exact_posterior
+from ..reference.exact import Reference, as_posterior
 from .report import Report, Verdict
-from .verdict import judge, select
+from .verdict import judge, listed, select
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -27,7 +28,7 @@ _REMEDIES = (
 
 def validate(
     model: "pm.Model",
-    reference: Reference | None = None,
+    reference: "Reference | None" = None,
     *,
     sampler: str | Callable[..., Any] = "nutpie",
     draws: int = 2000,
@@ -48,8 +49,8 @@ def validate(
     model
         A PyMC model.
     reference
-        As for `compare`. By default it is the exact posterior of a factory's model. For any other
-        model it is `quadrature_posterior(model)`, and then only the sampler is judged.
+        As for `compare`. By default it is `reference_posterior(model)`. Unless a factory built
+        the model, that comes from the model's own density, and then only the sampler is judged.
     sampler, chains, random_seed, **options
         As for `sample`.
     draws, max_draws
@@ -57,7 +58,7 @@ def validate(
     false_alarm
         The highest probability of a failure when model and sampler are right.
     var_names
-        The reference's variables whose draws are judged; by default, all of them.
+        The reference's variables whose draws are judged; by default, all the continuous ones.
 
     Returns
     -------
@@ -74,8 +75,7 @@ def validate(
     from pymc.exceptions import SamplingError
 
     from ..graph.log_density import usable
-    from ..graph.provenance import built_by_factory, require_model
-    from ..reference.quadrature import quadrature_posterior
+    from ..graph.provenance import require_model
     from ..sampling.runner import quiet_sampler
     from .density import check_density
 
@@ -88,11 +88,9 @@ def validate(
     false_alarm = inputs.probability("false_alarm", false_alarm)
     rng = np.random.default_rng(random_seed)
     run = quiet_sampler(model, sampler, chains, rng, options)
-    sampler_only = reference is None and not built_by_factory(model)
-    if reference is not None:
-        posterior = as_posterior(reference)
-    else:
-        posterior = quadrature_posterior(model) if sampler_only else exact_posterior(model)
+    var_names = None if var_names is None else listed(var_names, [])
+    posterior = as_posterior(model if reference is None else reference, var_names)
+    sampler_only = (reference is None or reference is model) and limits_of(posterior) is not None
     variables = select(posterior, var_names)
     if not callable(sampler) and (missing := [name for name in variables if name not in model]):
         raise InputError(
@@ -102,7 +100,7 @@ def validate(
 
     if sampler_only:
         report = judge_runs(run, posterior, variables, draws, max_draws, false_alarm)
-        return _sampler_only(report, posterior)
+        return _sampler_only(report)
     density = check_density(model, posterior, rng)
     if density.agrees is not False:
         return _blame(judge_runs(run, posterior, variables, draws, max_draws, false_alarm), density)
@@ -157,11 +155,8 @@ def _blame(report: Report, density: "DensityCheck") -> Report:
     return replace(report, reasons=(*report.reasons, density.reason, doubt))
 
 
-def _sampler_only(report: Report, posterior: Posterior) -> Report:
-    note = (
-        "Only the sampler was judged: the reference is the model's own density, by "
-        f"{posterior.method}, so it cannot show that the model is the one you meant."
-    )
+def _sampler_only(report: Report) -> Report:
+    note = "Only the sampler was judged. To test the model too, give a `reference`."
     if report.verdict is not Verdict.FAIL:
         return replace(report, reasons=(*report.reasons, note))
     blame = f"The sampler is at fault. {_REMEDIES}"

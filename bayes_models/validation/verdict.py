@@ -12,8 +12,9 @@ import pandas as pd
 from .. import inputs
 from ..arrays import Points
 from ..distributions import Factor, Posterior, Variable
+from ..distributions.finite import Finite
 from ..distributions.marginals import PointMass
-from ..distributions.posterior import factors_of, variables_of
+from ..distributions.posterior import factors_of, limits_of, variables_of
 from ..distributions.spike_and_slab import SpikeAndSlab
 from ..errors import InputError
 from ..inputs.draws import swapped_axes
@@ -73,12 +74,13 @@ def compare(
         posterior, CmdStanPy and Turing are taken as they are. Components match by label, or else
         by position if they are numbered from 0 or 1. Rounded draws are allowed for.
     reference
-        A `Posterior`, or a dict from variable name to SciPy frozen distribution. A dict says
-        nothing of dependence, so only its marginals are judged.
+        A `Posterior`, a PyMC model, or a dict from variable name to SciPy frozen distribution. A
+        model stands for its `reference_posterior`. A dict says nothing of dependence, so only its
+        marginals are judged.
     false_alarm
         The highest probability with which right draws fail.
     var_names
-        The reference's variables to judge; by default, all of them.
+        The reference's variables to judge; by default, all the continuous ones.
 
     Returns
     -------
@@ -99,22 +101,22 @@ def compare(
     pass fail
     """
     false_alarm = inputs.probability("false_alarm", false_alarm)
-    posterior = as_posterior(reference)
+    var_names = None if var_names is None else listed(var_names, [])
+    posterior = as_posterior(reference, var_names)
     return judge(draws, posterior, select(posterior, var_names), false_alarm).report
 
 
 def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[str, Variable]:
     """The variables to judge."""
     variables = variables_of(posterior)
-    names = (
-        [var_names]
-        if isinstance(var_names, str)
-        else list(variables if var_names is None else var_names)
-    )
+    continuous = [k for k, v in variables.items() if not isinstance(v.marginal, Finite)]
+    names = listed(var_names, continuous or list(variables))
     if not names or any(name not in variables for name in names):
         raise InputError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
     for name in names:
         marginal = variables[name].marginal
+        if name not in continuous:
+            raise InputError(f"{name!r} is discrete, and only continuous variables can be judged.")
         if isinstance(marginal, PointMass | SpikeAndSlab):
             advice = (
                 "If a prior's spread was fitted as zero, use a model that gives the spread a "
@@ -129,6 +131,15 @@ def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[
     return {name: variable for name, variable in variables.items() if name in names}
 
 
+def listed(var_names: str | Iterable[str] | None, default: list[str]) -> list[str]:
+    """One name, several, or the default ones."""
+    return (
+        [var_names]
+        if isinstance(var_names, str)
+        else list(default if var_names is None else var_names)
+    )
+
+
 def judge(
     result: Any, posterior: Posterior, variables: Mapping[str, Variable], false_alarm: float
 ) -> Judgement:
@@ -139,7 +150,11 @@ def judge(
     chains, length = draws.layout
     report = Report(
         verdict=outcome.verdict,
-        reasons=(*outcome.reasons, *_remarks(draws, outcome.verdict)),
+        reasons=(
+            *outcome.reasons,
+            *_remarks(draws, outcome.verdict),
+            *filter(None, [limits_of(posterior)]),
+        ),
         table=table,
         chains=chains,
         draws=length,
@@ -198,7 +213,8 @@ def _test(
 
     shift, spread = (detectable(findings, kind, level) for kind in ("location", "spread"))
     weakest = min(findings, key=lambda finding: finding.ess)
-    mixing = health.poor_mixing(table, (weakest.label, weakest.ess), draws.layout[0])
+    varying = np.concatenate([variable.varying.ravel() for variable in variables.values()])
+    mixing = health.poor_mixing(table[varying], (weakest.label, weakest.ess), draws.layout[0])
     conclude = partial(_Outcome, shift=shift, spread=spread)
     if faults:
         return conclude(Verdict.FAIL, faults + mixing)
@@ -206,7 +222,10 @@ def _test(
         return conclude(Verdict.INCONCLUSIVE, coarse, final=True)
     if mixing:
         return conclude(Verdict.INCONCLUSIVE, [*mixing, "Draw more, or reparameterise."])
-    joint = all(column.chained or column.reference_ess < np.inf for column in columns)
+    # A variable that no link of the chain needs is a function of the others.
+    needed = {name for factor in factors_of(posterior) for name in factor.needs} or set(variables)
+    joint = all(c.chained or c.reference_ess < np.inf for c in columns if c.variable in needed)
+    joint &= not needed.isdisjoint(variables)
     what = "reference" if joint else "reference's marginals"
     power = (
         f"These draws would show a mean off by {shift:.2g} sd, or an sd off by "

@@ -105,6 +105,7 @@ def by_quadrature(
         densities[:1],
         log_evidence=log_constant + totals[0],
         method=quadrature_method(error),
+        error=error,
     )
 
 

@@ -1,0 +1,175 @@
+"""Evaluates a graph at many points: in NumPy where every step vectorises, and else by Numba."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.math import Dot
+from scipy import special
+
+from ..arrays import Array, blocks
+from .compilation import python_mode, reproducible_numba
+from .containers import Tensor
+
+#: The numbers that one pass through a graph may hold.
+_BLOCK = 2**20
+#: Past this cost for each point, Numba's fused loops repay their compilation.
+_COMPILE_FROM = 300_000
+#: The cost of one call to a compiled function.
+_CALL = 5_000
+
+_WITHOUT_UFUNC: dict[type, Callable[..., Array]] = {
+    ps.Cast: lambda x: x,
+    ps.Identity: lambda x: x,
+    ps.Second: lambda x, y: np.broadcast_arrays(x, y)[1],
+    ps.Clip: np.clip,
+    ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BatchFunction:
+    """Takes and gives arrays with a leading axis of points.
+
+    `cost` is about the number of arithmetic operations for each point.
+    """
+
+    run: Callable[[Sequence[Array], int], list[Array]]
+    cost: float
+
+    def __call__(self, arguments: Sequence[Array], count: int) -> list[Array]:
+        with np.errstate(all="ignore"):
+            parts = [
+                self.run([values[block] for values in arguments], len(range(count)[block]))
+                for block in blocks(count, max(1, int(_BLOCK // (self.cost + 8))))
+            ]
+        return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+
+
+@python_mode()
+def batch_function(
+    inputs: Sequence[Tensor], outputs: Sequence[Tensor], shapes: Sequence[Any], cost: float
+) -> BatchFunction:
+    """`outputs`, which have these `shapes`, as a function of `inputs`. PyTensor stabilises it."""
+    outputs = stabilised(outputs)
+    if cost < _COMPILE_FROM and not any(map(_is_sequential, toposort(outputs))):
+        stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
+        vectorised = vectorize_graph(outputs, dict(zip(inputs, stacked, strict=True)))
+        if all(map(_runs_in_numpy, nodes := list(toposort(vectorised)))):
+            return BatchFunction(_Interpreted(stacked, nodes, vectorised, shapes), cost)
+    return BatchFunction(_Compiled(inputs, outputs, shapes), cost + _CALL)
+
+
+def stabilised(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """Copies in which, for example, log(sigmoid(x)) cannot underflow."""
+    graph = pytensor.graph.FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
+    rewrite_graph(graph, include=("canonicalize", "stabilize"))
+    return list(graph.outputs)
+
+
+def run_node(node: Any, arguments: Sequence[Any]) -> list[Any]:
+    """One step of a graph, with every float in double precision."""
+    op = node.op
+    if isinstance(op, Elemwise) and (function := _ufunc(op.scalar_op)) is not None:
+        dtype = node.outputs[0].dtype
+        if dtype.startswith("float"):
+            return [np.asarray(function(*(np.asarray(x, float) for x in arguments)))]
+        return [np.asarray(function(*arguments), dtype)]
+    if isinstance(op, Blockwise) and isinstance(op.core_op, Dot):
+        return [np.matmul(*arguments)]
+    if isinstance(op, CAReduce) and isinstance(op.scalar_op, ps.Add):
+        return [np.asarray(np.sum(arguments[0], axis=op.axis))]
+    storage: dict[Any, list[Any]] = {v: [None] for v in node.outputs}
+    if isinstance(op, HasInnerGraph | Elemwise | Blockwise):
+        storage |= {v: [x] for v, x in zip(node.inputs, arguments, strict=True)}
+        op.make_thunk(node, storage, {v: [True] for v in storage}, [], impl="py")()
+    else:
+        op.perform(node, list(arguments), list(storage.values()))
+    return [storage[v][0] for v in node.outputs]
+
+
+def _ufunc(op: Any) -> Callable[..., Array] | None:
+    if (spec := getattr(op, "nfunc_spec", None)) is None:
+        return _WITHOUT_UFUNC.get(type(op))
+    name, arity, _ = spec
+    function = getattr(special if name.startswith("scipy.") else np, name.split(".")[-1], None)
+    if function is None or arity != 2:
+        return function
+    # Sums and products take any number of terms.
+    return lambda *terms: reduce(function, terms)
+
+
+def _is_sequential(node: Any) -> bool:
+    return isinstance(getattr(node.op, "core_op", node.op), HasInnerGraph)
+
+
+def _runs_in_numpy(node: Any) -> bool:
+    if isinstance(node.op, Blockwise):
+        return isinstance(node.op.core_op, Dot)
+    return not isinstance(node.op, Elemwise) or _ufunc(node.op.scalar_op) is not None
+
+
+@dataclass(frozen=True, eq=False)
+class _Interpreted:
+    inputs: Sequence[Tensor]
+    nodes: Sequence[Any]
+    outputs: Sequence[Tensor]
+    shapes: Sequence[Any]
+
+    def __call__(self, arguments: Sequence[Array], count: int) -> list[Array]:
+        known = dict(zip(self.inputs, arguments, strict=True))
+
+        def value(variable: Tensor) -> Any:
+            return variable.data if isinstance(variable, Constant) else known[variable]
+
+        for node in self.nodes:
+            known.update(zip(node.outputs, run_node(node, [*map(value, node.inputs)]), strict=True))
+        return [
+            np.broadcast_to(value(output), (count, *shape))
+            for output, shape in zip(self.outputs, self.shapes, strict=True)
+        ]
+
+
+class _Compiled:
+    """Compiles at the first call. A point at which a step fails, as a Cholesky may, gives NaN."""
+
+    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], shapes: Any) -> None:
+        self.inputs, self.outputs, self.shapes = list(inputs), list(outputs), shapes
+        self.function: Any = None
+
+    def __call__(self, arguments: Sequence[Array], count: int) -> list[Array]:
+        arguments = [
+            np.array(x, v.dtype, order="C") for x, v in zip(arguments, self.inputs, strict=True)
+        ]
+        if self.function is None:
+            with reproducible_numba():
+                self.function = pytensor.function(
+                    self.inputs, self.outputs, mode="NUMBA", on_unused_input="ignore"
+                )
+                self.function.trust_input = True
+                self._each(arguments, 1)
+        return self._each(arguments, count)
+
+    def _each(self, arguments: Sequence[Array], count: int) -> list[Array]:
+        results = [np.full((count, *shape), np.nan) for shape in self.shapes]
+        for point in range(count):
+            try:
+                values = self.function(*(x[point, ...] for x in arguments))
+            except (np.linalg.LinAlgError, ZeroDivisionError):
+                continue
+            for result, value in zip(results, values, strict=True):
+                result[point] = value
+        return results

@@ -1,0 +1,37 @@
+"""The time that the search for a reference may take."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..errors import NoReferenceError
+
+#: Work is planned in operations, so that a seed gives the same answer on a faster machine.
+OPERATIONS_PER_SECOND = 3e8
+
+
+class OutOfTimeError(NoReferenceError):
+    """`max_seconds` has passed."""
+
+
+@dataclass
+class Budget:
+    """`report` is told what is being done, and the fraction of it that is finished."""
+
+    seconds: float
+    report: Callable[[str, float], None] = lambda description, done: None
+    started: float = field(default_factory=time.monotonic)
+    #: Once the reference is built, its density is evaluated without a limit.
+    running: bool = True
+
+    @property
+    def left(self) -> float:
+        return self.seconds - (time.monotonic() - self.started)
+
+    def points(self, seconds: float, cost: float) -> int:
+        """How many points of this cost fit in these seconds of the default 300, scaled to ours."""
+        return int(min(seconds * self.seconds / 300 * OPERATIONS_PER_SECOND / (cost + 50), 1e12))
+
+    def check(self) -> None:
+        if self.running and self.left < 0:
+            raise OutOfTimeError(f"`max_seconds` ({self.seconds:g}) ran out.")

@@ -1,0 +1,135 @@
+"""Integrates one to three parameters on grids, or one on adaptive panels."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array
+from ..distributions import Conditional, Factor
+from ..distributions.grid import GridJoint, GridMarginal
+from ..distributions.marginals import Marginal, Stacked
+from ..distributions.unnormalized import normalise
+from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
+from ..numerics.grid_quadrature import Effort, UnresolvedError, integrate
+from ..numerics.modes import Mode, fit_mode
+from .integrand import Integrand
+
+
+@dataclass(frozen=True, eq=False)
+class Quadrature:
+    """A marginal for each component. With only one, there may be no `joint`."""
+
+    integrand: Integrand
+    components: list[Marginal]
+    joint: GridJoint | None
+    log_normalizer: float
+    error: float
+
+    @property
+    def marginals(self) -> dict[str, Marginal]:
+        return {
+            name: Stacked([self.components[k] for k in columns.ravel()], columns.shape)
+            if columns.ndim
+            else self.components[columns]
+            for name, columns in self.integrand.coordinates.components.items()
+        }
+
+    @property
+    def factor(self) -> Factor:
+        if self.joint is not None:
+            return self.joint
+        [(name, marginal)] = self.marginals.items()
+        return Conditional(name, marginal, shape=marginal.shape)
+
+    def nodes(self, stride: int, offset: int) -> tuple[dict[str, Array], Array]:
+        """A rule from every so many nodes along each axis: the inputs there, and their weights."""
+        coordinates, chosen = self.integrand.coordinates, slice(offset, None, stride)
+        if self.joint is None:
+            scores = np.linspace(-7, 7, 561)[chosen]
+            x, weights = (
+                self.components[0].ppf(special.ndtr(scores))[:, None],
+                np.exp(-(scores**2) / 2),
+            )
+        else:
+            grid, transform = self.joint.grid, self.joint.transform
+            weights = grid.density[(chosen,) * len(grid.nodes)]
+            kept = np.nonzero(weights > 1e-13)
+            w = np.transpose(
+                [nodes[chosen][at] for nodes, at in zip(grid.nodes, kept, strict=True)]
+            )
+            x, weights = (
+                transform.forward(np.clip(grid.frame.forward(w), *transform.limits)),
+                weights[kept],
+            )
+        return coordinates.from_columns(x), weights / weights.sum()
+
+
+def by_quadrature(integrand: Integrand, modes: list[Mode], effort: Effort) -> Quadrature:
+    """The parameters must all have fixed bounds, or lie on a simplex."""
+    transform = integrand.coordinates.fixed
+    centres = transform.forward(np.clip([mode.centre for mode in modes], *transform.limits))
+    if centres.shape[1] > 1:
+        return _by_grids(integrand, centres, effort)
+    try:
+        found = _by_grids(integrand, centres, effort)
+    except UnresolvedError:
+        return _by_panels(integrand, centres, None, effort)
+    return (
+        found if found.error <= 10 * effort.aim else _by_panels(integrand, centres, found, effort)
+    )
+
+
+def _by_grids(integrand: Integrand, centres: Array, effort: Effort) -> Quadrature:
+    """One grid for each component, which then lies along the first axis."""
+    coordinates = integrand.coordinates
+    marginals: list[Marginal] = []
+    errors, log_normalizers = [], []
+    for component in range(centres.shape[1]):
+        integrand.budget.report("Integrating on a grid", component / centres.shape[1])
+        reordered, bounds = coordinates.fixed.leading(component)
+        log_density = integrand.over(reordered)
+        fitted = [fit_mode(log_density, centre) for centre in reordered.inverse(centres)]
+        second_route = None if component else integrand.stricter().over(reordered)
+        grid, error = integrate(log_density, fitted, reordered.limits, second_route, effort)
+        if component == 0:
+            unknown_if_cut = partial(integrand.at_columns, untrusted=np.nan)
+            joint = GridJoint(grid, reordered, unknown_if_cut, coordinates.components)
+        marginals.append(GridMarginal.of(grid, bounds))
+        errors.append(error)
+        log_normalizers.append(grid.log_normalizer)
+    if (disagreement := np.ptp(log_normalizers)) > 2 * effort.acceptable:
+        raise NoReferenceError("Quadrature could not resolve this posterior: its grids disagree.")
+    return Quadrature(integrand, marginals, joint, log_normalizers[0], max(disagreement, *errors))
+
+
+def _by_panels(
+    integrand: Integrand, centres: Array, by_grid: Quadrature | None, effort: Effort
+) -> Quadrature:
+    """One parameter by adaptive panels, which close in on the jumps that a grid cannot resolve."""
+    (_, bounds), probes = integrand.coordinates.fixed.leading(0), effort.least_lattice_points // 2
+    try:
+        marginal, second = (
+            normalise(partial(_on_line, route), bounds, "The posterior", centres.ravel(), count)
+            for route, count in ((integrand, probes), (integrand.stricter(), probes + 1))
+        )
+    except (ImproperPosteriorError, NumericalError):
+        if by_grid is None:
+            raise
+        return by_grid
+    error = max(
+        marginal.curve.error, abs(marginal.curve.log_normalizer - second.curve.log_normalizer)
+    )
+    if by_grid is not None and (error > by_grid.error or marginal.moments < 2):
+        return by_grid
+    if error > effort.acceptable:
+        raise ImproperPosteriorError(
+            "The posterior is improper, or has mass where the model's log density is lost to "
+            "rounding, as it is at a huge shape or concentration. Give that a narrower prior."
+        )
+    return Quadrature(integrand, [marginal], None, marginal.curve.log_normalizer, error)
+
+
+def _on_line(integrand: Integrand, x: Array) -> Array:
+    return integrand.at_columns(x[:, None])

@@ -1,0 +1,217 @@
+"""Builds a posterior by importance sampling, with an error from independent replicates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, Points
+from ..distributions.weighted import WeightedDraws
+from ..errors import NoReferenceError, NumericalError
+from ..graph.containers import Tensor
+from ..graph.joint_density import PointFunction
+from ..numerics.importance_sampling import Proposal, adapted_proposal, effective_size, pareto_k
+from ..numerics.modes import Mode
+from ..numerics.quasi_newton import search_modes
+from .integrand import Integrand
+from .laplace import LaplaceBlock
+from .routes import MOST_NUMBERS, Found, derived, extended, sampled_marginals
+
+_AIM, _ENOUGH_DRAWS = 0.005, 25_000
+_ACCEPTABLE, _LEAST_DRAWS = 0.05, 500
+_LEAST_REPLICATES = 32
+_MOST_PARETO_K = 0.7
+#: The draws of the latent variables for each point of the others. They come in antithetic pairs.
+_LATENT_DRAWS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Replicate:
+    """Draws from one scrambling of the Sobol points."""
+
+    inputs: dict[str, Array]
+    log_weights: Array
+    #: The log density of the drawn variables, up to its constant.
+    logp: Array
+    #: Which draws lie next to where the density is cut off.
+    near_cut: Array
+
+
+def by_importance_sampling(
+    integrand: Integrand, graphs: Mapping[str, Tensor], rng: np.random.Generator
+) -> Found:
+    """Sample the parameters that are left, and then the exact conditionals of the rest."""
+    budget, density = integrand.budget, integrand.marginal.density
+    proposal = None
+    if integrand.coordinates.size:
+        modes = _modes(integrand)
+        integrand = integrand.centred_at(modes[0].centre)
+        integrand.require_falling_tails(modes[0])
+        budget.report("Adapting the proposal", 0)
+        count = _power_of_two(budget.points(4, integrand.marginal.cost), 2**9, 2**13)
+        proposal = adapted_proposal(integrand, modes, count, rng)
+    marginal, joint = integrand.marginal, None
+    if isinstance(marginal.gaussian, LaplaceBlock):
+        joint = density.function([density.total(density.terms)])
+        for u in proposal.draw(4, rng) if proposal else np.empty((1, 0)):
+            marginal.gaussian.require_one_mode(integrand.coordinates.inputs(u[None])[0], rng)
+    rest = [*marginal.conditionals(), *derived(density, graphs)]
+
+    width = density.size(density.inputs) + sum(
+        np.size(density.fold.example(g)) for g in graphs.values()
+    )
+    replicates = _sample(integrand, proposal, joint, width, rng)
+    log_weights = np.concatenate([replicate.log_weights for replicate in replicates])
+    ess, k = _diagnosed(replicates, joint is not None)
+    kept = np.flatnonzero((weights := special.softmax(log_weights)) > 1e-9 / len(weights))
+    inputs = {
+        name: np.concatenate([r.inputs[name] for r in replicates])[kept]
+        for name in replicates[0].inputs
+    }
+    log_normalizer = float(special.logsumexp(log_weights) - np.log(len(weights)))
+    weights, owners = weights[kept] / weights[kept].sum(), kept // len(replicates[0].log_weights)
+    if joint is None and marginal.conditionals():
+        rows = rng.choice(len(kept), 8, p=weights)
+        marginal.cross_check({name: values[rows] for name, values in inputs.items()}, 8, rng)
+
+    budget.report("Summarising the draws", 0)
+    drawn = density.to_values(inputs)
+    draws = extended(drawn, rest, len(kept), rng)
+    error = max(_replicate_error(values, weights, owners) for values in draws.values())
+    lost = weights @ np.concatenate([replicate.near_cut for replicate in replicates])[kept]
+    if lost > 1e-3:
+        raise NumericalError(
+            "The posterior has mass where the model's log density is lost to rounding, as it is "
+            "at a huge shape or a vanishing scale. Give that a narrower prior."
+        )
+    if error > _ACCEPTABLE:
+        raise NoReferenceError(f"Importance sampling left an error of {error:.2g} sd.")
+    marginals = sampled_marginals(density, draws, weights, ess)
+    logp = np.concatenate([replicate.logp for replicate in replicates])[kept] - log_normalizer
+    log_density = partial(_log_density, integrand, joint, log_normalizer)
+    factors = [WeightedDraws(drawn, weights, ess, log_density, logp, marginals), *rest]
+    rule = f"importance sampling ({ess:,.0f} effective draws, Pareto k {max(k, -9):.2f})"
+    return Found(marginal, marginals, factors, log_normalizer, error + 4 * lost, rule)
+
+
+def _modes(integrand: Integrand) -> list[Mode]:
+    budget, coordinates = integrand.budget, integrand.coordinates
+    budget.report("Searching for modes", 0)
+    each = (30 + coordinates.size) * (2 * coordinates.size + 6)
+    most = int(np.clip(budget.points(8, integrand.marginal.cost) / each, 8, 96))
+    return search_modes(integrand, integrand.starts(most, reach=3), coordinates.relabelled)
+
+
+def _sample(
+    integrand: Integrand,
+    proposal: Proposal | None,
+    joint: PointFunction | None,
+    width: int,
+    rng: np.random.Generator,
+) -> list[_Replicate]:
+    """Add replicates until the error is small, or the work or the memory allowed is spent."""
+    budget, copies = integrand.budget, 1 if joint is None else _LATENT_DRAWS
+    cost = integrand.marginal.cost + (0 if joint is None else copies * (joint.cost + 10 * width))
+    most = min(budget.points(100, cost), MOST_NUMBERS / width / copies, 2**19 / copies)
+    count = _power_of_two(most / _LEAST_REPLICATES, 2**5, 2**10 // copies)
+    replicates: list[_Replicate] = []
+    planned, started = _LEAST_REPLICATES, budget.left
+    while len(replicates) < planned:
+        budget.report("Importance sampling", len(replicates) / planned)
+        replicates.append(_replicate(integrand, proposal, joint, count, rng))
+        # Leave time to summarise the draws.
+        if len(replicates) >= 12 and budget.left < 0.3 * (started - budget.left):
+            break
+        if len(replicates) == planned:
+            log_weights = np.concatenate([replicate.log_weights for replicate in replicates])
+            shortfall = _ENOUGH_DRAWS / max(_effective_draws(log_weights, copies), 1)
+            if shortfall > 1:
+                planned = int(min(planned * min(1.1 * shortfall, 3), most / count))
+    return replicates
+
+
+@np.errstate(all="ignore")
+def _replicate(
+    integrand: Integrand,
+    proposal: Proposal | None,
+    joint: PointFunction | None,
+    count: int,
+    rng: np.random.Generator,
+) -> _Replicate:
+    coordinates, block = integrand.coordinates, integrand.marginal.gaussian
+    u = proposal.draw(count, rng) if proposal else np.empty((count, 0))
+    inside = np.clip(u, *coordinates.limits)
+    inputs, log_jacobian = coordinates.inputs(inside)
+    log_ratio = (
+        log_jacobian - np.abs(u - inside).sum(axis=1) / 2 - (proposal.logpdf(u) if proposal else 0)
+    )
+    beyond = (u != inside).any(axis=1)
+    if joint is None or block is None:
+        logp, rounding = integrand.at_inputs(inputs, count)
+    else:
+        rounding, x = np.empty(count), np.empty((block.size, count, _LATENT_DRAWS))
+        log_ratio = np.repeat(log_ratio[:, None], _LATENT_DRAWS, axis=1)
+        for rows, given in block.chunks(inputs, count):
+            integrand.budget.check()
+            rounding[rows] = given.rounding
+            for k in range(0, _LATENT_DRAWS, 2):
+                z = rng.standard_normal(given.mode.shape)
+                offset = given.factors.unwhiten(z)
+                x[:, rows, k], x[:, rows, k + 1] = given.mode + offset, given.mode - offset
+                log_ratio[rows, k : k + 2] -= (given.log_height - (z**2).sum(axis=0) / 2)[:, None]
+        inputs = {name: np.repeat(values, _LATENT_DRAWS, axis=0) for name, values in inputs.items()}
+        inputs |= block.inputs_at(np.nan_to_num(x.reshape(block.size, -1)))
+        [logp], log_ratio = joint(inputs), log_ratio.ravel()
+        rounding, beyond = np.repeat(rounding, _LATENT_DRAWS), np.repeat(beyond, _LATENT_DRAWS)
+    usable = (rounding <= integrand.most_rounding) & np.isfinite(logp + log_ratio)
+    near_cut = beyond | (rounding > integrand.stricter().most_rounding)
+    return _Replicate(inputs, np.where(usable, logp + log_ratio, -np.inf), logp, near_cut)
+
+
+def _effective_draws(log_weights: Array, copies: int) -> float:
+    """Draws that share a point of the other variables count as one."""
+    grouped = special.logsumexp(log_weights.reshape(-1, copies), axis=1)
+    return min(effective_size(grouped), effective_size(log_weights))
+
+
+def _diagnosed(replicates: list[_Replicate], laplace: bool) -> tuple[float, float]:
+    """The effective draws and Pareto k, unless they show that the proposal missed the posterior."""
+    log_weights = np.concatenate([replicate.log_weights for replicate in replicates])
+    ess = _effective_draws(log_weights, _LATENT_DRAWS if laplace else 1)
+    if ess < _LEAST_DRAWS:
+        raise NoReferenceError(
+            f"Importance sampling left {ess:.0f} effective draws of {len(log_weights):,}."
+        )
+    k = pareto_k(weights := special.softmax(log_weights))
+    # Among nearly equal weights, k measures differences that do not matter.
+    if k > _MOST_PARETO_K and weights.max() * len(weights) > 5:
+        raise NoReferenceError(f"Importance sampling is unreliable: its Pareto k is {k:.2f}.")
+    return ess, k
+
+
+@np.errstate(all="ignore")
+def _replicate_error(values: Array, weights: Array, owners: Array) -> float:
+    """The largest standard error of a component's mean, in sds, from the replicates' spread."""
+    deviations = values.reshape(len(values), -1).astype(float) - values[weights.argmax()].ravel()
+    deviations -= weights @ deviations
+    variances = np.einsum("n,nk,nk->k", weights, deviations, deviations)
+    deviations *= weights[:, None]
+    totals = np.add.reduceat(deviations, np.unique(owners, return_index=True)[1])
+    squares = (totals**2).sum(axis=0) * len(totals) / (len(totals) - 1) / variances
+    return float(np.sqrt(np.max(squares, where=np.isfinite(squares), initial=0)))
+
+
+def _log_density(
+    integrand: Integrand, joint: PointFunction | None, log_normalizer: float, points: Points
+) -> Array:
+    inputs, count = integrand.marginal.density.to_inputs(points), len(next(iter(points.values())))
+    if joint is not None:
+        return np.fmax(joint(inputs, count)[0], -np.inf) - log_normalizer
+    logp, rounding = integrand.at_inputs({k: inputs[k] for k in integrand.coordinates.names}, count)
+    return np.where(rounding <= integrand.most_rounding, logp - log_normalizer, np.nan)
+
+
+def _power_of_two(most: float, lowest: int, highest: int) -> int:
+    return 2 ** int(np.log2(np.clip(most, lowest, highest)))
