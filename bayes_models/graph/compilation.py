@@ -77,4 +77,5 @@ def _quiet_compiler() -> Iterator[None]:
         # happens inside `catch_warnings`, as it does here and in any pytest test.
         warnings.filterwarnings("ignore", ".*Cannot cache compiled function")
         warnings.filterwarnings("ignore", ".*is faster on contiguous arrays")
+        warnings.filterwarnings("ignore", ".*Numba will use object mode")
         yield

@@ -17,6 +17,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, ARange, Nonzero, Split
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
@@ -135,6 +136,9 @@ class Folder:
         op, scalar = node.op, getattr(node.op, "scalar_op", None)
         if isinstance(op, ViewOp | SpecifyShape) or isinstance(scalar, ps.Identity):
             return inputs[:1]
+        if isinstance(op, Sum) and not inputs[0].ndim:
+            # PyTensor lets a scalar be summed along an axis, and NumPy does not.
+            return [inputs[0].astype("float64" if "float" in inputs[0].dtype else "int64")]
         if isinstance(scalar, ps.Cast) and node.outputs[0].dtype == "float32":
             return [inputs[0].astype("float64")]
         if isinstance(op, CheckAndRaise):

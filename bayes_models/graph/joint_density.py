@@ -9,6 +9,9 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.transforms import ZeroSumTransform
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import CheckParameterValue, replace_rvs_by_values
@@ -16,10 +19,13 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar.math import GammaLn
 
 from ..arrays import Array, Points
+from ..errors import NoReferenceError
 from .compilation import PYTHON, python_mode
 from .containers import Tensor
 from .folding import Folder, all_hold, depends_on
 from .log_density import observation_count, start_of, usable
+
+_ATOMIC = CensoredRV, DiracDeltaRV, _HurdleRV
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +192,7 @@ class JointDensity:
 @python_mode()
 def joint_density(model: pm.Model) -> JointDensity:
     """Take a model's log density apart. The model is left as it is."""
+    _require_densities(model)
     model, start = usable(model), start_of(model)
     placeholders = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
     every_value = placeholders | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
@@ -216,6 +223,19 @@ def joint_density(model: pm.Model) -> JointDensity:
             legal[rv.name] = pt.constant(np.array(True))
     original = sum((term.sum() for term in raw.values()), pt.zeros((), dtype="float64"))
     return JointDensity(model, inputs, terms, legal, fold, original, placeholders, values)
+
+
+def _require_densities(model: pm.Model) -> None:
+    """Refuse a continuous variable with a point mass, which an integral would leave out."""
+    for rv in model.free_RVs:
+        others = [other for other in model.basic_RVs if other is not rv]
+        parts = [v for v in ancestors([rv], blockers=others) if v.owner and v not in others]
+        if rv.dtype.startswith("float") and any(isinstance(v.owner.op, _ATOMIC) for v in parts):
+            raise NoReferenceError(
+                f"The prior of {rv.name} has a point mass, so the model has no density to "
+                "integrate. Use `pm.Truncated` for a bounded prior, a Bernoulli indicator for a "
+                "spike, or `pm.do` for a fixed value."
+            )
 
 
 def _without_checks(term: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ Every start climbs at once, because a call to the model costs far more than a po
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -25,12 +26,13 @@ def search_modes(
     `images` gives the points that a symmetry may map a mode to. If only one start finds some mode,
     others like it have probably been missed, and the search is refused.
     """
+    log_density = partial(_without_poles, log_density)
     logps = log_density(starts)
     if not np.isfinite(logps).any():
         raise NumericalError(
             "The model's density is zero or undefined at every point that was tried."
         )
-    modes = [polished_mode(log_density, starts[np.argmax(logps)])]
+    modes = [_polished_mode(log_density, starts[np.argmax(logps)])]
     ends, logps = _climb(log_density, starts[np.isfinite(logps)], modes[0].basis, modes[0].centre)
     hits, left, votes = [], np.ones(len(ends), bool), np.ones(len(ends))
     while True:
@@ -49,7 +51,7 @@ def search_modes(
             left := left & (logps > max(m.logp for m in modes) - _NEGLIGIBLE - len(mode.basis))
         ).any():
             best = np.argmax(np.where(left, logps, -np.inf))
-            mode = polished_mode(log_density, ends[best], mode.basis)
+            mode = _polished_mode(log_density, ends[best], mode.basis)
             ends[best], logps[best] = mode.centre, mode.logp
             same = [_joined(log_density, ends[[best]], logps[[best]], other)[0] for other in modes]
             if not any(same):
@@ -71,15 +73,22 @@ def search_modes(
     return sorted(kept, key=lambda mode: -mode.log_mass)
 
 
-def polished_mode(log_density: LogDensity, start: Array, basis: Array | None = None) -> Mode:
+def _without_poles(log_density: LogDensity, points: Array) -> Array:
+    """Rounding can give +inf far from any mode, as in PyMC's LKJ density at unequal scales.
+
+    A density that really rises without bound shows that by its finite values.
+    """
+    logps = log_density(points)
+    return np.where(np.isposinf(logps), -np.inf, logps)
+
+
+def _polished_mode(log_density: LogDensity, start: Array, basis: Array | None = None) -> Mode:
     """Climb from one point, measuring the curvature afresh until it stops gaining."""
     centre, logp = start, float(log_density(start[None])[0])
     basis = np.eye(len(start)) if basis is None else basis
     for _ in range(12):
         basis = _whitening_basis(log_density, centre, logp, basis)
         [end], [height] = _climb(log_density, centre[None], basis)
-        if np.isposinf(height):
-            raise ImproperPosteriorError(IMPROPER)
         gain, centre, logp = height - logp, end, float(height)
         if gain < 0.01:
             return Mode(centre, logp, _whitening_basis(log_density, centre, logp, basis))

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV
+from pymc.distributions.multivariate import LKJCorrRV, _LKJCholeskyCovRV
 from pymc.logprob import transforms
 from pytensor.graph.traversal import ancestors
 
@@ -24,6 +25,10 @@ _ELEMENTWISE = (
     transforms.IntervalTransform,
     pm.distributions.transforms.LogExpM1,
 )
+#: PyMC leaves the constant out of the first two. PyMC 5 gives the LKJ constant the wrong sign.
+_UNNORMALISED: Any = (pm.CAR, pm.ICAR)
+if pm.__version__.startswith("5."):
+    _UNNORMALISED += (LKJCorrRV, _LKJCholeskyCovRV)
 _PRIOR_DRAWS = 256
 _REACH = 300.0
 
@@ -137,6 +142,8 @@ def fixed_bounds(density: JointDensity, name: str) -> tuple[Array, Array] | None
         return np.full(shape, -np.inf), np.full(shape, np.inf)
     if isinstance(transform, transforms.SimplexTransform):
         return np.zeros(shape), np.ones(shape)
+    if isinstance(transform, transforms.CircularTransform):
+        return np.full(shape, -np.pi), np.full(shape, np.pi)
     if not isinstance(transform, _ELEMENTWISE):
         return None
     far = (pt.as_tensor(np.full(shape, end)) for end in (-np.inf, np.inf))
@@ -152,6 +159,8 @@ def is_normalised(density: JointDensity) -> bool:
     model = density.model
     custom = [rv for rv in model.free_RVs if isinstance(rv.owner.op, CustomDistRV)]
     if model.potentials or any(map(_needs_flat_prior, model.free_RVs)):
+        return False
+    if any(v.owner and isinstance(v.owner.op, _UNNORMALISED) for v in ancestors(model.basic_RVs)):
         return False
     return not custom or bool(_drawn(custom, 1))
 

@@ -104,14 +104,19 @@ class LaplaceBlock(GaussianBlock):
         points = {name: np.repeat(values, len(reaches), axis=0) for name, values in point.items()}
         usual = self.conditioned(points, len(reaches))
         offsets = usual.factors.unwhiten(reaches * rng.standard_normal(usual.mode.shape))
-        found = self.conditioned(points, len(reaches), usual.mode + offsets)
-        with np.errstate(invalid="ignore"):
-            apart = np.abs(usual.factors.whiten(found.mode - usual.mode)).max(axis=0) > 2
-            if np.any(apart & (found.log_peak > usual.log_peak - 20)):
-                raise NoReferenceError(
-                    f"Given the other variables, {self.density.listed(self.names)} have more than "
-                    "one mode, which a Laplace approximation cannot cover."
-                )
+        starts = usual.mode + offsets
+        # From far out, one run of Newton's method may stop short of the mode.
+        for _ in range(4):
+            found = self.conditioned(points, len(reaches), starts)
+            with np.errstate(invalid="ignore"):
+                apart = np.abs(usual.factors.whiten(found.mode - usual.mode)).max(axis=0) > 2
+                if not np.any(apart & (found.log_peak > usual.log_peak - 20)):
+                    return
+            starts = found.mode
+        raise NoReferenceError(
+            f"Given the other variables, {self.density.listed(self.names)} have more than one "
+            "mode, which a Laplace approximation cannot cover."
+        )
 
 
 @python_mode()
