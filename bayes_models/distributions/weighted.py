@@ -101,7 +101,8 @@ def _extended(x: Array, knots: Array, values: Array) -> Array:
 def from_draws(values: Array, weights: Array, ess: float, bounds: Any = None) -> Interpolated:
     """The marginals of `(draw, ...)` values, whose weights sum to one."""
     reach = -special.ndtri(min(5 / ess, 0.01))
-    scores = np.linspace(-reach, reach, int(np.clip(ess**0.5, 41, 201)))
+    # The table is fine enough that a gap between modes costs no more than the draws' own error.
+    scores = np.linspace(-reach, reach, int(np.clip(6 * ess**0.5, 41, 1001)))
     shape = values.shape[1:]
     quantiles, moments = np.empty((len(scores), *shape)), np.empty((2, *shape))
     for at in np.ndindex(shape):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ from ..arrays import Array, blocks
 from .compilation import python_mode, reproducible_numba
 from .containers import Tensor
 
-#: The numbers that one pass through a graph may hold.
-_BLOCK = 2**20
+#: The size of the largest array in one pass through a graph, which suits the processor's cache.
+_BLOCK = 2**15
 #: Past this cost for each point, Numba's fused loops repay their compilation.
 _COMPILE_FROM = 300_000
 #: The cost of one call to a compiled function.
@@ -44,24 +44,30 @@ _WITHOUT_UFUNC: dict[type, Callable[..., Array]] = {
 class BatchFunction:
     """Takes and gives arrays with a leading axis of points.
 
-    `cost` is about the number of arithmetic operations for each point.
+    For each point, `cost` is about the number of arithmetic operations, and `width` is the size of
+    the largest array.
     """
 
     run: Callable[[Sequence[Array], int], list[Array]]
     cost: float
+    width: int
 
     def __call__(self, arguments: Sequence[Array], count: int) -> list[Array]:
         with np.errstate(all="ignore"):
             parts = [
                 self.run([values[block] for values in arguments], len(range(count)[block]))
-                for block in blocks(count, max(1, int(_BLOCK // (self.cost + 8))))
+                for block in blocks(count, max(1, _BLOCK // self.width))
             ]
         return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
 
 
 @python_mode()
 def batch_function(
-    inputs: Sequence[Tensor], outputs: Sequence[Tensor], shapes: Sequence[Any], cost: float
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    shapes: Sequence[Any],
+    cost: float,
+    width: int,
 ) -> BatchFunction:
     """`outputs`, which have these `shapes`, as a function of `inputs`. PyTensor stabilises it."""
     outputs = stabilised(outputs)
@@ -69,8 +75,8 @@ def batch_function(
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
         vectorised = vectorize_graph(outputs, dict(zip(inputs, stacked, strict=True)))
         if all(map(_runs_in_numpy, nodes := list(toposort(vectorised)))):
-            return BatchFunction(_Interpreted(stacked, nodes, vectorised, shapes), cost)
-    return BatchFunction(_Compiled(inputs, outputs, shapes), cost + _CALL)
+            return BatchFunction(_Interpreted(stacked, nodes, vectorised, shapes), cost, width)
+    return BatchFunction(_Compiled(inputs, outputs, shapes), cost + _CALL, width)
 
 
 def stabilised(outputs: Sequence[Tensor]) -> list[Tensor]:
@@ -129,14 +135,25 @@ class _Interpreted:
     outputs: Sequence[Tensor]
     shapes: Sequence[Any]
 
+    @cached_property
+    def _last_uses(self) -> list[list[Tensor]]:
+        """For each step, the arrays that no later one needs."""
+        last = {v: k for k, node in enumerate(self.nodes) for v in node.inputs if v.owner}
+        result: list[list[Tensor]] = [[] for _ in self.nodes]
+        for variable in last.keys() - set(self.outputs):
+            result[last[variable]].append(variable)
+        return result
+
     def __call__(self, arguments: Sequence[Array], count: int) -> list[Array]:
         known = dict(zip(self.inputs, arguments, strict=True))
 
         def value(variable: Tensor) -> Any:
             return variable.data if isinstance(variable, Constant) else known[variable]
 
-        for node in self.nodes:
+        for node, finished in zip(self.nodes, self._last_uses, strict=True):
             known.update(zip(node.outputs, run_node(node, [*map(value, node.inputs)]), strict=True))
+            for variable in finished:
+                del known[variable]
         return [
             np.broadcast_to(value(output), (count, *shape))
             for output, shape in zip(self.outputs, self.shapes, strict=True)

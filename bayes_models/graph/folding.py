@@ -83,8 +83,10 @@ class Folder:
     def function(self, inputs: Iterable[Tensor], outputs: Sequence[Any]) -> BatchFunction:
         """These graphs as a function of many points."""
         outputs = self([*map(pt.as_tensor, outputs)])
-        cost = sum(map(self._cost, toposort(outputs)))
-        return batch_function(list(inputs), outputs, [*map(self.shape, outputs)], cost)
+        nodes, shapes = list(toposort(outputs)), [*map(self.shape, outputs)]
+        arrays = [*outputs, *(v for node in nodes for v in node.outputs)]
+        width = max([1, *(np.size(self.example(v)) for v in arrays)])
+        return batch_function(list(inputs), outputs, shapes, sum(map(self._cost, nodes)), width)
 
     def _cost(self, node: Any) -> float:
         size = float(np.size(self.example(node.outputs[0])))

@@ -73,8 +73,15 @@ class Affine:
 
     def gradient(self, scales: Array, weights: Array, size: int) -> Array:
         """The gradient of the rows' weighted sum, along x of this size with its leading 1."""
-        by_key = (self.matrix.T @ weights) * scales[self.scale_of]
-        return summing(self.column_of, size) @ by_key
+        to_keys, to_columns = self._transposes
+        result = np.zeros((size, weights.shape[1]))
+        result[self.used] = to_columns @ ((to_keys @ weights) * scales[self.scale_of])
+        return result
+
+    @cached_property
+    def _transposes(self) -> tuple[Any, Any]:
+        """From the rows to the keys, and from those to the used columns."""
+        return self.matrix.T, summing(np.searchsorted(self.used, self.column_of), len(self.used))
 
     @cached_property
     def used(self) -> Array:

@@ -279,8 +279,9 @@ def _refusal(
     sentences: dict[str, None] = {}
     for structure, error in failures:
         left = density.listed(structure.continuous or structure.gaussian or density.inputs)
-        if structure.predictors and structure.continuous:
-            left += f", with a Laplace proposal for {density.listed(structure.gaussian)}"
+        if structure.predictors:
+            latent = f" for {density.listed(structure.gaussian)}" if structure.continuous else ""
+            left += f", with a Laplace proposal{latent}"
         sentences[f"Integrating over {left}: {error}"] = None
     errors = [error for _, error in failures]
     advice = (
@@ -292,4 +293,13 @@ def _refusal(
     )
     if all(isinstance(error, ImproperPosteriorError) for error in errors):
         return _ImproperError(" ".join(["No reference was found.", *sentences]))
+    flat = [
+        name
+        for name in density.inputs
+        if isinstance(density.model[name].owner.op, pm.Flat | pm.HalfFlat)
+    ]
+    if flat and not isinstance(errors[-1], OutOfTimeError):
+        advice = (
+            f"A flat prior on {density.listed(flat)} may leave the posterior improper. {advice}"
+        )
     return NoReferenceError(" ".join(["No reference was found.", *sentences, advice]))

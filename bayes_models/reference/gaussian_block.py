@@ -22,6 +22,8 @@ from ..numerics.sparse_cholesky import Factors, Pattern
 from .structure import Structure
 
 _LARGEST_DENSE = 3000
+#: The operations in one pass, which suits the processor's cache.
+_CHUNK = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +134,7 @@ class GaussianBlock:
 
     def chunks(self, points: Points, count: int) -> Iterator[tuple[slice, Conditioned]]:
         """`conditioned`, for as many points at a time as fit in the processor's cache."""
-        for block in blocks(count, max(1, int(2**21 // self.cost))):
+        for block in blocks(count, max(1, int(_CHUNK // self.cost))):
             part = {name: values[block] for name, values in points.items()}
             yield block, self.conditioned(part, len(range(count)[block]))
 

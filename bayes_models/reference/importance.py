@@ -114,7 +114,7 @@ def _sample(
     """Add replicates until the error is small, or the work or the memory allowed is spent."""
     budget, copies = integrand.budget, 1 if joint is None else _LATENT_DRAWS
     cost = integrand.marginal.cost + (0 if joint is None else copies * (joint.cost + 10 * width))
-    most = min(budget.points(100, cost), MOST_NUMBERS / width / copies, 2**19 / copies)
+    most = min(budget.points(150, cost), MOST_NUMBERS / width / copies, 2**19 / copies)
     count = _power_of_two(most / _LEAST_REPLICATES, 2**5, 2**10 // copies)
     replicates: list[_Replicate] = []
     planned, started = _LEAST_REPLICATES, budget.left

@@ -23,7 +23,8 @@ from .gaussian_block import Conditioned, GaussianBlock, with_one
 from .structure import Structure
 
 _MOST_STEPS = 60
-_USUAL_STEPS = 6
+#: The cost of the usual six steps, as measured, in units of one step's count of operations.
+_STEPS_COST = 1.3
 
 
 class LaplaceBlock(GaussianBlock):
@@ -37,7 +38,7 @@ class LaplaceBlock(GaussianBlock):
         super()._centre_on(centre)
         vars(self).pop("_products", None)
         each = self._derivatives.cost + sum(gram.cost for gram in self.predictors.values())
-        self.cost += _USUAL_STEPS * (each + 2 * self.pattern.cost)
+        self.cost += _STEPS_COST * (each + 2 * self.pattern.cost)
 
     @np.errstate(all="ignore")
     def conditioned(self, points: Points, count: int, start: Array | None = None) -> Conditioned:

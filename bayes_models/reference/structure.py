@@ -17,6 +17,7 @@ from ..graph.containers import Tensor
 from ..graph.elementwise import NONE, SEVERAL, finite_support, source_positions
 from ..graph.joint_density import JointDensity
 from ..graph.linearity import degrees, linear_predictor
+from ..graph.non_centred import NonCentredBeta, NonCentredGamma
 
 #: The most joint values of the discrete variables that are summed over one by one.
 MOST_STATES = 4096
@@ -114,11 +115,13 @@ def _candidates(density: JointDensity) -> list[str]:
 def renormalised(density: JointDensity) -> set[str]:
     """The variables whose transform, such as `ordered`, cuts away a part of their prior."""
     names = {rv.name for rv in constrained(density.model)}
-    return {name for name in names if not _has_default_transform(density, name)}
+    return {name for name in names if not _keeps_the_support(density, name)}
 
 
-def _has_default_transform(density: JointDensity, name: str) -> bool:
+def _keeps_the_support(density: JointDensity, name: str) -> bool:
     rv, transform = density.model[name], density.transform(name)
+    if isinstance(transform, NonCentredBeta | NonCentredGamma):
+        return True
     default = _default_transform(rv.owner.op, rv)
     if type(default) is not type(transform):
         return False
