@@ -1,5 +1,6 @@
 """The inverse-Wishart distribution of a covariance matrix: jointly, and entry by entry."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,11 +24,12 @@ class InverseWishart:
     """The joint distribution, through Bartlett's decomposition.
 
     With `scale` = C Cᵀ and the matrix = L Lᵀ, the entries of the triangle L⁻¹ C are independent:
-    standard normal below the diagonal, and roots of chi-squared variables on it.
+    standard normal below the diagonal, and roots of chi-squared variables on it. The parameters
+    may have a leading axis of points.
     """
 
     name: str
-    df: float
+    df: Any
     scale: Array
 
     @property
@@ -37,41 +39,85 @@ class InverseWishart:
     @property
     def _shapes(self) -> Array:
         """Half the degrees of freedom of each chi-squared variable."""
-        return (self.df - len(self.scale) + 1 + np.arange(len(self.scale))) / 2
+        size = self.scale.shape[-1]
+        return np.add.outer(self.df, 1 - size + np.arange(size)) / 2
 
     def logpdf(self, points: Points) -> Array:
         """The density of the lower triangle's entries."""
         cholesky, bartlett = self._triangles(points)
-        size, halves = len(self.scale), np.diagonal(bartlett, axis1=1, axis2=2) ** 2 / 2
+        size, halves = self.scale.shape[-1], np.diagonal(bartlett, axis1=1, axis2=2) ** 2 / 2
         diagonal = log_gamma_density(halves, self._shapes) + np.log(halves)
         below = -np.sum(np.tril(bartlett, -1) ** 2, axis=(1, 2)) / 2
         below -= size * (size - 1) * np.log(2 * np.pi) / 4
-        log_det_jacobian = (size - 1 - np.arange(size)) @ np.log(np.diag(self._root))
+        log_det_jacobian = np.log(np.linalg.diagonal(self._root)) @ (size - 1 - np.arange(size))
         powers = 2 * size - np.arange(size)
-        log_det_jacobian -= np.log(np.diagonal(cholesky, axis1=1, axis2=2)) @ powers
+        log_det_jacobian = log_det_jacobian - np.log(np.linalg.diagonal(cholesky)) @ powers
         total = diagonal.sum(axis=1) + below + log_det_jacobian
         return np.where(np.isnan(total), -np.inf, total)
 
     def pit(self, points: Points) -> dict[str, Array]:
         _, bartlett = self._triangles(points)
-        result, at = special.ndtr(-bartlett), np.arange(len(self.scale))
+        result, at = special.ndtr(-bartlett), np.arange(self.scale.shape[-1])
         result[:, at, at] = gamma_tail(bartlett[:, at, at] ** 2 / 2, self._shapes, upper=True)
         return {self.name: result[:, *np.tril_indices(len(at))]}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        at = np.arange(len(self.scale))
-        bartlett = np.tril(rng.standard_normal((size, *self.scale.shape)))
+        at = np.arange(self.scale.shape[-1])
+        bartlett = np.tril(rng.standard_normal((size, len(at), len(at))))
         bartlett[:, at, at] = np.sqrt(2 * rng.standard_gamma(self._shapes, (size, len(at))))
         cholesky = self._root @ solve_lower(bartlett, np.eye(len(at)))
         return {self.name: cholesky @ np.swapaxes(cholesky, 1, 2)}
 
     @cached_property
     def _root(self) -> Array:
-        return np.linalg.cholesky(self.scale)
+        return cholesky_or_nan(self.scale)
 
     def _triangles(self, points: Points) -> tuple[Array, Array]:
         cholesky = cholesky_or_nan(points[self.name])
         return cholesky, solve_lower(cholesky, self._root)
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalWishart:
+    """A covariance matrix, or with `precision` its inverse, given the variables in `given`.
+
+    `parameters` maps their values to the covariance's `df` and `scale`.
+    """
+
+    name: str
+    parameters: Callable[..., Sequence[Array]]
+    given: tuple[str, ...]
+    precision: bool
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.name, *self.given)
+
+    def logpdf(self, points: Points) -> Array:
+        covariances = self._flipped(points)
+        logp = self._at(points).logpdf(covariances)
+        if not self.precision:
+            return logp
+        diagonal = np.linalg.diagonal(cholesky_or_nan(covariances[self.name]))
+        return np.fmax(logp + 2 * (diagonal.shape[1] + 1) * np.log(diagonal).sum(axis=1), -np.inf)
+
+    def pit(self, points: Points) -> dict[str, Array]:
+        return self._at(points).pit(self._flipped(points))
+
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        return self._flipped(self._at(earlier).draw(earlier, size, rng))
+
+    def _at(self, points: Points) -> InverseWishart:
+        return InverseWishart(self.name, *self.parameters(*(points[k] for k in self.given)))
+
+    @np.errstate(all="ignore")
+    def _flipped(self, points: Points) -> dict[str, Array]:
+        """From the variable to the covariance, or back."""
+        matrices = points[self.name]
+        if self.precision:
+            root = solve_lower(cholesky_or_nan(matrices), np.eye(matrices.shape[-1]))
+            matrices = root.mT @ root
+        return {self.name: matrices}
 
 
 @np.errstate(all="ignore")

@@ -72,6 +72,10 @@ class ConjugateBlock:
     def log_density(self, value: Tensor) -> Tensor:
         return pm.logp(getattr(pm, self.family).dist(*self.parameters), value).sum()
 
+    def rounding_error(self) -> Any:
+        """The error of `log_density`, beyond that of its log-gamma terms."""
+        return 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class _Child:

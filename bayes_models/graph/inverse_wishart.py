@@ -19,7 +19,7 @@ def InverseWishart(name: str, df: Tensor, scale: Tensor, *, dims: tuple[str, str
         name,
         df,
         pt.specify_shape(scale, (size, size)),
-        logp=_logp,
+        logp=logp,
         random=_draws,
         support_point=_mode,
         signature="(),(d,d)->(d,d)",
@@ -57,7 +57,8 @@ class LogCholesky(Transform):
         return self.size * np.log(2) + (self.size + 1) * value[: self.size].sum()
 
 
-def _logp(value: Tensor, df: Tensor, scale: Tensor) -> Tensor:
+def logp(value: Tensor, df: Tensor, scale: Tensor) -> Tensor:
+    """The log density of the lower triangle's entries."""
     size, root, scale_root = value.shape[-1], pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
     whitened = pt.linalg.solve_triangular(root, scale_root, lower=True, check_finite=False)
     half_log_det, half_log_det_scale = (pt.log(pt.diagonal(r)).sum() for r in (root, scale_root))

@@ -12,6 +12,7 @@ from scipy import special, stats
 from ..arrays import Array, Points, blocks
 from ..distributions import Conditional, Dirichlet, Factor, continuous
 from ..distributions.finite import Finite
+from ..distributions.inverse_wishart import ConditionalWishart
 from ..errors import NoReferenceError
 from ..exact import families
 from ..graph.folding import all_hold
@@ -20,13 +21,15 @@ from .gaussian_block import GaussianBlock
 from .laplace import LaplaceBlock
 from .structure import Structure
 
-#: Each conjugate family's marginals, from its parameters.
+#: Each conjugate family's marginals, from its parameters. A joint family passes those on.
 FAMILIES: dict[str, Callable[..., Any]] = {
     "Beta": lambda alpha, beta: families.Beta(alpha, beta).marginal(),
     "Gamma": lambda shape, rate: families.Gamma(shape, rate).marginal(),
     "InverseGamma": lambda shape, scale: stats.invgamma(shape, scale=scale),
     "Pareto": lambda shape, minimum: continuous.pareto(shape, scale=minimum),
     "Dirichlet": lambda alpha: alpha,
+    "Wishart": lambda df, scale: (df, scale),
+    "InverseWishart": lambda df, scale: (df, scale),
 }
 
 
@@ -93,14 +96,19 @@ class MarginalDensity:
         chain += [self.gaussian] if self.gaussian and not structure.predictors else []
         makers = {block.name: FAMILIES[block.family] for block in structure.conjugate}
         makers |= {b.name: partial(Finite.from_logs, b.support) for b in structure.indicators}
-        simplexes = [block.name for block in structure.conjugate if block.family == "Dirichlet"]
+        family = {block.name: block.family for block in structure.conjugate}
         for name, make in makers.items():
             given = self.parameters[name].names
             distribution: Any = partial(self._conditional, name, make)
+            if family.get(name) in ("Wishart", "InverseWishart"):
+                chain.append(
+                    ConditionalWishart(name, distribution, given, family[name] == "Wishart")
+                )
+                continue
             distribution = distribution if given else distribution()
             chain.append(
                 Dirichlet(name, distribution, given)
-                if name in simplexes
+                if family.get(name) == "Dirichlet"
                 else Conditional(name, distribution, given, self.density.start(name).shape)
             )
         return chain
@@ -151,6 +159,7 @@ def marginal_density(density: JointDensity, structure: Structure) -> MarginalDen
     checks = [density.checks[term] for term in in_gaussian]
     legal = [c for c in checks if set(density.names_in([c])).isdisjoint(structure.gaussian)]
     total = fold.one(pt.switch(all_hold(legal), total, -np.inf), typical)
+    rounding = density.rounding_error(total) + sum(b.rounding_error() for b in structure.conjugate)
 
     parameters = {block.name: density.function(block.parameters) for block in structure.conjugate}
     parameters |= {b.name: density.function([b.log_probabilities]) for b in structure.indicators}
@@ -159,7 +168,7 @@ def marginal_density(density: JointDensity, structure: Structure) -> MarginalDen
         density,
         structure,
         kind(density, structure) if structure.gaussian else None,
-        density.function([total, density.rounding_error(total)]),
+        density.function([total, rounding]),
         parameters,
     )
     return result.centred_at({name: density.start(name)[None] for name in structure.continuous})

@@ -11,12 +11,14 @@ from scipy import special, stats
 from ..arrays import Array, Points
 from ..distributions import Variable, kernels
 from ..distributions.finite import Finite
+from ..distributions.inverse_wishart import InverseWishartEntries
 from ..distributions.mixture import Mixture, stored
 from ..distributions.weighted import Interpolated, settled_moments
 from ..graph.containers import Tensor
 from ..graph.joint_density import JointDensity, PointFunction
 from ..graph.linearity import degrees
 from ..graph.log_density import labels_of
+from ..graph.wishart_conjugacy import wishart_family
 from .gaussian_block import GaussianBlock
 from .marginal_density import FAMILIES, MarginalDensity
 
@@ -36,6 +38,7 @@ def labelled(density: JointDensity, name: str, marginal: Any) -> Variable:
         marginal,
         labels_of(model, name, np.shape(marginal.support()[0])),
         simplex=isinstance(transform, SimplexTransform),
+        covariance=wishart_family(density, name) is not None,
         zero_sum_axes=len(transform.zerosum_axes) if name in density.zero_sums else 0,
     )
 
@@ -123,6 +126,10 @@ class Averager:
                 )
         for block in structure.conjugate:
             parameters, family = marginal.parameters[block.name](points, count), block.family
+            if family in ("Wishart", "InverseWishart"):
+                if family == "InverseWishart" and not marginal.parameters[block.name].names:
+                    result[block.name] = InverseWishartEntries(*(p[0] for p in parameters))
+                continue
             if family == "Dirichlet":
                 alpha, others = parameters[0], 1 - np.eye(parameters[0].shape[-1])
                 family, parameters = "Beta", [alpha, alpha @ others]

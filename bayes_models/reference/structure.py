@@ -15,9 +15,11 @@ from ..graph.conjugacy import ConjugateBlock, conjugate_block, sum_into
 from ..graph.constraints import constrained
 from ..graph.containers import Tensor
 from ..graph.elementwise import NONE, SEVERAL, finite_support, source_positions
+from ..graph.inverse_wishart import LogCholesky
 from ..graph.joint_density import JointDensity
 from ..graph.linearity import degrees, linear_predictor
 from ..graph.non_centred import NonCentredBeta, NonCentredGamma
+from ..graph.wishart_conjugacy import wishart_block
 
 #: The most joint values of the discrete variables that are summed over one by one.
 MOST_STATES = 4096
@@ -67,7 +69,7 @@ def exact_structure(density: JointDensity) -> Structure:
             gaussian.append(name)
             continue
         else:
-            block = conjugate_block(density, name)
+            block = conjugate_block(density, name) or wishart_block(density, name)
         if block is not None and terms.isdisjoint(density.terms_of(gaussian)):
             blocks.append(block)
             taken |= terms
@@ -120,7 +122,7 @@ def renormalised(density: JointDensity) -> set[str]:
 
 def _keeps_the_support(density: JointDensity, name: str) -> bool:
     rv, transform = density.model[name], density.transform(name)
-    if isinstance(transform, NonCentredBeta | NonCentredGamma):
+    if isinstance(transform, NonCentredBeta | NonCentredGamma | LogCholesky):
         return True
     default = _default_transform(rv.owner.op, rv)
     if type(default) is not type(transform):

@@ -52,7 +52,7 @@ def on_grid(log_density, **axes):
 
 
 def linear_gaussian(y, design, prior_covariances, noise_variances):
-    """For x ~ Normal(0, each covariance) and y ~ Normal(design x, noise): log p(y) and x's moments."""
+    """log p(y), and x's moments, for x ~ Normal(0, each prior) and y = design x + noise."""
     cross = prior_covariances @ design.T
     covariances = design @ cross + noise_variances[..., None] * np.eye(len(y))
     inverses = np.linalg.inv(covariances)

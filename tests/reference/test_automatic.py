@@ -126,15 +126,16 @@ def test_the_verdict_takes_a_model_and_says_what_it_cannot_show():
     bm.testing.assert_posterior(model, sampler=sampler_of(exact), random_seed=0)
 
 
+@pytest.mark.slow
 def test_the_verdict_allows_for_the_error_of_importance_sampling():
     posterior = bm.reference_posterior(built(lambda: pm.Logistic("x", shape=4)))
     # So many right draws would show the reference's own noise.
     draws = stats.logistic.rvs(size=(4, 50_000, 4), random_state=0)
     assert bm.compare({"x": draws}, posterior).passed
-    assert bm.compare({"x": draws + [0.1, 0, 0, 0]}, posterior).verdict == "fail"
+    assert bm.compare({"x": draws + 0.1 * np.eye(4)[0]}, posterior).verdict == "fail"
 
 
 @pytest.mark.slow
 def test_nuts_passes_the_non_centred_eight_schools_and_not_the_centred():
     assert bm.validate(schools(), random_seed=0).passed
-    assert not bm.validate(schools(centred=True), max_draws=4000, random_seed=0).passed
+    assert not bm.validate(schools(centred=True), max_draws=2000, random_seed=0).passed

@@ -78,6 +78,7 @@ def test_a_poisson_mixed_model(centred):
     assert posterior.log_evidence == pytest.approx(truth.log_evidence, abs=0.02)
 
 
+@pytest.mark.slow
 def test_ordered_uniforms_are_order_statistics():
     with pm.Model() as model:
         ordered = pm.distributions.transforms.ordered

@@ -133,7 +133,9 @@ IMPROPER = {
 }
 
 
-@pytest.mark.parametrize("case", IMPROPER)
+@pytest.mark.parametrize(
+    "case", [pytest.param(k, marks=[pytest.mark.slow] * ("five" in k)) for k in IMPROPER]
+)
 def test_an_improper_posterior_is_refused(case):
     with pytest.raises(bm.NoReferenceError, match="improper"):
         bm.reference_posterior(built(IMPROPER[case]))
@@ -163,7 +165,7 @@ def test_an_angle_is_integrated_once_around():
 
 
 def test_no_evidence_where_pymc_leaves_out_a_constant():
-    neighbours = np.eye(6, k=1, dtype=int) + np.eye(6, k=-1, dtype=int)
+    neighbours = np.eye(6, k=1) + np.eye(6, k=-1)
     model = built(lambda: pm.Normal("y", pm.CAR("x", np.zeros(6), neighbours, 0.5, 2), observed=Y))
     posterior = bm.reference_posterior(model)
     precision = 2 * (np.diag(neighbours.sum(axis=0)) - 0.5 * neighbours) + np.eye(6)

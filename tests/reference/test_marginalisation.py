@@ -45,7 +45,14 @@ def test_eight_schools_in_either_form(centred):
         np.testing.assert_allclose(posterior[name].std(), exact[name].std(), atol=1e-6)
 
 
-SLOW_COPIES = {"normal_inverse_wishart", "prior_shift_confusion"}
+# The slow models, with the error that each may have. The first has simulated marginals.
+SLOW_COPIES = {
+    "normal_inverse_wishart": 0.004,
+    "prior_shift_confusion": 2e-4,
+    "hierarchical_binomial": 5e-5,
+    "linear_regression": 5e-5,
+    "prior_shift": 1e-6,
+}
 
 
 @pytest.mark.parametrize(
@@ -56,7 +63,7 @@ def test_a_factorys_model_gives_its_exact_answer_from_the_graph_alone(name, monk
     exact = bm.exact_posterior(model)
     monkeypatch.setattr(automatic, "factory_posterior", lambda model: None)
     posterior = bm.reference_posterior(model, var_names=list(exact))
-    assert posterior.error < (0.01 if name in SLOW_COPIES else 1e-5)
+    assert posterior.error < SLOW_COPIES.get(name, 1e-6)
     assert largest_cdf_gap(posterior, exact) < 1e-6 + 2 * (posterior.error + exact.error)
     if posterior.log_evidence is not None:
         assert posterior.log_evidence == pytest.approx(exact.log_evidence, abs=1e-6 + exact.error)
@@ -211,6 +218,28 @@ def test_dirichlet_rows_under_a_concentration():
     found = posterior["p"].mean()[:, 0], posterior["p"].std()[:, 0]
     np.testing.assert_allclose(found, truth.moments["first"], rtol=1e-6)
     assert posterior.log_evidence == pytest.approx(truth.log_evidence, abs=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(pm.__version__.startswith("5."), reason="PyMC 5's Wishart has no transform")
+@pytest.mark.parametrize("mean_is_known", [True, False])
+def test_a_wishart_precision(mean_is_known):
+    y, scale = np.column_stack([Y, COUNTS]), np.array([[2, 0.5], [0.5, 1]])
+    with pm.Model() as model:
+        precision = pm.Wishart("precision", 5, np.linalg.inv(scale))
+        mu = np.ones(2) if mean_is_known else pm.MvNormal("mu", np.ones(2), tau=3 * precision)
+        pm.MvNormal("y", mu, tau=precision, observed=y)
+    count = 1e9 if mean_is_known else 3
+    exact = bm.exact.normal_inverse_wishart(y, prior_mean=1, prior_count=count, df=5, scale=scale)
+    posterior, draws = bm.reference_posterior(model), exact.draw(random_seed=0)
+    draws["precision"] = np.linalg.inv(draws["cov"])
+    assert "precision (4) (Wishart)" in posterior.method
+    assert posterior.log_evidence == pytest.approx(exact.log_evidence, abs=1e-6)
+    assert bm.compare(draws, posterior).passed
+    assert bm.compare(draws | {"precision": 1.1 * draws["precision"]}, posterior).verdict == "fail"
+    np.testing.assert_allclose(
+        posterior["precision"].mean(), 17 / 14 * np.linalg.inv(exact["cov"].mean()), rtol=0.01
+    )
 
 
 def test_a_pareto_bound_under_a_hyperparameter():
