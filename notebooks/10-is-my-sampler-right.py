@@ -129,7 +129,7 @@ report = bm.validate(mine, exact, random_seed=1)
 print(f"{report.verdict}, and the fault is the {report.fault}'s.", report.reasons[0], sep="\n")
 
 # %% [markdown]
-# Most models have no closed form. Up to three parameters, quadrature supplies the reference. It
+# Most models have no closed form. Then numerical integration supplies the reference. It
 # comes from the model's own density, so it judges the sampler alone. Here the waits are Weibull,
 # which lets the rate change with the time since the last repair.
 

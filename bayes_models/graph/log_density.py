@@ -1,7 +1,6 @@
 """A model's log density on the constrained scale, its starting point, and safe copies of it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +14,9 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Cast
-from pytensor.scan.op import Scan
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
 
 from ..arrays import Array, blocks
-from .compilation import PYTHON, graph_lock, python_mode, reproducible_numba
+from .compilation import PYTHON, graph_lock, python_mode
 
 _BLOCK = 2**18
 
@@ -65,11 +59,8 @@ def graphs_of(model: pm.Model) -> Graphs:
     return Graphs(model, values, _total([terms[v] for v in observed.values()]), _total(everything))
 
 
-def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Sequence[Array]], Array]:
-    """A scalar graph as a function of each free variable's values, with a leading axis of points.
-
-    NumPy runs it, unless there will be `many_calls` and NumPy would be slow at them.
-    """
+def batched(graphs: Graphs, output: Any) -> Callable[[Sequence[Array]], Array]:
+    """A scalar graph as a function of each free variable's values, with a leading axis of points."""
     inputs = list(graphs.values.values())
     stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
     size = observation_count(graphs.model)
@@ -79,22 +70,16 @@ def batched(graphs: Graphs, output: Any, *, many_calls: bool) -> Callable[[Seque
         rewrite_graph(copy, include=("canonicalize", "local_check_parameter_to_ninf_switch"))
         [output] = copy.outputs
         output = vectorize_graph(output, dict(zip(inputs, stacked, strict=True)))
-    compiled = many_calls and (size > 300 or _loops_in_python(output))
-    with reproducible_numba() if compiled else python_mode():
+    with python_mode():
         function = pytensor.function(
-            stacked,
-            output,
-            mode="NUMBA" if compiled else PYTHON,
-            on_unused_input="ignore",
-            allow_input_downcast=True,
+            stacked, output, mode=PYTHON, on_unused_input="ignore", allow_input_downcast=True
         )
     step = max(1, _BLOCK // (size + 8))
 
     def evaluate(values: Sequence[Array]) -> Array:
         result = np.empty(len(values[0]))
         for block in blocks(len(result), step):
-            # Numba compiles when it is called, once for each memory layout of the arguments.
-            with np.errstate(all="ignore"), reproducible_numba() if compiled else nullcontext():
+            with np.errstate(all="ignore"):
                 result[block] = function(*(v[block] for v in values))
         return result
 
@@ -152,17 +137,3 @@ def _at_values(model: pm.Model, values: dict[Any, Any], graphs: Sequence[Any]) -
 
 def _total(terms: Sequence[Any]) -> Any:
     return sum((term.sum() for term in terms), pt.zeros((), dtype="float64"))
-
-
-def _loops_in_python(output: Any) -> bool:
-    """Whether some step has no NumPy function to run it over a whole array."""
-    return any(
-        isinstance(op, Blockwise | Scan)
-        or (isinstance(op, Elemwise) and v.ndim > 1 and not _has_ufunc(op))
-        for v in ancestors([output])
-        if v.owner and (op := v.owner.op)
-    )
-
-
-def _has_ufunc(op: Elemwise) -> bool:
-    return getattr(op.scalar_op, "nfunc_spec", None) is not None or isinstance(op.scalar_op, Cast)

@@ -170,7 +170,7 @@ def _count_below(
 ) -> tuple[Array, Array]:
     """For each fit and test quantity, how many draws lie below the truth and how many equal it."""
     graphs = graphs_of(simulation.model)
-    log_likelihood = batched(graphs, graphs.log_likelihood, many_calls=False)
+    log_likelihood = batched(graphs, graphs.log_likelihood)
     counts = []
     for truth, observed, fit in zip(truths, data, fits, strict=True):
         if fit is None:
