@@ -60,7 +60,7 @@ def graphs_of(model: pm.Model) -> Graphs:
 
 
 def batched(graphs: Graphs, output: Any) -> Callable[[Sequence[Array]], Array]:
-    """A scalar graph as a function of each free variable's values, with a leading axis of points."""
+    """A scalar graph as a function of the free variables, each with a leading axis of points."""
     inputs = list(graphs.values.values())
     stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
     size = observation_count(graphs.model)
