@@ -31,6 +31,7 @@ from .shift.estimate import estimate_shift as estimate_shift
 from .shrinkage.counts import shrink_proportions as shrink_proportions
 from .shrinkage.counts import shrink_rates as shrink_rates
 from .shrinkage.means import shrink_means as shrink_means
+from .validation.density import check_density as check_density
 from .validation.report import Report as Report
 from .validation.report import Verdict as Verdict
 from .validation.run import validate as validate

@@ -53,29 +53,3 @@ def nutpie_defaults(random_seed: Seed) -> dict[str, Any]:
         return {"seed": int(rng.spawn(1)[0].integers(2**30)), "tune": 400}
     seed = random_seed if isinstance(random_seed, int | np.integer) else rng.integers(2**30)
     return {"seed": int(seed), "tune": 1000, "save_warmup": True}
-
-
-def ess(draws: Array, method: str) -> Array:
-    """ArviZ's effective sample size for each column of `(chain, draw, column)` draws."""
-    # The generations differ in their default for the tails.
-    options = {"prob": (0.05, 0.95)} if method == "tail" else {}
-    return _by_column(az.ess, draws, method=method, **options)
-
-
-def r_hat(draws: Array) -> Array:
-    """ArviZ's rank-normalised split R-hat for each column."""
-    return _by_column(az.rhat, draws)
-
-
-def mcse_mean(draws: Array) -> Array:
-    """ArviZ's Monte Carlo standard error of each column's mean."""
-    # ArviZ takes anything that varies by less than 1e-15 for a constant.
-    centred = draws - draws[0, 0]
-    unit = np.maximum(np.abs(centred).max(axis=(0, 1)), np.finfo(float).tiny)
-    return _by_column(az.mcse, centred / unit, method="mean") * unit
-
-
-def _by_column(function: Any, draws: Array, **options: Any) -> Array:
-    dataset = xr.Dataset({"x": (("chain", "draw", "column"), draws)})
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return function(dataset, **options)["x"].to_numpy()

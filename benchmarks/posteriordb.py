@@ -15,6 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 
+from bayes_models.numerics import mixing
+
 CHAINS, DRAWS, WANTED_ESS = 4, 2500, 10_000
 
 
@@ -42,23 +44,22 @@ def by_nutpie(checkout, name, **options):
     groups = compat.groups(result)
     draws = {name: groups["posterior"][name].to_numpy() for name in names}
     tuning, kept = (float(groups[f"{k}sample_stats"]["n_steps"].sum()) for k in ("warmup_", ""))
-    ess = min(np.nanmin(compat.ess(columns(values), "bulk")) for values in draws.values())
+    ess = min(mixing.bulk_ess_and_r_hat(series(values))[0].min() for values in draws.values())
     return draws, compiling + sampling * (tuning + kept * WANTED_ESS / ess) / (tuning + kept)
 
 
-def columns(values):
-    return values.reshape(*values.shape[:2], -1)
+def series(values):
+    return values.reshape(*values.shape[:2], -1).transpose(2, 0, 1)
 
 
 def worst_z(draws, posterior):
     """The largest gap between means, over the combined error of the reference and the draws."""
-    from bayes_models import compat
-
     gaps = []
     for name, values in draws.items():
         mean, sd = np.ravel(posterior[name].mean()), np.ravel(posterior[name].std())
-        error = np.hypot(compat.mcse_mean(columns(values)), posterior.error * sd)
-        gaps += list(np.abs(columns(values).mean(axis=(0, 1)) - mean) / error)
+        mcse = np.sqrt(series(values).var(axis=(1, 2)) / mixing.ess(series(values)))
+        error = np.hypot(mcse, posterior.error * sd)
+        gaps += list(np.abs(series(values).mean(axis=(1, 2)) - mean) / error)
     return np.nanmax(gaps)
 
 

@@ -1,7 +1,7 @@
 import inspect
 
 import numpy as np
-from scipy import signal, special
+from scipy import signal, special, stats
 
 from bayes_models.targets.catalogue import CATALOGUE
 
@@ -47,3 +47,19 @@ def resampled_draws(distribution, seed, shape=(4, 1000)):
     z = rng.normal(0, 3, np.prod(shape))
     chosen = rng.choice(z, shape, p=special.softmax(z**2 / 18 - z**2 / 2))
     return distribution.ppf(special.ndtr(chosen))
+
+
+def importance_draws(seed, shift=0.0, proposal=(0.5, 1.5), shape=(4, 1500), correlation=0.0):
+    """Draws of a normal proposal, with the log weights that make them Normal(shift, 1)."""
+    x = markov_draws(stats.norm(*proposal), correlation, seed, shape)
+    return x, stats.norm.logpdf(x, shift) - stats.norm.logpdf(x, *proposal)
+
+
+def nested_draws(seed, size, live=500):
+    """Perfect nested sampling of a standard normal in a ball: the dead points and log weights."""
+    rng, radius = np.random.default_rng(seed), 10 * np.sqrt(size)
+    steps = np.arange(int(live * (size * np.log(12) + 12)))
+    radii = radius * np.exp(-np.cumsum(rng.exponential(1 / live, len(steps))) / size)
+    x = rng.normal(size=(len(steps), size))
+    x *= (radii / np.linalg.norm(x, axis=1))[:, None]
+    return x[None], (-(radii**2) / 2 - steps / live)[None]

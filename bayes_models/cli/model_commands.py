@@ -17,7 +17,10 @@ _DATA_KEYWORDS = ("exposure", "covariates", "log_likelihoods")
 
 
 class ModelGroup(click.Group):
-    """`run(entry, **options)` does the work. `flags` adds options, and `tail` ends the example."""
+    """`run(entry, **options)` does the work. `flags` adds options, and `tail` ends the example.
+
+    Commands that are added to the group stand before the models'.
+    """
 
     def __init__(
         self, *, run: Callable[..., None], flags: options.Decorator, tail: str = "", **settings: Any
@@ -26,14 +29,17 @@ class ModelGroup(click.Group):
         self.run, self.flags, self.tail = run, flags, tail
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [e.command_name for e in CATALOGUE.values() if not (e.variant_of or e.python_only)]
+        return [*self.commands, *(entry.command_name for entry in _with_commands())]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         # Click would build every command, which imports every exact posterior.
         with formatter.section("Commands"):
-            formatter.write_dl([(name, find(name).summary) for name in self.list_commands(ctx)])
+            added = [(name, command.short_help or "") for name, command in self.commands.items()]
+            formatter.write_dl(added + [(e.command_name, e.summary) for e in _with_commands()])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
         try:
             entry = find(cmd_name)
         except InputError as error:
@@ -62,6 +68,10 @@ class ModelGroup(click.Group):
             self.flags,
             options.on_files,
         )(lambda **given: self.run(entry, **given))  # type: ignore[return-value]
+
+
+def _with_commands() -> list[Entry]:
+    return [entry for entry in CATALOGUE.values() if not (entry.variant_of or entry.python_only)]
 
 
 def parameters(entry: Entry) -> list[inspect.Parameter]:

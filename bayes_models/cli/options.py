@@ -106,9 +106,7 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-on_files = together(
-    click.option("--id", metavar="COL", help="The column that names the rows."),
-    click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+on_text = together(
     click.option(
         "--encoding", default="utf-8", show_default=True, callback=_encoding, help="Of text files."
     ),
@@ -117,7 +115,8 @@ on_files = together(
         type=click.Choice([".", ","]),
         help="The decimal mark, where the cells do not show it.",
     ),
-    click.option("--sheet", help="The sheet of an xlsx file, where several have the columns."),
+)
+results = together(
     click.option(
         "--output",
         type=OutputPath(".csv", ".tsv", ".xlsx", ".parquet", ".json", allow_dash=True),
@@ -125,5 +124,12 @@ on_files = together(
     ),
     plot,
     click.option("--json", "as_json", is_flag=True, help="Print the full result as JSON."),
+)
+on_files = together(
+    click.option("--id", metavar="COL", help="The column that names the rows."),
+    click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+    on_text,
+    click.option("--sheet", help="The sheet of an xlsx file, where several have the columns."),
+    results,
     seed,
 )

@@ -71,6 +71,8 @@ def print_report(report: "Report") -> None:
     click.echo(report._title())
     for reason in report.reasons:
         click.echo(f"- {visible(reason)}")
+    if math.isfinite(report.distance):
+        click.echo(f"- The largest Kolmogorov–Smirnov distance is {report.distance:.2g}.")
     shown = report._shown(_MOST_ROWS)
     click.echo()
     rows = [[str(label), *row] for label, row in zip(shown.index, shown.to_numpy(), strict=True)]

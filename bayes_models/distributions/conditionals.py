@@ -1,6 +1,6 @@
 """The links of a posterior's chain of conditional distributions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -46,21 +46,22 @@ class Conditional:
     def needs(self) -> tuple[str, ...]:
         return (self.name, *self.given)
 
-    def _at(self, points: Points) -> Any:
+    def at(self, points: Points) -> Any:
+        """The distribution at each point."""
         if not self.given:
             return self.distribution
         return self.distribution(*(points[name] for name in self.given))
 
     def logpdf(self, points: Points) -> Array:
         values = points[self.name]
-        return self._at(points).logpdf(values).reshape(len(values), -1).sum(axis=1)
+        return self.at(points).logpdf(values).reshape(len(values), -1).sum(axis=1)
 
     def pit(self, points: Points) -> dict[str, Array]:
         values = points[self.name]
-        return {self.name: self._at(points).cdf(values).reshape(len(values), -1)}
+        return {self.name: self.at(points).cdf(values).reshape(len(values), -1)}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        return {self.name: self._at(earlier).rvs(size=(size, *self.shape), random_state=rng)}
+        return {self.name: self.at(earlier).rvs(size=(size, *self.shape), random_state=rng)}
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,34 @@ class Dirichlet:
         alpha = self._at(earlier)
         logs = log_gamma_draws(rng, alpha, alpha.shape if self.given else (size, *alpha.shape))
         return {self.name: special.softmax(logs, axis=-1)}
+
+
+@dataclass(frozen=True)
+class Renamed:
+    """A factor whose variables go by other `names`."""
+
+    factor: Factor
+    names: Mapping[str, str]
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(self.names.get(name, name) for name in self.factor.needs)
+
+    def logpdf(self, points: Points) -> Array:
+        return self.factor.logpdf(self._old(points))
+
+    def pit(self, points: Points) -> dict[str, Array]:
+        return self._new(self.factor.pit(self._old(points)))
+
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        return self._new(self.factor.draw(self._old(earlier), size, rng))
+
+    def _old(self, points: Points) -> dict[str, Array]:
+        old = {new: name for name, new in self.names.items()}
+        return {old.get(name, name): values for name, values in points.items()}
+
+    def _new(self, points: Points) -> dict[str, Array]:
+        return {self.names.get(name, name): values for name, values in points.items()}
 
 
 def log_beta(alpha: Array) -> float:

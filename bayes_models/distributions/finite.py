@@ -12,10 +12,15 @@ from .marginals import Marginal
 
 @dataclass(frozen=True, eq=False)
 class Finite(Marginal):
-    """The last axis of `probabilities` runs over the rising `values`."""
+    """The last axis of `probabilities` runs over the rising `values`.
+
+    Probabilities that come from draws are worth `ess` independent ones.
+    """
 
     values: Array
     probabilities: Array
+    ess: float = np.inf
+    discrete = True
 
     @classmethod
     def from_logs(cls, values: Array, log_weights: Array) -> Self:
@@ -41,7 +46,7 @@ class Finite(Marginal):
     def logpmf(self, x: DataLike) -> Any:
         return np.log(self.pmf(x))
 
-    logpdf = logpmf
+    atom, logpdf = pmf, logpmf
 
     def cdf(self, x: DataLike) -> Any:
         return self._probability(np.less_equal, x)

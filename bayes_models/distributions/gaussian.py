@@ -36,9 +36,13 @@ class Gaussian:
         )
 
     def whiten(self, x: Array) -> Array:
+        if self.whitening.ndim == 2:
+            return (x - self.mean) @ self.whitening.T / self.sd
         return (self.whitening @ (x - self.mean)[..., None])[..., 0] / self.sd
 
     def unwhiten(self, z: Array) -> Array:
+        if self.whitening.ndim == 2 and z.ndim == 2 and len(self.whitening) > 20:
+            return self.mean + solve_lower(self.whitening, (z * self.sd).T).T
         return self.mean + solve_lower(self.whitening, (z * self.sd)[..., None])[..., 0]
 
     def log_normalizer(self) -> Array:

@@ -122,10 +122,15 @@ class PointMass(Marginal):
     """All the mass at one value per component."""
 
     value: Array
+    constant = True
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.value.shape
+
+    def atom(self, x: DataLike) -> Any:
+        """The probability of exactly x."""
+        return 1.0 * (self._broadcast(x) == self.value)
 
     def mean(self) -> Any:
         return self.value.copy()

@@ -13,7 +13,7 @@ import pandas as pd
 from .. import inputs
 from ..arrays import Array, DataLike, Seed
 from ..errors import InputError
-from .conditionals import Conditional, Factor
+from .conditionals import Conditional, Factor, Renamed
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,17 @@ class Variable:
     covariance: bool = False
     #: Along this many last axes, the components sum to zero.
     zero_sum_axes: int = 0
+    #: The dependence among its own components, where the posterior has no chain that covers it.
+    joint: Factor | None = None
+
+    @property
+    def has_atoms(self) -> bool:
+        """Whether single values may have a probability, which the marginal's `atom` then gives."""
+        return hasattr(self.marginal, "atom")
+
+    @property
+    def discrete(self) -> bool:
+        return getattr(self.marginal, "discrete", False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -331,6 +342,14 @@ def selected(posterior: Posterior, names: Sequence[str]) -> Posterior:
     result = copy.copy(posterior)
     result._variables = {k: v for k, v in posterior._variables.items() if k in names}
     return result
+
+
+def renamed(posterior: Posterior, names: Mapping[str, str]) -> Posterior:
+    """`posterior`, with a new name for each of its variables."""
+    if all(old == new for old, new in names.items()):
+        return posterior
+    variables = {names[name]: variable for name, variable in posterior._variables.items()}
+    return Posterior(variables, [Renamed(factor, names) for factor in posterior._factors])
 
 
 def variables_of(posterior: Posterior) -> Mapping[str, Variable]:

@@ -14,7 +14,13 @@ import xarray as xr
 
 from .. import compat
 from ..errors import InputError
-from ..inputs.draws import CHAIN_NAMES, DIVERGENCE_NAMES, DRAW_NAMES, require_unweighted
+from ..inputs.draws import (
+    CHAIN_NAMES,
+    DIVERGENCE_NAMES,
+    DRAW_NAMES,
+    WEIGHT_NAMES,
+    labels_of_columns,
+)
 from .cmdstan import check_methods, is_cmdstan, read_cmdstan
 from .delimited import lines_of
 from .numbers import read_numbers
@@ -32,7 +38,7 @@ def load_draws(
     encoding: str,
     decimal: str | None,
 ) -> Any:
-    """What `compare` takes, with the draws' variables under the names of the `variables`."""
+    """What `compare` takes: the weights, and these `variables` under their names, or else all."""
     frames: list[pd.DataFrame] = []
     methods = set()
     for chain, path in enumerate(paths):
@@ -82,8 +88,12 @@ def _names(
     present, result = list(dict.fromkeys(present)), {}
     if unknown := [name for name in renamed if name not in present]:
         raise InputError(f"{source} has no {unknown[0]!r} to rename. It has {listed(present)}.")
+    free = [name for name in present if name not in renamed]
+    result |= {name: "log_weight" for name in free if key(name) in map(key, WEIGHT_NAMES)}
+    result |= {theirs: ours for theirs, ours in renamed.items() if ours == "log_weight"}
+    if len(result) > 1:
+        raise InputError(f"{source} has more than one set of weights: {listed(list(result))}.")
     for variable in variables:
-        free = [name for name in present if name not in renamed]
         found = (
             [theirs for theirs, ours in renamed.items() if ours == variable]
             or [name for name in free if name == variable]
@@ -99,11 +109,16 @@ def _names(
     return result
 
 
+def _all_variables(columns: Iterable[str]) -> list[str]:
+    own = set(map(key, (*CHAIN_NAMES, *DRAW_NAMES, *WEIGHT_NAMES)))
+    names = labels_of_columns(column for column in columns if column.strip())
+    return [name for name in names if key(name) not in own]
+
+
 def _table(
     sheet: Sheet, variables: Collection[str], renamed: Mapping[str, str], decimal: str | None
 ) -> pd.DataFrame:
     """A table that holds every chain."""
-    require_unweighted(sheet.names)
     frame = _frame(sheet, variables, renamed, decimal)
     chain, draw = _position(sheet, CHAIN_NAMES), _position(sheet, DRAW_NAMES)
     return frame.assign(
@@ -115,7 +130,11 @@ def _frame(
     sheet: Sheet, variables: Collection[str], renamed: Mapping[str, str], decimal: str | None
 ) -> pd.DataFrame:
     # `theta[1]` and `theta.1` belong to `theta`, unless the whole name is asked for.
-    stems = [n if n in renamed else re.split(r"\s*\[|(?<=.)\.", n)[0] for n in sheet.names]
+    variables = variables or _all_variables(sheet.names)
+    stems = [
+        n if n in renamed or n in variables else re.split(r"\s*\[|(?<=.)\.", n)[0]
+        for n in sheet.names
+    ]
     flags = {sheet.names[at]: name for name in DIVERGENCE_NAMES for at in sheet.matches(name)}
     names = flags | _names(sheet.source, stems, variables, renamed)
     columns = {
@@ -167,6 +186,7 @@ def _read_netcdf(
     except (OSError, ValueError, IndexError) as error:
         raise InputError(f"{source} cannot be read as netCDF: {error}") from None
     posterior = groups.get("posterior", tree.to_dataset())
-    names = _names(source, map(str, posterior.data_vars), variables, renamed)
+    present = list(map(str, posterior.data_vars))
+    names = _names(source, present, variables or _all_variables(present), renamed)
     groups["posterior"] = xr.Dataset({ours: posterior[theirs] for theirs, ours in names.items()})
     return xr.DataTree.from_dict(groups)

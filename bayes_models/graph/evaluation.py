@@ -1,6 +1,7 @@
 """Evaluates a graph at many points: in NumPy where every step vectorises, and else by Numba."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -68,9 +69,14 @@ def batch_function(
     shapes: Sequence[Any],
     cost: float,
     width: int,
+    few: bool,
 ) -> BatchFunction:
     """`outputs`, which have these `shapes`, as a function of `inputs`. PyTensor stabilises it."""
     outputs = stabilised(outputs)
+    if few:
+        return BatchFunction(
+            _OneByOne(_Interpreted(inputs, list(toposort(outputs)), outputs, shapes)), cost, width
+        )
     if cost < _COMPILE_FROM and not any(map(_is_sequential, toposort(outputs))):
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
         vectorised = vectorize_graph(outputs, dict(zip(inputs, stacked, strict=True)))
@@ -158,6 +164,23 @@ class _Interpreted:
             np.broadcast_to(value(output), (count, *shape))
             for output, shape in zip(self.outputs, self.shapes, strict=True)
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class _OneByOne:
+    """Runs a graph of one point in NumPy. A point at which a step fails gives NaN."""
+
+    at_one: _Interpreted
+
+    @python_mode()
+    def __call__(self, arguments: Sequence[Array], count: int) -> list[Array]:
+        results = [np.full((count, *shape), np.nan) for shape in self.at_one.shapes]
+        for point in range(count):
+            with suppress(ValueError, IndexError):
+                values = self.at_one([x[point, ...] for x in arguments], 1)
+                for result, value in zip(results, values, strict=True):
+                    result[point] = value[0]
+        return results
 
 
 class _Compiled:

@@ -80,13 +80,17 @@ class Folder:
     def shape(self, variable: Tensor) -> tuple[int, ...]:
         return np.shape(self.example(variable))
 
-    def function(self, inputs: Iterable[Tensor], outputs: Sequence[Any]) -> BatchFunction:
-        """These graphs as a function of many points."""
+    def function(
+        self, inputs: Iterable[Tensor], outputs: Sequence[Any], *, few: bool = False
+    ) -> BatchFunction:
+        """These graphs as a function of many points, or of too `few` to repay a compilation."""
         outputs = self([*map(pt.as_tensor, outputs)])
         nodes, shapes = list(toposort(outputs)), [*map(self.shape, outputs)]
         arrays = [*outputs, *(v for node in nodes for v in node.outputs)]
         width = max([1, *(np.size(self.example(v)) for v in arrays)])
-        return batch_function(list(inputs), outputs, shapes, sum(map(self._cost, nodes)), width)
+        return batch_function(
+            list(inputs), outputs, shapes, sum(map(self._cost, nodes)), width, few
+        )
 
     def _cost(self, node: Any) -> float:
         size = float(np.size(self.example(node.outputs[0])))

@@ -80,10 +80,19 @@ class JointDensity:
             self.graphs(list(node.op.dist_params(node))) if hasattr(node.op, "dist_params") else []
         )
 
-    def function(self, outputs: Sequence[Any]) -> PointFunction:
-        """These folded graphs as a function of the inputs that they use."""
+    def function(self, outputs: Sequence[Any], *, few: bool = False) -> PointFunction:
+        """These folded graphs as a function of the inputs that they use, as `Folder` makes it."""
         names = self.names_in(outputs)
-        return PointFunction(names, self.fold.function(map(self.inputs.get, names), outputs))
+        inputs = map(self.inputs.get, names)
+        return PointFunction(names, self.fold.function(inputs, outputs, few=few))
+
+    def log_density(self, values: Points) -> Array:
+        """The total, at up to a few hundred values of the free variables."""
+        return self._total(self.to_inputs(values))[0]
+
+    @cached_property
+    def _total(self) -> PointFunction:
+        return self.function([self.total(self.terms)], few=True)
 
     def names_in(self, outputs: Sequence[Tensor]) -> tuple[str, ...]:
         """The free variables on which these graphs depend."""

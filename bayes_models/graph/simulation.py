@@ -23,7 +23,10 @@ _MOST_TRIES_PER_DRAW = 1000
 
 @dataclass(frozen=True)
 class Simulation:
-    """A private copy of a model. `containers` names the one that feeds each observed variable."""
+    """A private copy of a model. `containers` are those that a replication refills.
+
+    Each is listed under its observed variable's name, or under that which the user's generator uses.
+    """
 
     model: pm.Model
     containers: dict[str, SharedVariable]
@@ -37,7 +40,7 @@ class Simulation:
         except NotImplementedError:
             raise InputError(
                 "Calibration needs to simulate from the model, and this one has an improper prior "
-                "or a likelihood without random draws. Use proper priors, or `validate`."
+                "or a likelihood without random draws. Use proper priors, `simulate`, or `validate`."
             ) from None
         data = [
             {
@@ -90,27 +93,31 @@ def simulation_of(model: pm.Model) -> Simulation:
         cause = (
             "a `pm.Potential`, which simulation ignores" if model.potentials else "no observations"
         )
-        raise InputError(f"Calibration needs priors and a likelihood, and this model has {cause}.")
+        raise InputError(
+            f"Calibration needs priors and a likelihood, and this model has {cause}. Give `sbc` "
+            "your own generator, as `simulate`."
+        )
     fresh = {
         rv.name: pytensor.shared(
             np.array(model.rvs_to_values[rv].eval(mode=PYTHON)), name=f"{rv.name}_simulated"
         )
         for rv in model.observed_RVs
-        if not (built_by_factory(model) and _container(model, rv) is not None)
-        and not _refillable(model, rv)
+        if not (built_by_factory(model) and container_of(model, rv) is not None)
+        and not is_refillable(model, rv)
     }
     copy = rewritten(model, lambda model: pm.observe(model, fresh) if fresh else model.copy())
-    return Simulation(copy, {rv.name: _container(copy, rv) for rv in copy.observed_RVs})
+    return Simulation(copy, {rv.name: container_of(copy, rv) for rv in copy.observed_RVs})
 
 
-def _container(model: pm.Model, rv: Any) -> Any:
+def container_of(model: pm.Model, rv: Any) -> Any:
+    """The one container that an observed variable's values come from, or `None`."""
     found = [v for v in ancestors([model.rvs_to_values[rv]]) if isinstance(v, SharedVariable)]
     return found[0] if len(found) == 1 else None
 
 
-def _refillable(model: pm.Model, rv: Any) -> bool:
+def is_refillable(model: pm.Model, rv: Any) -> bool:
     """Whether the observations are a container's values, on which nothing else depends."""
-    value, container = model.rvs_to_values[rv], _container(model, rv)
+    value, container = model.rvs_to_values[rv], container_of(model, rv)
     if value.owner and isinstance(getattr(value.owner.op, "scalar_op", None), Cast):
         value = value.owner.inputs[0]
     others = [

@@ -16,6 +16,14 @@ from ..errors import InputError
 CHAIN_NAMES = (".chain", "chain__", "chain")
 DRAW_NAMES = (".iteration", ".draw", "iter__", "draw__", "draw", "iteration")
 DIVERGENCE_NAMES = ("diverging", "divergent__", "numerical_error")
+WEIGHT_NAMES = ("log_weight", ".log_weight")
+# Turing's statistics. Stan's end in two underscores.
+_STATISTICS = (
+    *("lp", "logjoint", "logprior", "loglikelihood", "log_density", "n_steps", "is_accept"),
+    *("acceptance_rate", "tree_depth", "step_size", "nom_step_size", "hamiltonian_energy"),
+    *("hamiltonian_energy_error", "max_hamiltonian_energy_error"),
+)
+_COMPONENT = re.compile(r"(.+?)(?:\s*\[(.*)\]|\.(\d+(?:\.\d+)*))", re.DOTALL)
 
 _EMCEE = "emcee's `get_chain()` is (draw, walker, parameter), so its first two axes need swapping"
 
@@ -29,23 +37,23 @@ class Labelled(Protocol):
     def labels(self) -> tuple[pd.Index, ...]: ...
 
 
-def read_draws(draws: Any, variables: Mapping[str, Labelled]) -> dict[str, Array]:
-    """The draws of these variables. Other variables are ignored."""
-    if (posterior := compat.groups(draws).get("posterior")) is not None:
-        draws = posterior
-    elif isinstance(draws, xr.DataTree):
-        draws = draws.to_dataset()
-
+def read_draws(
+    draws: Any, variables: Mapping[str, Labelled], rename: Mapping[str, str] | None = None
+) -> dict[str, Array]:
+    """The draws of these variables, and of no others. `rename` maps the draws' names to theirs."""
+    draws = _posterior_of(draws)
+    source = _source_names(variables, rename)
     if isinstance(draws, pd.DataFrame):
         table, layout = _sorted_by_chain(draws)
         arrays = {
-            k: _from_columns(table, k, v).reshape(*layout, *v.shape) for k, v in variables.items()
+            k: _from_columns(table, source[k], v).reshape(*layout, *v.shape)
+            for k, v in variables.items()
         }
     elif isinstance(draws, Mapping):
-        for name in variables:
+        for name in source.values():
             if name not in draws:
                 raise _missing(name, list(draws))
-        arrays = {k: _from_array(draws[k], k, v) for k, v in variables.items()}
+        arrays = {k: _from_array(draws[source[k]], k, v) for k, v in variables.items()}
     else:
         raise InputError(
             "`draws` must be ArviZ data with a posterior group, a dict of (chain, draw, ...) "
@@ -58,6 +66,70 @@ def read_draws(draws: Any, variables: Mapping[str, Labelled]) -> dict[str, Array
     if len(set(layouts.values())) > 1:
         raise InputError(f"The variables differ in their numbers of chains and draws: {layouts}.")
     return arrays
+
+
+def holds_draws(value: Any) -> bool:
+    """Whether this is in one of the forms that draws take."""
+    if isinstance(value := _posterior_of(value), Mapping) and value:
+        return all(isinstance(v, list) or hasattr(v, "__array__") for v in value.values())
+    return isinstance(value, pd.DataFrame)
+
+
+def labels_in(draws: Any) -> dict[str, tuple[pd.Index, ...]]:
+    """The labels of each variable in some draws, without the sampler's own columns."""
+    if isinstance(draws := _posterior_of(draws), pd.DataFrame):
+        return labels_of_columns(draws.columns)
+    result = {}
+    for name, values in draws.items():
+        if isinstance(values, xr.DataArray) and {"chain", "draw"} <= set(values.dims):
+            dims = [dim for dim in values.dims if dim not in ("chain", "draw")]
+            result[name] = tuple(_numbered(values.get_index(dim)) for dim in dims)
+        else:
+            result[name] = tuple(map(pd.RangeIndex, _floats(values, name).shape[2:]))
+    return {name: labels for name, labels in result.items() if _is_variable(name)}
+
+
+def labels_of_columns(columns: Iterable[Any]) -> dict[str, tuple[pd.Index, ...]]:
+    """The same, from columns such as `sigma`, `theta[1]` and `theta.1`."""
+    keys: dict[str, list[list[str]]] = {}
+    for column in map(str, columns):
+        name, key = column, []
+        if match := _COMPONENT.fullmatch(column):
+            name, key = match[1], match[3].split(".") if match[3] else re.split(r",\s*", match[2])
+        keys.setdefault(name, []).append(key)
+    result = {}
+    for name, rows in keys.items():
+        # A label may itself hold a comma.
+        rows = rows if len(set(map(len, rows))) == 1 else [[", ".join(row)] for row in rows]
+        axes = [pd.Index(axis).unique() for axis in zip(*rows, strict=True)]
+        result[name] = tuple(map(_numbered, axes))
+    return {name: labels for name, labels in result.items() if _is_variable(name)}
+
+
+def read_log_weights(draws: Any, given: Any, layout: tuple[int, int]) -> Array | None:
+    """The `(chain, draw)` log weights that are given, or that the draws hold."""
+    draws = _posterior_of(draws)
+    held = [name for name in WEIGHT_NAMES if name in draws]
+    if len(held) + (given is not None) > 1:
+        raise InputError(
+            f"The draws hold weights in `{held[0]}`, and more were given. Keep one set."
+        )
+    if held and isinstance(draws, pd.DataFrame):
+        given = _sorted_by_chain(draws)[0][held[0]].to_numpy().reshape(layout)
+    elif held:
+        given = draws[held[0]]
+    if given is None:
+        return None
+    if isinstance(given, xr.DataArray) and set(given.dims) == {"chain", "draw"}:
+        given = given.transpose("chain", "draw")
+    logs = _floats(given, "log_weights")
+    if (logs := logs[None] if logs.ndim == 1 and layout[0] == 1 else logs).shape != layout:
+        raise InputError(
+            f"`log_weights` must have the draws' (chain, draw) shape {layout}, but has {logs.shape}."
+        )
+    if logs.size and not np.isfinite(logs.max()):
+        raise InputError("The log weights must be numbers or −inf, and not all of them −inf.")
+    return logs if logs.size else None
 
 
 def count_divergences(draws: Any) -> int | None:
@@ -79,13 +151,47 @@ def swapped_axes(chains: int, length: int) -> list[str]:
     ]
 
 
-def require_unweighted(columns: Iterable[Any]) -> None:
-    """Refuse the importance weights of R's posterior, without which its draws are wrong."""
-    if ".log_weight" in columns:
+def checked_rename(rename: Any) -> dict[str, str]:
+    """`rename` as a dict of names, no two of which map to one."""
+    rename = {} if rename is None else rename
+    if not isinstance(rename, Mapping) or not all(
+        isinstance(name, str) for pair in rename.items() for name in pair
+    ):
+        raise InputError(f"`rename` must be a dict from name to name, but it is {rename!r}.")
+    if len(set(rename.values())) < len(rename):
+        raise InputError(f"`rename` gives two variables the same name: {dict(rename)}.")
+    return dict(rename)
+
+
+def _source_names(wanted: Iterable[str], rename: Any) -> dict[str, str]:
+    """The draws' name for each wanted variable."""
+    rename = checked_rename(rename)
+    theirs = {ours: name for name, ours in rename.items()}
+    if lost := [name for name in wanted if name in rename and name not in theirs]:
         raise InputError(
-            "The draws have weights, in `.log_weight`, and only unweighted draws can be judged. "
-            "Resample them first, as `posterior::resample_draws` does."
+            f"`rename` takes {lost[0]!r} away from the draws, and the reference needs it. It maps "
+            "the draws' names to the reference's."
         )
+    return {name: theirs.get(name, name) for name in wanted}
+
+
+def _posterior_of(draws: Any) -> Any:
+    if (posterior := compat.groups(draws).get("posterior")) is not None:
+        return posterior
+    return draws.to_dataset() if isinstance(draws, xr.DataTree) else draws
+
+
+def _is_variable(name: str) -> bool:
+    own = (*CHAIN_NAMES, *DRAW_NAMES, *DIVERGENCE_NAMES, *WEIGHT_NAMES, *_STATISTICS, "")
+    return name not in own and not str(name).endswith("__")
+
+
+def _numbered(labels: pd.Index) -> pd.Index:
+    """Labels that only count the components, from 0 or from 1, as a range."""
+    for counted in (pd.RangeIndex(len(labels)), pd.RangeIndex(1, len(labels) + 1)):
+        if set(map(str, labels)) == set(map(str, counted)):
+            return counted
+    return labels
 
 
 def _from_array(values: Any, name: str, variable: Labelled) -> Array:
@@ -111,7 +217,6 @@ def _from_array(values: Any, name: str, variable: Labelled) -> Array:
 
 
 def _sorted_by_chain(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[int, int]]:
-    require_unweighted(frame.columns)
     present = {*frame.columns, *frame.index.names}
     keys = [next((n for n in names if n in present), "") for names in (CHAIN_NAMES, DRAW_NAMES)]
     if not all(keys):
@@ -173,7 +278,7 @@ def _match(name: str, found: pd.Index, wanted: pd.Index) -> list[int]:
             return [place[key] for key in keys]
     # A reference without labels has only its order to offer to draws with names.
     named = not all(label.isdecimal() for label in place)
-    if named and len(place) == count and wanted.equals(pd.RangeIndex(count)):
+    if named and len(place) == count and isinstance(wanted, pd.RangeIndex):
         return list(range(count))
     raise InputError(
         f"The components of {name!r} are labelled {_some(found)} in the draws and "
@@ -191,7 +296,7 @@ def _floats(values: Any, name: str) -> Array:
 def _missing(name: str, present: Any) -> InputError:
     return InputError(
         f"The draws lack the variable {name!r}; they have {_some(present)}. "
-        "Rename it, or leave it out with `var_names`."
+        "Give it that name with `rename`, or leave it out with `var_names`."
     )
 
 

@@ -65,6 +65,13 @@ def stored_precision(draws: Array) -> Precision:
     return Precision(bits, exponent, digits, decimals, list(descriptions))
 
 
+def full_precision(shape: tuple[int, ...]) -> Precision:
+    """That of values which are whole or short by nature, and not by rounding."""
+    name, *numbers = (*_DOUBLE, np.inf, np.inf)
+    bits, exponent, digits, decimals = (np.full(shape, number) for number in numbers)
+    return Precision(bits, exponent, digits, decimals, [name] * bits.size)
+
+
 def unrounded(
     points: Array, precision: Precision, marginal: Any, rng: np.random.Generator
 ) -> Array:

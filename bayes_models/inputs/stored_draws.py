@@ -1,17 +1,21 @@
 """`Draws`: a sampler's output as `(chain, draw, ...)` arrays, with the precision of each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+from scipy import special
+
 from ..arrays import Array, Points
-from .draws import Labelled, count_divergences, read_draws
-from .precision import Precision, stored_precision
+from ..numerics.weights import Weights
+from .draws import Labelled, count_divergences, read_draws, read_log_weights
+from .precision import Precision, full_precision, stored_precision
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """The draws of each variable, and how they were rounded when they were stored.
+    """The draws of each variable, how they were rounded when they were stored, and any weights.
 
     `divergences` counts the divergent transitions, and is `None` where the sampler does not say.
     """
@@ -19,13 +23,45 @@ class Draws:
     arrays: Mapping[str, Array]
     precisions: Mapping[str, Precision]
     divergences: int | None = None
+    weights: Weights | None = None
 
     @classmethod
-    def read(cls, result: Any, variables: Mapping[str, Labelled]) -> Self:
+    def read(
+        cls,
+        result: Any,
+        variables: Mapping[str, Labelled],
+        log_weights: Any = None,
+        rename: Mapping[str, str] | None = None,
+    ) -> Self:
         """These variables' draws, from ArviZ data, a dict of arrays or a DataFrame."""
-        arrays = read_draws(result, variables)
+        arrays, weights = read_draws(result, variables, rename), None
+        logs = read_log_weights(result, log_weights, next(iter(arrays.values())).shape[:2])
+        if logs is not None and np.ptp(logs) > 0:
+            weights = Weights(special.softmax(logs))
+            # A draw without weight may be anything, even NaN. It stands in for a draw with some.
+            unused, flat = weights.values < 1e-100, weights.values.ravel()
+            stand_ins = np.resize(np.flatnonzero(flat >= 1e-100), unused.sum())
+            arrays = {name: array.copy() for name, array in arrays.items()}
+            for array in arrays.values():
+                array[unused] = array[np.unravel_index(stand_ins, unused.shape)]
         precisions = {name: stored_precision(array) for name, array in arrays.items()}
-        return cls(arrays, precisions, count_divergences(result))
+        return cls(arrays, precisions, count_divergences(result), weights)
+
+    def exactly(self, arrays: Mapping[str, Array]) -> Self:
+        """With these variables' draws replaced, and taken as free of rounding."""
+        precisions = {name: full_precision(array.shape[2:]) for name, array in arrays.items()}
+        return replace(
+            self, arrays={**self.arrays, **arrays}, precisions={**self.precisions, **precisions}
+        )
+
+    def weighty(self) -> Self:
+        """The draws whose weight is not negligible, as one chain without weights."""
+        if self.weights is None:
+            return self
+        kept = self.weights.weighty
+        return replace(
+            self, arrays={k: v[kept][None] for k, v in self.arrays.items()}, weights=None
+        )
 
     @property
     def layout(self) -> tuple[int, int]:

@@ -11,9 +11,10 @@ from scipy import stats
 
 from ..arrays import Array
 from ..distributions.empirical import reference_ess
+from ..distributions.sample import Sample
 from ..errors import InputError
 from ..validation.report import Report
-from .components import component_of
+from .components import Component, component_of
 from .style import BLUE, GREY, ORANGE, as_typed, axes, bare, from_zero, legend_above
 
 if TYPE_CHECKING:
@@ -69,8 +70,12 @@ def draws(report: Report, component: str | None = None, *, ax: Axes | None = Non
     """
     _require_draws(report)
     one = component_of(report._variables, component or report.table.index[_gaps(report).worst])
-    values = np.moveaxis(report._arrays[one.name], (0, 1), (-2, -1))[one.at].ravel()
-    span, finite = one.span(), values[np.isfinite(values)]
+    values = report._draws.points[one.name][:, *one.at]
+    weights = report._draws.weights.values.ravel() if report._draws.weights else None
+    weights = np.full(len(values), 1 / len(values)) if weights is None else weights
+    if report._variables[one.name].has_atoms:
+        return _bars(one, values, weights, axes(ax))
+    span, finite = one.span(), values[np.isfinite(values) & (weights > 1e-3 / len(values))]
     x = np.linspace(span[0], span[1], 301)
     if len(finite):
         low, high = np.quantile(finite, [0.1, 0.9])
@@ -78,9 +83,9 @@ def draws(report: Report, component: str | None = None, *, ax: Axes | None = Non
             [finite.min(), finite.max()], 1.7 * low - 0.7 * high, 1.7 * high - 0.7 * low
         )
         span = np.array([min(span[0], reach[0]), max(span[1], reach[1])])
-    counts, edges = np.histogram(finite, np.linspace(span[0], span[1], 51))
+    counts, edges = np.histogram(values, np.linspace(span[0], span[1], 51), weights=weights)
     # Draws beyond the picture count too, so that the bars and the curve share one scale.
-    heights, x = counts / len(values) / np.diff(edges), np.union1d(x, edges)
+    heights, x = counts / np.diff(edges), np.union1d(x, edges)
     density, ax = one("pdf", x), axes(ax)
     ax.stairs(heights, edges, fill=True, color=ORANGE, alpha=0.55, label="Draws")
     top = max(ax.dataLim.y1, one.max_density(x, density))
@@ -173,6 +178,30 @@ def ranks(result: "Calibration", component: str | None = None, *, ax: Axes | Non
     return ax
 
 
+def _bars(one: Component, values: Array, weights: Array, ax: Axes) -> Axes:
+    """The draws' and the reference's probability in each bin, which suits atoms too."""
+    finite = values[np.isfinite(values) & (weights > 1e-3 / len(values))]
+    ends = list(one("ppf", np.array([0.002, 0.998])))
+    ends += list(np.quantile(finite, [0.1, 0.9])) if len(finite) else []
+    low, high = min(ends), max(ends)
+    if np.all(finite % 1 == 0):
+        step = np.ceil((high - low + 1) / 50)
+        edges = np.arange(np.floor(low) - 0.5, high + step, step)
+    else:
+        edges = np.histogram_bin_edges([low, high], 40)
+        edges[0] = np.nextafter(edges[0], -np.inf)
+    # A bin holds its upper edge, as a difference of the CDF does.
+    heights = np.histogram(-values, -edges[::-1], weights=weights)[0][::-1]
+    ax.stairs(heights, edges, fill=True, color=ORANGE, alpha=0.55, label="Draws")
+    centres, exact = (edges[1:] + edges[:-1]) / 2, np.diff(one("cdf", edges))
+    ax.plot(centres, exact, "o", color=BLUE, ms=4, label="Reference")
+    from_zero(ax, "y")
+    ax.set(xlabel=as_typed(one.label), ylabel="Probability")
+    ax.locator_params(axis="x", nbins=6, integer=bool(np.all(finite % 1 == 0)))
+    legend_above(ax)
+    return ax
+
+
 def _require_draws(report: Report) -> None:
     if not report.chains * report.draws:
         raise InputError("This report has no draws to plot.")
@@ -182,12 +211,15 @@ def _gaps(report: Report) -> _Gaps:
     _require_draws(report)
     gaps, errors, count = [], [], report.chains * report.draws
     for name, variable in report._variables.items():
-        values = np.sort(report._arrays[name].reshape(count, -1), axis=0)
-        points = variable.marginal.ppf(_LEVELS.reshape(-1, *[1] * len(variable.shape)))
-        columns = values.T, points.reshape(len(_LEVELS), -1).T, variable.varying.ravel()
-        for component, at, varying in zip(*columns, strict=True):
-            gaps.append(varying * (np.searchsorted(component, at, side="right") / count - _LEVELS))
-            errors.append(1 / reference_ess(variable.marginal))
+        sample, marginal = Sample(report._draws, name), variable.marginal
+        levels = _LEVELS.reshape(-1, *[1] * len(variable.shape))
+        ecdf = sample.cdf(points := marginal.ppf(levels))
+        if variable.has_atoms:
+            # Across an atom, the ECDF rises in step with the CDF.
+            beyond = (marginal.cdf(points) - levels) / np.maximum(marginal.atom(points), 1e-300)
+            ecdf = ecdf - sample.atom(points) * beyond.clip(0, 1)
+        gaps += list((variable.varying * (ecdf - levels)).reshape(len(_LEVELS), -1).T)
+        errors += [1 / reference_ess(marginal)] * variable.varying.size
     sizes = report.table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(count).clip(1, count)
     return _Gaps(np.transpose(gaps), 1 / (1 / sizes.to_numpy() + errors))
 

@@ -10,7 +10,6 @@ import pymc as pm
 from .. import inputs, progress
 from ..arrays import Seed
 from ..distributions import Posterior
-from ..distributions.finite import Finite
 from ..distributions.posterior import selected
 from ..distributions.weighted import WeightedDraws
 from ..errors import ImproperPosteriorError, InputError, NoReferenceError, NumericalError
@@ -267,8 +266,8 @@ def _limits(found: Found) -> str:
             f" The dependence within {density.listed(first.needs)} is tested only along principal "
             "axes and by the log density. The reference lacks any mode that its search missed."
         )
-    if discrete := [name for name, x in found.marginals.items() if isinstance(x, Finite)]:
-        text += f" Discrete variables are not judged: {', '.join(discrete)}."
+    if states := found.marginal_density.structure.states:
+        text += f" Only the marginals of {density.listed(states)} are tested."
     return text
 
 

@@ -29,7 +29,6 @@ _ELEMENTWISE = (
 _UNNORMALISED: Any = (pm.CAR, pm.ICAR)
 if pm.__version__.startswith("5."):
     _UNNORMALISED += (LKJCorrRV, _LKJCholeskyCovRV)
-_PRIOR_DRAWS = 256
 _REACH = 300.0
 
 
@@ -99,12 +98,12 @@ class Coordinates:
         """PyMC's starting point, as one row."""
         return self.position({name: self.density.start(name)[None] for name in self.names}, 1)
 
-    def prior_draws(self) -> Array:
+    def prior_draws(self, count: int = 256) -> Array:
         """Draws of the prior. A variable whose prior is improper stays at the start."""
         model, density = self.density.model, self.density
-        points = {name: np.stack([density.start(name)] * _PRIOR_DRAWS) for name in self.names}
+        points = {name: np.stack([density.start(name)] * count) for name in self.names}
         proper = [name for name in self.names if not _needs_flat_prior(model[name])]
-        draws = _drawn([model[name] for name in proper], _PRIOR_DRAWS)
+        draws = drawn([model[name] for name in proper], count)
         if not draws:
             return np.empty((0, self.size))
         for name, values in zip(proper, draws, strict=True):
@@ -115,7 +114,7 @@ class Coordinates:
                 values = np.sort(values)[..., :: 1 if ordering[0].ascending else -1]
             points |= density.to_inputs({name: values})
         with np.errstate(all="ignore"):
-            u = self.position(points, _PRIOR_DRAWS)
+            u = self.position(points, count)
         return u[np.isfinite(u).all(axis=1)]
 
     def relabelled(self, u: Array) -> Array:
@@ -162,14 +161,14 @@ def is_normalised(density: JointDensity) -> bool:
         return False
     if any(v.owner and isinstance(v.owner.op, _UNNORMALISED) for v in ancestors(model.basic_RVs)):
         return False
-    return not custom or bool(_drawn(custom, 1))
+    return not custom or bool(drawn(custom, 1))
 
 
 def _needs_flat_prior(rv: Any) -> bool:
     return any(v.owner and isinstance(v.owner.op, pm.Flat | pm.HalfFlat) for v in ancestors([rv]))
 
 
-def _drawn(rvs: list[Any], count: int) -> list[Array]:
+def drawn(rvs: list[Any], count: int) -> list[Array]:
     """Draws of each variable, or nothing if one cannot be drawn."""
     # A very vague prior can overflow, and then be an illegal parameter of the next.
     failures = NotImplementedError, ValueError, ArithmeticError

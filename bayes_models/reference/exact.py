@@ -4,18 +4,17 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-import pandas as pd
-
-from ..distributions import Conditional, Posterior, Variable
-from ..distributions.adapters import adapted
+from ..distributions import Posterior
 from ..errors import InputError
+from ..inputs.draws import holds_draws
+from .given import of_distributions, of_draws
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pymc as pm
 
-#: A `Posterior`, a model, or a dict from variable name to a continuous SciPy frozen distribution.
-Reference: TypeAlias = "Mapping[str, Any] | pm.Model"
+#: A `Posterior`, a model, draws, or a dict from variable name to SciPy distribution.
+Reference: TypeAlias = "Mapping[str, Any] | pm.Model | pd.DataFrame"
 
 
 def exact_posterior(model: "pm.Model") -> Posterior:
@@ -46,35 +45,19 @@ def is_model(value: object) -> bool:
 
 
 def as_posterior(reference: Reference, var_names: list[str] | None = None) -> Posterior:
-    """A `Posterior` as it is, a model's with these variables, or one made of a dict's marginals.
-
-    Marginals do not say how they depend on each other, so with more than one component the
-    result has no chain of conditionals.
-    """
+    """A `Posterior` as it is, or one of these variables from any other kind of reference."""
     if isinstance(reference, Posterior):
         return reference
     if is_model(reference):
         from .automatic import reference_posterior
 
         return reference_posterior(reference, var_names=var_names)
+    if holds_draws(reference):
+        return of_draws(reference, var_names)
     if not isinstance(reference, Mapping) or not reference:
         raise InputError(
-            "`reference` must be a Posterior, such as `bayes_models.exact` returns, a model, or a "
-            "dict from variable name to SciPy distribution, but it is a "
+            "`reference` must be a Posterior, such as `bayes_models.exact` returns, a model, "
+            "draws, or a dict from variable name to SciPy distribution, but it is a "
             f"{type(reference).__name__}."
         )
-    variables = {}
-    for name, given in reference.items():
-        marginal = adapted(f"The reference for {name!r}", given)
-        if not all(hasattr(marginal, method) for method in ("cdf", "ppf", "logpdf", "support")):
-            raise InputError(
-                f"The reference for {name!r} must be a continuous SciPy frozen distribution, "
-                f"such as `stats.beta(3, 9)`, but it is a {type(marginal).__name__}."
-            )
-        median = marginal.median()
-        if not np.all(np.isfinite(median)):
-            raise InputError(f"The reference for {name!r} has invalid parameters.")
-        variables[name] = Variable(marginal, tuple(map(pd.RangeIndex, np.shape(median))))
-    single = sum(np.prod(variable.shape) for variable in variables.values()) == 1
-    factors = [Conditional(k, v.marginal, shape=v.shape) for k, v in variables.items() if single]
-    return Posterior(variables, factors, log_evidence=None, method="given marginals")
+    return of_distributions(reference)

@@ -170,7 +170,7 @@ def sampled_marginals(
             )
         if values.dtype.kind != "f" and len(support := np.unique(values)) <= 4096:
             shares = [np.tensordot(weights, values == value, 1) for value in support]
-            result[name] = Finite(support.astype(int), np.stack(shares, axis=-1))
+            result[name] = Finite(support.astype(int), np.stack(shares, axis=-1), ess)
         else:
             bounds = fixed_bounds(density, name) if name in density.inputs else None
             result[name] = from_draws(values, weights, ess, bounds)

@@ -1,224 +1,266 @@
-"""Checks a model's log density against the reference's: they may differ only by a constant.
-
-This needs no sampling, and tells a wrong model from a wrong sampler. It works in the reference's
-variables. Where the model derives those from others (a non-centred model does), the others are
-solved for, and the Jacobian is allowed for.
-"""
+"""`check_density`: compares a model's log density with one that was written independently."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 
-from ..arrays import Array
-from ..distributions import Posterior
-from ..distributions.posterior import factors_of, variables_of
-from ..graph.compilation import python_mode
-from ..graph.log_density import graphs_of, start_of
-from ..graph.provenance import written_with_dims
+from ..arrays import Array, Points, Seed
+from ..distributions import Posterior, Variable
+from ..distributions.posterior import factors_of, outside_support, renamed, variables_of
+from ..errors import InputError, NoReferenceError
+from ..graph.joint_density import JointDensity, joint_density
+from ..graph.log_density import labels_of, usable
+from ..graph.provenance import require_model, require_tensor_model
+from ..inputs.draws import checked_rename
+from ..inputs.stored_draws import Draws
+from ..reference.exact import is_model
+from .causes import likely_cause
+from .gaps import Gaps, LogDensity, measure_gaps
+from .posterior_density import Unchecked, check_against_posterior, in_variables
+from .report import Report, Verdict
 
-_TYPICAL_POINTS = 24
-_TOLERANCE = 1e-6
-_LARGEST_DENSE_JACOBIAN = 300
-
-
-@dataclass(frozen=True)
-class DensityCheck:
-    """`agrees` is `None` where the check could not be made; `reason` says what happened."""
-
-    agrees: bool | None
-    reason: str
+_CHECK = "Check the priors, the likelihood and the Jacobian of any change of variables."
 
 
-class _Unchecked(Exception):
-    """Why the densities cannot be compared."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DensityReport(Report):
+    """A `Report` without draws. Its table has the largest gap along each component that was moved."""
+
+    def _title(self) -> str:
+        return f"{self.verdict.upper()} (log densities)"
+
+    def _shown(self, most: int | None = None) -> pd.DataFrame:
+        return self.table[:most].map("{:.2g}".format)
 
 
-@python_mode()
-def check_density(model: pm.Model, posterior: Posterior, rng: np.random.Generator) -> DensityCheck:
-    """Compare the two log densities at typical and extreme draws of the reference."""
-    # Under `floatX=float32` the model rounds far more than the reference does.
-    eps = float(max((np.finfo(v.dtype).eps for v in model.continuous_value_vars), default=0))
+def check_density(
+    model: pm.Model,
+    reference: "pm.Model | Posterior | Callable[[dict[str, Any]], Any]",
+    *,
+    rename: Mapping[str, str] | None = None,
+    random_seed: Seed = None,
+) -> Report:
+    """Check, without sampling, that a model has the log density that you meant.
+
+        log p_model(θ, y) − log p_reference(θ, y) = constant
+
+    It is tried at draws of the prior, and along each parameter from the likeliest of those. Where
+    it fails, common slips are undone one at a time, to see which of them explains the gap.
+
+    Parameters
+    ----------
+    model
+        A PyMC model. It is not changed.
+    reference
+        A second model; a `Posterior`; or a function from a dict of the model's free variables to
+        the log density, up to a constant and on the constrained scale. A model or a `Posterior` may
+        have, in place of some free variables, `Deterministic`s that determine them.
+    rename
+        A dict from the model's names to the reference's.
+    random_seed
+        An integer or a NumPy generator.
+
+    Returns
+    -------
+    Report
+        A failure names the parameters along which the densities differ, and any likely cause. The
+        `table` has the largest `gap` along each component. The verdict is inconclusive if the two
+        cannot be compared.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> with pm.Model() as model:
+    ...     _ = pm.Poisson("y", pm.Gamma("rate", 2, 4), observed=3)
+    >>> def meant(point):
+    ...     prior = stats.gamma.logpdf(point["rate"], 2, scale=4)
+    ...     return prior + stats.poisson.logpmf(3, point["rate"])
+    >>> print(check_density(model, meant, random_seed=0).reasons[1])
+    Likely cause: a rate is taken for a scale, or the reverse, in the distribution of rate.
+    """
+    require_model(model)
+    require_tensor_model(model, "`check_density`")
+    model, rename, rng = usable(model), checked_rename(rename), np.random.default_rng(random_seed)
+    if unknown := [name for name in rename if name not in model]:
+        raise InputError(
+            f"`rename` maps the model's names to the reference's, and the model has no "
+            f"{unknown[0]!r}."
+        )
+    if not model.free_RVs:
+        raise InputError("The model has no free variables, so its density is a constant.")
     try:
-        log_model = _in_reference_variables(model, posterior)
-        points = _test_points(posterior, eps, rng)
-        nudged = {k: v + 1e-4 * (np.roll(v, 1, axis=0) - v) for k, v in points.items()}
-        with np.errstate(all="ignore"):
-            ours, ours_nudged = log_model(points), log_model(nudged)
-    except _Unchecked as why:
-        return DensityCheck(None, f"The model's density was not checked: {why}.")
-    exact = posterior.logpdf(points)
+        if isinstance(reference, Posterior):
+            return _against_posterior(model, reference, rename, rng)
+        if is_model(reference):
+            require_tensor_model(reference, "`check_density`")
+            return _against_model(model, usable(reference), rename, rng)
+        if not callable(reference):
+            raise InputError(
+                "`reference` must be a PyMC model, a Posterior, or a function that gives the log "
+                f"density of a dict of values, but it is a {type(reference).__name__}."
+            )
+        density = joint_density(model)
+        return _report(measure_gaps(density, _of_function(reference, rename), rng), density)
+    except (Unchecked, NoReferenceError) as why:
+        reason = f"The densities could not be compared: {str(why).rstrip('.')}."
+        return _bare(Verdict.INCONCLUSIVE, [reason])
 
-    count = len(exact)
-    if bad := int(np.sum(~np.isfinite(ours))):
-        return DensityCheck(
-            False,
-            f"The model is at fault: its density is zero or undefined at {bad} of {count} points "
-            "that the reference draws. Check the priors' bounds and the data.",
+
+def _of_function(function: Callable[..., Any], rename: Mapping[str, str]) -> LogDensity:
+    def at(point: dict[str, Any]) -> float:
+        try:
+            result = np.asarray(function(point), dtype=float)
+        except KeyError as error:
+            raise InputError(
+                f"The reference asked for {error}, and it is given the model's free variables, "
+                f"{list(point)}. Use those, or `rename` them."
+            ) from error
+        except OverflowError:
+            return np.nan
+        if result.size != 1:
+            raise InputError(
+                f"The reference must return one log density, but returned the shape "
+                f"{result.shape}. Sum its terms."
+            )
+        return result.item()
+
+    def log_density(points: Points) -> Array:
+        names, rows = (
+            [rename.get(name, name) for name in points],
+            zip(*points.values(), strict=True),
         )
-    gap = ours - exact
-    # Allow for rounding. In the arithmetic, it shows as a gap that differs between neighbouring
-    # points; in the parameters, as the effect of a point's last digit.
-    arithmetic = np.abs(ours_nudged - posterior.logpdf(nudged) - gap)
-    last_digit = posterior.logpdf({k: v * (1 - 2 * eps) for k, v in points.items()}) - exact
-    tolerance = _TOLERANCE + 10 * np.nanquantile(arithmetic, 0.75) + 4 * np.abs(last_digit).max()
-    tolerance += 4 * eps * np.abs(ours).max()
-    # An extreme point may round far worse than the rest.
-    slack = np.fmax(
-        tolerance / 2, np.where(np.isfinite(arithmetic), 10 * arithmetic, 0).clip(max=0.1)
-    )
-    if np.max(gap - slack) <= np.min(gap + slack):
-        return DensityCheck(True, f"The model's density matches the reference at {count} points.")
-    return DensityCheck(
-        False,
-        f"The model is at fault: its log density departs from the reference's by up to "
-        f"{np.ptp(gap):.2g} over {count} points{_trend(gap, points, posterior)}. Check the priors, "
-        "the likelihood and the Jacobian of any change of variables.",
-    )
-
-
-def _test_points(posterior: Posterior, eps: float, rng: np.random.Generator) -> dict[str, Array]:
-    draws = {k: v[0] for k, v in posterior.draw(1000, 1, rng).items()}
-    usable = np.isfinite(posterior.logpdf(draws))
-    for name, values in draws.items():
-        lower, upper = posterior[name].support()
-        size = np.abs(values)
-        inside = values - lower > np.maximum(eps**4, 1000 * eps * size)
-        inside &= upper - values > max(1e-9, 1000 * eps) * size
-        usable &= inside.reshape(len(values), -1).all(axis=1)
-    if usable.sum() < _TYPICAL_POINTS:
-        raise _Unchecked("the reference lies within rounding of its boundary")
-    draws = {name: values[usable] for name, values in draws.items()}
-    leading = np.hstack([values.reshape(len(values), -1)[:, :3] for values in draws.values()])
-    chosen = np.union1d(np.arange(_TYPICAL_POINTS), [leading.argmin(0), leading.argmax(0)])
-    return {name: values[chosen] for name, values in draws.items()}
-
-
-def _trend(gap: Array, points: Mapping[str, Array], posterior: Posterior) -> str:
-    """Name the component that the gap follows most closely."""
-    variables = variables_of(posterior)
-    fits = {}
-    for name, values in points.items():
-        ranks = values.reshape(len(gap), -1).argsort(axis=0).argsort(axis=0)
-        for label, rank in zip(variables[name].rows(name), ranks.T, strict=True):
-            fits[label] = np.polyfit(rank, gap / np.ptp(gap), 2, full=True)[1].sum()
-    return f", most clearly along {min(fits, key=fits.__getitem__)}"
-
-
-def _in_reference_variables(
-    model: pm.Model, posterior: Posterior
-) -> Callable[[Mapping[str, Array]], Array]:
-    """The model's log density, as a function of points in the reference's variables."""
-    variables, factors = variables_of(posterior), factors_of(posterior)
-    if not factors or any(name not in variables for factor in factors for name in factor.needs):
-        raise _Unchecked("the reference has marginals but no joint density")
-    if model.discrete_value_vars or any(name not in model for name in variables):
-        raise _Unchecked("the model's parameters are not the reference's")
-    shared = [rv for rv in model.free_RVs if rv.name in variables]
-    hidden = [rv for rv in model.free_RVs if rv.name not in variables]
-    derived = [name for name in variables if model[name] not in shared]
-
-    graphs = graphs_of(model)
-    inputs = [graphs.values[rv] for rv in shared + hidden]
-
-    def compiled(outputs: Any, *more_inputs: Any) -> Any:
-        return model.compile_fn(
-            outputs,
-            inputs=[*inputs, *more_inputs],
-            point_fn=False,
-            on_unused_input="ignore",
-        )
-
-    logp = compiled(graphs.log_density)
-
-    def free_part(name: str, value: Any) -> Any:
-        return (value[..., :-1] if variables[name].simplex else value).ravel()
-
-    change = None
-    if hidden or derived:
-        if not (hidden and derived):
-            raise _Unchecked("the model's parameters are not the reference's")
-        if written_with_dims(model):
-            raise _Unchecked("it derives the reference's variables with `pymc.dims`")
-        expressions = graphs.at_values([model[name] for name in derived])
-        output = pt.concatenate(
-            [free_part(k, v) for k, v in zip(derived, expressions, strict=True)]
-        )
-        weights, start = pt.vector(), start_of(model)
-        gradients = pt.grad(output @ weights, inputs[len(shared) :], disconnected_inputs="ignore")
-        change = _ChangeOfVariables(
-            compiled(output),
-            compiled(pt.concatenate([gradient.ravel() for gradient in gradients]), weights),
-            [np.asarray(start[rv.name], dtype=float) for rv in hidden],
-        )
-
-    def at_point(point: Mapping[str, Array]) -> float:
-        known = [point[rv.name] for rv in shared]
-        if change is None:
-            return float(logp(*known))
-        solved, log_jacobian = change.solve(
-            known, np.concatenate([free_part(name, point[name]) for name in derived])
-        )
-        return float(logp(*known, *solved)) - log_jacobian
-
-    def at_points(points: Mapping[str, Array]) -> Array:
-        rows = zip(*points.values(), strict=True)
         return np.array(
-            [at_point(dict(zip(points, map(np.asarray, row), strict=True))) for row in rows]
+            [at({k: v.copy() for k, v in zip(names, row, strict=True)}) for row in rows]
         )
 
-    return at_points
+    return log_density
 
 
-@dataclass(frozen=True)
-class _ChangeOfVariables:
-    """The map from the model's free parameters to the reference's, and its Jacobian's rows."""
+def _against_model(
+    model: pm.Model, reference: pm.Model, rename: Mapping[str, str], rng: np.random.Generator
+) -> Report:
+    ours, theirs = joint_density(model), joint_density(reference)
+    forth = {name: rename.get(name, name) for name in ours.inputs}
+    back = {name: {v: k for k, v in rename.items()}.get(name, name) for name in theirs.inputs}
+    if set(forth.values()) == set(theirs.inputs):
+        for name, other in forth.items():
+            if _shape(ours, name) != _shape(theirs, other):
+                shapes = f"{_shape(ours, name)} in the model and {_shape(theirs, other)}"
+                return _bare(Verdict.FAIL, [f"{name} has the shape {shapes} in the reference."])
+        gaps = measure_gaps(ours, _under_names(theirs.log_density, forth), rng)
+        if gaps.agree:
+            # Only the reference's own points can show that it allows more than the model does.
+            reverse = measure_gaps(theirs, _under_names(ours.log_density, back), rng)
+            if reverse.agree is False:
+                return _report(reverse, None, ("reference", "model"))
+        return _report(gaps, ours)
+    if all(name in model for name in back.values()):
+        gaps = measure_gaps(theirs, _through_derived(model, theirs, back), rng, derived=True)
+        return _report(gaps, None, ("reference", "model"))
+    if all(name in reference for name in forth.values()):
+        gaps = measure_gaps(ours, _through_derived(reference, ours, forth), rng, derived=True)
+        return _report(gaps, ours)
+    raise InputError(
+        f"The model's free variables are {list(ours.inputs)}, and the reference's are "
+        f"{list(theirs.inputs)}. Match them with `rename`, or give one model the other's as "
+        "`Deterministic`s."
+    )
 
-    forward: Callable[..., Array]
-    weighted_rows: Callable[..., Array]
-    start: list[Array]
 
-    def solve(self, known: list[Array], target: Array) -> tuple[list[Array], float]:
-        """By damped Newton steps, the parameters that give `target`, and log |Jacobian| there."""
-        x = np.concatenate([value.ravel() for value in self.start])
-        if len(x) != len(target):
-            raise _Unchecked("the model and the reference differ in their number of parameters")
+def _through_derived(model: pm.Model, other: JointDensity, names: Mapping[str, str]) -> LogDensity:
+    """The density of `model` at values of the other's free variables, which `names` translates."""
+    variables = {}
+    for name, own in names.items():
+        simplex = isinstance(other.transform(name), pm.logprob.transforms.SimplexTransform)
+        variables[own] = Variable(None, labels_of(other.model, name, _shape(other, name)), simplex)
+    return _under_names(in_variables(model, variables), names)
 
-        def miss(x: Array) -> Array:
-            return self.forward(*known, *self._split(x)) - target
 
-        residual = miss(x)
-        for _ in range(200):
-            step, log_jacobian = self._newton_step([*known, *self._split(x)], residual)
-            if np.all(np.abs(residual) <= 2 * np.spacing(np.abs(target))):
-                return self._split(x), log_jacobian
-            for size in 0.5 ** np.arange(60):
-                trial = miss(x - size * step)
-                if np.linalg.norm(trial) < np.linalg.norm(residual):
-                    x, residual = x - size * step, trial
-                    break
-                if size == 1 and np.linalg.norm(step) <= 1e-11 * np.linalg.norm(x):
-                    return self._split(x), log_jacobian
-            else:
-                break
-        raise _Unchecked("its parameters could not be recovered from the reference's")
+def _against_posterior(
+    model: pm.Model, posterior: Posterior, rename: Mapping[str, str], rng: np.random.Generator
+) -> Report:
+    back = {name: {v: k for k, v in rename.items()}.get(name, name) for name in posterior}
+    posterior = renamed(posterior, back)
+    if missing := [name for name in posterior if name not in model]:
+        raise InputError(
+            f"The model lacks the reference's variable {missing[0]!r}. Match it with `rename`, or "
+            "add it as a `pm.Deterministic`."
+        )
+    density, variables = joint_density(model), variables_of(posterior)
+    needed = {name for factor in factors_of(posterior) for name in factor.needs}
+    if needed == set(density.inputs) <= set(posterior):
 
-    def _newton_step(self, arguments: list[Array], residual: Array) -> tuple[Array, float]:
-        size = len(residual)
-        diagonal, probe = self.weighted_rows(*arguments, np.ones(size)), np.arange(size) + np.pi
-        if np.allclose(self.weighted_rows(*arguments, probe), diagonal * probe, rtol=1e-12, atol=0):
-            return residual / diagonal, float(np.log(np.abs(diagonal)).sum())
-        if size > _LARGEST_DENSE_JACOBIAN:
-            raise _Unchecked("its change of variables is too large to invert")
-        jacobian = np.array([self.weighted_rows(*arguments, row) for row in np.eye(size)])
-        sign, log_determinant = np.linalg.slogdet(jacobian)
-        if not abs(sign) > 0:
-            raise _Unchecked("its parameters could not be recovered from the reference's")
-        return np.linalg.solve(jacobian, residual), float(log_determinant)
+        def log_density(points: Points) -> Array:
+            with np.errstate(all="ignore"):
+                logp = np.sum([factor.logpdf(points) for factor in factors_of(posterior)], axis=0)
+            outside = np.any([outside_support(variables[k], v) for k, v in points.items()], axis=0)
+            # A numerical posterior may give out far in its tails, which says nothing of the model.
+            return np.where(outside, -np.inf, np.where(np.isfinite(logp), logp, np.nan))
 
-    def _split(self, x: Array) -> list[Array]:
-        pieces = np.split(x, np.cumsum([value.size for value in self.start])[:-1])
-        return [piece.reshape(value.shape) for piece, value in zip(pieces, self.start, strict=True)]
+        for name in needed:
+            if variables[name].shape != _shape(density, name):
+                shapes = f"{_shape(density, name)} in the model and {variables[name].shape}"
+                return _bare(Verdict.FAIL, [f"{name} has the shape {shapes} in the reference."])
+        drawn = {k: v[0] for k, v in posterior.draw(1000, 1, rng).items() if k in needed}
+        return _report(measure_gaps(density, log_density, rng, drawn), density)
+    found = check_against_posterior(model, posterior, rng)
+    verdicts = {True: Verdict.PASS, False: Verdict.FAIL, None: Verdict.INCONCLUSIVE}
+    return _bare(verdicts[found.agrees], [found.reason])
+
+
+def _under_names(log_density: LogDensity, names: Mapping[str, str]) -> LogDensity:
+    return lambda points: log_density({names[name]: values for name, values in points.items()})
+
+
+def _shape(density: JointDensity, name: str) -> tuple[int, ...]:
+    return density.to_values({name: density.start(name)[None]})[name].shape[1:]
+
+
+def _report(
+    gaps: Gaps, density: JointDensity | None, sides: tuple[str, str] = ("model", "reference")
+) -> Report:
+    """`sides` says whose points the gaps were measured at, and who the other is."""
+    table, (own, other) = gaps.largest.to_frame("gap"), sides
+    if gaps.agree is None:
+        reason = (
+            f"Both log densities were finite and free of rounding noise at only {gaps.count} "
+            "points. Check the data and the model's starting point, and work on the log scale."
+        )
+        return _bare(Verdict.INCONCLUSIVE, [reason], table)
+    if gaps.agree:
+        reason = f"The log densities differ by a constant at all of {gaps.count:,} points."
+        return _bare(Verdict.PASS, [reason], table)
+    reasons = []
+    if gaps.along or not gaps.excluded:
+        where = f"along {', '.join(gaps.along)}" if gaps.along else "where several parameters move"
+        moved = gaps.largest[gaps.largest > 0]
+        worst = f", most of all at {moved.idxmax()}" if len(moved) > len(gaps.along) else ""
+        cause = likely_cause(density, gaps) if density is not None else None
+        reasons += [
+            f"The log densities differ {where}{worst}.",
+            f"Likely cause: {cause}." if cause else _CHECK,
+        ]
+    for label, value, by_other in gaps.excluded[:3]:
+        zero, positive = (other, own) if by_other else (own, other)
+        reasons.append(
+            f"At {label} = {value:.4g} the {zero}'s density is zero, and the {positive}'s is not. "
+            "Likely cause: a forgotten truncation, or another bound."
+        )
+    return _bare(Verdict.FAIL, reasons, table)
+
+
+def _bare(verdict: Verdict, reasons: list[str], table: pd.DataFrame | None = None) -> Report:
+    return DensityReport(
+        verdict=verdict,
+        reasons=tuple(reasons),
+        table=pd.DataFrame({"gap": []}) if table is None else table,
+        chains=0,
+        draws=0,
+        fault="model" if verdict is Verdict.FAIL else None,
+        _draws=Draws({}, {}),
+        _variables={},
+    )

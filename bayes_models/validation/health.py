@@ -11,13 +11,16 @@ from scipy import special
 
 from ..arrays import Array, blocks
 from ..distributions import Variable
+from ..distributions.empirical import reference_ess
 from ..distributions.posterior import outside_support
 from ..inputs.stored_draws import Draws
-from .uniformity import LEAST_ESS, MANY_CHAINS, PITSeries
+from ..numerics.mixing import MANY_CHAINS
+from .uniformity import LEAST_ESS, PITSeries
 
 LEAST_DRAWS = 50
 _LEAST_BULK_ESS = 1000
 _MOST_R_HAT = 1.01
+_MOST_PARETO_K = 0.7
 #: The most probability that one stored value may stand for: a step of about one sd.
 _COARSEST_CELL = 0.4
 #: Each of this many first chains is compared with every other, in the search for copies.
@@ -35,6 +38,13 @@ def impossible_draws(draws: Draws, variables: Mapping[str, Variable]) -> list[st
         variable, of_all = variables[name], f"of {len(values):,} draws of {name}"
         if bad := np.sum(~np.isfinite(values.reshape(len(values), -1)).all(axis=1)):
             reasons.append(f"{bad:,} {of_all} are NaN or infinite.")
+            continue
+        if variable.discrete:
+            # A reference that was found from draws lacks the rarest values.
+            exact = reference_ess(variable.marginal) == np.inf
+            wrong = variable.marginal.atom(values) == 0 if exact else values % 1 != 0
+            if bad := np.sum(wrong.reshape(len(values), -1).any(axis=1)):
+                reasons.append(f"{bad:,} {of_all} are outside its support, which is discrete.")
             continue
         suspects = values[outside_support(variable, values)]
         if len(suspects) and (
@@ -81,6 +91,8 @@ def unresolved(variables: Mapping[str, Variable]) -> list[str]:
     """Variables whose posterior is too tight for floating point, so that right draws look wrong."""
     reasons = []
     for name, variable in variables.items():
+        if variable.has_atoms:
+            continue
         marginal, (low, high) = variable.marginal, mass_at_bounds(variable)
         middle = marginal.median()
         inside = (marginal.cdf(np.nextafter(middle, np.inf)) - marginal.cdf(middle)) / 4
@@ -100,7 +112,7 @@ def too_coarse(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
     """Variables that were stored with too few digits for a pass to mean anything."""
     reasons = []
     for name, precision in draws.precisions.items():
-        if not precision.rounded:
+        if not precision.rounded or variables[name].has_atoms:
             continue
         cells = np.ravel(precision.largest_cell(variables[name].marginal))
         cells = np.where(variables[name].varying.ravel(), cells, 0)
@@ -138,10 +150,20 @@ def copied_chains(columns: list[PITSeries]) -> list[str]:
     return []
 
 
+def heavy_weights(draws: Draws) -> list[str]:
+    """Weights whose tail is so heavy that no estimate of their error can be trusted."""
+    if draws.weights is None or draws.weights.pareto_k <= _MOST_PARETO_K:
+        return []
+    return [
+        f"The weights have a heavy tail: their Pareto k is {draws.weights.pareto_k:.2f}, and a "
+        f"verdict needs {_MOST_PARETO_K} or less. Widen the proposal, or give it heavier tails."
+    ]
+
+
 def poor_mixing(table: pd.DataFrame, test_ess: tuple[str, float], chains: int) -> list[str]:
     """Why these draws are too few, or too poorly mixed, for a pass to mean anything."""
     reasons = []
-    r_hat = table["r_hat"].fillna(np.inf)
+    r_hat = table["r_hat"].fillna(1)
     # Short chains raise R-hat even if they are right. The tests of many use their spread instead.
     if r_hat.max() >= _MOST_R_HAT and chains < MANY_CHAINS:
         reasons.append(

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..arrays import Array, Points
 from ..distributions import Factor, Posterior, Variable
-from ..distributions.empirical import Resampled
+from ..distributions.empirical import Resampled, reference_ess
 from ..distributions.marginals import plausible_range
-from ..distributions.posterior import factors_of
+from ..distributions.posterior import factors_of, variables_of
 from ..inputs.stored_draws import Draws
 
 #: The fraction of the false-alarm rate that these checks may use.
@@ -22,7 +22,7 @@ def beyond_the_tails(draws: Draws, variables: Mapping[str, Variable], level: flo
     points, precisions = draws.points, draws.precisions
     tail, reasons = _FRACTION * level / 2 / sum(values.size for values in points.values()), []
     for name, values in points.items():
-        lowest, highest = plausible_range(variables[name].marginal, tail)
+        lowest, highest = _plausible(variables[name], values, tail)
         low, high = precisions[name].cell(np.stack([values.max(axis=0), values.min(axis=0)]))
         if not np.any((low[0] > highest) | (high[1] < lowest)):
             continue
@@ -37,6 +37,16 @@ def beyond_the_tails(draws: Draws, variables: Mapping[str, Variable], level: flo
     return reasons
 
 
+def _plausible(variable: Variable, values: Array, tail: float) -> tuple[Any, Any]:
+    marginal = variable.marginal
+    if not variable.discrete:
+        return plausible_range(marginal, tail)
+    # SciPy's discrete quantiles are unreliable so far out, so only the extreme draws are tried.
+    low, high, exact = values.min(axis=0), values.max(axis=0), reference_ess(marginal) == np.inf
+    too_low, too_high = marginal.cdf(low) < tail, marginal.sf(high) + marginal.atom(high) < tail
+    return low + 0.5 * (too_low & exact), high - 0.5 * (too_high & exact)
+
+
 def without_density(versions: Sequence[Points], posterior: Posterior) -> list[str]:
     """Draws between modes, in a gap or off a ridge, where the joint density all but vanishes.
 
@@ -48,7 +58,8 @@ def without_density(versions: Sequence[Points], posterior: Posterior) -> list[st
         for factor in factors_of(posterior)
         if set(factor.needs) <= versions[0].keys() and not isinstance(factor, Resampled)
     ]
-    if not factors:
+    # A spike and a slab have no common density.
+    if not factors or any(v.has_atoms and not v.discrete for v in variables_of(posterior).values()):
         return []
     exact_draws = {k: v[0] for k, v in posterior.draw(_REFERENCE_DRAWS, 1, 0).items()}
     typical = _log_density(factors, exact_draws)

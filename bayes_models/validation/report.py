@@ -6,13 +6,15 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from ..arrays import Array
 from ..distributions import Variable
 from ..formatting import IN_UNITS, at_precision_of
+from ..inputs.stored_draws import Draws
+from .distance import largest_distance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,8 +44,8 @@ class Report:
         Plain sentences, the most important first.
     table
         A row per component: the draws' `mean`, `sd` and 95% equal-tailed interval (`lower`,
-        `upper`), each beside its `exact_` value, then ArviZ's `mcse_mean`, `ess_bulk`, `ess_tail`
-        and `r_hat`.
+        `upper`), each beside its `exact_` value, then `mcse_mean`, `ess_bulk`, `ess_tail` and
+        `r_hat`, as ArviZ defines them. For weighted draws they allow for the weights.
     fault
         `"model"` or `"sampler"`, where `validate` failed and could tell which.
     chains, draws
@@ -64,12 +66,20 @@ class Report:
     divergences: int | None = None
     detectable_shift: float | None = None
     detectable_spread: float | None = None
-    _arrays: Mapping[str, Array]
+    _draws: Draws
     _variables: Mapping[str, Variable]
 
     @property
     def passed(self) -> bool:
         return self.verdict is Verdict.PASS
+
+    @cached_property
+    def distance(self) -> float:
+        """The largest Kolmogorov–Smirnov distance of any component from its marginal.
+
+        It ranks approximate methods that all fail. Right draws give about 1 / √ESS, and none NaN.
+        """
+        return largest_distance(self._draws, self._variables) if self.draws else math.nan
 
     def __bool__(self) -> bool:
         return self.passed
@@ -97,6 +107,7 @@ class Report:
             "divergences": self.divergences,
             "detectable_shift": self.detectable_shift,
             "detectable_spread": self.detectable_spread,
+            "distance": self.distance if math.isfinite(self.distance) else None,
             "table": {
                 label: {k: float(v) if math.isfinite(v) else None for k, v in row.items()}
                 for label, row in self.table.to_dict("index").items()

@@ -19,7 +19,7 @@ from .verdict import judge, listed, select
 if TYPE_CHECKING:
     import pymc as pm
 
-    from .density import DensityCheck
+    from .posterior_density import DensityCheck
 
 _REMEDIES = (
     "Try a higher `target_accept`, more tuning, another parameterisation or another sampler."
@@ -58,7 +58,7 @@ def validate(
     false_alarm
         The highest probability of a failure when model and sampler are right.
     var_names
-        The reference's variables whose draws are judged; by default, all the continuous ones.
+        The reference's variables whose draws are judged; by default, all.
 
     Returns
     -------
@@ -77,7 +77,7 @@ def validate(
     from ..graph.log_density import usable
     from ..graph.provenance import require_model
     from ..sampling.runner import quiet_sampler
-    from .density import check_density
+    from .posterior_density import check_against_posterior
 
     require_model(model)
     model = usable(model)
@@ -101,7 +101,7 @@ def validate(
     if sampler_only:
         report = judge_runs(run, posterior, variables, draws, max_draws, false_alarm)
         return _sampler_only(report)
-    density = check_density(model, posterior, rng)
+    density = check_against_posterior(model, posterior, rng)
     if density.agrees is not False:
         return _blame(judge_runs(run, posterior, variables, draws, max_draws, false_alarm), density)
     # The verdict is settled. One run shows how much the fault matters, if the model can be sampled.

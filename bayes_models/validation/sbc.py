@@ -12,11 +12,14 @@ import pandas as pd
 import pymc as pm
 from rich.console import Console
 from rich.progress import track
+from scipy import special
 
 from .. import inputs
 from ..arrays import Array, Seed, blocks
 from ..distributions import Variable
 from ..errors import InputError
+from ..graph.folding import depends_on
+from ..graph.generator import Generator, generated
 from ..graph.log_density import batched, graphs_of, labels_of, usable
 from ..graph.provenance import require_tensor_model
 from ..graph.simulation import Simulation, simulation_of
@@ -30,8 +33,8 @@ _LEAST_REPLICATIONS = 30
 _MOST_UNSOUND = 0.02
 _JOBS_PER_TASK = 10
 _MEANING = {
-    ("location", True): "lie too low",
-    ("location", False): "lie too high",
+    ("location", True): "are biased: they lie too low",
+    ("location", False): "are biased: they lie too high",
     ("spread", True): "are too narrow",
     ("spread", False): "are too wide",
 }
@@ -73,6 +76,7 @@ def sbc(
     model: pm.Model,
     *,
     replications: int,
+    simulate: Generator | None = None,
     executor: Executor | None = None,
     random_seed: Seed = None,
     sampler: Sampler = "nutpie",
@@ -82,7 +86,7 @@ def sbc(
     progressbar: bool = False,
     **options: Any,
 ) -> Calibration:
-    """Fit a model to data simulated from itself, and test where the true values rank in the fits.
+    """Fit a model to simulated data, and test where the true values rank in the fits.
 
         θ ~ prior,  y ~ p(y | θ),  rank = #{draws from p(θ | y) below θ} ~ Uniform
 
@@ -93,9 +97,13 @@ def sbc(
     Parameters
     ----------
     model
-        Any PyMC model with proper priors. It is left as it is.
+        A PyMC model, with proper priors unless there is a `simulate`. It is left as it is.
     replications
         The number of data sets to simulate and fit.
+    simulate
+        Your own generator, which tests the model as well as the sampler. `simulate(rng)` returns
+        two dicts: a value for each free variable, and the data by observed variable or `pm.Data`
+        container. The model may then have a `Potential`, which must read its data from containers.
     executor
         Any `concurrent.futures.Executor`, such as a Dask client's `get_executor()`. A seed gives
         the same ranks with any executor, or none.
@@ -137,8 +145,12 @@ def sbc(
     replications = inputs.whole_number("replications", replications)
     draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
     false_alarm = inputs.probability("false_alarm", false_alarm)
-    rng, simulation = np.random.default_rng(random_seed), simulation_of(usable(model))
-    truths, data = simulation.draw(replications, int(rng.integers(2**62)))
+    rng = np.random.default_rng(random_seed)
+    if simulate is None:
+        simulation = simulation_of(usable(model))
+        truths, data = simulation.draw(replications, int(rng.integers(2**62)))
+    else:
+        simulation, truths, data = generated(usable(model), simulate, replications, rng)
 
     custom = sampler if callable(sampler) else None
     names = [rv.name for rv in simulation.model.free_RVs] if custom else list(truths[0])
@@ -170,7 +182,11 @@ def _count_below(
 ) -> tuple[Array, Array]:
     """For each fit and test quantity, how many draws lie below the truth and how many equal it."""
     graphs = graphs_of(simulation.model)
-    log_likelihood = batched(graphs, graphs.log_likelihood)
+    refilled = list(simulation.containers.values())
+    potentials = [
+        p for p in graphs.at_values(simulation.model.potentials) if depends_on([p], refilled)
+    ]
+    log_likelihood = batched(graphs, sum((p.sum() for p in potentials), graphs.log_likelihood))
     counts = []
     for truth, observed, fit in zip(truths, data, fits, strict=True):
         if fit is None:
@@ -224,7 +240,14 @@ def _judge(
             *notes,
         ]
     worst = {finding.label: finding for finding in reversed(rejected)}
-    reasons = [_describe(f, ranks) for f in rejected if worst[f.label] is f]
+    # Bias alone piles the ranks up at one end, which also looks like too narrow a fit.
+    worst |= {
+        f.label: f
+        for f in rejected
+        if f.kind == "location" and special.ndtri(pit[f.label]).std() < 1.2
+    }
+    shown = sorted(worst.values(), key=lambda f: (f.label == _LIKELIHOOD, f.adjusted))
+    reasons = [_describe(finding, ranks) for finding in shown]
     return Verdict.FAIL, [*reasons[:4], *notes]
 
 
@@ -232,8 +255,18 @@ def _describe(finding: Finding, ranks: pd.DataFrame) -> str:
     """What the ranks of the truth say about the fits: high ranks mean low draws."""
     evidence = f"({finding.label}: {finding.kind}, z = {abs(finding.z):.1f})."
     if finding.label != _LIKELIHOOD:
-        how = _MEANING.get((finding.kind, finding.z > 0), "have the wrong shape")
-        return f"The fits {how} {evidence}"
+        return f"The fits {_direction(finding, ranks[finding.label])} {evidence}"
     if ranks[_LIKELIHOOD].mean() > KEPT / 2:
         return f"The fits match the data worse than the truth does, as if ignoring data {evidence}"
     return f"The fits match the data better than the truth does, as if reusing data {evidence}"
+
+
+def _direction(finding: Finding, ranks: pd.Series) -> str:
+    """A test of a tail or of the shape is put down to bias or to spread, whichever is clearer."""
+    if (finding.kind, finding.z > 0) in _MEANING:
+        return _MEANING[finding.kind, finding.z > 0]
+    scores = special.ndtri((ranks + 0.5) / (KEPT + 1))
+    z = {"location": scores.mean(), "spread": np.sqrt(2) * np.log(max(scores.std(), 1e-3))}
+    kind = max(z, key=lambda kind: abs(z[kind]))
+    clear = abs(z[kind]) * np.sqrt(len(ranks)) > 2
+    return _MEANING[kind, z[kind] > 0] if clear else "have the wrong shape"

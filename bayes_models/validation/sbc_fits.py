@@ -9,12 +9,12 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from .. import compat
 from ..arrays import Array
 from ..distributions import Variable
 from ..graph.compilation import graph_lock
 from ..graph.simulation import Simulation
 from ..inputs.draws import read_draws
+from ..numerics.mixing import bulk_ess_and_r_hat
 from ..sampling.nutpie_density import CompiledDensity, compile_density
 
 #: The draws that each fit is thinned to, so that ranks run from 0 to this.
@@ -70,12 +70,14 @@ def _fit(
         arrays = read_draws(result, variables)
         columns = np.concatenate([v.reshape(*v.shape[:2], -1) for v in arrays.values()], axis=-1)
         total = columns[..., 0].size
-        if total < KEPT or not np.isfinite(columns).all():
+        if total < KEPT or columns.shape[1] < 8 or not np.isfinite(columns).all():
             return None
         # Autocorrelated draws would pile the ranks up at both ends, so a slow fit runs longer.
         # ArviZ gives a parameter that never moves a full effective sample size.
         moves = all(np.ptp(arrays[rv.name], axis=1).all() for rv in study.simulation.model.free_RVs)
-        if mixed := moves and bool(compat.ess(columns, "bulk").min() >= 1.5 * KEPT):
+        if mixed := moves and bool(
+            bulk_ess_and_r_hat(columns.transpose(2, 0, 1))[0].min() >= 1.5 * KEPT
+        ):
             break
     kept = np.linspace(0, total - 1, KEPT).round().astype(int)
     return Fit({k: v.reshape(total, *v.shape[2:])[kept] for k, v in arrays.items()}, mixed)

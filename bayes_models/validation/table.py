@@ -1,51 +1,59 @@
-"""ArviZ's summary of the draws, beside the exact values."""
+"""A summary of the draws, as ArviZ gives it, beside the exact values."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from .. import compat
-from ..arrays import Array
+from ..arrays import Array, blocks
 from ..distributions import Variable
 from ..distributions.posterior import summarise
 from ..inputs.stored_draws import Draws
+from ..numerics import mixing
+from ..numerics.weights import Weights
 
 _PROB = 0.95
+_LEVELS = np.array([(1 - _PROB) / 2, (1 + _PROB) / 2, 0.05, 0.95])
+_ESTIMATES = ["mean", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
 
 def comparison_table(draws: Draws, variables: Mapping[str, Variable]) -> pd.DataFrame:
     """A row per component. What the draws cannot give is NaN."""
-    exact = summarise(variables, _PROB)
-    chains, length = draws.layout
-    sizes = {name: int(np.prod(variable.shape)) for name, variable in variables.items()}
-    values = np.concatenate(
-        [draws.arrays[k].reshape(chains, length, n) for k, n in sizes.items()], -1
-    )
-    sampled = pd.DataFrame(np.nan, exact.index, [*exact.columns, *_DIAGNOSTICS])
-    usable = np.isfinite(values).all(axis=(0, 1))
-    if chains and length >= 8 and usable.any():
-        with np.errstate(over="ignore", invalid="ignore"):
-            sampled.loc[usable] = _describe(values[..., usable])
+    exact, sampled = summarise(variables, _PROB), summary_of_draws(draws, variables)
     columns = [c for name in exact for c in (sampled[name], exact[name].rename(f"exact_{name}"))]
     return pd.concat([*columns, sampled[_DIAGNOSTICS]], axis=1)
 
 
-def _describe(draws: Array) -> Array:
-    chains, length, _ = draws.shape
-    half = length // 2
-    # R-hat needs two chains; the halves of a single one serve.
-    several = draws if chains > 1 else np.stack([draws[0, :half], draws[0, -half:]])
-    offsets = draws - draws[0, 0]
+def summary_of_draws(draws: Draws, variables: Mapping[str, Variable]) -> pd.DataFrame:
+    """The estimates and diagnostics alone. Weighted draws have no R-hat."""
+    rows = [row for name, variable in variables.items() for row in variable.rows(name)]
+    (chains, length), result = draws.layout, np.full((len(rows), 8), np.nan)
+    if chains and length >= 8:
+        values = np.concatenate([draws.arrays[k].reshape(chains, length, -1) for k in variables], 2)
+        usable = np.flatnonzero(np.isfinite(values).all(axis=(0, 1)))
+        for block in blocks(len(usable), max(1, 2**17 // (chains * length))) if len(usable) else ():
+            series = np.ascontiguousarray(values.transpose(2, 0, 1)[usable[block]])
+            result[usable[block]] = _describe(series, draws.weights)
+    return pd.DataFrame(result, rows, [*_ESTIMATES, *_DIAGNOSTICS])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _describe(series: Array, weights: Weights | None) -> Array:
+    first = series[:, 0, 0]
+    offsets = series - first[:, None, None]
+    unit = np.maximum(np.abs(offsets).max(axis=(1, 2)), np.finfo(float).tiny)
+    offsets /= unit[:, None, None]
+    if weights is None:
+        ess, quantiles = mixing.ess, np.quantile(series, _LEVELS, axis=(1, 2))
+        mean, sd = offsets.mean(axis=(1, 2)), offsets.std(axis=(1, 2), ddof=1)
+        bulk, r_hat = mixing.bulk_ess_and_r_hat(series)
+    else:
+        ess, quantiles = weights.ess, weights.quantiles(series, _LEVELS)
+        mean, sd = weights.mean(offsets), np.sqrt(weights.var(offsets))
+        bulk, r_hat = ess(mixing.normal_scores(series)), np.full(len(series), np.nan)
+    tail = np.minimum(*(ess(1.0 * (series <= q[:, None, None])) for q in quantiles[2:]))
+    mcse = unit * sd / np.sqrt(ess(offsets))
     return np.column_stack(
-        [
-            draws[0, 0] + offsets.mean(axis=(0, 1)),
-            offsets.std(axis=(0, 1), ddof=1),
-            *np.quantile(draws, [(1 - _PROB) / 2, (1 + _PROB) / 2], axis=(0, 1)),
-            compat.mcse_mean(draws),
-            compat.ess(draws, "bulk"),
-            compat.ess(draws, "tail"),
-            compat.r_hat(several),
-        ]
+        [first + unit * mean, unit * sd, *quantiles[:2], mcse, bulk, tail, r_hat]
     )

@@ -12,19 +12,17 @@ import pandas as pd
 from .. import inputs
 from ..arrays import Points
 from ..distributions import Factor, Posterior, Variable
-from ..distributions.finite import Finite
-from ..distributions.marginals import PointMass
 from ..distributions.posterior import factors_of, limits_of, variables_of
-from ..distributions.spike_and_slab import SpikeAndSlab
 from ..errors import InputError
-from ..inputs.draws import swapped_axes
+from ..inputs.draws import checked_rename, swapped_axes
 from ..inputs.precision import unrounded
 from ..inputs.stored_draws import Draws
 from ..reference.exact import Reference, as_posterior
 from . import health, outliers
-from .pit import blurred_by_rounding, pit_columns, with_repeats
+from .pit import blurred_by_rounding, on_atoms, pit_columns, with_repeats
 from .report import Report, Verdict
-from .table import comparison_table
+from .table import comparison_table, summary_of_draws
+from .two_samples import rank_columns, reference_draws
 from .uniformity import LEAST_ESS, SAFETY, Finding, PITSeries, detectable, run_tests
 
 # Where the effective sample size is itself unreliable, a failure takes this much more evidence.
@@ -54,6 +52,8 @@ def compare(
     draws: Any,
     reference: Reference,
     *,
+    log_weights: Any = None,
+    rename: Mapping[str, str] | None = None,
     false_alarm: float = 0.01,
     var_names: str | Iterable[str] | None = None,
 ) -> Report:
@@ -74,13 +74,19 @@ def compare(
         posterior, CmdStanPy and Turing are taken as they are. Components match by label, or else
         by position if they are numbered from 0 or 1. Rounded draws are allowed for.
     reference
-        A `Posterior`, a PyMC model, or a dict from variable name to SciPy frozen distribution. A
-        model stands for its `reference_posterior`. A dict says nothing of dependence, so only its
-        marginals are judged.
+        A `Posterior`; a PyMC model, which stands for its `reference_posterior`; other draws, in any
+        of those forms; or a dict from variable name to SciPy distribution, which may be discrete,
+        `multivariate_normal`, `multivariate_t` or `dirichlet`. A dict says nothing of how its
+        entries depend on each other, so that is not judged.
+    log_weights
+        The draws' `(chain, draw)` log weights, up to one constant. A `log_weight` column or
+        variable means the same. Keep nested sampling's draws in their order.
+    rename
+        A dict from the draws' names to the reference's.
     false_alarm
         The highest probability with which right draws fail.
     var_names
-        The reference's variables to judge; by default, all the continuous ones.
+        The reference's variables to judge; by default, all.
 
     Returns
     -------
@@ -103,31 +109,23 @@ def compare(
     false_alarm = inputs.probability("false_alarm", false_alarm)
     var_names = None if var_names is None else listed(var_names, [])
     posterior = as_posterior(reference, var_names)
-    return judge(draws, posterior, select(posterior, var_names), false_alarm).report
+    variables = select(posterior, var_names)
+    unknown = [name for name in checked_rename(rename).values() if name not in posterior]
+    if unknown and var_names is None:
+        raise InputError(
+            f"`rename` must map the draws' names to the reference's, {list(posterior)}, and "
+            f"{unknown[0]!r} is not one."
+        )
+    read = Draws.read(draws, variables, log_weights, rename)
+    return judge(read, posterior, variables, false_alarm).report
 
 
 def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[str, Variable]:
     """The variables to judge."""
     variables = variables_of(posterior)
-    continuous = [k for k, v in variables.items() if not isinstance(v.marginal, Finite)]
-    names = listed(var_names, continuous or list(variables))
+    names = listed(var_names, list(variables))
     if not names or any(name not in variables for name in names):
         raise InputError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
-    for name in names:
-        marginal = variables[name].marginal
-        if name not in continuous:
-            raise InputError(f"{name!r} is discrete, and only continuous variables can be judged.")
-        if isinstance(marginal, PointMass | SpikeAndSlab):
-            advice = (
-                "If a prior's spread was fitted as zero, use a model that gives the spread a "
-                "prior, such as `hierarchical_normal`."
-                if isinstance(marginal, PointMass)
-                else "Leave it out with `var_names`, or use a prior without a spike."
-            )
-            raise InputError(
-                f"The reference for {name!r} has a point mass, and only continuous posteriors "
-                f"can be judged. {advice}"
-            )
     return {name: variable for name, variable in variables.items() if name in names}
 
 
@@ -144,7 +142,8 @@ def judge(
     result: Any, posterior: Posterior, variables: Mapping[str, Variable], false_alarm: float
 ) -> Judgement:
     """`compare`, on arguments that are already checked."""
-    draws = Draws.read(result, variables)
+    draws = result if isinstance(result, Draws) else Draws.read(result, variables)
+    draws = on_atoms(draws, variables)
     table = comparison_table(draws, variables)
     outcome = _screen(draws, variables) or _test(draws, posterior, variables, table, false_alarm)
     chains, length = draws.layout
@@ -161,7 +160,7 @@ def judge(
         divergences=draws.divergences,
         detectable_shift=outcome.shift,
         detectable_spread=outcome.spread,
-        _arrays=draws.arrays,
+        _draws=draws,
         _variables=variables,
     )
     return Judgement(report, outcome.final)
@@ -177,8 +176,12 @@ def _screen(draws: Draws, variables: Mapping[str, Variable]) -> _Outcome | None:
     if not chains or length < health.LEAST_DRAWS:
         short = f"{chains} chains of {length} draws are too short to judge. Draw 1,000 or more."
         return _Outcome(Verdict.INCONCLUSIVE, [short])
+    if reasons := health.heavy_weights(draws):
+        return _Outcome(Verdict.INCONCLUSIVE, reasons)
     if reasons := health.stuck_chains(draws, variables):
         return _Outcome(Verdict.FAIL, reasons)
+    if not any(variable.varying.any() for variable in variables.values()):
+        return _Outcome(Verdict.PASS, ["The reference is constant, and the draws equal it."])
     return None
 
 
@@ -190,7 +193,7 @@ def _test(
     false_alarm: float,
 ) -> _Outcome:
     """Transform the draws to PIT values, test those, and look for single impossible draws."""
-    transform = _PITTransform.of(draws, variables)
+    transform, sample = _PITTransform.of(draws, variables), reference_draws(variables)
     columns, blurred = transform.columns(factors_of(posterior))
     coarse = health.too_coarse(draws, variables)
     if blurred is not None:
@@ -203,18 +206,26 @@ def _test(
         return _Outcome(Verdict.INCONCLUSIVE, reasons, final=True)
 
     level, findings = SAFETY * false_alarm, run_tests(columns)
-    faults = outliers.beyond_the_tails(draws, variables, level)
+    faults = outliers.beyond_the_tails(draws.weighty(), variables, level)
     rejected = [f for f in findings if f.adjusted < level * (1 if f.ess >= LEAST_ESS else _DOUBT)]
     if rejected:
-        marginals = transform.marginal_columns() if len(table) > 1 else None
+        marginals = transform.marginal_columns() if len(table) > 1 and not sample else None
         faults = _explain(rejected, marginals) + faults[:1]
     if not faults and blurred is None:
-        faults = outliers.without_density(transform.versions, posterior)
+        faults = outliers.without_density(transform.weighty_versions, posterior)
 
     shift, spread = (detectable(findings, kind, level) for kind in ("location", "spread"))
     weakest = min(findings, key=lambda finding: finding.ess)
     varying = np.concatenate([variable.varying.ravel() for variable in variables.values()])
     mixing = health.poor_mixing(table[varying], (weakest.label, weakest.ess), draws.layout[0])
+    if sample is not None:
+        summary = summary_of_draws(sample, variables)
+        theirs = health.poor_mixing(summary, ("", np.inf), sample.layout[0])
+        theirs += health.heavy_weights(sample)
+        if theirs:
+            doubt = "The reference's own draws are too poor to judge by."
+            differ = ["The two samples differ, and either may be wrong."] * bool(faults)
+            return _Outcome(Verdict.INCONCLUSIVE, [doubt, *theirs, *differ], final=True)
     conclude = partial(_Outcome, shift=shift, spread=spread)
     if faults:
         return conclude(Verdict.FAIL, faults + mixing)
@@ -225,7 +236,8 @@ def _test(
     # A variable that no link of the chain needs is a function of the others.
     needed = {name for factor in factors_of(posterior) for name in factor.needs} or set(variables)
     joint = all(c.chained or c.reference_ess < np.inf for c in columns if c.variable in needed)
-    joint &= not needed.isdisjoint(variables)
+    joint &= not needed.isdisjoint(variables) and len({c.chain for c in columns}) == 1
+    joint |= sample is not None
     what = "reference" if joint else "reference's marginals"
     power = (
         f"These draws would show a mean off by {shift:.2g} sd, or an sd off by "
@@ -250,24 +262,42 @@ class _PITTransform:
         points, precisions = draws.points, draws.precisions
         # The same draws always get the same verdict.
         rng = np.random.default_rng([zlib.crc32(values.tobytes()) for values in points.values()])
-        versions: list[Points] = [
-            {k: unrounded(v, precisions[k], variables[k].marginal, rng) for k, v in points.items()}
-            for _ in range(3 if draws.rounded else 1)
-        ]
+        versions: list[Points] = (
+            [
+                {
+                    k: unrounded(v, precisions[k], variables[k].marginal, rng)
+                    for k, v in points.items()
+                }
+                for _ in range(3 if draws.rounded else 1)
+            ]
+            if reference_draws(variables) is None
+            else [points]
+        )
         return cls(draws, variables, versions, rng)
 
-    def columns(self, factors: Sequence[Factor]) -> tuple[list[PITSeries], PITSeries | None]:
+    @property
+    def weighty_versions(self) -> list[Points]:
+        """`versions`, without the draws whose weight is negligible."""
+        if (weights := self.draws.weights) is None:
+            return self.versions
+        return [{k: v[weights.weighty.ravel()] for k, v in x.items()} for x in self.versions]
+
+    def columns(self, factors: Sequence[Factor] | None) -> tuple[list[PITSeries], PITSeries | None]:
         """The PIT values under these conditionals, and any series that rounding has biased."""
         draws = self.draws
+        if reference_draws(self.variables) is not None:
+            return rank_columns(draws, self.variables, self.rng), None
         both = [
-            pit_columns(points, draws.layout, self.variables, factors, self.rng)
+            pit_columns(points, draws, self.variables, factors, self.rng)
             for points in self.versions[:2]
         ]
         blurred = blurred_by_rounding(both[0], both[-1], factors) if draws.rounded else None
-        return with_repeats(both[0], both[-1], draws.points), blurred
+        # Draws on an atom tie by chance.
+        smooth = {k: v for k, v in draws.points.items() if not self.variables[k].has_atoms}
+        return with_repeats(both[0], both[-1], smooth), blurred
 
     def marginal_columns(self) -> list[PITSeries]:
-        return self.columns(())[0]
+        return self.columns(None)[0]
 
 
 def _remarks(draws: Draws, verdict: Verdict) -> list[str]:

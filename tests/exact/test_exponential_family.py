@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation.density import check_density
+from bayes_models.validation.posterior_density import check_against_posterior
 
 POISSON = {
     "statistic": lambda x: x,
@@ -31,7 +31,7 @@ def test_reproduces_beta_bernoulli(softplus):
         special.expit(found["eta"].ppf(LEVELS)), known["p"].ppf(LEVELS), 1e-8
     )
     assert found.log_evidence == pytest.approx(known.log_evidence, abs=1e-8)
-    assert check_density(model, found, np.random.default_rng(0)).agrees
+    assert check_against_posterior(model, found, np.random.default_rng(0)).agrees
 
 
 @pytest.mark.parametrize("x", [[3, 0, 5], [0], np.arange(10_000) % 7])

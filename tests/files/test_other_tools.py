@@ -9,11 +9,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import bayes_models as bm
 from bayes_models.files import sheet
+from tests.helpers import importance_draws
 
 MEAN = "normal-normal x.csv --x x --sigma 1 --prior-mean 0 --prior-sd 2"
 PROPORTIONS = "dirichlet-multinomial counts.csv --counts n"
@@ -68,13 +70,13 @@ def test_cmdstanpys_table_is_its_files_without_warm_up(cli):
         ("pathfinder.csv variational.csv", "pathfinder and variational methods"),
         ("stopped.csv", "stopped during warm-up"),
         ("r.csv r.csv", "not a CmdStan file"),
-        ("weighted.csv", "Resample them"),
+        ("weighted.csv", "more than one set of weights"),
     ],
 )
 def test_files_without_usable_draws_are_refused(cli, names, message):
     cli.write("stopped.csv", Path("thinned_1.csv").read_text().partition("# Adaptation")[0])
     cli.write("r.csv", "lp__,mu,.chain,.iteration,.draw\n-1,0.5,1,1,1\n-1,0.7,2,1,2\n")
-    cli.write("weighted.csv", "mu,.log_weight,.chain,.draw\n0.5,-1,1,1\n0.7,-2,1,2\n")
+    cli.write("weighted.csv", "mu,.log_weight,log_weight,.chain,.draw\n0.5,-1,0,1,1\n")
     assert message in cli.error(f"compare {MEAN} --draws {names}")
 
 
@@ -137,3 +139,34 @@ def test_a_closed_pipe_loses_no_file(cli):
     result = run_into_closed_pipe(f"fit {MEAN} --output out.csv", ["stdout", "stderr"])
     assert result.returncode == 141
     assert pd.read_csv("out.csv")["mean"].item() == pytest.approx(3.9 / 3.25)
+
+
+def write_draws(name, **columns):
+    chain, draw = np.indices((4, 1500)).reshape(2, -1)
+    table = {".chain": chain + 1, ".iteration": draw + 1}
+    pd.DataFrame(table | {k: v.ravel() for k, v in columns.items()}).to_csv(name, index=False)
+
+
+@pytest.mark.parametrize(("column", "flag"), [(".log_weight", ""), ("w", "--rename w=log_weight")])
+def test_weights_are_read(cli, column, flag):
+    law, (z, logs) = (
+        bm.exact.normal_normal([1.2, 0.4, 2.3], sigma=1, prior_mean=0, prior_sd=2)["mu"],
+        importance_draws(0),
+    )
+    write_draws("weighted.csv", mu=law.mean() + law.std() * z, **{column: logs})
+    found = report(cli, MEAN, f"weighted.csv {flag}")
+    assert (found["verdict"], found["distance"] < 0.03) == ("pass", True)
+
+
+def test_one_file_of_draws_against_another(cli):
+    x, y, z = np.random.default_rng(0).normal(size=(3, 3, 6000))
+    write_draws("first.csv", **{"b[1]": x[0], "b[2]": x[1], "sd.y": x[2], "lp__": x[0]})
+    write_draws("second.csv", **{"b.2": y[1], "b.1": y[0], "sigma": y[2]})
+    write_draws("third.csv", **{"b[1]": z[0], "b[2]": z[1] + 0.2, "sd.y": z[2]})
+    assert cli("compare draws first.csv --draws second.csv --rename sigma=sd.y").exit_code == 0
+    assert cli("compare draws first.csv --draws second.csv --var b").exit_code == 0
+    result = cli("compare draws 'fir*.csv' --draws third.csv")
+    assert result.exit_code == 1
+    assert "b[2] lie too high" in result.stdout
+    assert "no variable 'sd.y'" in cli.error("compare draws first.csv --draws second.csv")
+    assert "No file matches" in cli.error("compare draws none.csv --draws second.csv")

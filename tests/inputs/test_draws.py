@@ -89,7 +89,7 @@ def test_a_reference_without_labels_takes_named_draws_in_their_order():
     [
         (THETA, "must be ArviZ data.*emcee"),
         ({"theta": THETA.swapaxes(0, 1)[..., :2]}, "emcee"),
-        (frame(STAN).assign(**{".log_weight": 0.0}), "Resample them"),
+        (frame(STAN).assign(**{".log_weight": 0.0, "log_weight": 0.0}), "Keep one set"),
         ({"theta": THETA[0]}, r"shape \(chain, draw, 3\)"),
         ({"theta": THETA[..., :2]}, r"shape \(chain, draw, 3\)"),
         ({"theta": [["a"]]}, "array of numbers"),

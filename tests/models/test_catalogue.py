@@ -15,14 +15,14 @@ import bayes_models as bm
 from bayes_models import compat
 from bayes_models.graph.compilation import python_mode
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation.density import check_density
+from bayes_models.validation.posterior_density import check_against_posterior
 from tests.helpers import SCHOOLS, SUFFICIENT
 
 every_model = pytest.mark.parametrize("name", CATALOGUE)
 
 
 def density_agrees(model, posterior):
-    return check_density(model, posterior, np.random.default_rng(0)).agrees
+    return check_against_posterior(model, posterior, np.random.default_rng(0)).agrees
 
 
 def assert_same(first, second):

@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation.density import check_density
+from bayes_models.validation.posterior_density import check_against_posterior
 
 with warnings.catch_warnings():
     # PyMC 5 calls the module experimental.
@@ -69,11 +69,11 @@ def test_advi_works_in_single_precision(single_precision):
 def test_single_precision_is_not_taken_for_a_wrong_density(single_precision):
     rng = np.random.default_rng(0)
     model = CATALOGUE["jeffreys_bernoulli"].example_model()
-    assert check_density(model, bm.exact_posterior(model), rng).agrees
+    assert check_against_posterior(model, bm.exact_posterior(model), rng).agrees
     x = rng.normal(1000, 1, 5000)
     model, prior = bm.normal_normal(x, **PRIOR | {"prior_mean": 1000}), PRIOR | {"prior_mean": 1000}
-    assert check_density(model, bm.exact.normal_normal(x, **prior), rng).agrees
-    assert check_density(model, bm.exact.normal_normal(x + 0.01, **prior), rng).agrees is False
+    assert check_against_posterior(model, bm.exact.normal_normal(x, **prior), rng).agrees
+    assert check_against_posterior(model, bm.exact.normal_normal(x + 0.01, **prior), rng).agrees is False
 
 
 def with_named_parts():
