@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import exact as exact
 from . import plots as plots
+from . import targets as targets
 from . import testing as testing
 from .decisions.comparisons import choose as choose
 from .decisions.comparisons import prob_greater as prob_greater
@@ -31,6 +32,7 @@ from .shift.estimate import estimate_shift as estimate_shift
 from .shrinkage.counts import shrink_proportions as shrink_proportions
 from .shrinkage.counts import shrink_rates as shrink_rates
 from .shrinkage.means import shrink_means as shrink_means
+from .targets.benchmark import benchmark as benchmark
 from .validation.density import check_density as check_density
 from .validation.report import Report as Report
 from .validation.report import Verdict as Verdict

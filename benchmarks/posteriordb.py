@@ -27,7 +27,30 @@ def in_new_process(function, *arguments):
             return pool.submit(function, *arguments).result()
 
 
-def by_nutpie(checkout, name, **options):
+def non_centred(model):
+    """The same model, with each normal whose sd is a parameter sampled as its z-score."""
+    from pymc.logprob.transforms import Transform
+    from pymc.model.transform.conditioning import change_value_transforms
+    from pytensor.graph.traversal import ancestors
+
+    class Standardise(Transform):
+        name = "z"
+
+        def forward(self, value, *inputs):
+            return (value - inputs[-2]) / inputs[-1]
+
+        def backward(self, value, *inputs):
+            return inputs[-2] + inputs[-1] * value
+
+        def log_jac_det(self, value, *inputs):
+            return np.log(inputs[-1]) + 0 * value
+
+    normals = [rv for rv in model.free_RVs if rv.owner.op.name == "normal"]
+    scaled = [rv for rv in normals if set(ancestors(rv.owner.inputs[-1:])) & set(model.free_RVs)]
+    return change_value_transforms(model, dict.fromkeys(scaled, Standardise()))
+
+
+def by_nutpie(checkout, name, start=None, **options):
     """Draws, and the seconds to an ESS of 10,000 if each of the four chains had its own core."""
     import nutpie
 
@@ -36,7 +59,11 @@ def by_nutpie(checkout, name, **options):
 
     model = posteriordb_models.model(checkout, name)
     names, started = [rv.name for rv in model.free_RVs], time.perf_counter()
-    compiled = nutpie.compile_pymc_model(model, var_names=names)
+    if start is None:
+        compiled = nutpie.compile_pymc_model(model, var_names=names)
+    else:
+        given = {"var_names": names, "initial_points": start, "jitter_rvs": set()}
+        compiled = nutpie.compile_pymc_model(non_centred(model), **given)
     compiling = time.perf_counter() - started
     options = {"draws": DRAWS, "seed": 0, "save_warmup": True} | options
     result = nutpie.sample(compiled, chains=CHAINS, cores=1, progress_bar=False, **options)
@@ -93,9 +120,11 @@ def measure(checkout, name):
     draws, row["nutpie seconds"] = in_new_process(by_nutpie, checkout, name)
     row |= {"z": worst_z(draws, posterior), "verdict": str(bm.compare(draws, posterior).verdict)}
     if row["z"] > 4 or row["verdict"] == "fail":
-        draws, _ = by_nutpie(checkout, name, target_accept=0.99, tune=2000, seed=1)
-        row["careful z"] = worst_z(draws, posterior)
-        row["careful verdict"] = str(bm.compare(draws, posterior).verdict)
+        # A third route: NUTS in a geometry without the funnel, and started where it cannot stick.
+        start = {key: marginal.median() for key, marginal in posterior.items()}
+        draws, _ = by_nutpie(checkout, name, start, target_accept=0.99, tune=2000, draws=10_000)
+        row["non-centred z"] = worst_z(draws, posterior)
+        row["non-centred verdict"] = str(bm.compare(draws, posterior).verdict)
     if stan := stan_variables(posteriordb_models.stan_draws(checkout, name) or {}, posterior):
         row["Stan z"] = worst_z(stan, posterior)
         row["Stan verdict"] = str(bm.compare(stan, posterior, var_names=list(stan)).verdict)

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .. import __version__
+from .benchmarking import benchmark
 from .comparing import compare
 from .fitting import fit
 from .output import EXIT_CODES
@@ -55,5 +56,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for command in (list_models, validate, fit, compare, shrink, shift):
+for command in (list_models, validate, fit, compare, benchmark, shrink, shift):
     main.add_command(command)

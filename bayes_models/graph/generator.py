@@ -54,8 +54,8 @@ def _taking(model: pm.Model, names: list[str]) -> Simulation:
             arrays or unknown or not names
         ):
             raise InputError(
-                f"The Potential {potential.name!r} holds its numbers as constants, which `simulate` "
-                "cannot replace. Put its arrays in `pm.Data` containers."
+                f"The Potential {potential.name!r} holds its numbers as constants, which "
+                "`simulate` cannot replace. Put its arrays in `pm.Data` containers."
             )
     if unknown or not names:
         raise InputError(
@@ -116,9 +116,7 @@ def _array(name: str, value: Any, like: Array, dtype: str) -> Array:
     except (TypeError, ValueError):
         raise InputError(f"`simulate` must give numbers for {name!r}.") from None
     if array.shape != np.shape(like):
-        raise InputError(
-            f"`simulate` gave {name!r} the shape {array.shape}, and the model's has {np.shape(like)}."
-        )
+        raise InputError(f"`simulate` gave {name!r} the shape {array.shape}, not {np.shape(like)}.")
     if not np.isfinite(array).all():
         raise InputError(f"`simulate` gave {name!r} a value that is NaN or infinite.")
     if "float" not in dtype and not np.array_equal(array, array.astype(dtype)):

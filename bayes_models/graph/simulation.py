@@ -25,7 +25,7 @@ _MOST_TRIES_PER_DRAW = 1000
 class Simulation:
     """A private copy of a model. `containers` are those that a replication refills.
 
-    Each is listed under its observed variable's name, or under that which the user's generator uses.
+    Each is listed under its observed variable's name, or under the generator's name for it.
     """
 
     model: pm.Model
@@ -40,7 +40,7 @@ class Simulation:
         except NotImplementedError:
             raise InputError(
                 "Calibration needs to simulate from the model, and this one has an improper prior "
-                "or a likelihood without random draws. Use proper priors, `simulate`, or `validate`."
+                "or a likelihood without random draws. Use proper priors, `simulate` or `validate`."
             ) from None
         data = [
             {

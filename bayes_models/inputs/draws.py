@@ -125,7 +125,7 @@ def read_log_weights(draws: Any, given: Any, layout: tuple[int, int]) -> Array |
     logs = _floats(given, "log_weights")
     if (logs := logs[None] if logs.ndim == 1 and layout[0] == 1 else logs).shape != layout:
         raise InputError(
-            f"`log_weights` must have the draws' (chain, draw) shape {layout}, but has {logs.shape}."
+            f"`log_weights` must have the (chain, draw) shape {layout}, but has {logs.shape}."
         )
     if logs.size and not np.isfinite(logs.max()):
         raise InputError("The log weights must be numbers or −inf, and not all of them −inf.")

@@ -28,7 +28,7 @@ _CHECK = "Check the priors, the likelihood and the Jacobian of any change of var
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DensityReport(Report):
-    """A `Report` without draws. Its table has the largest gap along each component that was moved."""
+    """A `Report` without draws. Its table has the largest gap along each moved component."""
 
     def _title(self) -> str:
         return f"{self.verdict.upper()} (log densities)"

@@ -148,7 +148,7 @@ class _Pair:
         return float(np.nan_to_num(max(100 * roughness[0], 3 * roughness[1]), nan=np.inf))
 
     def edge(self, base: Points, point: Points, differ: bool) -> tuple[str, float] | None:
-        """Where one density falls to zero, unless it only underflows, and loses its digits first."""
+        """Where one density falls to zero, unless it loses its digits first: an underflow."""
         inside, outside = 0.0, 1.0
         for _ in range(24):
             middle = (inside + outside) / 2
@@ -198,7 +198,7 @@ def _extremes(draws: Points) -> Points:
 def _lines(
     density: JointDensity, base: Points, candidates: Points, steps: int
 ) -> tuple[Points, list[tuple[str, str]]]:
-    """Points at which one variable, or one of its components, is moved. Each has those two names."""
+    """Points at which one variable, or one of its components, is moved, and those two names."""
     parts, movers = [], []
     for name, values in candidates.items():
         rows, flat = _rows(density, name, base), values.reshape(len(values), -1)

@@ -98,7 +98,9 @@ def test_nuts_passes_in_the_other_parameterisation(factory, arguments):
 
 def test_density_with_very_large_counts():
     model = bm.hierarchical_binomial([1e7, 1.1e7, 1.05e7, 0.9e7], 1e8)
-    assert check_against_posterior(model, bm.exact_posterior(model), np.random.default_rng(0)).agrees
+    assert check_against_posterior(
+        model, bm.exact_posterior(model), np.random.default_rng(0)
+    ).agrees
 
 
 @pytest.mark.parametrize("shape", [0.01, 3, 101, 1e8, 1e18])
@@ -119,4 +121,6 @@ def test_narrow_priors_keep_their_digits(shape):
 def test_the_density_check_allows_for_a_rare_draw_of_almost_no_spread():
     model = bm.hierarchical_poisson([4, 9, 5, 12, 3, 7], [1, 2, 1, 2, 1, 1.5])
     exact = bm.exact_posterior(model)
-    assert all(check_against_posterior(model, exact, np.random.default_rng(k)).agrees for k in range(15))
+    assert all(
+        check_against_posterior(model, exact, np.random.default_rng(k)).agrees for k in range(15)
+    )

@@ -73,7 +73,10 @@ def test_single_precision_is_not_taken_for_a_wrong_density(single_precision):
     x = rng.normal(1000, 1, 5000)
     model, prior = bm.normal_normal(x, **PRIOR | {"prior_mean": 1000}), PRIOR | {"prior_mean": 1000}
     assert check_against_posterior(model, bm.exact.normal_normal(x, **prior), rng).agrees
-    assert check_against_posterior(model, bm.exact.normal_normal(x + 0.01, **prior), rng).agrees is False
+    assert (
+        check_against_posterior(model, bm.exact.normal_normal(x + 0.01, **prior), rng).agrees
+        is False
+    )
 
 
 def with_named_parts():
