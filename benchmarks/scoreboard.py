@@ -1,60 +1,49 @@
-"""Each sampler against each catalogue target: the verdict, and effective draws per second.
+"""Samplers against the targets, by `bm.benchmark`: the verdict, and effective draws per second.
 
-One run of 4 × 2,000 draws each, at the sampler's defaults, judged by `compare`. The time is that
-of `sample`, with compilation and tuning, two targets at a time. Name samplers on the command line
-to run only those.
+    python -m benchmarks.scoreboard [SAMPLER ...]
+
+nutpie runs on every target, and the others on a selection. emcee and BlackJAX run as in the docs.
 """
 
-import logging
 import sys
-import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from importlib.util import find_spec
-from multiprocessing import get_context
+from pathlib import Path
+
+import pandas as pd
 
 import bayes_models as bm
-from bayes_models.sampling import SAMPLERS
-from bayes_models.targets.catalogue import CATALOGUE
+from tests.test_docs import blocks
 
-# Shared among the cells, so that the whole board has a 1% chance of one false "fail".
-FALSE_ALARM = 0.01 / (len(CATALOGUE) * len(SAMPLERS))
-
-
-def cell(name: str, sampler: str) -> str:
-    model = CATALOGUE[name].example_model()
-    started = time.perf_counter()
-    try:
-        draws = bm.sample(model, sampler=sampler, draws=2000, random_seed=0)
-    except FloatingPointError:
-        return "crashed"
-    seconds = time.perf_counter() - started
-    report = bm.compare(draws, bm.exact_posterior(model), false_alarm=FALSE_ALARM)
-    if report.verdict == "fail":
-        return "**fail**"
-    return f"{report.verdict} {report.table['ess_bulk'].min() / seconds:,.0f}"
+SELECTION = [
+    *("beta_binomial", "hierarchical_normal", "correlated_normal_2", "student_t_10"),
+    *("gentle_banana", "overlapping_modes", "frets_regression", "funnel", "separated_modes"),
+]
+IN_DOCS = {"emcee": "ensemble", "blackjax": "nuts"}
 
 
-def row(samplers: list[str], name: str) -> str:
-    return f"| `{name}` | {' | '.join(cell(name, sampler) for sampler in samplers)} |"
+def from_docs(function):
+    page = Path(__file__).parents[1] / "docs/testing-samplers.md"
+    [code] = [code for _, code in blocks(page) if f"def {function}(" in code]
+    # The last line runs an example.
+    exec(code.rstrip().rpartition("\n")[0], scope := {})
+    return scope[function]
 
 
-def warm_up(samplers: list[str]) -> None:
-    """The first call pays for imports."""
-    logging.disable(logging.ERROR)
-    warnings.simplefilter("ignore")
-    for sampler in samplers:
-        bm.sample(bm.beta_binomial(1, 3), sampler=sampler, draws=10, random_seed=0)
+def cell(row):
+    if row["verdict"] in ("pass", "inconclusive"):
+        return f"{row['verdict']} {row['ess_per_second']:,.0f}"
+    return f"**{row['verdict']}**" + f" {row['distance']:.2f}" * (row["verdict"] == "fail")
 
 
-def main() -> None:
-    samplers = [s for s in sys.argv[1:] or SAMPLERS if s == "advi" or find_spec(s)]
-    print("| Target |", " | ".join(samplers), "|")
-    print("|---" * (len(samplers) + 1) + "|")
-    with ProcessPoolExecutor(2, get_context("spawn"), warm_up, (samplers,)) as pool:
-        for line in pool.map(partial(row, samplers), CATALOGUE):
-            print(line, flush=True)
+def main():
+    columns = {}
+    for name in sys.argv[1:] or ("nutpie", "advi", *IN_DOCS):
+        sampler = from_docs(IN_DOCS[name]) if name in IN_DOCS else name
+        board = bm.benchmark(sampler, None if name == "nutpie" else SELECTION, random_seed=0)
+        print(name, board, sep="\n", flush=True)
+        columns[name] = board.table.apply(cell, axis=1)
+    table = pd.DataFrame(columns).loc[SELECTION]
+    print(f"| Target | {' | '.join(table)} |\n{'|---' * (len(columns) + 1)}|")
+    print(*(f"| `{name}` | {' | '.join(row)} |" for name, row in table.iterrows()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for language, code in blocks(page):
         if language == "python":
-            exec(compile(code, str(page), "exec"), {})
+            exec(compile(code, str(page), "exec"), scope := {})
+            for name in [name for name in scope if name.startswith("test_")]:
+                scope[name]()
         for line in re.findall(r"^bayes-models (.*)", code, re.M):
             result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
             assert result.exit_code == 0, result.output

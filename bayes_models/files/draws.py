@@ -85,11 +85,11 @@ def _names(
     source: str, present: Iterable[str], variables: Collection[str], renamed: Mapping[str, str]
 ) -> dict[str, str]:
     """The file's name for each of the `variables`, the other way round."""
-    present, result = list(dict.fromkeys(present)), {}
+    present = list(dict.fromkeys(present))
     if unknown := [name for name in renamed if name not in present]:
         raise InputError(f"{source} has no {unknown[0]!r} to rename. It has {listed(present)}.")
     free = [name for name in present if name not in renamed]
-    result |= {name: "log_weight" for name in free if key(name) in map(key, WEIGHT_NAMES)}
+    result = {name: "log_weight" for name in free if key(name) in map(key, WEIGHT_NAMES)}
     result |= {theirs: ours for theirs, ours in renamed.items() if ours == "log_weight"}
     if len(result) > 1:
         raise InputError(f"{source} has more than one set of weights: {listed(list(result))}.")

@@ -26,7 +26,8 @@ def generated(
     """A copy of the model that takes the data, and each replication's true values and data."""
     if not callable(simulate):
         raise InputError(f"`simulate` must be a function, but it is a {type(simulate).__name__}.")
-    start, truths, data = start_of(model), [], []
+    start, data = start_of(model), []
+    truths: list[dict[str, Array]] = []
     for seed in rng.integers(2**62, size=count):
         result = simulate(np.random.default_rng(seed))
         if not isinstance(result, tuple | list) or [isinstance(x, Mapping) for x in result] != [

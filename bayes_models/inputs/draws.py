@@ -93,7 +93,7 @@ def labels_of_columns(columns: Iterable[Any]) -> dict[str, tuple[pd.Index, ...]]
     """The same, from columns such as `sigma`, `theta[1]` and `theta.1`."""
     keys: dict[str, list[list[str]]] = {}
     for column in map(str, columns):
-        name, key = column, []
+        name, key = column, list[str]()
         if match := _COMPONENT.fullmatch(column):
             name, key = match[1], match[3].split(".") if match[3] else re.split(r",\s*", match[2])
         keys.setdefault(name, []).append(key)

@@ -19,9 +19,9 @@ from ..errors import InputError
 from ..inputs.draws import labels_in
 from ..inputs.stored_draws import Draws
 
-_NORMAL, _STUDENT, _DIRICHLET = map(
-    type, (stats.multivariate_normal(), stats.multivariate_t(), stats.dirichlet([1, 1]))
-)
+_NORMAL: Any = type(stats.multivariate_normal())
+_STUDENT: Any = type(stats.multivariate_t())
+_DIRICHLET: Any = type(stats.dirichlet([1, 1]))
 _LEAST_DRAWS = 100
 
 

@@ -110,7 +110,8 @@ class Averager:
     @np.errstate(all="ignore")
     def __call__(self, points: Points, weights: Array) -> dict[str, Any]:
         """The marginals that have a closed form at each node."""
-        marginal, count, result = self.marginal, len(weights), {}
+        marginal, count = self.marginal, len(weights)
+        result: dict[str, Any] = {}
         density, structure = marginal.density, marginal.structure
         for name, values in structure.states.items():
             support, table = np.unique(values), points[name]

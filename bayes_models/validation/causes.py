@@ -103,7 +103,10 @@ def _slips_in_distribution(density: JointDensity, term: str, inputs: Points) -> 
             below, above = (
                 cdf(np.full(value.shape, end), parameters, False) for end in (lower - step, upper)
             )
-            below, above = (below if lower > -np.inf else -np.inf), (above if upper < np.inf else 0)
+            below, above = (
+                np.where(lower > -np.inf, below, -np.inf),
+                np.where(upper < np.inf, above, 0),
+            )
             kept = above + np.log(-np.expm1(below - above)) + np.zeros(value.shape)
             ends = f"[{lower:g}, {upper:g}]"
             yield (

@@ -71,7 +71,7 @@ def measure_gaps(
     spread = _candidates(density, rng, _CANDIDATES // (4 if derived else 1))
     candidates = spread if typical is None else _extremes(typical)
     ours, theirs = pair(candidates)
-    best = np.argmax(np.where(np.isfinite(ours + theirs), ours, -np.inf))
+    best = int(np.argmax(np.where(np.isfinite(ours + theirs), ours, -np.inf)))
     base = _take(candidates, [best])
     lines, movers = _lines(density, base, candidates, 2 if derived else 5)
     # The model's own points show where it allows more than a posterior does.
@@ -102,7 +102,7 @@ def measure_gaps(
     for k in sorted(lopsided, key=lambda k: (not names[k], -max(ours[k], theirs[k])))[
         :_MOST_CONFIRMED
     ]:
-        if (edge := pair.edge(base, _take(points, [k]), bool(differing))) is not None:
+        if (edge := pair.edge(base, _take(points, [int(k)]), bool(differing))) is not None:
             excluded.setdefault(edge[0], (*edge, bool(np.isneginf(theirs[k]))))
         if len(excluded) == 2:
             break
@@ -180,7 +180,9 @@ def _candidates(density: JointDensity, rng: np.random.Generator, count: int) -> 
     scales = np.geomspace(0.03, 5, count // 2)[:, None]
     u = coordinates.start() + scales * rng.standard_normal((len(scales), coordinates.size))
     if coordinates.size:
-        u = np.vstack([u, rng.permutation(coordinates.prior_draws(count // 2))])
+        # A long time series is drawn step by step, which is slow.
+        from_prior = int(np.clip(6000 // coordinates.size, 4, count // 2))
+        u = np.vstack([u, rng.permutation(coordinates.prior_draws(from_prior))])
         u = np.clip(u, *coordinates.limits.clip(-1e300, 1e300))
     points = density.to_values(coordinates.inputs(u)[0])
     values = drawn([density.model[name] for name in discrete], len(u))
@@ -205,7 +207,7 @@ def _lines(
         # A simplex or an ordered vector cannot move one component alone.
         transform = density.model.rvs_to_transforms[density.model[name]]
         tied = len(rows) > 1 and transform is not None and not _is_elementwise(transform)
-        chosen = [] if tied else np.unique(np.linspace(0, len(rows) - 1, _MOST_COMPONENTS).round())
+        chosen = np.unique(np.linspace(0, len(rows) - 1, _MOST_COMPONENTS * (not tied)).round())
         for k in [*map(int, chosen), *[None] * (len(rows) > 1)]:
             order = np.argsort(flat[:, k or 0])
             ranks = np.linspace(0, len(order) - 1, steps + 2 * (k is None or len(rows) == 1))
