@@ -52,7 +52,8 @@ def test_no_spread_gives_a_point_mass(x, se):
     summary = posterior.summary()
     np.testing.assert_allclose(summary[["mean", "lower", "upper"]], pooled, atol=1e-12)
     assert (summary["sd"] == 0).all()
-    with pytest.raises(ValueError, match="point mass"):
-        bm.compare(posterior.draw(random_seed=0), posterior)
+    draws = posterior.draw(random_seed=0)
+    assert bm.compare(draws, posterior).passed
+    assert bm.compare({"theta": draws["theta"] + 0.01}, posterior).verdict == "fail"
     with pytest.raises(ValueError, match="hierarchical_normal"):
         bm.empirical_bayes_normal(x, se)

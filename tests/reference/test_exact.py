@@ -86,7 +86,7 @@ def test_a_half_finished_resize_is_refused():
 
 
 @pytest.mark.parametrize(
-    "reference", [stats.norm(), {}, {"p": stats.poisson(1)}, {"p": stats.norm(0, -1)}]
+    "reference", [stats.norm(), {}, {"p": stats.poisson}, {"p": stats.norm(0, -1)}]
 )
 def test_a_bad_reference_is_refused(reference):
     with pytest.raises(ValueError, match="reference"):

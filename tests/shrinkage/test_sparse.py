@@ -98,5 +98,4 @@ def test_draws_decisions_and_what_cannot_be_done():
     assert new.std() == pytest.approx(result.hyperparameters["tau"], rel=0.06)
     with pytest.raises(ValueError, match="point mass"):
         result.model()
-    with pytest.raises(ValueError, match="point mass"):
-        bm.compare(draws, result.posterior)
+    assert bm.compare(draws, result.posterior).passed

@@ -129,6 +129,7 @@ def test_a_posterior_under_other_names():
         bm.check_density(model, bm.exact.beta_binomial(2, 10))
 
 
+@pytest.mark.slow
 def test_discrete_ordered_and_simplex_parameters():
     with pm.Model() as model:
         ordered = pm.distributions.transforms.ordered

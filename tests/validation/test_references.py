@@ -91,6 +91,7 @@ def test_a_sticky_indicator_is_not_taken_for_a_wrong_one():
     assert set(verdicts) == {"inconclusive"}
 
 
+@pytest.mark.slow
 def test_a_models_discrete_variables_are_judged_with_their_dependence():
     with pm.Model() as model:
         z = pm.Bernoulli("z", 0.5, shape=4)
