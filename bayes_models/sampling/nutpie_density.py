@@ -66,7 +66,8 @@ def compile_density(model: pm.Model) -> CompiledDensity:
     """Compile a model's log density and its gradient."""
     if model.discrete_value_vars or not model.free_RVs:
         raise InputError(
-            "NUTS needs a model whose parameters are all continuous, and at least one."
+            "NUTS needs a model whose parameters are all continuous, and at least one. "
+            "The sampler 'pymc' takes discrete ones too."
         )
     with reproducible_numba():
         # nutpie would compile a function to find the length of each dim without coordinates.
