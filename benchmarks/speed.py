@@ -10,6 +10,7 @@ import warnings
 from functools import partial
 from importlib.util import find_spec
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -29,7 +30,9 @@ def compare() -> None:
     table = pd.DataFrame(rows).T
     table[["time ratio", "memory ratio"]] = table / table.iloc[0]
     print("`compare` on a hierarchical normal posterior; best of 3.")
-    print(table.round(2).to_string(), end="\n\n")
+    print(table.round(2).to_string())
+    summary = seconds(lambda: az.summary(az.convert_to_dataset(call.args[0])), 1)
+    print(f"The last takes {table['s'].iloc[-1] / summary:.2f} of `az.summary`'s {summary:.1f} s.\n")
 
 
 def refit() -> None:
