@@ -24,6 +24,7 @@ def efficiency(table: pd.DataFrame, ax: Axes | None) -> Axes:
     ax.set(xlabel=f"Lowest bulk ESS per {unit}", ylim=(len(table) - 0.5, -0.5))
     ax.grid(axis="y", color=GREY, alpha=0.15)
     if known.any():
-        ax.set(xscale="log", xlim=(values[known].min() / 4, 4 * values[known].max()))
+        ax.set(xscale="log", xlim=(values[known].min() / 10, 10 * values[known].max()))
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
         legend_above(ax)
     return ax

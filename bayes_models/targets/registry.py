@@ -10,11 +10,13 @@ from .target import Definition, Target
 
 #: Its exact posterior is itself found by Monte Carlo.
 _LEFT_OUT = "prior_shift_confusion"
+#: Its density ends in a wall, so NUTS passes only with the longer runs that `validate` makes.
+_WALLED = "pareto_uniform"
 
 _OF_FACTORIES = [
     Definition(
         name,
-        ("hard" if entry.hard else "easy", "catalogue", "real"),
+        ("hard" if entry.hard or name == _WALLED else "easy", "catalogue", "real"),
         f"{entry.summary}: {entry.data}",
         entry.example_model,
     )
