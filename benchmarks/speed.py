@@ -32,7 +32,9 @@ def compare() -> None:
     print("`compare` on a hierarchical normal posterior; best of 3.")
     print(table.round(2).to_string())
     summary = seconds(lambda: az.summary(az.convert_to_dataset(call.args[0])), 1)
-    print(f"The last takes {table['s'].iloc[-1] / summary:.2f} of `az.summary`'s {summary:.1f} s.\n")
+    print(
+        f"The last takes {table['s'].iloc[-1] / summary:.2f} of `az.summary`'s {summary:.1f} s.\n"
+    )
 
 
 def refit() -> None:
