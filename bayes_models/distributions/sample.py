@@ -81,10 +81,7 @@ class Sample(Marginal):
 
     @property
     def _weights(self) -> Array:
-        count = len(self._values)
-        return (
-            self.draws.weights.values.ravel() if self.draws.weights else np.full(count, 1 / count)
-        )
+        return self.draws.point_weights
 
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
 from ..arrays import Array
 from ..errors import InputError
-from .compilation import PYTHON, graph_lock
-from .log_density import rewritten, start_of
-from .simulation import Simulation, container_of, is_refillable
+from .compilation import graph_lock
+from .log_density import start_of
+from .simulation import Simulation, container_of, is_refillable, with_containers
 
 Values = Mapping[str, Any]
 Generator = Callable[[np.random.Generator], tuple[Values, Values]]
@@ -30,15 +29,14 @@ def generated(
     truths: list[dict[str, Array]] = []
     for seed in rng.integers(2**62, size=count):
         result = simulate(np.random.default_rng(seed))
-        if not isinstance(result, tuple | list) or [isinstance(x, Mapping) for x in result] != [
-            1,
-            1,
-        ]:
+        is_pair = isinstance(result, tuple | list) and len(result) == 2
+        if not (is_pair and all(isinstance(part, Mapping) for part in result)):
             raise InputError("`simulate` must return two dicts: the parameters, and the data.")
         if not truths:
             simulation = _taking(model, list(result[1]))
+            observed = _observed_types(simulation.model)
         truths.append(_parameters(model, result[0], start))
-        data.append(_data(simulation, result[1]))
+        data.append(_data(simulation, result[1], observed))
     return simulation, truths, data
 
 
@@ -70,14 +68,8 @@ def _taking(model: pm.Model, names: list[str]) -> Simulation:
                 f"`simulate` must give the observations of {name!r} once: under that name, or "
                 "under that of their container."
             )
-    fresh = {
-        name: pytensor.shared(
-            np.array(model.rvs_to_values[rv].eval(mode=PYTHON)), name=f"{name}_simulated"
-        )
-        for name, rv in observed.items()
-        if name in names and not is_refillable(model, rv)
-    }
-    copy = rewritten(model, lambda model: pm.observe(model, fresh) if fresh else model.copy())
+    fixed = [rv for name, rv in observed.items() if name in names and not is_refillable(model, rv)]
+    copy = with_containers(model, fixed)
     return Simulation(
         copy, {k: container_of(copy, copy[k]) if k in observed else copy[k] for k in names}
     )
@@ -93,19 +85,25 @@ def _parameters(model: pm.Model, given: Values, start: Mapping[str, Array]) -> d
     return {name: _array(name, given[name], start[name], model[name].dtype) for name in names}
 
 
-def _data(simulation: Simulation, given: Values) -> dict[str, Array]:
+def _observed_types(model: pm.Model) -> dict[Any, str]:
+    """For each container that is observed as it stands, the type of its variable."""
+    return {
+        container_of(model, rv): rv.dtype for rv in model.observed_RVs if is_refillable(model, rv)
+    }
+
+
+def _data(simulation: Simulation, given: Values, observed: Mapping[Any, str]) -> dict[str, Array]:
     if given.keys() != simulation.containers.keys():
         raise InputError(
             f"`simulate` must give the same data each time, but gave {list(simulation.containers)} "
             f"and then {list(given)}."
         )
-    model, result = simulation.model, {}
+    result = {}
     for name, container in simulation.containers.items():
-        # PyMC would round fractions that a discrete variable observes.
-        users = [rv for rv in model.observed_RVs if is_refillable(model, rv)]
-        for rv in (rv for rv in users if container_of(model, rv) is container):
-            _array(name, given[name], container.get_value(borrow=True), rv.dtype)
         like = container.get_value(borrow=True)
+        if container in observed:
+            # PyMC would round fractions that a discrete variable observes.
+            _array(name, given[name], like, observed[container])
         result[container.name] = _array(name, given[name], like, container.dtype)
     return result
 

@@ -97,16 +97,25 @@ def simulation_of(model: pm.Model) -> Simulation:
             f"Calibration needs priors and a likelihood, and this model has {cause}. Give `sbc` "
             "your own generator, as `simulate`."
         )
+    fixed = [
+        rv
+        for rv in model.observed_RVs
+        if not (built_by_factory(model) and container_of(model, rv) is not None)
+        and not is_refillable(model, rv)
+    ]
+    copy = with_containers(model, fixed)
+    return Simulation(copy, {rv.name: container_of(copy, rv) for rv in copy.observed_RVs})
+
+
+def with_containers(model: pm.Model, observed: list[Any]) -> pm.Model:
+    """A copy in which each of these observed variables reads a new container."""
     fresh = {
         rv.name: pytensor.shared(
             np.array(model.rvs_to_values[rv].eval(mode=PYTHON)), name=f"{rv.name}_simulated"
         )
-        for rv in model.observed_RVs
-        if not (built_by_factory(model) and container_of(model, rv) is not None)
-        and not is_refillable(model, rv)
+        for rv in observed
     }
-    copy = rewritten(model, lambda model: pm.observe(model, fresh) if fresh else model.copy())
-    return Simulation(copy, {rv.name: container_of(copy, rv) for rv in copy.observed_RVs})
+    return rewritten(model, lambda model: pm.observe(model, fresh) if fresh else model.copy())
 
 
 def container_of(model: pm.Model, rv: Any) -> Any:

@@ -76,6 +76,12 @@ class Draws:
         return {k: v.reshape(chains * length, *v.shape[2:]) for k, v in self.arrays.items()}
 
     @property
+    def point_weights(self) -> Array:
+        """The weight of each of `points`. They sum to one."""
+        count = int(np.prod(self.layout))
+        return self.weights.values.ravel() if self.weights else np.full(count, 1 / count)
+
+    @property
     def rounded(self) -> bool:
         """Whether any variable was stored in less than double precision."""
         return any(precision.rounded for precision in self.precisions.values())

@@ -71,8 +71,7 @@ def draws(report: Report, component: str | None = None, *, ax: Axes | None = Non
     _require_draws(report)
     one = component_of(report._variables, component or report.table.index[_gaps(report).worst])
     values = np.moveaxis(report._draws.points[one.name], 0, -1)[one.at]
-    weights = report._draws.weights.values.ravel() if report._draws.weights else None
-    weights = np.full(len(values), 1 / len(values)) if weights is None else weights
+    weights = report._draws.point_weights
     if report._variables[one.name].has_atoms:
         return _bars(one, values, weights, axes(ax))
     span, finite = one.span(), values[np.isfinite(values) & (weights > 1e-3 / len(values))]
