@@ -23,7 +23,9 @@ class MultivariateT:
 
     def logpdf(self, points: Points) -> Array:
         z, half = self.normal.whiten(points[self.name]), len(self.normal.mean) / 2
-        constant = np.log(special.poch(self.df / 2, half)) - half * np.log(self.df / 2)
+        # log Γ(df / 2 + half) − log Γ(df / 2), in a form that keeps its digits at any size.
+        log_ratio = special.gammaln(half) - special.betaln(self.df / 2, half)
+        constant = log_ratio - half * np.log(self.df / 2)
         kernel = -(self.df / 2 + half) * np.log1p((z**2).sum(axis=1) / self.df)
         return kernel + constant - self.normal.log_normalizer()
 

@@ -103,7 +103,10 @@ def labels_of_columns(columns: Iterable[Any]) -> dict[str, tuple[pd.Index, ...]]
         rows = rows if len(set(map(len, rows))) == 1 else [[", ".join(row)] for row in rows]
         axes = [pd.Index(axis).unique() for axis in zip(*rows, strict=True)]
         result[name] = tuple(map(_numbered, axes))
-    return {name: labels for name, labels in result.items() if _is_variable(name)}
+    # Only Turing keeps its statistics among the variables. Elsewhere `lp` may be a parameter.
+    turing = "iteration" in result or len(result.keys() & _STATISTICS) > 2
+    statistics = _STATISTICS if turing else ()
+    return {k: labels for k, labels in result.items() if _is_variable(k) and k not in statistics}
 
 
 def read_log_weights(draws: Any, given: Any, layout: tuple[int, int]) -> Array | None:
@@ -182,7 +185,7 @@ def _posterior_of(draws: Any) -> Any:
 
 
 def _is_variable(name: str) -> bool:
-    own = (*CHAIN_NAMES, *DRAW_NAMES, *DIVERGENCE_NAMES, *WEIGHT_NAMES, *_STATISTICS, "")
+    own = (*CHAIN_NAMES, *DRAW_NAMES, *DIVERGENCE_NAMES, *WEIGHT_NAMES, "")
     return name not in own and not str(name).endswith("__")
 
 

@@ -19,6 +19,8 @@ from .modes import Mode
 _DEFENSIVE, _WIDENING, _DEFENSIVE_DEGREES = 0.06, 2.0, 2.0
 _MOST_ROUNDS = 8
 _MOST_COMPONENTS = 8
+#: Above this, no estimate of the weights' error can be trusted.
+MOST_PARETO_K = 0.7
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,13 @@ from ..distributions.weighted import WeightedDraws
 from ..errors import NoReferenceError, NumericalError
 from ..graph.containers import Tensor
 from ..graph.joint_density import PointFunction
-from ..numerics.importance_sampling import Proposal, adapted_proposal, effective_size, pareto_k
+from ..numerics.importance_sampling import (
+    MOST_PARETO_K,
+    Proposal,
+    adapted_proposal,
+    effective_size,
+    pareto_k,
+)
 from ..numerics.modes import Mode
 from ..numerics.quasi_newton import search_modes
 from .integrand import Integrand
@@ -22,7 +28,6 @@ from .routes import MOST_NUMBERS, Found, derived, extended, sampled_marginals
 _AIM, _ENOUGH_DRAWS = 0.005, 25_000
 _ACCEPTABLE, _LEAST_DRAWS = 0.05, 500
 _LEAST_REPLICATES = 32
-_MOST_PARETO_K = 0.7
 #: The draws of the latent variables for each point of the others. They come in antithetic pairs.
 _LATENT_DRAWS = 4
 
@@ -186,7 +191,7 @@ def _diagnosed(replicates: list[_Replicate], laplace: bool) -> tuple[float, floa
         )
     k = pareto_k(weights := special.softmax(log_weights))
     # Among nearly equal weights, k measures differences that do not matter.
-    if k > _MOST_PARETO_K and weights.max() * len(weights) > 5:
+    if k > MOST_PARETO_K and weights.max() * len(weights) > 5:
         raise NoReferenceError(f"Importance sampling is unreliable: its Pareto k is {k:.2f}.")
     return ess, k
 

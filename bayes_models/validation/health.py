@@ -14,13 +14,13 @@ from ..distributions import Variable
 from ..distributions.empirical import reference_ess
 from ..distributions.posterior import outside_support
 from ..inputs.stored_draws import Draws
+from ..numerics.importance_sampling import MOST_PARETO_K
 from ..numerics.mixing import MANY_CHAINS
 from .uniformity import LEAST_ESS, PITSeries
 
 LEAST_DRAWS = 50
 _LEAST_BULK_ESS = 1000
 _MOST_R_HAT = 1.01
-_MOST_PARETO_K = 0.7
 #: The most probability that one stored value may stand for: a step of about one sd.
 _COARSEST_CELL = 0.4
 #: Each of this many first chains is compared with every other, in the search for copies.
@@ -152,17 +152,18 @@ def copied_chains(columns: list[PITSeries]) -> list[str]:
 
 def heavy_weights(draws: Draws) -> list[str]:
     """Weights whose tail is so heavy that no estimate of their error can be trusted."""
-    if draws.weights is None or draws.weights.pareto_k <= _MOST_PARETO_K:
+    if draws.weights is None or draws.weights.pareto_k <= MOST_PARETO_K:
         return []
     return [
         f"The weights have a heavy tail: their Pareto k is {draws.weights.pareto_k:.2f}, and a "
-        f"verdict needs {_MOST_PARETO_K} or less. Widen the proposal, or give it heavier tails."
+        f"verdict needs {MOST_PARETO_K} or less. Widen the proposal, or give it heavier tails."
     ]
 
 
 def poor_mixing(table: pd.DataFrame, test_ess: tuple[str, float], chains: int) -> list[str]:
     """Why these draws are too few, or too poorly mixed, for a pass to mean anything."""
     reasons = []
+    # Weighted draws have no R-hat. Nor have constant ones, which other checks judge.
     r_hat = table["r_hat"].fillna(1)
     # Short chains raise R-hat even if they are right. The tests of many use their spread instead.
     if r_hat.max() >= _MOST_R_HAT and chains < MANY_CHAINS:

@@ -64,7 +64,7 @@ def _fit(
 ) -> Fit | None:
     variables = {name: Variable(None, labels) for name, labels in study.labels.items()}
     for attempt, factor in enumerate(_LONGER):
-        result = _sample(study, density, data, factor * study.draws, seed + attempt)
+        result = _sample(study, density, data, factor * max(study.draws, 8), seed + attempt)
         if result is None:
             return None
         arrays = read_draws(result, variables)

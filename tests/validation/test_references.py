@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_models as bm
+from bayes_models.reference.exact import as_posterior
 from tests.helpers import (
     importance_draws,
     markov_draws,
@@ -242,3 +243,23 @@ def test_the_plots_use_the_weights_and_the_atoms():
     ):
         assert np.abs(report.plot()[1].lines[-1].get_ydata()).max() < 0.035
     plt.close("all")
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_parameter_with_the_name_of_a_sampler_statistic_is_judged(as_table):
+    rng = np.random.default_rng(0)
+    right, wrong = (
+        {"mu": rng.normal(size=(4, 1000)), "lp": rng.normal(m, 1, (4, 1000))} for m in (0, 1)
+    )
+    if as_table:
+        chain, draw = np.indices((4, 1000)).reshape(2, -1)
+        right = pd.DataFrame({k: v.ravel() for k, v in right.items()}).assign(
+            chain=chain, draw=draw
+        )
+    assert bm.compare(wrong, right).verdict == "fail"
+
+
+def test_a_wide_multivariate_t_has_a_finite_density():
+    given = stats.multivariate_t(np.zeros(600), np.eye(600), df=5)
+    points = given.rvs(3, random_state=0)
+    assert as_posterior({"x": given}).logpdf({"x": points}) == pytest.approx(given.logpdf(points))
