@@ -3,6 +3,8 @@ from . import exact as exact
 from . import plots as plots
 from . import targets as targets
 from . import testing as testing
+from .decisions.best import choose_best as choose_best
+from .decisions.bootstrap import bayesian_bootstrap as bayesian_bootstrap
 from .decisions.comparisons import choose as choose
 from .decisions.comparisons import prob_greater as prob_greater
 from .decisions.dominance import dominates as dominates

@@ -78,7 +78,7 @@ class _TailAreas:
         self.dist, self.cuts, self.further = dist, [], []
         for never, edge, theirs in zip((-np.inf, np.inf), dist.edges, other.edges, strict=True):
             shared = (edge.bound == theirs.bound) & (edge.masses[0] * theirs.masses[0] > 1e-14)
-            ours, others = _exponent(edge, shared), _exponent(theirs, shared)
+            ours, others = tail_exponent(edge, shared), tail_exponent(theirs, shared)
             self.cuts.append(np.where(shared, edge.points[0], never))
             self.further.append(edge.masses[0] * others / (ours + others))
 
@@ -99,7 +99,7 @@ class _TailAreas:
             return np.where(x <= self.cuts[0], low, np.where(x >= self.cuts[1], high, inside(x)))
 
 
-def _exponent(edge: Edge, needed: Array) -> Array:
+def tail_exponent(edge: Edge, needed: Array) -> Array:
     """The power by which a tail area falls towards this edge."""
     with quietly():
         inner, outer = -np.diff(np.log(edge.masses), axis=0) / np.log(64)

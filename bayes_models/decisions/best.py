@@ -1,0 +1,232 @@
+"""A/B/n tests: the best of several options, each one's expected loss, and its lift."""
+
+import html
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from .. import inputs
+from ..arrays import Array, DataLike, quietly
+from ..errors import InputError, Message
+from ..formatting import visible
+from .arguments import DistributionOrSample, Sample, read_distribution, warn, warn_if_data
+from .maximum import greatest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BestChoice:
+    """What `choose_best` found. The constructor is not public.
+
+    Attributes
+    ----------
+    choice
+        The name of the option with the lowest expected loss; the first on a tie.
+    table
+        A row per option. `prob_best` is the probability that it is the best, with ties split
+        evenly. `expected_loss` is by how much the best one beats it, on average. With a baseline,
+        `lift` is the posterior median of option / baseline − 1, and `lower` and `upper` are the
+        ends of that ratio's equal-tailed interval.
+    """
+
+    choice: Any
+    table: pd.DataFrame
+    #: Each option's own `mean`, `lower` and `upper`.
+    _estimates: pd.DataFrame
+    _baseline: Any
+    _prob: float
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Each option's mean and interval, beside its probability of being the best."""
+        from ..plots.options import options
+
+        return options(self, ax)
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self._heading())}</p>{self.table.to_html(max_rows=40)}"
+
+    def _heading(self) -> str:
+        text = f"Choose {visible(str(self.choice))}, which has the lowest expected loss."
+        if self._baseline is None:
+            return text
+        baseline = visible(str(self._baseline))
+        return f"{text} Lift is relative to {baseline}, with {100 * self._prob:g}% intervals."
+
+
+def choose_best(
+    options: Mapping[Any, DataLike],
+    *,
+    baseline: Hashable = None,
+    higher_is_better: bool = True,
+    prob: float = 0.95,
+) -> BestChoice:
+    """Choose among any number of options, as in an experiment with several arms.
+
+        prob_best_i = P(x_i = max x),  expected_loss_i = E[max x − x_i]
+
+    Parameters
+    ----------
+    options
+        Each option's name, and its posterior: a distribution or draws, never the data. They are
+        taken to be independent.
+    baseline
+        The name of the option against which lift is measured. If its value may be zero or
+        negative, a ratio to it means nothing: the lifts are then NaN, and a warning says so.
+    higher_is_better
+        Pass `False` for a cost or an error rate. Lift keeps its sign.
+    prob
+        The intervals' probability.
+
+    Returns
+    -------
+    BestChoice
+        Its `choice` has the lowest expected loss, and its `table` a row per option.
+
+    See Also
+    --------
+    choose : Two options, which may be joint draws or have many components.
+    bayesian_bootstrap : The posterior of a skewed metric's mean.
+
+    Examples
+    --------
+    >>> import bayes_models as bm
+    >>> sales = {"old": 30, "blue": 44, "green": 38}
+    >>> arms = {name: bm.exact.beta_binomial(k, 1000)["p"] for name, k in sales.items()}
+    >>> result = choose_best(arms, baseline="old")
+    >>> result.choice, result.table["prob_best"].round(2).to_dict()
+    ('blue', {'old': 0.03, 'blue': 0.73, 'green': 0.24})
+    """
+    prob = inputs.probability("prob", prob)
+    if not isinstance(options, Mapping | pd.Series | pd.DataFrame):
+        raise InputError(
+            "`options` must map each option's name to its distribution or draws, as in "
+            f"`{{'a': a['p'], 'b': b['p']}}`, but it is a {type(options).__name__}."
+        )
+    names, known = [], []
+    for name, given in options.items():
+        label = f"options[{name!r}]"
+        option = read_distribution(label, given, numbers=True)
+        warn_if_data(label, given, option)
+        names.append(name)
+        known.append(_scalar_with_mean(label, option))
+    _check_names(names, baseline)
+    _warn_if_correlated(names, known)
+
+    index = pd.Index(names, name="option", tupleize_cols=False)
+    probabilities, losses = greatest(known, least=not higher_is_better)
+    table = pd.DataFrame({"prob_best": probabilities, "expected_loss": losses}, index)
+    levels = np.array([0.5, (1 - prob) / 2, (1 + prob) / 2])
+    if baseline is not None:
+        table[["lift", "lower", "upper"]] = _lifts(known, names.index(baseline), baseline, levels)
+    rows = [[float(option.mean()), *option.quantile(levels[1:])] for option in known]
+    estimates = pd.DataFrame(rows, index, ["mean", "lower", "upper"])
+    choice = names[int(np.argmax(losses <= losses.min() * (1 + 1e-9)))]
+    return BestChoice(choice, table, estimates, baseline, prob)
+
+
+def _scalar_with_mean(label: str, option: DistributionOrSample) -> DistributionOrSample:
+    if option.shape:
+        raise InputError(
+            f"`{label}` has components, of shape {option.shape}. Each option must be one quantity."
+        )
+    if not np.isfinite(option.mean()):
+        raise InputError(
+            f"`{label}` has no finite mean, so expected losses are not defined. Give it more data "
+            "or a firmer prior, or use `prob_greater`."
+        )
+    return option
+
+
+def _check_names(names: list[Hashable], baseline: Hashable) -> None:
+    if len(names) < 2:
+        found = f"only {names[0]!r}" if names else "none"
+        raise InputError(f"A choice needs at least two options (arms), and there is {found}.")
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"`options` repeats the name {repeated!r}. Give each its own.")
+    if baseline is not None and baseline not in names:
+        template = "{baseline} is {value}, which is not among the options: {names}."
+        shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
+        raise InputError(Message(template, value=repr(baseline), names=shown))
+
+
+def _warn_if_correlated(names: list[Hashable], known: list[DistributionOrSample]) -> None:
+    draws = {name: x.values for name, x in zip(names, known, strict=True) if isinstance(x, Sample)}
+    longest = max(map(len, draws.values()), default=0)
+    draws = {name: x for name, x in draws.items() if len(x) == longest and np.ptp(x) > 0}
+    if len(draws) < 2:
+        return
+    rows = list(draws.values())
+    correlations = np.abs(np.triu(np.corrcoef(rows), 1))
+    # Two arms with the same data and the same seed have the same draws.
+    for i, j in np.argwhere(correlations > max(0.2, 6 / np.sqrt(longest))):
+        if not np.array_equal(rows[i], rows[j]):
+            warn(
+                f"The draws of {list(draws)[i]!r} and {list(draws)[j]!r} are correlated, but were "
+                "taken as independent. That is right for separate runs that shared a seed. For "
+                "joint draws from one posterior, use `choose`, which compares them draw by draw."
+            )
+            return
+
+
+def _lifts(known: list[DistributionOrSample], at: int, name: Hashable, levels: Array) -> Array:
+    base = known[at]
+    low, median = base.quantile([0.001, 0.5])
+    # A density that stays above zero at zero, as after no conversion at all, is caught too.
+    if low <= max(median / 200, 0):
+        warn(
+            f"The baseline {name!r} may be zero or negative, or too close to zero: its 0.1% "
+            f"quantile is {low:.3g} and its median {median:.3g}. A ratio to it would mislead, so "
+            "no lift is given. The expected losses are differences, and still hold."
+        )
+        return np.full((len(known), 3), np.nan)
+    ratios = [
+        np.ones(3) if i == at else _ratio_quantiles(option, base, levels)
+        for i, option in enumerate(known)
+    ]
+    return np.array(ratios) - 1
+
+
+def _ratio_quantiles(a: DistributionOrSample, b: DistributionOrSample, levels: Array) -> Array:
+    """Quantiles of a / b, where b is positive."""
+    (a_low, a_mid, a_high), (b_low, b_mid, b_high) = (x.quantile([0.1, 0.5, 0.9]) for x in (a, b))
+    # The sum runs over the narrower of the two, across which the other's CDF is smooth.
+    over_a = (a_high - a_low) * b_mid < (b_high - b_low) * abs(a_mid)
+    values, weights = _nodes(a if over_a else b)
+
+    def cdf(ratio: float, level: float) -> float:
+        with quietly():
+            if not over_a:
+                return float(weights @ (1 - a.above(ratio * values))) - level
+            bounds = values / (ratio or 1e-300)
+            return float(weights @ (1 - (b.below if ratio >= 0 else b.above)(bounds))) - level
+
+    result = []
+    for level in levels:
+        tail = min(level, 1 - level) / 4
+        ends = [x.quantile([tail, 1 - tail]) for x in (a, b)]
+        corners = np.outer(ends[0], 1 / np.maximum(ends[1], b_mid / 1e6))
+        margin = 1e-9 * np.abs(corners).max() + 1e-300
+        low, high = corners.min() - margin, corners.max() + margin
+        inside = cdf(low, level) < 0 < cdf(high, level)
+        tolerance = 1e-12 * abs(a_mid / b_mid) + 1e-300
+        result.append(optimize.brentq(cdf, low, high, (level,), tolerance) if inside else np.nan)
+    return np.array(result)
+
+
+def _nodes(option: DistributionOrSample) -> tuple[Array, Array]:
+    if isinstance(option, Sample):
+        return option.table
+    if not option.continuous:
+        return option.quantile((np.arange(4000) + 0.5) / 4000), np.full(4000, 1 / 4000)
+    scores = np.linspace(-5.5, 5.5, 441)
+    return option.at_scores(scores), special.softmax(-(scores**2) / 2)

@@ -1,0 +1,140 @@
+"""Which of several independent quantities is the greatest, and by how much each falls short.
+
+    P(i is greatest) = ∫ Π_{j≠i} F_j dF_i,    E[max − x_i] = ∫ F_i (1 − Π_{j≠i} F_j) dx
+
+Both are summed over one grid, which holds the quantiles of every quantity.
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, blocks, quietly
+from ..errors import NumericalError
+from .arguments import DistributionOrSample, Sample
+from .differences import tail_exponent
+from .expectations import Distribution
+
+_GRID_POINTS = 16_000
+_MOST_DRAWS = 50_000
+
+
+def greatest(options: Sequence[DistributionOrSample], *, least: bool) -> tuple[Array, Array]:
+    """Each one's probability of being the greatest (or `least`), and its expected shortfall."""
+    x, probabilities, losses = _grid(options), np.zeros(len(options)), np.zeros(len(options))
+    x, beyond = _cut_at_edges(options, x)
+    for block in blocks(len(x), max(16, 2**18 // len(options))):
+        ends = x[block.start : block.stop + 1]
+        # Each cell has four rows: just below its start, at it, its middle, and just below its end.
+        below, above = np.stack([_tail_areas(option, ends) for option in options], axis=-1)
+        _require_resolved(options, below)
+        if least:
+            below = above
+        probabilities += _probabilities(below[::-1] if least else below)
+        with np.errstate(divide="ignore"):
+            logs = np.maximum(np.log(below), -1e4)
+        shortfall = -below * np.expm1(logs.sum(axis=1, keepdims=True) - logs)
+        simpson = shortfall[1:-2:3] + 4 * shortfall[2::3] + shortfall[3::3]
+        losses += np.diff(ends) @ simpson / 6
+    # The last point's own atom, and whatever lies beyond the grid.
+    below, above = np.stack([_tail_areas(option, x[[-1, -1]]) for option in options], axis=-1)
+    first = np.stack([_tail_areas(option, x[[0, 0]]) for option in options], axis=-1)[0, 0]
+    low = np.vstack([first * beyond[0][::-1], first])
+    high = np.vstack([above[0], above[1] * beyond[1]])
+    for table in (1 - low[::-1], high[::-1]) if least else (low, 1 - high):
+        probabilities += _probabilities(table)
+    return probabilities / probabilities.sum(), losses
+
+
+def _grid(options: Sequence[DistributionOrSample]) -> Array:
+    count = int(np.clip(_GRID_POINTS / len(options), 80, 1000))
+    scores, parts = 2 * np.sinh(np.linspace(-2.1, 2.1, count)), []
+    for option in options:
+        if isinstance(option, Sample):
+            ranks = np.linspace(0, len(option.values) - 1, _MOST_DRAWS).round().astype(int)
+            parts.append(option.ordered[np.unique(ranks)])
+        elif option.discrete:
+            parts.append(option.quantile(special.ndtr(scores).clip(1e-15, 1 - 1e-15)))
+        else:
+            reach = -special.ndtri(option.smallest_tail)
+            parts.append(option.at_scores(scores.clip(-reach, reach)))
+            parts.append(np.array([getattr(option.dist, "at", np.nan)]))
+    x = np.unique(np.concatenate(parts))
+    return x[np.isfinite(x)]
+
+
+def _cut_at_edges(options: Sequence[DistributionOrSample], x: Array) -> tuple[Array, list[Array]]:
+    """The grid, and for each end the fractions of the tail areas at ever further points.
+
+    Where several densities have mass nearer to one bound than floats can follow, the grid stops
+    short of it, and their tails are continued as power laws.
+    """
+    beyond = [np.repeat([[1.0], [0.0]], len(options), axis=1)] * 2
+    if not all(option.continuous for option in options):
+        return x, beyond
+    for side, outermost in enumerate((np.min, np.max)):
+        edges = [cast(Distribution, option).edges[side] for option in options]
+        bound = outermost([edge.bound for edge in edges])
+        shared = [edge.bound == bound and edge.masses[0] > 1e-9 for edge in edges]
+        if sum(shared) > 1:
+            powers = np.array(list(map(tail_exponent, edges, map(np.array, shared))))
+            depths = np.geomspace(1e-3 / powers[shared].max(), 40 / powers[shared].min(), 4000)
+            beyond[side] = np.exp(-np.outer([0, *depths, np.inf], powers))
+            cut = edges[shared.index(True)].points[0]
+            x = np.unique(np.minimum(x, cut) if side else np.maximum(x, cut))
+    return x, beyond
+
+
+def _tail_areas(option: DistributionOrSample, ends: Array) -> Array:
+    """The probabilities below and above the rows of the cells between these ends."""
+    points = np.append(np.column_stack([ends[:-1], ends[:-1] / 2 + ends[1:] / 2]), ends[-1])
+    with quietly():
+        if option.continuous:
+            lower = points <= option.quantile(0.5)
+            below, above = np.empty((2, len(points)))
+            below[lower], above[~lower] = option.below(points[lower]), option.above(points[~lower])
+            below[~lower], above[lower] = 1 - above[~lower], 1 - below[lower]
+        else:
+            below, above = option.below(points), option.above(points)
+    rows = np.empty((2, 3 * len(ends) - 2))
+    rows[0, ::3], rows[0, 1::3], rows[0, 2::3] = below[::2], 1 - above[:-1:2], below[1::2]
+    rows[1, ::3], rows[1, 1::3], rows[1, 2::3] = 1 - below[::2], above[:-1:2], above[1::2]
+    if option.continuous:
+        rows[0, 1::3], rows[1, ::3] = below[:-1:2], above[::2]
+    else:
+        # Between neighbouring floats the middle is one of the ends.
+        rows[0, 2::3] = np.maximum(rows[0, 2::3], rows[0, 1::3])
+        rows[1, 2::3] = np.maximum(rows[1, 2::3], rows[1, 3::3])
+    return rows
+
+
+def _require_resolved(options: Sequence[DistributionOrSample], below: Array) -> None:
+    steps = np.diff(below[:, [option.continuous for option in options]], axis=0)
+    if np.any((steps > 0.1).sum(axis=1) > 1):
+        raise NumericalError(
+            "The options cannot be compared in double precision: too much of several lies within "
+            "rounding of one value. Centre the data, or compare another scale."
+        )
+
+
+def _probabilities(cdfs: Array) -> Array:
+    """The chance that each column is the greatest, within these rising rows of their CDFs.
+
+    From one row to the next the CDFs rise in step, which splits a tie at an atom evenly.
+    """
+    start, rise, products = cdfs[:-1], np.maximum(np.diff(cdfs, axis=0), 0), cdfs.prod(axis=1)
+    total, result = np.diff(products), np.zeros(cdfs.shape[1])
+    pending = total > 0
+    # The second rule is exact, and is needed only where many rise steeply together.
+    for count in (2, cdfs.shape[1] // 2 + 1):
+        low, step = start[pending], rise[pending]
+        shares = np.zeros(low.shape)
+        for node, weight in zip(*special.roots_sh_legendre(count), strict=True):
+            values = np.maximum(low + node * step, 1e-300)
+            shares += weight * step / values * values.prod(axis=1, keepdims=True)
+        done = (np.abs(shares.sum(axis=1) - total[pending]) < 1e-11) | (count > 2)
+        result += shares[done].sum(axis=0)
+        pending[pending] = ~done
+    return result
