@@ -16,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from bayes_models.shrinkage.sparse import shrink_sparse
 
 import bayes_models as bm
 from bayes_models import inputs
-from bayes_models.shrinkage.sparse import shrink_sparse
 
 from .timing import megabytes, seconds
 

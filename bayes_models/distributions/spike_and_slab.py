@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, DataLike
 from .marginals import Marginal
 from .mixture import Mixture
+from .piecewise_uniform import PiecewiseUniform
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class SpikeAndSlab(Marginal):
     at: Array
     mass: Array
     rest: Array
-    slab: Mixture
+    slab: Mixture | PiecewiseUniform
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -33,7 +34,8 @@ class SpikeAndSlab(Marginal):
 
     def atom(self, x: DataLike) -> Any:
         """The probability of exactly x."""
-        return np.where(self._broadcast(x) == self.at, self.mass, 0)[()]
+        own = np.where(self._broadcast(x) == self.at, self.mass, 0)[()]
+        return own if isinstance(self.slab, Mixture) else own + self.rest * self.slab.atom(x)
 
     def mean(self) -> Any:
         return np.where(

@@ -18,7 +18,9 @@ from ..inputs.groups import Hyperprior
 from ..numerics import gauss_rules
 from ..numerics.log_density import bracket_support, fit_log_density, quadrature_method
 from ..numerics.transforms import Sinh
-from .normal_groups import GroupTerms, NormalGroups
+from .normal_groups import GroupTerms, NormalGroups, log_tau_prior, tau_moments
+from .regression.likelihoods import StudentRegression
+from .regression.posterior import Sampled
 
 
 def hierarchical_normal(
@@ -26,6 +28,7 @@ def hierarchical_normal(
     se: DataLike,
     *,
     covariates: DataLike = None,
+    df: DataLike = None,
     prior_mean: float = 0,
     prior_sd: float = np.inf,
     tau_prior: str = "half-cauchy",
@@ -35,18 +38,19 @@ def hierarchical_normal(
 
         theta ~ Normal(mu + covariates · slopes, tau²),  x ~ Normal(theta, se²)
 
-    Given `tau` all else is normal, so `tau` alone is integrated by quadrature.
+    Given `tau` all else is normal, so `tau` alone is integrated by quadrature. With `df`
+    the errors are Student-t, and `mu`, `slopes` and `tau` come from seeded importance sampling.
 
     Parameters
     ----------
-    x, se, covariates, prior_mean, prior_sd, tau_prior, tau_scale
+    x, se, covariates, df, prior_mean, prior_sd, tau_prior, tau_scale
         As for the factory `bayes_models.hierarchical_normal`.
 
     Returns
     -------
     Posterior
         Of `tau`, and of `mu`, any `slopes` and `theta`, which are mixtures of normals over it. The
-        evidence is `None` if any prior is flat, as those of the slopes are.
+        evidence is `None` with `df`, and if any prior is flat, as those of the slopes are.
 
     References
     ----------
@@ -59,8 +63,10 @@ def hierarchical_normal(
     >>> print(posterior["tau"].mean().round(4), round(posterior.log_evidence, 4))
     3.5977 -31.3113
     """
-    data = inputs.estimates(x, se, covariates)
+    data = inputs.estimates(x, se, covariates, df)
     prior = inputs.hyperprior(data, prior_mean, prior_sd, tau_prior, tau_scale)
+    if data.df is not None:
+        return Sampled(StudentRegression(data, prior)).posterior
     return FullBayes(NormalGroups(data), prior).posterior
 
 
@@ -85,11 +91,8 @@ class FullBayes:
         )
         self.positions, self.weights = gauss_rules.midpoints(self.curve)
 
-        # The density of tau falls like tau to the power of −`decay`.
-        decay = groups.count - (groups.p - 1) - prior.flat_mean
-        decay += 2 * (prior.tau_prior == "half-cauchy")
-        self.moments = np.inf if prior.tau_prior == "half-normal" else decay - 2
-        terms = self._terms(self.positions, self.weights)
+        self.moments = tau_moments(prior, groups.count, groups.p)
+        self.terms = terms = self._terms(self.positions, self.weights)
         self.theta, self.population = terms.mixture(), terms.population()
         self.posterior = self._posterior(terms.coefficient_variables())
 
@@ -109,12 +112,7 @@ class FullBayes:
         result = self.groups.coefficients(
             taus, prior
         ).log_likelihood + self.transform.log_det_jacobian(t)
-        ratio, log_scale = taus / prior.tau_scale, np.log(prior.tau_scale)
-        if prior.tau_prior == "half-cauchy":
-            return result + np.log(2 / np.pi) - log_scale - np.log1p(ratio**2)
-        if prior.tau_prior == "half-normal":
-            return result + np.log(2 / np.pi) / 2 - log_scale - ratio**2 / 2
-        return result
+        return result + log_tau_prior(prior, taus)
 
     def _posterior(self, variables: dict[str, Variable]) -> Posterior:
         groups, prior = self.groups, self.prior

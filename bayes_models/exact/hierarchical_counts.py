@@ -15,9 +15,13 @@ from ..distributions.tabulated import Tabulated
 from ..numerics.log_density import quadrature_method
 from .count_grid import SMALLEST_TAIL, CountGrid, Nodes
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
+from .regression.likelihoods import BetaBinomialRegression, GammaPoissonRegression
+from .regression.posterior import Sampled
 
 
-def hierarchical_binomial(successes: DataLike, trials: DataLike) -> Posterior:
+def hierarchical_binomial(
+    successes: DataLike, trials: DataLike, *, covariates: DataLike = None
+) -> Posterior:
     """The exact posterior of the hierarchical beta-binomial model.
 
         p(alpha, beta) ∝ (alpha + beta)^(−5/2),  theta ~ Beta(alpha, beta),
@@ -29,6 +33,9 @@ def hierarchical_binomial(successes: DataLike, trials: DataLike) -> Posterior:
         One count per group.
     trials
         One number, or one per group.
+    covariates
+        As for the factory `bayes_models.hierarchical_binomial`. Their `slopes`, `mu` and `spread`
+        then come from seeded importance sampling.
 
     Returns
     -------
@@ -45,10 +52,15 @@ def hierarchical_binomial(successes: DataLike, trials: DataLike) -> Posterior:
     >>> hierarchical_binomial([2, 9, 5, 12, 4], 20)["theta"].mean().round(2)
     array([0.16, 0.42, 0.27, 0.53, 0.24])
     """
-    return CountBayes(BetaBinomial(inputs.proportions(successes, trials))).posterior
+    data = inputs.proportions(successes, trials, covariates)
+    if covariates is not None:
+        return Sampled(BetaBinomialRegression(data)).posterior
+    return CountBayes(BetaBinomial(data)).posterior
 
 
-def hierarchical_poisson(counts: DataLike, exposure: DataLike = 1) -> Posterior:
+def hierarchical_poisson(
+    counts: DataLike, exposure: DataLike = 1, *, covariates: DataLike = None
+) -> Posterior:
     """The exact posterior of the hierarchical gamma-Poisson model.
 
         log_mu flat,  cv ~ HalfCauchy(1),  theta ~ Gamma(mean exp(log_mu), sd cv · exp(log_mu)),
@@ -60,6 +72,9 @@ def hierarchical_poisson(counts: DataLike, exposure: DataLike = 1) -> Posterior:
         The events in each group.
     exposure
         One number, or one per group.
+    covariates
+        As for the factory `bayes_models.hierarchical_poisson`. Their `slopes`, `log_mu` and `cv`
+        then come from seeded importance sampling.
 
     Returns
     -------
@@ -72,7 +87,10 @@ def hierarchical_poisson(counts: DataLike, exposure: DataLike = 1) -> Posterior:
     >>> hierarchical_poisson([2, 9, 5, 22, 4])["theta"].mean().round(1)
     array([ 3.1,  8.9,  5.6, 19.7,  4.8])
     """
-    return CountBayes(GammaPoisson(inputs.rates(counts, exposure))).posterior
+    data = inputs.rates(counts, exposure, covariates)
+    if covariates is not None:
+        return Sampled(GammaPoissonRegression(data)).posterior
+    return CountBayes(GammaPoisson(data)).posterior
 
 
 class CountBayes:

@@ -36,6 +36,31 @@ class CoefficientPosterior:
     log_likelihood: Array
 
 
+def orthogonal_design(table: Array, used: Array) -> tuple[Array, Array]:
+    """Ones and whitened covariates, and the matrix from their coefficients to the original ones."""
+    centre, to_beta = table[used].mean(axis=0), np.eye(1 + table.shape[1])
+    upper = np.linalg.qr((table - centre)[used], mode="r")
+    whiten = np.linalg.inv(upper) * np.sign(np.diag(upper)) * np.sqrt(used.sum())
+    to_beta[0, 1:], to_beta[1:, 1:] = -centre @ whiten, whiten
+    return np.column_stack([np.ones(len(used)), (table - centre) @ whiten]), to_beta
+
+
+def log_tau_prior(prior: Hyperprior, taus: Array) -> Array:
+    ratio, log_scale = taus / prior.tau_scale, np.log(prior.tau_scale)
+    if prior.tau_prior == "half-cauchy":
+        return np.log(2 / np.pi) - log_scale - np.log1p(ratio**2)
+    if prior.tau_prior == "half-normal":
+        return np.log(2 / np.pi) / 2 - log_scale - ratio**2 / 2
+    return np.zeros(np.shape(taus))
+
+
+def tau_moments(prior: Hyperprior, groups: int, coefficients: int) -> float:
+    """How many finite moments the posterior of `tau` has."""
+    # Its density falls like tau to the power of −`decay`.
+    decay = groups - (coefficients - 1) - prior.flat_mean + 2 * (prior.tau_prior == "half-cauchy")
+    return np.inf if prior.tau_prior == "half-normal" else decay - 2
+
+
 class NormalGroups:
     """The data as `origin + y`, with the covariates in an orthogonal basis."""
 
@@ -46,12 +71,7 @@ class NormalGroups:
         self.y = np.where(used, data.x.array - self.origin, 0)
         self.variance = np.where(used, data.errors**2, np.inf)
 
-        self.centre = data.table[used].mean(axis=0)
-        centred = data.table - self.centre
-        whiten = np.linalg.inv(np.linalg.qr(centred[used], mode="r")) * np.sqrt(self.count)
-        self.design = np.column_stack([np.ones(len(used)), centred @ whiten])
-        self.to_beta = np.eye(self.p)
-        self.to_beta[0, 1:], self.to_beta[1:, 1:] = -self.centre @ whiten, whiten
+        self.design, self.to_beta = orthogonal_design(data.table, used)
 
         # Sums of squares are taken about a first fit, so that they keep their digits.
         design, y, se = self.design[used], self.y[used], data.errors[used]
@@ -96,6 +116,12 @@ class NormalGroups:
         total = self.variance[used] + tau**2
         squares = (self.y - predicted)[used] ** 2 / total
         return float(-(squares + np.log(2 * np.pi * total)).sum() / 2)
+
+    def residual_squares(self, tau: float) -> float:
+        """Cochran's Q, generalised to this `tau`."""
+        totals = self.nodes + tau**2
+        log_likelihood = self._least_squares(np.array([tau]))[2][0]
+        return float(-2 * log_likelihood - np.log(2 * np.pi * totals) @ self.sums[:, 0, 0])
 
     def best(self, *, restricted: bool) -> tuple[Array, float]:
         """The intercept and slopes, and `tau`, by maximum likelihood.
@@ -187,6 +213,13 @@ class GroupTerms:
         finite = np.inf if used.all() else np.where(used, np.inf, self.moments)
         return Mixture(
             Normal(), self, len(self.taus), np.arange(len(used)), self.groups.origin, finite
+        )
+
+    def pooled(self) -> Mixture:
+        """The groups' mean, at the average covariates."""
+        means, sds = self.fit.mean[:, 0], np.linalg.norm(self.fit.root[:, 0], axis=1)
+        return mixed_normals(
+            self.weights, means, sds, origin=self.groups.origin, moments=self.moments
         )
 
     def population(self) -> Mixture:

@@ -20,6 +20,13 @@ from ..numerics.minimize import at_minimum, find_mode, local_minima
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from .hierarchical import Coefficients, GroupEffects, theta_variable
 from .normal_groups import GroupTerms, NormalGroups
+from .regression.likelihoods import (
+    BetaBinomialRegression,
+    GammaPoissonRegression,
+    Regression,
+    StudentRegression,
+)
+from .regression.posterior import Known, Sampled
 
 FITTED_METHOD = "closed form, with the fitted prior"
 NO_SPREAD = Message(
@@ -167,23 +174,59 @@ def stored_normal(
     covariates: DataLike = None,
     mu: float | None = None,
     slopes: DataLike = (),
+    df: DataLike = None,
 ) -> Posterior:
     """The posterior of a plug-in model, from what it stored. By REML it stores only `tau`."""
-    data, tau = inputs.estimates(x, se, covariates), inputs.positive("tau", tau)
+    data, tau = inputs.estimates(x, se, covariates, df), inputs.positive("tau", tau)
+    if data.df is not None:
+        model = StudentRegression(data)
+        if mu is None:
+            return Sampled(model, tau).posterior
+        b = np.linalg.solve(
+            model.to_beta, np.append(inputs.finite("mu", mu) - model.origin, slopes)
+        )
+        return Known(model, b, tau, FITTED_METHOD).posterior
     if mu is None:
         return normal_restricted(NormalGroups(data), tau).posterior
     return normal_known(data, inputs.finite("mu", mu), np.asarray(slopes, float), tau).posterior
 
 
-def stored_binomial(successes: DataLike, trials: DataLike, alpha: float, beta: float) -> Posterior:
+def stored_binomial(
+    successes: DataLike,
+    trials: DataLike,
+    alpha: float,
+    beta: float,
+    covariates: DataLike = None,
+    slopes: DataLike = (),
+) -> Posterior:
     """The posterior of a plug-in model, from what it stored."""
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
-    likelihood = BetaBinomial(inputs.proportions(successes, trials))
-    return count_known(likelihood, np.log(alpha / beta), (alpha + beta) ** -0.5).posterior
+    data, u, s = (
+        inputs.proportions(successes, trials, covariates),
+        np.log(alpha / beta),
+        (alpha + beta) ** -0.5,
+    )
+    if covariates is None:
+        return count_known(BetaBinomial(data), u, s).posterior
+    return _stored_regression(BetaBinomialRegression(data), u, slopes, s)
 
 
-def stored_poisson(counts: DataLike, exposure: DataLike, alpha: float, beta: float) -> Posterior:
+def stored_poisson(
+    counts: DataLike,
+    exposure: DataLike,
+    alpha: float,
+    beta: float,
+    covariates: DataLike = None,
+    slopes: DataLike = (),
+) -> Posterior:
     """The posterior of a plug-in model, from what it stored."""
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
-    likelihood = GammaPoisson(inputs.rates(counts, exposure))
-    return count_known(likelihood, np.log(alpha / beta), alpha**-0.5).posterior
+    data, u, s = inputs.rates(counts, exposure, covariates), np.log(alpha / beta), alpha**-0.5
+    if covariates is None:
+        return count_known(GammaPoisson(data), u, s).posterior
+    return _stored_regression(GammaPoissonRegression(data), u, slopes, s)
+
+
+def _stored_regression(model: Regression, u: float, slopes: DataLike, s: float) -> Posterior:
+    b = np.append(u, np.linalg.solve(model.to_beta[1:, 1:], slopes))
+    return Known(model, b, s, FITTED_METHOD).posterior

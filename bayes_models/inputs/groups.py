@@ -7,7 +7,9 @@ import numpy as np
 
 from ..arrays import Array, DataLike
 from ..errors import ImproperPosteriorError, InputError, Message, Name
-from .arguments import binomial_data, predictor_table
+from ..numerics.student import NORMAL_DF
+from .arguments import binomial_data
+from .covariates import require_independent, with_covariates
 from .values import Values, align, finite, positive, read
 
 TAU_PRIORS = ("half-cauchy", "half-normal", "flat")
@@ -18,11 +20,19 @@ LARGEST_TOTAL = 1e12
 
 @dataclass(frozen=True)
 class Estimates:
-    """One estimate per group, its standard error, and any covariates."""
+    """One estimate per group, its standard error, and any covariates and degrees of freedom."""
 
     x: Values
     se: Values
     covariates: Values | None
+    df: Values | None = None
+
+    @cached_property
+    def degrees(self) -> Array | None:
+        """Each group's degrees of freedom, unless all the errors are normal."""
+        if self.df is None:
+            return None
+        return np.broadcast_to(np.minimum(self.df.array, NORMAL_DF), self.x.array.shape)
 
     @cached_property
     def errors(self) -> Array:
@@ -36,9 +46,7 @@ class Estimates:
     @property
     def table(self) -> Array:
         """The covariates, of which there may be none."""
-        if self.covariates is None:
-            return np.zeros((len(self.x.array), 0))
-        return self.covariates.array
+        return _table(self.covariates, self.x)
 
     @property
     def coefficients(self) -> int:
@@ -56,8 +64,17 @@ class Estimates:
             )
 
 
+def _table(covariates: Values | None, groups: Values) -> Array:
+    return np.zeros((len(groups.array), 0)) if covariates is None else covariates.array
+
+
 def estimates(
-    x: DataLike, se: DataLike, covariates: DataLike = None, *, extremes: bool = False
+    x: DataLike,
+    se: DataLike,
+    covariates: DataLike = None,
+    df: DataLike = None,
+    *,
+    extremes: bool = False,
 ) -> Estimates:
     """With `extremes`, a standard error may be zero, or infinite; its estimate may then be NaN."""
     values, errors = read("x", x, ndim=(1,)), read("se", se, ndim=(0, 1))
@@ -76,29 +93,30 @@ def estimates(
         "Change the units.",
     )
     values.require(~(np.abs(values.array) > 1e150), "lie within ±1e150", "Change the units.")
-    table = None
-    if covariates is not None:
-        table = predictor_table("covariates", covariates).distinct_labels(1)
-        values, rows = align(values, table)
-        table = Values("covariates", rows.array, (values.labels[0], table.labels[1]))
-    data = Estimates(values.distinct_labels(), errors, table)
+    values, degrees = _degrees_of_freedom(values, df, errors)
+    values, table = with_covariates(values, covariates)
+    data = Estimates(values.distinct_labels(), errors, table, degrees)
     data.require_groups(data.coefficients, "The fit", "Give more groups.")
     if table is not None:
-        _require_independent(table, table.array[data.used])
+        require_independent(table, data.used)
     return data
 
 
-def _require_independent(table: Values, rows: Array) -> None:
-    rounding = 1e-14 * np.linalg.norm(rows, axis=0)
-    centred = rows - rows.mean(axis=0)
-    # What is left of each column, once the intercept and the earlier columns are taken out.
-    left = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
-    if (dependent := left <= 1e-8 * np.linalg.norm(centred, axis=0) + rounding).any():
-        raise table.error(
-            "{it} are collinear: column {label} is constant or follows from the columns before "
-            "it. Drop it; an intercept is always added.",
-            label=repr(table.index(1).tolist()[np.argmax(dependent)]),
-        )
+def _degrees_of_freedom(values: Values, df: DataLike, se: Values) -> tuple[Values, Values | None]:
+    if df is None:
+        return values, None
+    values, given = align(values, read("df", df, ndim=(0, 1)))
+    # Those of a group without data do not matter.
+    unseen = np.isinf(se.array) if given.array.ndim else False
+    given.require(
+        (given.array >= 1) | unseen,
+        "be at least 1",
+        Message(
+            "Give the degrees of freedom behind each {se}, such as n − 1, or inf if it is known."
+        ),
+    )
+    given = replace(given, array=np.where(unseen, np.inf, given.array))
+    return values, None if np.isinf(given.array).all() else given
 
 
 @dataclass(frozen=True)
@@ -141,10 +159,16 @@ def hyperprior(
 
 @dataclass(frozen=True)
 class Counts:
-    """One count per group, and the trials or the exposure behind it."""
+    """One count per group, the trials or the exposure behind it, and any covariates."""
 
     counts: Values
     sizes: Values
+    covariates: Values | None = None
+
+    @property
+    def table(self) -> Array:
+        """The covariates, of which there may be none."""
+        return _table(self.covariates, self.counts)
 
     @cached_property
     def size(self) -> Array:
@@ -156,7 +180,7 @@ class Counts:
         return self.size > 0
 
 
-def proportions(successes: DataLike, trials: DataLike) -> Counts:
+def proportions(successes: DataLike, trials: DataLike, covariates: DataLike = None) -> Counts:
     """Successes and trials by group, with enough in them to fit a prior."""
     hits, tries = binomial_data(successes, trials, ndim=(1,))
     if not np.any((hits.array > 0) & (hits.array < tries.array)):
@@ -167,12 +191,12 @@ def proportions(successes: DataLike, trials: DataLike) -> Counts:
                 "with {beta_binomial}, or give more data."
             )
         )
-    data = Counts(hits.distinct_labels(), tries)
+    data = _counts(hits, tries, covariates)
     _require_modest("trials", data.size.sum())
     return data
 
 
-def rates(counts: DataLike, exposure: DataLike) -> Counts:
+def rates(counts: DataLike, exposure: DataLike, covariates: DataLike = None) -> Counts:
     """Events and exposures by group, with enough in them to fit a prior."""
     events, sizes = align(
         read("counts", counts, ndim=(1,)).counts(),
@@ -192,7 +216,24 @@ def rates(counts: DataLike, exposure: DataLike) -> Counts:
             )
         )
     _require_modest("counts", events.array.sum())
-    return Counts(events.distinct_labels(), sizes)
+    return _counts(events, sizes, covariates)
+
+
+def _counts(counts: Values, sizes: Values, covariates: DataLike) -> Counts:
+    counts, table = with_covariates(counts, covariates)
+    data = Counts(counts.distinct_labels(), sizes, table)
+    if table is not None:
+        found, needed = int(np.count_nonzero(counts.array)), table.array.shape[1] + 2
+        if data.used.sum() >= needed - 1:
+            require_independent(table, data.used)
+        if found < needed:
+            raise counts.error(
+                "These {covariates} need at least {needed} groups with {it} above zero, and there "
+                "are {found}. Give more groups, or fewer covariates.",
+                needed=needed,
+                found=found,
+            )
+    return data
 
 
 def _require_modest(name: str, total: float) -> None:

@@ -10,6 +10,7 @@ from ..graph import priors
 from ..graph.containers import fitted
 from ..graph.factory import factory
 from ..graph.parameters import Parameter, is_random, random_or, stand_in
+from .groups import covariate_table, degrees_of_freedom
 
 
 @factory()
@@ -18,6 +19,7 @@ def hierarchical_normal(
     se: DataLike,
     *,
     covariates: DataLike = None,
+    df: DataLike = None,
     prior_mean: Parameter = 0,
     prior_sd: Parameter = np.inf,
     tau_prior: str = "half-cauchy",
@@ -38,7 +40,11 @@ def hierarchical_normal(
         Their standard errors: one number, or one per group.
     covariates
         One predictor of the groups' values, or a table of them. Their `slopes` have flat priors,
-        and `mu` is the intercept. They are used as they are: NUTS prefers them centred.
+        and `mu` is the intercept. They are used as they are: NUTS prefers them centred. Text
+        columns are factors.
+    df
+        The degrees of freedom behind `se`, which make the errors Student-t. The standard errors
+        are used as they are; `shrink_means` moderates them first.
     prior_mean, prior_sd
         The prior for `mu`. An infinite `prior_sd` makes it flat.
     tau_prior
@@ -67,7 +73,7 @@ def hierarchical_normal(
     >>> hierarchical_normal([28, 8, -3, 7], [15, 10, 16, 11]).free_RVs
     [mu, tau, z]
     """
-    data = inputs.estimates(x, se, covariates)
+    data = inputs.estimates(x, se, covariates, df)
     prior = inputs.hyperprior(
         data, stand_in(prior_mean), stand_in(prior_sd), tau_prior, stand_in(tau_scale)
     )
@@ -87,8 +93,7 @@ def hierarchical_normal(
 
         expected = mu
         if data.covariates is not None:
-            model.add_coord("predictor", data.covariates.index(1))
-            table = pm.Data("covariates", data.covariates.array, dims=("group", "predictor"))
+            table = covariate_table(data.covariates)
             expected = mu + (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
 
         if centered:
@@ -99,5 +104,9 @@ def hierarchical_normal(
 
         observed = pm.Data("x", data.x.array, dims="group")
         se = pm.Data("se", data.se.array, dims=data.se.dims_along("group"))
-        pm.Normal("obs", theta, se, observed=observed, dims="group")
+        if data.df is None:
+            pm.Normal("obs", theta, se, observed=observed, dims="group")
+        else:
+            nu = degrees_of_freedom(data)
+            pm.StudentT("obs", nu, mu=theta, sigma=se, observed=observed, dims="group")
     return model

@@ -7,15 +7,27 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import Array, DataLike
+from ..exact.regression.likelihoods import (
+    BetaBinomialRegression,
+    CountRegression,
+    GammaPoissonRegression,
+)
+from ..exact.regression.maximum import maximum
 from ..graph import priors, stable_densities
 from ..graph.containers import as_integers
 from ..graph.factory import factory
 from ..graph.non_centred import NonCentredBeta, NonCentredGamma
+from .groups import centred_covariates
 
 
 @factory()
 def hierarchical_binomial(
-    successes: DataLike, trials: DataLike, *, centered: bool | None = None, name: str | None = None
+    successes: DataLike,
+    trials: DataLike,
+    *,
+    covariates: DataLike = None,
+    centered: bool | None = None,
+    name: str | None = None,
 ) -> pm.Model:
     """Many proportions, from groups whose true values share a Beta distribution.
 
@@ -30,6 +42,9 @@ def hierarchical_binomial(
         One count per group. A Series' index names the groups.
     trials
         One number, or one per group.
+    covariates
+        Predictors of the logit of the Beta's mean, which is `mu` at their average. Their `slopes`
+        have flat priors. Text columns are factors.
     centered
         Whether NUTS samples `theta` itself, or a non-centred parameterisation, which avoids a
         funnel. By default it does the first only if the groups plainly differ.
@@ -39,24 +54,29 @@ def hierarchical_binomial(
     Returns
     -------
     pm.Model
-        With `mu`, `spread`, and `theta` over the dim `group`.
+        With `mu`, `spread`, any `slopes`, and `theta` over the dim `group`.
 
     Examples
     --------
     >>> hierarchical_binomial([2, 9, 5, 12], 20).free_RVs
     [mu, spread, theta]
     """
-    data = inputs.proportions(successes, trials)
+    data = inputs.proportions(successes, trials, covariates)
     hits, tries = data.counts.array[data.used], data.size[data.used]
-    pooled = hits.sum() / tries.sum()
+    pooled = hits.sum() / tries.sum() if covariates is None else _fit(BetaBinomialRegression(data))
     transform = _transform(centered, hits, tries * pooled, 1 - pooled, NonCentredBeta())
     with pm.Model(coords={"group": data.counts.index()}) as model:
         mu = pm.Beta("mu", 1, 1)
         spread = priors.PowerLaw("spread", 0, start=0.3)
-        alpha, beta = mu / spread**2, (1 - mu) / spread**2
-        theta = stable_densities.Beta("theta", alpha, beta, dims="group", **transform)
         observed = pm.Data("successes", data.counts.array, dims="group")
         n = pm.Data("trials", data.sizes.array, dims=data.sizes.dims_along("group"))
+        mean = mu
+        if data.covariates is not None:
+            table = centred_covariates(data.covariates, n)
+            shift = (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
+            mean = pm.math.invlogit(pm.math.logit(mu) + shift)
+        alpha, beta = mean / spread**2, (1 - mean) / spread**2
+        theta = stable_densities.Beta("theta", alpha, beta, dims="group", **transform)
         pm.Binomial("obs", as_integers(n), theta, observed=observed, dims="group")
     return model
 
@@ -66,6 +86,7 @@ def hierarchical_poisson(
     counts: DataLike,
     exposure: DataLike = 1,
     *,
+    covariates: DataLike = None,
     centered: bool | None = None,
     name: str | None = None,
 ) -> pm.Model:
@@ -82,6 +103,9 @@ def hierarchical_poisson(
         The events in each group. A Series' index names the groups.
     exposure
         One number, or one per group.
+    covariates
+        Predictors of the log of the Gamma's mean, which is `log_mu` at their average. Their
+        `slopes` have flat priors. Text columns are factors.
     centered
         Whether NUTS samples `theta` itself, or a non-centred parameterisation, which avoids a
         funnel. By default it does the first only if the groups plainly differ.
@@ -91,34 +115,44 @@ def hierarchical_poisson(
     Returns
     -------
     pm.Model
-        With `log_mu`, `cv`, and `theta` over the dim `group`.
+        With `log_mu`, `cv`, any `slopes`, and `theta` over the dim `group`.
 
     Examples
     --------
     >>> hierarchical_poisson([2, 9, 5, 22], [1, 2, 2, 3]).free_RVs
     [log_mu, cv, theta]
     """
-    data = inputs.rates(counts, exposure)
+    data = inputs.rates(counts, exposure, covariates)
     events, sizes = data.counts.array[data.used], data.size[data.used]
     pooled = events.sum() / sizes.sum()
-    transform = _transform(centered, events, sizes * pooled, 1, NonCentredGamma())
+    rates = pooled if covariates is None else _fit(GammaPoissonRegression(data))
+    transform = _transform(centered, events, sizes * rates, 1, NonCentredGamma())
     with pm.Model(coords={"group": data.counts.index()}) as model:
         log_mu = priors.Flat("log_mu", start=np.log(pooled))
         cv = pm.HalfCauchy("cv", 1)
-        alpha, beta = 1 / cv**2, pm.math.exp(-log_mu) / cv**2
-        theta = stable_densities.Gamma("theta", alpha, beta, dims="group", **transform)
         observed = pm.Data("counts", data.counts.array, dims="group")
         exposure = pm.Data("exposure", data.sizes.array, dims=data.sizes.dims_along("group"))
+        log_mean = log_mu
+        if data.covariates is not None:
+            table = centred_covariates(data.covariates, exposure)
+            log_mean = log_mu + (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
+        alpha, beta = 1 / cv**2, pm.math.exp(-log_mean) / cv**2
+        theta = stable_densities.Gamma("theta", alpha, beta, dims="group", **transform)
         pm.Poisson("obs", exposure * theta, observed=observed, dims="group")
     return model
 
 
+def _fit(regression: CountRegression) -> Array:
+    """Each group's mean, as the covariates predict it."""
+    return regression.mean(regression.design[regression.rows] @ maximum(regression).b)
+
+
 def _transform(
-    centered: bool | None, counts: Array, expected: Array, dispersion: float, transform: Any
+    centered: bool | None, counts: Array, expected: Array, dispersion: Array | float, transform: Any
 ) -> dict[str, Any]:
     """The keyword that gives `theta` a non-centred parameterisation, where it needs one."""
     if centered is None:
         # Where Pearson's statistic leaves room for a spread near zero, `theta` lies in a funnel.
-        pearson = np.sum((counts - expected) ** 2 / expected) / dispersion
+        pearson = np.sum((counts - expected) ** 2 / expected / dispersion)
         centered = pearson > 2 * len(counts) + 4 * np.sqrt(2 * len(counts))
     return {} if centered else {"default_transform": transform}

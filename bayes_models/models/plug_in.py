@@ -9,25 +9,38 @@ from ..errors import InputError
 from ..exact import plug_in
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.normal_groups import NormalGroups
+from ..exact.regression.likelihoods import (
+    BetaBinomialRegression,
+    CountRegression,
+    GammaPoissonRegression,
+    StudentRegression,
+)
+from ..exact.regression.maximum import maximum
+from ..exact.regression.sampling import restricted_maximum
 from ..graph import priors
 from ..graph.containers import Tensor, as_integers, fitted
 from ..graph.factory import factory
+from .groups import centred_covariates, covariate_table, degrees_of_freedom
 
 
 @factory(exact=plug_in.stored_normal)
 def plug_in_normal(
-    x: DataLike, se: DataLike, *, covariates: DataLike = None, restricted: bool
+    x: DataLike, se: DataLike, *, covariates: DataLike = None, df: DataLike = None, restricted: bool
 ) -> pm.Model:
     """theta ~ Normal(mu + covariates · slopes, tau²). If `restricted`, only `tau` is fitted."""
-    data = inputs.estimates(x, se, covariates)
-    coefficients, tau = NormalGroups(data).best(restricted=restricted)
+    data = inputs.estimates(x, se, covariates, df)
+    if data.df is None:
+        coefficients, tau = NormalGroups(data).best(restricted=restricted)
+    else:
+        regression = StudentRegression(data)
+        best = (restricted_maximum if restricted else maximum)(regression)
+        coefficients, tau = regression.coefficients(best.b), best.s
     _require_spread(tau)
     with pm.Model(coords={"group": data.x.index()}) as model:
         intercept = coefficients[0]
         expected = priors.Flat("mu", start=intercept) if restricted else fitted("mu", intercept)
         if data.covariates is not None:
-            model.add_coord("predictor", data.covariates.index(1))
-            table = pm.Data("covariates", data.covariates.array, dims=("group", "predictor"))
+            table = covariate_table(data.covariates)
             if restricted:
                 slopes = pm.Flat("slopes", dims="predictor")
             else:
@@ -36,30 +49,51 @@ def plug_in_normal(
         theta = pm.Normal("theta", expected, fitted("tau", tau), dims="group")
         observed = pm.Data("x", data.x.array, dims="group")
         se = pm.Data("se", data.se.array, dims=data.se.dims_along("group"))
-        pm.Normal("obs", theta, se, observed=observed, dims="group")
+        if data.df is None:
+            pm.Normal("obs", theta, se, observed=observed, dims="group")
+        else:
+            nu = degrees_of_freedom(data)
+            pm.StudentT("obs", nu, mu=theta, sigma=se, observed=observed, dims="group")
     return model
 
 
 @factory(exact=plug_in.stored_binomial)
-def plug_in_binomial(successes: DataLike, trials: DataLike) -> pm.Model:
+def plug_in_binomial(
+    successes: DataLike, trials: DataLike, *, covariates: DataLike = None
+) -> pm.Model:
     """theta ~ Beta(alpha, beta),  successes ~ Binomial(trials, theta)"""
-    data = inputs.proportions(successes, trials)
+    data = inputs.proportions(successes, trials, covariates)
     with pm.Model(coords={"group": data.counts.index()}) as model:
-        theta = pm.Beta("theta", *_fitted_prior(BetaBinomial(data)), dims="group")
         observed = pm.Data("successes", data.counts.array, dims="group")
         n = pm.Data("trials", data.sizes.array, dims=data.sizes.dims_along("group"))
+        if data.covariates is None:
+            alpha, beta = _fitted_prior(BetaBinomial(data))
+        else:
+            table = centred_covariates(data.covariates, n)
+            alpha, beta, shift = _fitted_regression(BetaBinomialRegression(data), table)
+            mean = pm.math.invlogit(pm.math.log(alpha / beta) + shift)
+            alpha, beta = (alpha + beta) * mean, (alpha + beta) * (1 - mean)
+        theta = pm.Beta("theta", alpha, beta, dims="group")
         pm.Binomial("obs", as_integers(n), theta, observed=observed, dims="group")
     return model
 
 
 @factory(exact=plug_in.stored_poisson)
-def plug_in_poisson(counts: DataLike, exposure: DataLike) -> pm.Model:
+def plug_in_poisson(
+    counts: DataLike, exposure: DataLike, *, covariates: DataLike = None
+) -> pm.Model:
     """theta ~ Gamma(alpha, rate beta),  counts ~ Poisson(exposure · theta)"""
-    data = inputs.rates(counts, exposure)
+    data = inputs.rates(counts, exposure, covariates)
     with pm.Model(coords={"group": data.counts.index()}) as model:
-        theta = pm.Gamma("theta", *_fitted_prior(GammaPoisson(data)), dims="group")
         observed = pm.Data("counts", data.counts.array, dims="group")
         exposure = pm.Data("exposure", data.sizes.array, dims=data.sizes.dims_along("group"))
+        if data.covariates is None:
+            alpha, beta = _fitted_prior(GammaPoisson(data))
+        else:
+            table = centred_covariates(data.covariates, exposure)
+            alpha, beta, shift = _fitted_regression(GammaPoissonRegression(data), table)
+            beta = beta * pm.math.exp(-shift)
+        theta = pm.Gamma("theta", alpha, beta, dims="group")
         pm.Poisson("obs", exposure * theta, observed=observed, dims="group")
     return model
 
@@ -69,6 +103,15 @@ def _fitted_prior(likelihood: CountLikelihood) -> tuple[Tensor, Tensor]:
     _require_spread(s)
     alpha, beta = likelihood.parameters(np.array(u), np.array(s))
     return fitted("alpha", float(alpha)), fitted("beta", float(beta))
+
+
+def _fitted_regression(regression: CountRegression, table: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The prior at the average covariates, and what they add to each group's linear predictor."""
+    best = maximum(regression)
+    _require_spread(best.s)
+    alpha, beta = regression.parameters(best.b[0], np.array(best.s))
+    slopes = pm.Data("slopes", regression.coefficients(best.b)[1:], dims="predictor")
+    return fitted("alpha", float(alpha)), fitted("beta", float(beta)), (table * slopes).sum(axis=-1)
 
 
 def _require_spread(spread: float) -> None:

@@ -12,10 +12,11 @@ from ..errors import NumericalError
 
 _BLOCK = 2**12
 _SAMPLE = 4000
+_FEW_TERMS = 32
 
 
-def mixsqp(table: Array, extra: float = 0) -> tuple[Array, float]:
-    """Maximise Σ log(weights @ table) + extra · log(weights[0]), and give that sum.
+def mixsqp(table: Array, counts: Array, extra: float = 0) -> tuple[Array, float]:
+    """Maximise Σ counts · log(weights @ table) + extra · log(weights[0]), and give that sum.
 
     `table` has a row per term and a column per observation.
     """
@@ -25,29 +26,32 @@ def mixsqp(table: Array, extra: float = 0) -> tuple[Array, float]:
         stride = count // _SAMPLE
         sample = np.ascontiguousarray(table[:, ::stride])
         # A little of every term stays, for outliers that the sample missed.
-        weights = mixsqp(sample, extra / stride)[0] + weights / stride / 100
+        weights = mixsqp(sample, counts[::stride], extra / stride)[0] + weights / stride / 100
     else:
         for _ in range(5):
-            weights *= table @ (1 / (weights @ table))
+            weights *= table @ (counts / (weights @ table))
             weights[0] += extra
             weights /= weights.sum()
 
     # At the maximum the weights sum to one, so a linear term can stand in for that constraint.
-    total = count + extra
+    total = counts.sum() + extra
 
     def objective(weights: Array) -> tuple[float, Array]:
         mixed = weights @ table
         with np.errstate(divide="ignore"):
             first = extra * np.log(weights[0]) if extra else 0
-            return float(np.log(mixed).sum() + first - total * weights.sum()), mixed
+            return float(counts @ np.log(mixed) + first - total * weights.sum()), mixed
 
     value, mixed = objective(weights)
     for _ in range(200):
-        slope, curvature = _derivatives(table, mixed)
-        if extra:
-            slope[0] += extra / weights[0]
-            curvature[0, 0] += extra / weights[0] ** 2
-        step = _bounded_newton(weights, slope - total, curvature) - weights
+        slope = table @ (counts / mixed)
+        slope[0] += extra and extra / weights[0]
+        # Among many terms, most stay at zero, and need no curvature.
+        free = (weights > 0) | (slope > total) | (terms <= _FEW_TERMS)
+        curvature = _curvature(table, np.sqrt(counts) / mixed, free)
+        curvature[0, 0] += extra and extra / weights[0] ** 2
+        step = -weights
+        step[free] += _bounded_newton(weights[free], slope[free] - total, curvature)
         gain, size = float((slope - total) @ step), 1.0
         while True:
             trial = objective(weights + size * step)
@@ -57,18 +61,17 @@ def mixsqp(table: Array, extra: float = 0) -> tuple[Array, float]:
                 break
             size /= 2
         weights, (value, mixed) = weights + size * step, trial
-        if gain < 1e-9 + 1e-13 * count:
-            return weights / weights.sum(), float(np.log(mixed / weights.sum()).sum())
+        if gain < 1e-9 + 1e-13 * total:
+            return weights / weights.sum(), float(counts @ np.log(mixed / weights.sum()))
     raise NumericalError("The mixture's weights could not be fitted. Check for extreme values.")
 
 
-def _derivatives(table: Array, mixed: Array) -> tuple[Array, Array]:
-    slope, curvature = np.zeros(len(table)), np.zeros((len(table), len(table)))
-    for block in blocks(len(mixed), _BLOCK):
-        part = table[:, block] * (1 / mixed[block])
-        slope += part.sum(axis=1)
-        curvature += part @ part.T
-    return slope, curvature
+def _curvature(table: Array, scale: Array, free: Array) -> Array:
+    result = np.zeros((free.sum(), free.sum()))
+    for block in blocks(len(scale), _BLOCK):
+        part = table[slice(None) if free.all() else free, block] * scale[block]
+        result += part @ part.T
+    return result
 
 
 def _bounded_newton(weights: Array, slope: Array, curvature: Array) -> Array:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .. import inputs
 from ..arrays import Array, DataLike
@@ -12,13 +13,25 @@ from ..distributions.posterior import describe
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.hierarchical_counts import CountBayes
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
+from ..exact.regression.likelihoods import (
+    BetaBinomialRegression,
+    CountRegression,
+    GammaPoissonRegression,
+)
 from ..inputs.groups import Counts
+from .regression import count_summary, shrink_regression
+from .report import full_count_summary
 from .result import TOO_NARROW, Shrinkage, factory_arguments, labelled, warn, zero_spread_warning
 from .tables import Columns, by_counts, describe_many
 
 
 def shrink_proportions(
-    successes: DataLike, trials: DataLike, *, method: str = "full", prob: float = 0.95
+    successes: DataLike,
+    trials: DataLike,
+    *,
+    covariates: DataLike = None,
+    method: str = "full",
+    prob: float = 0.95,
 ) -> Shrinkage:
     """Better proportions for many groups, each of which borrows strength from the rest.
 
@@ -30,6 +43,10 @@ def shrink_proportions(
         One count per group. A Series' index names the groups.
     trials
         One number, or one per group. A group with none gets the population's distribution.
+    covariates
+        One predictor of the prior's mean, on the logit scale, or a table of them. An intercept is
+        added, and alpha + beta is the same for all groups. Text, and categoricals of anything but
+        numbers, are factors.
     method
         `"full"` is `hierarchical_binomial`, which allows for not knowing alpha and beta. `"ml"`
         fits them and takes them as known.
@@ -50,12 +67,17 @@ def shrink_proportions(
     >>> shrink_proportions([0, 9, 50], [2, 20, 200]).table["mean"].round(2).tolist()
     [0.22, 0.4, 0.25]
     """
-    likelihood = BetaBinomial(inputs.proportions(successes, trials))
-    return _shrink(likelihood, method, prob, successes, trials)
+    data = inputs.proportions(successes, trials, covariates)
+    return _shrink(data, True, method, prob, successes, trials, covariates)
 
 
 def shrink_rates(
-    counts: DataLike, exposure: DataLike = 1, *, method: str = "full", prob: float = 0.95
+    counts: DataLike,
+    exposure: DataLike = 1,
+    *,
+    covariates: DataLike = None,
+    method: str = "full",
+    prob: float = 0.95,
 ) -> Shrinkage:
     """Better rates for many groups, each of which borrows strength from the rest.
 
@@ -67,6 +89,10 @@ def shrink_rates(
         The events in each group. A Series' index names the groups.
     exposure
         One number, or one per group. A group with none gets the population's distribution.
+    covariates
+        One predictor of the prior's mean, on the log scale, or a table of them. An intercept is
+        added, and alpha is the same for all groups. Text, and categoricals of anything but
+        numbers, are factors.
     method
         `"full"` is `hierarchical_poisson`, which allows for not knowing alpha and beta. `"ml"`
         fits them and takes them as known.
@@ -83,16 +109,49 @@ def shrink_rates(
     >>> shrink_rates([0, 9, 50], [1, 2, 20]).table["mean"].round(1).tolist()
     [1.1, 3.9, 2.5]
     """
-    likelihood = GammaPoisson(inputs.rates(counts, exposure))
-    return _shrink(likelihood, method, prob, counts, exposure)
+    data = inputs.rates(counts, exposure, covariates)
+    return _shrink(data, False, method, prob, counts, exposure, covariates)
 
 
-def _shrink(likelihood: CountLikelihood, method: str, prob: float, *given: DataLike) -> Shrinkage:
-    full = inputs.one_of("method", method, ("full", "ml")) == "full"
-    prob, data = inputs.probability("prob", prob), likelihood.data
+def _shrink(data: Counts, binomial: bool, method: str, prob: float, *given: DataLike) -> Shrinkage:
+    method = inputs.one_of("method", method, ("full", "ml"))
+    full, prob = method == "full", inputs.probability("prob", prob)
+    regression = BetaBinomialRegression if binomial else GammaPoissonRegression
+    if data.covariates is None:
+        likelihood = (BetaBinomial if binomial else GammaPoisson)(data)
+        columns, parts = _without_covariates(likelihood, regression, full, prob)
+    else:
+        columns, parts = shrink_regression(regression(data), method, prob)
+    if parts["hyperparameters"]["alpha"] == np.inf:
+        warn(zero_spread_warning("counts", TOO_NARROW))
+    return Shrinkage(
+        labelled(columns, data.counts, *given),
+        _title=f"{'Beta' if binomial else 'Gamma'} prior, {'full Bayes' if full else 'by ML'}",
+        _prob=prob,
+        _raw=data.counts.array / np.where(data.used, data.size, np.nan),
+        _raw_interval=partial(_raw_interval, data, binomial),
+        _model=partial(_model, data, binomial, full),
+        **parts,
+    )
+
+
+def _raw_interval(data: Counts, binomial: bool, prob: float) -> tuple[Array, Array]:
+    """Wilson's score interval, and its counterpart for a Poisson count."""
+    k, size = data.counts.array, np.where(data.used, data.size, np.nan)
+    square = special.ndtri((1 + prob) / 2) ** 2
+    reach = np.sqrt(square * (k * (1 - binomial * k / size) + square / 4))
+    size = size + binomial * square
+    return (k + square / 2 - reach) / size, (k + square / 2 + reach) / size
+
+
+def _without_covariates(
+    likelihood: CountLikelihood, regression: type[CountRegression], full: bool, prob: float
+) -> tuple[Columns, dict[str, Any]]:
+    data = likelihood.data
     fit: CountBayes | PlugIn
     if full:
         fit = CountBayes(likelihood)
+        summary = partial(full_count_summary, fit)
         middle = np.array(0.5), np.array(False)
         u = likelihood.pooled + float(np.sinh(fit.grid.location[0].quantile(*middle)))
         s = float(fit.grid.transform.forward(fit.grid.curve.quantile(*middle)))
@@ -104,8 +163,7 @@ def _shrink(likelihood: CountLikelihood, method: str, prob: float, *given: DataL
             )
         u, s = best_count_prior(likelihood)
         fit = count_known(likelihood, u, s)
-        if s == 0:
-            warn(zero_spread_warning("counts", TOO_NARROW))
+        summary = partial(count_summary, partial(regression, data), u, s, fit.population)
     alpha, beta = likelihood.parameters(np.array(u), np.array(s)) if s else (np.inf, np.inf)
 
     def describe_groups(gained: Array, lost: Array) -> Columns:
@@ -120,17 +178,14 @@ def _shrink(likelihood: CountLikelihood, method: str, prob: float, *given: DataL
         for name, value in describe(fit.population, prob).items():
             fitted, columns[name] = columns[name], np.full(len(data.used), value)
             columns[name][data.used] = fitted
-    return Shrinkage(
-        table=labelled(columns, data.counts, *given),
-        hyperparameters={"alpha": float(alpha), "beta": float(beta)},
-        log_marginal_likelihood=float(likelihood(np.array(u), np.array(s))) + likelihood.constant(),
-        posterior=fit.posterior,
-        population=fit.population,
-        _title=f"{likelihood.family.__name__} prior, {'full Bayes' if full else 'by ML'}",
-        _prob=prob,
-        _raw=data.counts.array / np.where(data.used, data.size, np.nan),
-        _model=partial(_model, data, isinstance(likelihood, BetaBinomial), full),
-    )
+    return columns, {
+        "hyperparameters": {"alpha": float(alpha), "beta": float(beta)},
+        "log_marginal_likelihood": float(likelihood(np.array(u), np.array(s)))
+        + likelihood.constant(),
+        "posterior": fit.posterior,
+        "population": fit.population,
+        "_summary": summary,
+    }
 
 
 def _model(data: Counts, binomial: bool, full: bool) -> Any:
@@ -138,7 +193,9 @@ def _model(data: Counts, binomial: bool, full: bool) -> Any:
     from ..models.hierarchical_counts import hierarchical_binomial, hierarchical_poisson
     from ..models.plug_in import plug_in_binomial, plug_in_poisson
 
-    arguments = factory_arguments({v.name: v for v in (data.counts, data.sizes)}, data.used)
+    arguments = factory_arguments(
+        {v.name: v for v in (data.counts, data.sizes, data.covariates) if v}, data.used
+    )
     if full:
         return (hierarchical_binomial if binomial else hierarchical_poisson)(**arguments)
     return (plug_in_binomial if binomial else plug_in_poisson)(**arguments)

@@ -10,11 +10,17 @@ from ..arrays import Array, DataLike
 from ..distributions.posterior import describe
 from ..errors import InputError, Message
 from ..exact.hierarchical import FullBayes
+from ..exact.mixture_priors import PRIORS
+from ..exact.moderation import moderate
 from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
+from ..exact.regression.likelihoods import StudentRegression
 from ..inputs.groups import Estimates, Hyperprior
+from ..numerics import student
+from .mixtures import shrink_mixture
+from .regression import shrink_regression
+from .report import fitted_normal_summary, full_normal_summary, slope_names
 from .result import TOO_NARROW, Shrinkage, factory_arguments, labelled, warn, zero_spread_warning
-from .sparse import shrink_sparse
 from .tables import describe_many
 
 
@@ -22,6 +28,7 @@ def shrink_means(
     x: DataLike,
     se: DataLike,
     *,
+    df: DataLike = None,
     prior: str = "normal",
     method: str | None = None,
     covariates: DataLike = None,
@@ -34,7 +41,7 @@ def shrink_means(
 ) -> Shrinkage:
     """Better estimates for many groups, each of which borrows strength from the rest.
 
-        theta ~ a common prior,  x ~ Normal(theta, se²)
+        theta ~ a common prior,  x ~ Normal(theta, se²), or with df,  x ~ theta + se · StudentT(df)
 
     Parameters
     ----------
@@ -43,20 +50,26 @@ def shrink_means(
     se
         Their standard errors: one number, or one per group. A group with 0 keeps its estimate, and
         one with inf gets the population's distribution; neither takes part in the fit.
+    df
+        The degrees of freedom behind each `se`, at least 1: one number, or one per group. The
+        variances are then moderated across groups, as in limma. Without it the standard errors
+        are taken as known, which with few replicates gives many false discoveries.
     prior
-        `"normal"`, or `"sparse"` for a point mass at `center` and a mixture of normals about it.
+        `"normal"`; `"sparse"`, a point mass at `center` and a mixture of normals about it;
+        `"unimodal"`, a point mass and a unimodal rest that may be skewed; or `"nonparametric"`,
+        the nonparametric maximum likelihood estimate.
     method
         `"full"` allows for not knowing the prior, and is the normal prior's default. `"ml"` and
-        `"reml"` fit the prior and take it as known. The sparse prior has only `"ml"`.
+        `"reml"` fit the prior and take it as known. The other priors have only `"ml"`.
     covariates
         For the normal prior: one predictor of the groups' values, or a table of them. An intercept
-        is added.
+        is added. Text, and categoricals of anything but numbers, are factors.
     prob
         The intervals' probability.
     prior_mean, prior_sd, tau_prior, tau_scale
         For full Bayes: the priors of `hierarchical_normal`.
     center
-        For the sparse prior: a number, or `"estimate"`.
+        For the sparse and unimodal priors: a number, or `"estimate"`.
 
     Returns
     -------
@@ -67,6 +80,10 @@ def shrink_means(
     ----------
     Morris, C. N. (1983). Parametric empirical Bayes inference: theory and applications. Journal of
     the American Statistical Association 78, 47-55.
+
+    Smyth, G. K. (2004). Linear models and empirical Bayes methods for assessing differential
+    expression in microarray experiments. Statistical Applications in Genetics and Molecular
+    Biology 3(1), article 3.
 
     Stephens, M. (2017). False discovery rates: a new deal. Biostatistics 18, 275-294.
 
@@ -79,16 +96,20 @@ def shrink_means(
     2   7.0  9.6  -14.2   24.4
     3   8.8  7.9   -7.1   24.1
     """
-    sparse = inputs.one_of("prior", prior, ("normal", "sparse")) == "sparse"
-    methods = ("ml",) if sparse else ("full", "ml", "reml")
+    prior = inputs.one_of("prior", prior, ("normal", *PRIORS))
+    family = PRIORS.get(prior)
+    methods = ("ml",) if family else ("full", "ml", "reml")
     method = methods[0] if method is None else inputs.one_of("method", method, methods)
     prob = inputs.probability("prob", prob)
-    if sparse and covariates is not None:
-        raise InputError(Message("The sparse prior takes no {covariates}. Use {prior:normal}."))
-    if not sparse and not np.array_equal(center, 0):
-        raise InputError(
-            Message("{center} belongs to {prior:sparse}. The normal prior fits the mean itself.")
+    if family and covariates is not None:
+        template = "The {name} prior takes no {covariates}. Use {prior:normal}."
+        raise InputError(Message(template, name=prior))
+    if not (family and family.has_null) and not np.array_equal(center, 0):
+        template = (
+            "{center} belongs to {prior:sparse} and {prior:unimodal}. The {name} prior fits the "
+            "mean itself."
         )
+        raise InputError(Message(template, name=prior))
     priors = (prior_mean, prior_sd, tau_prior, tau_scale)
     if method != "full" and priors != (0, np.inf, "half-cauchy", None):
         raise InputError(
@@ -98,16 +119,61 @@ def shrink_means(
             )
         )
 
-    data = inputs.estimates(x, se, covariates, extremes=True)
+    given = inputs.estimates(x, se, covariates, df, extremes=True)
+    data, variances = moderate(given)
     _warn_of_exact_groups(data)
-    if sparse:
-        columns, parts = shrink_sparse(data, center, prob)
-    elif method == "full":
-        columns, parts = _full(data, inputs.hyperprior(data, *priors), tau_scale, prob)
+    if family:
+        columns, parts = shrink_mixture(family, data, center, prob)
     else:
-        columns, parts = _fitted(data, method == "reml", prob)
-    raw = np.where(np.isinf(data.errors), np.nan, data.x.array)
-    return Shrinkage(labelled(columns, data.x, x, se, covariates), _prob=prob, _raw=raw, **parts)
+        columns, parts = _normal(data, method, priors, prob)
+    parts["_printed"] = parts.get("_printed") or dict(parts["hyperparameters"])
+    parts["hyperparameters"] |= variances
+    parts["_notes"] = (_note_on_errors(data, variances), *parts.get("_notes", ()))
+    return Shrinkage(
+        labelled(columns, data.x, x, se, df, covariates),
+        _prob=prob,
+        _raw=np.where(np.isinf(data.errors), np.nan, data.x.array),
+        _raw_interval=partial(_raw_interval, given),
+        **parts,
+    )
+
+
+def _note_on_errors(data: Estimates, variances: dict[str, float]) -> str:
+    if data.df is None:
+        return "The standard errors are taken as known. If they come from few values, give df."
+    if not variances:
+        return "The errors are Student-t, with the standard errors as given."
+    return (
+        "The errors are Student-t, with the standard errors moderated towards {prior_se:.4g} by "
+        "{prior_df:.3g} prior degrees of freedom."
+    ).format(**variances)
+
+
+def _raw_interval(data: Estimates, prob: float) -> tuple[Array, Array]:
+    reach = data.errors * student.quantile(np.array((1 + prob) / 2), data.degrees)
+    return data.x.array - reach, data.x.array + reach
+
+
+def _normal(
+    data: Estimates, method: str, priors: tuple[Any, Any, Any, Any], prob: float
+) -> tuple[dict[str, Array], dict[str, Any]]:
+    prior = inputs.hyperprior(data, *priors) if method == "full" else None
+    if prior is None:
+        data.require_groups(data.coefficients + 1, "Fitting the spread", "Give more groups.")
+    if data.df is not None:
+        columns, parts = shrink_regression(StudentRegression(data, prior), method, prob)
+    else:
+        columns, parts = (
+            _full(data, prior, prob) if prior else _fitted(data, method == "reml", prob)
+        )
+    if parts["hyperparameters"]["tau"] == 0:
+        warn(zero_spread_warning("estimates", TOO_NARROW))
+    if prior is None:
+        model = partial(_model, data, full=False, restricted=method == "reml")
+        return columns, parts | {"_title": f"Normal prior, by {method.upper()}", "_model": model}
+    options = {"prior_mean": prior.mean, "prior_sd": prior.sd, "tau_prior": prior.tau_prior}
+    model = partial(_model, data, full=True, tau_scale=priors[-1], **options)
+    return columns, parts | {"_title": "Normal prior, full Bayes", "_model": model}
 
 
 def _warn_of_exact_groups(data: Estimates) -> None:
@@ -124,7 +190,7 @@ def _warn_of_exact_groups(data: Estimates) -> None:
 
 
 def _full(
-    data: Estimates, prior: Hyperprior, tau_scale: float | None, prob: float
+    data: Estimates, prior: Hyperprior, prob: float
 ) -> tuple[dict[str, Array], dict[str, Any]]:
     groups = NormalGroups(data)
     fit = FullBayes(groups, prior)
@@ -142,32 +208,26 @@ def _full(
                 columns[name][rows] = values
 
     beta = [_typical(fit.posterior[name]) for name in ("mu", "slopes") if name in fit.posterior]
-    options = {"prior_mean": prior.mean, "prior_sd": prior.sd, "tau_prior": prior.tau_prior}
     tau = float(_typical(fit.posterior["tau"]))
     return columns, _normal_parts(groups, np.hstack(beta), tau) | {
         "posterior": fit.posterior,
         "population": fit.population,
-        "_title": "Normal prior, full Bayes",
-        "_model": partial(_model, data, full=True, tau_scale=tau_scale, **options),
+        "_summary": partial(full_normal_summary, fit),
     }
 
 
 def _fitted(
     data: Estimates, restricted: bool, prob: float
 ) -> tuple[dict[str, Array], dict[str, Any]]:
-    data.require_groups(data.coefficients + 1, "Fitting the spread", "Give more groups.")
     groups = NormalGroups(data)
     beta, tau = groups.best(restricted=restricted)
-    if tau == 0:
-        warn(zero_spread_warning("estimates", TOO_NARROW))
     fit = (
         normal_restricted(groups, tau) if restricted else normal_known(data, beta[0], beta[1:], tau)
     )
     return describe(fit.posterior["theta"], prob), _normal_parts(groups, beta, tau) | {
         "posterior": fit.posterior,
         "population": fit.population,
-        "_title": f"Normal prior, by {'REML' if restricted else 'ML'}",
-        "_model": partial(_model, data, full=False, restricted=restricted),
+        "_summary": partial(fitted_normal_summary, groups, tau),
     }
 
 
@@ -176,8 +236,8 @@ def _normal_parts(groups: NormalGroups, beta: Array, tau: float) -> dict[str, An
         "hyperparameters": {"mu": float(beta[0]), "tau": tau},
         "log_marginal_likelihood": groups.log_likelihood(tau, beta),
     }
-    if (covariates := groups.data.covariates) is not None:
-        names = ["intercept", *(f"slopes[{label}]" for label in covariates.index(1))]
+    if groups.p > 1:
+        names = ["intercept", *slope_names(groups.data)]
         parts["hyperparameters"]["coefficients"] = beta
         parts["_printed"] = dict(zip(names, beta, strict=True)) | {"residual tau": tau}
     return parts
@@ -188,7 +248,7 @@ def _model(data: Estimates, full: bool, **options: Any) -> Any:
     from ..models.hierarchical import hierarchical_normal
     from ..models.plug_in import plug_in_normal
 
-    given = {"x": data.x, "se": data.se, "covariates": data.covariates}
+    given = {"x": data.x, "se": data.se, "covariates": data.covariates, "df": data.df}
     arguments = factory_arguments(given, data.used) | options
     return hierarchical_normal(**arguments) if full else plug_in_normal(**arguments)
 

@@ -6,13 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from ..arrays import Array, DataLike
+from .. import inputs
+from ..arrays import Array, DataLike, Seed
 from ..distributions import Posterior
 from ..errors import BayesModelsWarning, Message
 from ..formatting import visible
 from ..inputs import Values
+from .ranks import rank_table, top_count
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -27,10 +30,12 @@ class Shrinkage:
     ----------
     table
         A row per group, in the order and with the labels given: `mean`, `sd`, and the equal-tailed
-        interval `lower`, `upper`. The sparse prior adds `lfdr`, `lfsr` and `qvalue`.
+        interval `lower`, `upper`. The sparse and unimodal priors add `lfdr`, `lfsr` and `qvalue`,
+        and the nonparametric one `lfsr`.
     hyperparameters
-        The groups' common prior. With covariates, `mu` is the intercept, `coefficients` adds the
-        slopes to it, and `tau` is the residual sd.
+        The groups' common prior. With covariates, `coefficients` holds the intercept and the
+        slopes; `mu` is that intercept and `tau` the residual sd, and `alpha` and `beta` are those
+        at the average covariates. With `df`, `prior_df` and `prior_se` are the variances' prior.
     log_marginal_likelihood
         The log probability of the data under that prior.
     posterior
@@ -48,8 +53,83 @@ class Shrinkage:
     _prob: float
     _raw: Array
     _model: Callable[[], "pm.Model"]
+    #: The rows of the summary, and the ends of each raw estimate's own interval, given `prob`.
+    _summary: Callable[[float], Mapping[str, Array]]
+    _raw_interval: Callable[[float], tuple[Array, Array]]
     #: What the heading prints, where the keys of `hyperparameters` would mislabel it.
     _printed: Mapping[str, float] | None = None
+    #: Sentences under the heading.
+    _notes: tuple[str, ...] = ()
+    #: The groups' independent distributions, where ranks do not come from `posterior`.
+    _ranked: Callable[[], Any] | None = None
+
+    def summary(self, prob: float | None = None) -> pd.DataFrame:
+        """The prior's parameters and what follows from them, as a meta-analysis reports them.
+
+        Parameters
+        ----------
+        prob
+            The intervals' probability; by default, that of the table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower` and `upper` of each hyperparameter and coefficient; of `pooled`,
+            the mean at the average covariates; and of `new_group`, whose interval is the
+            prediction interval. The normal prior adds `I2`, as a proportion. By ML and REML,
+            `mean` is the estimate and the interval is a confidence interval. The mixture priors
+            have an interval only for `new_group`.
+
+        Examples
+        --------
+        >>> import bayes_models as bm
+        >>> trials = bm.datasets.bcg()
+        >>> result = bm.shrink_means(trials["log_risk_ratio"], trials["se"], method="reml")
+        >>> result.summary().round(2)
+                   mean    sd  lower  upper
+        mu        -0.71  0.18  -1.07  -0.36
+        tau        0.56  0.18   0.35   1.05
+        I2         0.92  0.04   0.82   0.98
+        pooled    -0.71  0.18  -1.07  -0.36
+        new_group -0.71  0.59  -1.87   0.44
+        """
+        rows = self._summary(self._prob if prob is None else inputs.probability("prob", prob))
+        return pd.DataFrame(list(rows.values()), list(rows), ["mean", "sd", "lower", "upper"])
+
+    def ranks(self, top: float = 0.1, *, random_seed: Seed = 0) -> pd.DataFrame:
+        """A league table, from joint draws of all the groups. Rank 1 is the highest value.
+
+        Parameters
+        ----------
+        top
+            A fraction of the groups, which is rounded up to whole groups, or a number of them.
+        random_seed
+            For the draws: 10,000 of them up to 2,000 groups, and 400 for the limit of 100,000.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per group: its expected `rank`, the interval `lower`, `upper`, and `prob_top`,
+            the probability that it is among the `top`. Ties are broken at random.
+
+        Examples
+        --------
+        >>> import bayes_models as bm
+        >>> bm.shrink_means([0, 10, 11], 1).ranks(top=1).round(1)
+           rank  lower  upper  prob_top
+        0   3.0      3      3       0.0
+        1   1.8      1      2       0.2
+        2   1.2      1      2       0.8
+        """
+        groups, rng = len(self.table), np.random.default_rng(random_seed)
+        count, independent = top_count(top, groups), self._ranked and self._ranked()
+
+        def draw(size: int) -> Array:
+            if independent is not None:
+                return independent.rvs((size, groups), random_state=rng)
+            return self.posterior._points(size, rng)["theta"]
+
+        return pd.DataFrame(rank_table(draw, groups, count, self._prob, rng), self.table.index)
 
     def model(self) -> "pm.Model":
         """The matching PyMC model, to sample or to extend. It omits groups that were not fitted."""
@@ -65,13 +145,15 @@ class Shrinkage:
         return f"{self._heading()}\n{self.table}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{html.escape(self._heading())}</p>{self.table.to_html(max_rows=40)}"
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in self._heading().splitlines())
+        return lines + self.table.to_html(max_rows=40)
 
     def _heading(self) -> str:
         numbers = [
             f"{visible(k)} = {v:.4g}" for k, v in (self._printed or self.hyperparameters).items()
         ]
-        return f"{self._title}: {', '.join(numbers)}; {100 * self._prob:g}% intervals"
+        title = f"{self._title}: {', '.join(numbers)}; {100 * self._prob:g}% intervals"
+        return "\n".join([title, *self._notes])
 
 
 def labelled(columns: Mapping[str, Array], values: Values, *given: DataLike) -> pd.DataFrame:

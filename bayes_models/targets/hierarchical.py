@@ -34,6 +34,7 @@ def empirical_bayes_normal() -> Arguments:
     | {
         "covariates": "Predictors of theta. Their slopes have flat priors, and mu is the "
         "intercept. They are used as they are: NUTS prefers them centred.",
+        "df": "The degrees of freedom behind the standard errors, which make the errors Student-t.",
         "prior_mean": "The prior mean of mu.",
         "prior_sd": "Its prior standard deviation. inf makes the prior flat.",
         "tau_prior": "half-cauchy, half-normal or flat.",
@@ -56,7 +57,11 @@ def hierarchical_normal() -> Arguments:
     "beta = (1 − mu) / spread²,\n"
     "theta ~ Beta(alpha, beta),  successes ~ Binomial(trials, theta)",
     posterior="mu and spread by quadrature; each theta is a mixture of Betas over them.",
-    help={"successes": "Each group's successes.", "trials": "Its trials."},
+    help={
+        "successes": "Each group's successes.",
+        "trials": "Its trials.",
+        "covariates": "Predictors of the logit of the mean, which is mu at their average.",
+    },
     switches=_CENTERED,
 )
 def hierarchical_binomial() -> Arguments:
@@ -70,7 +75,11 @@ def hierarchical_binomial() -> Arguments:
     formula="log_mu ~ flat,  cv ~ HalfCauchy(1),  alpha = 1 / cv²,  beta = alpha / exp(log_mu),\n"
     "theta ~ Gamma(alpha, rate beta),  counts ~ Poisson(exposure · theta)",
     posterior="log_mu and cv by quadrature; each theta is a mixture of Gammas over them.",
-    help={"counts": "Each group's events.", "exposure": "Its exposure."},
+    help={
+        "counts": "Each group's events.",
+        "exposure": "Its exposure.",
+        "covariates": "Predictors of the log of the mean, which is log_mu at their average.",
+    },
     switches=_CENTERED,
 )
 def hierarchical_poisson() -> Arguments:

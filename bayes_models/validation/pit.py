@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array, Points
 from ..distributions import Conditional, Factor, Variable
 from ..distributions.empirical import Resampled, reference_ess
+from ..distributions.marginals import PointMass
 from ..distributions.sample import Sample
 from ..distributions.spike_and_slab import SpikeAndSlab
 from ..distributions.weighted import WeightedDraws
@@ -98,7 +99,7 @@ def on_atoms(draws: Draws, variables: Mapping[str, Variable]) -> Draws:
     for name, variable in variables.items():
         if variable.has_atoms and not isinstance(marginal := variable.marginal, Sample):
             values = arrays[name] = draws.arrays[name]
-            if not variable.discrete:
+            if isinstance(marginal, SpikeAndSlab | PointMass):
                 spike = marginal.at if isinstance(marginal, SpikeAndSlab) else marginal.value
                 low, high = draws.precisions[name].cell(values)
                 near = (np.abs(values - spike) <= 1e-12 * np.abs(spike)) | (

@@ -1,0 +1,187 @@
+"""A regression's posterior, from weighted draws of its coefficients and spread, or from one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ...arrays import Array, Points
+from ...distributions import Conditional, Posterior, Variable
+from ...distributions.marginals import PointMass
+from ...distributions.mixture import Mixture, Terms
+from ...distributions.spike_and_slab import with_atoms
+from ...distributions.weighted import WeightedDraws, from_draws
+from ...inputs.groups import Estimates
+from .likelihoods import Regression
+from .maximum import log_likelihoods
+from .sampling import sample
+
+_TRUSTED_TAIL = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Weighted values of the coefficients and the spread.
+
+    With `roots`, each is the mean of normal coefficients, over which a Gauss-Hermite rule of this
+    `order` runs for each group.
+    """
+
+    model: Regression
+    weights: Array
+    b: Array
+    s: Array
+    roots: Array | None = None
+    order: int = 1
+
+    def __call__(self, rows: Array) -> Terms:
+        design = self.model.design[rows].T
+        eta, s, weights = self.b @ design, self.s[:, None], self.weights[:, None]
+        if self.roots is not None:
+            z, shares = special.roots_hermitenorm(self.order)
+            eta = eta + z[:, None, None] * np.linalg.norm(self.roots @ design, axis=1)
+            weights = (shares / shares.sum())[:, None, None] * weights
+        terms = self.model.terms(eta, s, rows)
+        return Terms(*(x.reshape(-1, len(rows)) for x in (terms.weights * weights, *terms[1:])))
+
+    def mixture(self, rows: Array, moments: Any = np.inf) -> Mixture:
+        model = self.model
+        count = len(self.weights) * self.order * model.terms_per_node
+        return Mixture(model.kernel, self, count, rows, model.origin, moments, _TRUSTED_TAIL)
+
+
+def _theta(model: Regression, theta: Mixture) -> Variable:
+    data = model.data
+    if not isinstance(data, Estimates):
+        return Variable(theta, (data.counts.index(),))
+    known = data.errors == 0
+    return Variable(with_atoms(theta, known, np.where(known, data.x.array, 0)), (data.x.index(),))
+
+
+class Known:
+    """The groups' posterior, with the coefficients and the spread taken as known."""
+
+    def __init__(self, model: Regression, b: Array, s: float, method: str) -> None:
+        rows = np.arange(len(model.design))
+        nodes = Nodes(model, np.ones(1), b[None], np.array([s]))
+        self.theta, self.population = nodes.mixture(rows[:-1]), nodes.mixture(rows[-1, ...])
+        theta = _theta(model, self.theta)
+        if s == 0:
+            means = model.mean(model.design @ b)
+            known = getattr(theta.marginal, "mass", 0)
+            values = np.where(known, getattr(theta.marginal, "at", 0), means[:-1])
+            theta, self.population = (
+                Variable(PointMass(values), theta.labels),
+                PointMass(means[-1, ...]),
+            )
+        self.posterior = Posterior(
+            {"theta": theta}, log_evidence=evidence(model, b, s), method=method
+        )
+
+
+def evidence(model: Regression, b: Array, s: float) -> float:
+    """The log-likelihood at one point."""
+    spread, ones = np.array([max(s, 1e-20 * model.scale)]), np.ones(len(model.rows))
+    return float(log_likelihoods(model, b[None], spread, model.rows, ones)[0])
+
+
+class Sampled:
+    """The full posterior, or with `s` that at a known spread."""
+
+    def __init__(self, model: Regression, s: float | None = None) -> None:
+        self.model, self.s, self.draws = model, s, sample(model, s)
+        draws, rows = self.draws, np.arange(len(model.design))
+        self.moments = model.moments(float(draws.s[draws.weights > 1e-6].max()))
+        count = 2 ** int(np.clip(np.log2(2**18 / len(rows) / model.terms_per_node**0.5), 10, 13))
+        moments = np.where(model.data.used, np.inf, self.moments)
+        self.theta = self._first(count).mixture(rows[:-1], moments)
+        self.population = self._first(2**14).mixture(rows[-1, ...], self.moments)
+
+    def _first(self, count: int) -> Nodes:
+        draws = self.draws
+        # Uneven weights need more draws for the same precision.
+        count *= 2 ** int(np.log2(len(draws.weights) / draws.ess) + 0.5)
+        at = np.flatnonzero(draws.weights[:count] > 1e-12)
+        return Nodes(
+            self.model, draws.weights[at] / draws.weights[at].sum(), draws.b[at], draws.s[at]
+        )
+
+    def cheaper(self) -> Iterator[Mixture]:
+        """Stand-ins for `theta`, the cheapest first: within strata of the spread, b is normal."""
+        draws, order = self.draws, np.argsort(self.draws.s, kind="stable")
+        scores = special.ndtri(np.cumsum(draws.weights[order]).clip(1e-9, 1 - 1e-9))
+        for strata, nodes in ((1, 1), (1, 2), (3, 2), (8, 3), (24, 5)):
+            cuts = np.linspace(-2.5, 2.5, strata + 1)[1:-1] if self.s is None else []
+            rows = []
+            for at in np.split(order, np.searchsorted(scores, cuts)):
+                total = draws.weights[at].sum()
+                shares = draws.weights[at] / total
+                mean = shares @ draws.b[at]
+                root = np.linalg.qr((draws.b[at] - mean) * np.sqrt(shares)[:, None], mode="r")
+                padded = np.pad(root, [(0, self.model.p - len(root)), (0, 0)])
+                rows.append((total, mean, shares @ draws.s[at], padded))
+            weights, means, spreads, roots = map(np.array, zip(*rows, strict=True))
+            yield Nodes(self.model, weights, means, spreads, roots, nodes).mixture(self.theta.rows)
+
+    def marginal(self, values: Array, bounds: Any = None) -> Any:
+        """The distribution of a quantity with these values at the draws."""
+        return from_draws(values, self.draws.weights, self.draws.ess, bounds)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        model, draws, (location, spread) = self.model, self.draws, self.model.names
+        values = {location: model.origin + model.location.forward(draws.b @ model.located)}
+        variables = {location: Variable(self.marginal(values[location], model.location.support))}
+        if (covariates := model.data.covariates) is not None:
+            values["slopes"] = draws.b @ model.to_beta[1:].T
+            variables["slopes"] = Variable(self.marginal(values["slopes"]), (covariates.index(1),))
+        if self.s is None:
+            values[spread] = draws.s
+            variables[spread] = Variable(self.marginal(draws.s, (0, np.inf)))
+        marginals = {name: variable.marginal for name, variable in variables.items()}
+        logp = draws.logp - self._log_jacobian(draws.b)
+        given = partial(self._theta_given, tuple(values))
+        return Posterior(
+            variables | {"theta": _theta(model, self.theta)},
+            [
+                WeightedDraws(values, draws.weights, draws.ess, self._log_density, logp, marginals),
+                Conditional("theta", given, tuple(values), self.theta.shape),
+            ],
+            method=f"importance sampling (effective sample size {draws.ess:,.0f})",
+            error=draws.ess**-0.5,
+        )
+
+    def _coordinates(self, points: Points) -> tuple[Array, Array]:
+        model, (location, spread) = self.model, self.model.names
+        first = model.location.inverse(points[location] - model.origin)
+        given = np.column_stack([first, *([points["slopes"]] if model.p > 1 else [])])
+        s = points[spread] if self.s is None else np.full(len(given), self.s)
+        # Bad draws get a density of zero elsewhere, and must not stop the arithmetic here.
+        s = np.nan_to_num(s).clip(1e-20 * model.scale, 1e20 * model.scale)
+        return np.nan_to_num(given) @ np.linalg.inv(self._to_given).T, s
+
+    @cached_property
+    def _to_given(self) -> Array:
+        return np.vstack([self.model.located, self.model.to_beta[1:]])
+
+    def _log_jacobian(self, b: Array) -> Array:
+        linear = np.linalg.slogdet(self._to_given)[1]
+        return linear + self.model.location.log_det_jacobian(b @ self.model.located)
+
+    def _log_density(self, points: Points) -> Array:
+        b, s = self._coordinates(points)
+        return self.draws.log_density(b, s) - self._log_jacobian(b)
+
+    def _theta_given(self, names: tuple[str, ...], *values: Array) -> Mixture:
+        model, (b, s) = self.model, self._coordinates(dict(zip(names, values, strict=True)))
+        groups = len(model.design) - 1
+
+        def terms(cells: Array) -> Terms:
+            point, rows = np.divmod(cells, groups)
+            return model.terms((model.design[rows] * b[point]).sum(axis=1), s[point], rows)
+
+        cells = np.arange(len(s) * groups).reshape(len(s), groups)
+        return Mixture(model.kernel, terms, model.terms_per_node, cells, model.origin)

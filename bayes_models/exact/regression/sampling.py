@@ -1,0 +1,124 @@
+"""Weighted draws of the coefficients and the spread, by seeded importance sampling."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy import special
+
+from ...arrays import Array
+from ...errors import Message, NumericalError
+from ...numerics.importance_sampling import MOST_PARETO_K, adapted_proposal, pareto_k
+from ...numerics.modes import Mode
+from .laplace import Transport, from_quadratic, refitted
+from .likelihoods import Regression
+from .maximum import FEW_GROUPS, Expansion, climb, first_guess, log_likelihoods, maximum
+from .subsample import Subsample
+
+LogLikelihood: TypeAlias = Callable[[Array, Array], Array]
+
+_LEAST_ESS = 1000
+#: Where a subsample will not do, up to this many groups are summed in full at every draw.
+_MOST_SUMMED = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Any first 2ᵏ of them are a balanced sample too. `logp` is their normalised log density."""
+
+    b: Array
+    s: Array
+    weights: Array
+    logp: Array
+    log_density: LogLikelihood
+
+    @property
+    def ess(self) -> float:
+        return float(1 / (self.weights @ self.weights))
+
+
+def sample(model: Regression, s: float | None = None) -> Draws:
+    """The posterior, or with `s` that of the coefficients at this spread."""
+    exact = partial(log_likelihoods, model, rows=model.rows, weights=np.ones(len(model.rows)))
+    many = len(model.rows) > FEW_GROUPS
+    mode: Expansion | None = None
+    transport: Transport | None = None
+    if s is not None:
+        start = np.append(first_guess(model, s), s**2)
+        mode = climb(model, start, prior=True, spread=False)
+        transport = partial(_at_spread, mode.b, mode.root(), max(s, 1e-20 * model.scale))
+    elif many:
+        mode = maximum(model, prior=True)
+        if laplace := from_quadratic(mode):
+            transport = laplace.transport
+    size = model.p + (s is None)
+    if many and mode and transport:
+        estimate = Subsample(model, mode, transport, size)
+        draws = _weighted(model, estimate, transport, size)
+        if draws and _agree(estimate, exact, draws):
+            return draws
+    if len(model.rows) <= _MOST_SUMMED:
+        transport = transport if s is not None and transport else refitted(model).transport
+        if draws := _weighted(model, exact, transport, size):
+            return draws
+    raise NumericalError(
+        Message(
+            "The posterior of the coefficients is too far from normal to be computed reliably. "
+            "Use fewer {covariates} or merge their rare levels, or use {method:ml}."
+        )
+    )
+
+
+def restricted_maximum(model: Regression) -> Expansion:
+    """The fit at the best spread, with the coefficients integrated out by Laplace's method."""
+
+    def at(b: Array, s: float) -> Expansion:
+        return climb(model, np.append(b, s**2), prior=False, spread=False)
+
+    if len(model.rows) <= FEW_GROUPS:
+        s = refitted(model).mode()
+        return at(first_guess(model, s), s)
+    # The integral moves the maximum by a small part of an sd, so one Newton step is enough.
+    mode = maximum(model)
+    sd = abs(mode.curvature[-1, -1]) ** -0.5
+    moved = at(mode.b, np.sqrt(mode.s**2 + sd))
+    slope = (moved.integrated() - moved.value - mode.integrated() + mode.value) / sd
+    return at(mode.b, np.sqrt(max(mode.s**2 + (mode.gradient[-1] + slope) * sd**2, 0)))
+
+
+def _at_spread(mean: Array, root: Array, s: float, points: Array) -> tuple[Array, Array, Array]:
+    ones = np.ones(len(points))
+    return mean + points @ root.T, s * ones, np.log(np.diag(root)).sum() * ones
+
+
+def _weighted(
+    model: Regression, log_likelihood: LogLikelihood, transport: Transport, size: int
+) -> Draws | None:
+    @np.errstate(all="ignore")
+    def log_joint(b: Array, s: Array) -> Array:
+        result = log_likelihood(b, s) + model.log_prior(b @ model.located, s)
+        return np.where(np.isfinite(result), result, -np.inf)
+
+    def standardised(points: Array) -> Array:
+        b, s, log_jacobian = transport(points)
+        return log_joint(b, s) + log_jacobian
+
+    rng, start = np.random.default_rng(0), Mode(np.zeros(size), 0.0, np.eye(size))
+    proposal = adapted_proposal(standardised, [start], 2**11 if size < 12 else 2**12, rng)
+    points = proposal.draw(2**15 if len(model.rows) <= 100 else 2**14, rng)
+    b, s, log_jacobian = transport(points)
+    logp = log_joint(b, s)
+    logs = logp + log_jacobian - proposal.logpdf(points)
+    normalizer = special.logsumexp(logs) - np.log(len(logs))
+    weights = special.softmax(logs)
+    draws = Draws(b, s, weights, logp - normalizer, lambda b, s: log_joint(b, s) - normalizer)
+    even = draws.ess > len(weights) / 4 or pareto_k(weights) < MOST_PARETO_K
+    return draws if draws.ess > _LEAST_ESS and even else None
+
+
+def _agree(estimate: LogLikelihood, exact: LogLikelihood, draws: Draws) -> bool:
+    at = np.searchsorted(np.cumsum(draws.weights), np.arange(0.1, 1, 0.2))
+    points = draws.b[at], draws.s[at]
+    return bool(np.ptp(estimate(*points) - exact(*points)) < 0.05)

@@ -1,0 +1,169 @@
+"""Shrinks counts with covariates, and estimates with Student-t errors under the normal prior."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from ..arrays import Array
+from ..distributions.posterior import describe
+from ..exact.plug_in import FITTED_METHOD
+from ..exact.regression.likelihoods import CountRegression, Regression
+from ..exact.regression.maximum import Expansion, climb, inverse, maximum
+from ..exact.regression.posterior import Known, Sampled, evidence
+from ..exact.regression.sampling import restricted_maximum
+from ..inputs.groups import Estimates
+from .report import Rows, from_interval, hyperparameter_rows, i_squared, row, slope_names
+from .tables import Columns, describe_many
+
+#: So many groups of the highest leverage are described apart, as they may need more terms.
+_APART = 100
+#: Of an sd, for the table. The draws themselves are little more precise.
+_TOLERANCE = 0.01
+
+
+def shrink_regression(
+    model: Regression, method: str, prob: float
+) -> tuple[Columns, dict[str, Any]]:
+    """The table's columns, and most of the rest of the result."""
+    fit: Known | Sampled
+    if method == "full":
+        fit = Sampled(model)
+        b, spread = fit.draws.weights @ fit.draws.b, fit.posterior[model.names[1]]
+        # As without covariates: the median for counts, and for tau the mean if it has one.
+        median = isinstance(model, CountRegression) or not np.isfinite(spread.mean())
+        s = float(spread.median() if median else spread.mean())
+        summary = partial(_sampled_summary, fit)
+    else:
+        mode = restricted_maximum(model) if method == "reml" else maximum(model)
+        b, s = mode.b, mode.s
+        fit = Sampled(model, s) if method == "reml" else Known(model, b, s, FITTED_METHOD)
+        summary = partial(_fitted_summary, model, mode, fit.population)
+
+    beta = model.coefficients(b)
+    hyperparameters: dict[str, Any] = {"mu": float(beta[0]), "tau": s}
+    if isinstance(model, CountRegression):
+        shapes = model.parameters(b[0], np.array(s)) if s else (np.inf, np.inf)
+        hyperparameters = dict(zip(("alpha", "beta"), map(float, shapes), strict=True))
+    parts = {
+        "hyperparameters": hyperparameters,
+        "log_marginal_likelihood": evidence(model, b, s),
+        "posterior": fit.posterior,
+        "population": fit.population,
+        "_summary": summary,
+    }
+    if model.p > 1:
+        hyperparameters["coefficients"] = beta
+        names = ["intercept", *slope_names(model.data), f"residual {model.names[1]}"]
+        parts["_printed"] = dict(zip(names, [*beta, s], strict=True))
+    if isinstance(fit, Known):
+        return describe(fit.posterior["theta"], prob), parts
+    return _describe(fit, b, s, prob), parts
+
+
+def _describe(fit: Sampled, b: Array, s: float, prob: float) -> Columns:
+    model, used, data = fit.model, fit.model.data.used, fit.model.data
+    eta, features = model.design[model.rows] @ b, np.zeros((5, len(used)))
+    width, variance = model.widths(eta, s, model.rows)
+    features[:4, used] = model.raw() - eta, (model.raw() - eta) / width, variance, eta
+    features[4] = (model.design[:-1] ** 2).sum(axis=1)
+    apart = features[4] > np.sort(features[4])[-min(_APART, len(used))] + 1e-9
+    columns = {name: np.zeros(len(used)) for name in ("mean", "sd", "lower", "upper")}
+    known = np.zeros(len(used), dtype=bool)
+    if isinstance(data, Estimates):
+        known = data.errors == 0
+        for name in ("mean", "lower", "upper"):
+            columns[name][known] = data.x.array[known]
+    for part in (used & apart, used & ~apart, ~used & ~known):
+        if len(rows := np.flatnonzero(part)):
+            found = describe_many(fit.theta, fit.cheaper(), rows, list(features), prob, _TOLERANCE)
+            for name, values in found.items():
+                columns[name][rows] = values
+    return columns
+
+
+def _sampled_summary(fit: Sampled, prob: float) -> Rows:
+    model, b, s = fit.model, fit.draws.b, fit.draws.s
+    if isinstance(model, CountRegression):
+        alpha, beta = model.parameters(b[:, 0], s)
+        derived = {"intercept": b @ model.to_beta[0], "alpha": alpha, "beta": beta}
+    else:
+        derived = {"I2": i_squared(model.data)(s)}
+    derived["pooled"] = model.mean(b[:, 0]).clip(max=1e300)
+    rows = {name: row(fit.marginal(values), prob) for name, values in derived.items()}
+    return (
+        hyperparameter_rows(fit.posterior, prob) | rows | {"new_group": row(fit.population, prob)}
+    )
+
+
+def count_summary(
+    make: Callable[[], CountRegression], b: float, s: float, population: Any, prob: float
+) -> Rows:
+    """The summary of a count model without covariates, whose maximum is known."""
+    model = make()
+    mode = climb(model, np.array([b, s**2]), prior=False, spread=False)
+    return _fitted_summary(model, mode, population, prob)
+
+
+def _fitted_summary(model: Regression, mode: Expansion, population: Any, prob: float) -> Rows:
+    """Wald intervals on the scale of the link, and the profile likelihood interval of the spread."""
+    z, covariance = special.ndtri((1 + prob) / 2), np.zeros_like(mode.curvature)
+    free = slice(None if mode.s else -1)
+    covariance[free, free] = inverse(mode.curvature[free, free])
+
+    def wald(weights: Array, inverse_link: Any, by_spread: float = 0, offset: float = 0) -> Array:
+        gradient, middle = np.append(weights, by_spread), weights @ mode.b + offset
+        ends = middle + np.array([-z, z]) * np.sqrt(gradient @ covariance @ gradient)
+        with np.errstate(over="ignore"):
+            return from_interval(float(inverse_link(middle)), inverse_link(ends), prob)
+
+    location, spread = model.names
+    ends, first = _profile_interval(model, mode, z), model.design[-1]
+    rows = {
+        location: wald(model.located, model.location.forward)
+        + model.origin * np.array([1, 0, 1, 1])
+    }
+    rows |= {
+        name: wald(x, np.array)
+        for name, x in zip(slope_names(model.data), model.to_beta[1:], strict=True)
+    }
+    rows[spread] = from_interval(mode.s, ends, prob)
+    if isinstance(model, CountRegression):
+        if model.p > 1:
+            rows["intercept"] = wald(model.to_beta[0], np.array)
+        for k, name in enumerate(("alpha", "beta")):
+            rows[name] = np.array([np.inf, np.nan, np.nan, np.inf])
+            if mode.s:
+                logs = np.log(
+                    model.parameters(mode.b[0] + np.array([0, 1e-6]), np.array(mode.s))[k]
+                )
+                slope = (logs[1] - logs[0]) / 1e-6
+                rows[name] = wald(slope * first, np.exp, -(mode.s**-2), logs[0] - slope * mode.b[0])
+    else:
+        share = i_squared(model.data)
+        rows["I2"] = from_interval(float(share(mode.s)), share(ends), prob)
+        sd = np.sqrt(mode.s**2 + covariance[0, 0])
+        population = stats.norm(model.mean(mode.b[0]), sd)
+    return rows | {"pooled": wald(first, model.mean), "new_group": row(population, prob)}
+
+
+def _profile_interval(model: Regression, mode: Expansion, z: float) -> Array:
+    def excess(s: float) -> float:
+        value = climb(model, np.append(mode.b, s**2), prior=False, spread=False).value
+        return np.sqrt(2 * max(mode.value - value, 0)) - z
+
+    step = (abs(mode.curvature[-1, -1]) + mode.gradient[-1] ** 2) ** -0.5
+    ends = []
+    for side in (-1, 1):
+        inner = outer = mode.s
+        for power in range(1, 40):
+            inner, outer = outer, np.sqrt(max(mode.s**2 + side * step * 3**power, 0))
+            if excess(outer) > 0:
+                outer = optimize.brentq(excess, inner, outer, xtol=1e-5 * abs(outer - inner))
+                break
+            if outer == 0:
+                break
+        ends.append(outer)
+    return np.array(ends)
