@@ -10,6 +10,7 @@ import click
 from .. import __version__
 from .benchmarking import benchmark
 from .comparing import compare
+from .experiments import ab
 from .fitting import fit
 from .output import EXIT_CODES
 from .pipes import CLOSED_PIPE, surviving_closed_pipes
@@ -56,5 +57,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for command in (list_models, validate, fit, compare, benchmark, shrink, shift):
+for command in (list_models, validate, fit, compare, benchmark, shrink, ab, shift):
     main.add_command(command)

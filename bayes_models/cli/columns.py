@@ -4,15 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from .job import Job
+from .job import Job, counted, note
 from .messages import Origin
 from .options import number
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..files.selection import Selection
     from ..files.sheet import Sheet
 
 #: These may be one number for all the rows.
-SHARED = ("trials", "se", "exposure")
+SHARED = ("trials", "se", "exposure", "df")
+_MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>")
 
 
 def read_arguments(job: Job, path: str, flags: Mapping[str, Sequence[str]]) -> dict[str, Any]:
@@ -27,13 +31,63 @@ def read_arguments(job: Job, path: str, flags: Mapping[str, Sequence[str]]) -> d
     }
     columns = {name: find_all(sheet, given[name]) for name in given if name not in constants}
     ids = job.id_column(sheet)
-    rows = job.select(sheet, [at for positions in columns.values() for at in positions], [ids])
+    factors = _factors(job, sheet, columns.get("covariates", ()))
+    numeric = [
+        at for name in columns for at in columns[name] if name != "covariates" or at not in factors
+    ]
+    rows = job.select(sheet, numeric, [ids, *factors])
     index, arguments = rows.index(ids), {}
     for name, positions in columns.items():
-        frame = rows.frame(positions, index)
+        mixed = factors and name == "covariates"
+        frame = (
+            _with_factors(job, rows, positions, factors).set_axis(index)
+            if mixed
+            else rows.frame(positions, index)
+        )
         arguments[name] = frame if len(positions) > 1 else frame.iloc[:, 0]
         job.origins[name] = Origin(rows, positions)
     return arguments | constants
+
+
+def _factors(job: Job, sheet: "Sheet", covariates: Sequence[int]) -> list[int]:
+    """The covariates that hold only text, and those that `--factors` names."""
+    from ..files.numbers import holds_text
+
+    named = find_all(sheet, job.options.get("factors", ()))
+    return [at for at in covariates if at in named or holds_text(sheet, at)]
+
+
+def _with_factors(
+    job: Job, rows: "Selection", columns: Sequence[int], factors: Sequence[int]
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    parts = []
+    for at in columns:
+        if at not in factors:
+            parts.append(rows.frame([at]))
+            continue
+        parts.append(column := levels(rows.text(at)))
+        found = sorted(column.unique())
+        name = f"Column {column.name!r}"
+        note(
+            f"{name} is a factor of {counted(len(found), 'level')}, with the baseline {found[0]!r}."
+        )
+        if doubtful := [level for level in found if level.lower() in _MISSING_WORDS]:
+            job.warn(
+                f"{name} has {doubtful[0]!r} as a level. If it means missing, empty those cells."
+            )
+    return pd.concat(parts, axis=1)
+
+
+def levels(text: "pd.Series") -> "pd.Series":
+    """The text, in which spellings that differ only in letter case become the commonest one."""
+    counts = text.value_counts().sort_index().sort_values(kind="stable")
+    commonest = {name.casefold(): name for name in counts.index}
+    for name in counts.index:
+        if name != (kept := commonest[name.casefold()]):
+            note(f"Column {text.name!r}: read {name!r} as {kept!r}.")
+    return text.map({name: commonest[name.casefold()] for name in counts.index})
 
 
 def spellings(words: Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ from ..validation.report import Report
 
 
 def save_figure(result: Any, options: Mapping[str, Any], path: Path) -> None:
-    """Draw a posterior, reports by model, or any result with a `plot()`."""
+    """Draw a posterior, reports by model, any result with a `plot()`, or call a function that draws."""
     plt.switch_backend("agg")
     if isinstance(result, Posterior):
         figure = _posterior_figure(result, options["prob"])
@@ -45,7 +45,7 @@ def _posterior_figure(posterior: Posterior, prob: float) -> Figure:
 
 
 def _figure_of(result: Any) -> Figure:
-    drawn = result.plot()
+    drawn = result() if callable(result) else result.plot()
     return (drawn[0] if isinstance(result, Report) else drawn).figure
 
 

@@ -81,7 +81,9 @@ def parameters(entry: Entry) -> list[inspect.Parameter]:
 
 def is_data(parameter: inspect.Parameter) -> bool:
     """Whether the argument has a value for each row of the file."""
-    return parameter.kind != parameter.KEYWORD_ONLY or parameter.name in _DATA_KEYWORDS
+    # A `df` that must be given is a prior's.
+    errors = parameter.name == "df" and parameter.default is None
+    return parameter.kind != parameter.KEYWORD_ONLY or parameter.name in _DATA_KEYWORDS or errors
 
 
 def model_arguments(job: Job, entry: Entry, given: Mapping[str, Any]) -> dict[str, Any]:

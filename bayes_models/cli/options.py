@@ -1,6 +1,6 @@
 """The options that the commands on files share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,17 @@ def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     if any(names):
         return dict(zip(names, values, strict=True))
     return values if len(values) > 1 else values[0]
+
+
+def one_kind(
+    kinds: Mapping[str, tuple[Sequence[str], Sequence[str]]], given: Mapping[str, Any], advice: str
+) -> tuple[str, dict[str, Any]]:
+    """Which kind of data the flags name, and their values. Each kind needs some, and may take more."""
+    named = {name for needs, takes in kinds.values() for name in (*needs, *takes) if given[name]}
+    for kind, (needs, takes) in kinds.items():
+        if set(needs) <= named <= {*needs, *takes}:
+            return kind, {name: given[name] for name in (*needs, *takes)}
+    raise click.UsageError(advice)
 
 
 def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
@@ -125,11 +136,15 @@ results = together(
     plot,
     click.option("--json", "as_json", is_flag=True, help="Print the full result as JSON."),
 )
+drop_missing = click.option(
+    "--drop-missing", is_flag=True, help="Leave out rows with a missing value."
+)
+sheet = click.option("--sheet", help="The sheet of an xlsx file, where several have the columns.")
 on_files = together(
     click.option("--id", metavar="COL", help="The column that names the rows."),
-    click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+    drop_missing,
     on_text,
-    click.option("--sheet", help="The sheet of an xlsx file, where several have the columns."),
+    sheet,
     results,
     seed,
 )

@@ -51,10 +51,15 @@ def print_estimates(heading: str, table: "pd.DataFrame") -> None:
     for label, row in table.head(_MOST_ROWS).iterrows():
         width = (row["upper"] - row["lower"]) / 4 or row["sd"]
         width = row["sd"] if 100 * width < row["sd"] < float("inf") else width
-        cells = (at_precision_of(v, width) if k in IN_UNITS else f"{v:.3g}" for k, v in row.items())
+        cells = (at_precision_of(v, width) if k in IN_UNITS else _plain(v) for k, v in row.items())
         rows.append([str(label), *cells])
     print_table([str(table.index.name), *table.columns], rows, table.columns)
     _print_rest(len(table))
+
+
+def _plain(value: float) -> str:
+    """A probability or a rank."""
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
 
 
 def print_rows(table: "pa.Table") -> None:

@@ -119,13 +119,17 @@ class Mixture(Marginal):
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
         rng = np.random.default_rng(random_state)
-
-        def draw(uniform: Array, terms: Terms) -> Array:
-            chosen = (np.cumsum(terms.weights[:-1], axis=0) < uniform).sum(axis=0)[None]
-            a, b = (np.take_along_axis(part, chosen, axis=0)[0] for part in terms[1:])
-            return self.kernel.draw(rng, a, b)
-
-        return self.origin + self._evaluate(draw, rng.random(self._size(size)))
+        size, rows = self._size(size), self.rows.ravel()
+        result = rng.random(size).reshape(-1, len(rows))
+        # Each component's terms are made once, however many draws there are.
+        with np.errstate(all="ignore"):
+            for block in self._blocks(len(rows)):
+                uniform, terms = result[:, block], self.terms(rows[block])
+                columns = np.arange(uniform.shape[1])
+                weights, a, b = np.broadcast_arrays(*terms, columns)[:3]
+                chosen = _chosen_terms(weights, uniform)
+                result[:, block] = self.kernel.draw(rng, a[chosen, columns], b[chosen, columns])
+        return self.origin + result.reshape(size)[()]
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
         rows, result = np.broadcast_to(self.rows, tail.shape), np.empty(tail.shape)
@@ -172,6 +176,17 @@ def moments_of(kernel: Kernel, terms: Terms) -> tuple[Array, Array]:
     means, variances = kernel.moments(terms.a, terms.b)
     mean = terms.average(means)
     return mean, terms.average((means - mean) ** 2 + variances)
+
+
+def _chosen_terms(weights: Array, uniform: Array) -> Array:
+    """For each column's uniform draws, the terms in whose share of the weight they fall."""
+    if len(weights) == 1:
+        return np.zeros(uniform.shape, dtype=int)
+    # One search serves all the columns, each of which is moved up by its number.
+    columns = np.arange(uniform.shape[1])
+    totals = np.nan_to_num(np.cumsum(weights[:-1], axis=0)).clip(0, 1) + 2 * columns
+    found = np.searchsorted(totals.T.ravel(), (uniform + 2 * columns).T).T
+    return found - columns * len(totals)
 
 
 def _columns(terms: Terms, rows: Array) -> Terms:

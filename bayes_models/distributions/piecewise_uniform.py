@@ -184,7 +184,7 @@ class PiecewiseUniform(Marginal):
             (self.pieces.low[piece], self.pieces.high[piece]),
         )
         cut = x[at] - self.origin
-        part = _area(*((cut, high) if upper else (low, cut)), data) / _area(low, high, data)
+        part = (_area(cut, high, data) if upper else _area(low, cut, data)) / _area(low, high, data)
         result[at] += np.nan_to_num(probabilities[piece, at] * part)
         return np.minimum(result, 1)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, Seed
 from .marginals import Marginal
 from .mixture import Mixture
 from .piecewise_uniform import PiecewiseUniform
@@ -62,6 +62,11 @@ class SpikeAndSlab(Marginal):
     def sf(self, x: DataLike) -> Any:
         spike = self.mass * (self._broadcast(x) < self.at)
         return np.minimum(self.rest * self.slab.sf(x) + spike, 1)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+        rng = np.random.default_rng(random_state)
+        draws = self.slab.rvs(size, rng)
+        return np.where(rng.random(np.shape(draws)) < self.mass, self.at, draws)[()]
 
     @cached_property
     def beside(self) -> tuple[Array, Array]:

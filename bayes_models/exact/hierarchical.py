@@ -18,9 +18,9 @@ from ..inputs.groups import Hyperprior
 from ..numerics import gauss_rules
 from ..numerics.log_density import bracket_support, fit_log_density, quadrature_method
 from ..numerics.transforms import Sinh
+from .group_regression.likelihoods import StudentRegression
+from .group_regression.posterior import Sampled
 from .normal_groups import GroupTerms, NormalGroups, log_tau_prior, tau_moments
-from .regression.likelihoods import StudentRegression
-from .regression.posterior import Sampled
 
 
 def hierarchical_normal(

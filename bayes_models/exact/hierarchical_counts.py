@@ -15,8 +15,8 @@ from ..distributions.tabulated import Tabulated
 from ..numerics.log_density import quadrature_method
 from .count_grid import SMALLEST_TAIL, CountGrid, Nodes
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from .regression.likelihoods import BetaBinomialRegression, GammaPoissonRegression
-from .regression.posterior import Sampled
+from .group_regression.likelihoods import BetaBinomialRegression, GammaPoissonRegression
+from .group_regression.posterior import Sampled
 
 
 def hierarchical_binomial(

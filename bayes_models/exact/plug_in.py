@@ -18,15 +18,15 @@ from ..errors import BayesModelsWarning, Message
 from ..inputs.groups import Estimates
 from ..numerics.minimize import at_minimum, find_mode, local_minima
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from .hierarchical import Coefficients, GroupEffects, theta_variable
-from .normal_groups import GroupTerms, NormalGroups
-from .regression.likelihoods import (
+from .group_regression.likelihoods import (
     BetaBinomialRegression,
     GammaPoissonRegression,
     Regression,
     StudentRegression,
 )
-from .regression.posterior import Known, Sampled
+from .group_regression.posterior import Known, Sampled
+from .hierarchical import Coefficients, GroupEffects, theta_variable
+from .normal_groups import GroupTerms, NormalGroups
 
 FITTED_METHOD = "closed form, with the fitted prior"
 NO_SPREAD = Message(

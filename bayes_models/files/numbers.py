@@ -39,6 +39,16 @@ def read_numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> d
     }
 
 
+def holds_text(sheet: Sheet, column: int) -> bool:
+    """Whether a column has words, other than yes and no, and no number, price or percentage."""
+    kind = sheet.data[column].type
+    if _is_numeric(kind) or pa.types.is_temporal(kind) or column in sheet.typed:
+        return False
+    text = pa.chunked_array([sheet.text(column).unique()])
+    numbers = _match(text, r"^[^\pL\d]*\d[^\pL<>+–-]*([eE][+-]?\d+)?$") & ~_match(text, "^[<>≤≥]")
+    return not numbers.any() and not _among(text, MISSING + TRUE + FALSE).all()
+
+
 def _is_numeric(kind: pa.DataType) -> bool:
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
     return any(test(kind) for test in tests)

@@ -21,7 +21,7 @@ from .arguments import (
     warn_if_named_rows,
 )
 from .classifier import classifier_output, confusion_data
-from .groups import estimates, hyperprior, proportions, rates
+from .groups import estimates, events_and_exposure, hyperprior, proportions, rates
 from .multivariate import (
     covariance,
     mean_vector,

@@ -33,7 +33,7 @@ def with_covariates(values: Values, covariates: DataLike) -> tuple[Values, Value
 
 
 def require_independent(table: Values, used: Array) -> None:
-    """Refuse a column that, in the `used` rows, says nothing beyond the intercept and the others."""
+    """Refuse a column that, in the `used` rows, adds nothing to the intercept and the others."""
     rows, names = table.array[used], table.index(1).tolist()
     rounding = 1e-14 * np.linalg.norm(rows, axis=0)
     upper = np.linalg.qr(rows - rows.mean(axis=0), mode="r")

@@ -196,8 +196,8 @@ def proportions(successes: DataLike, trials: DataLike, covariates: DataLike = No
     return data
 
 
-def rates(counts: DataLike, exposure: DataLike, covariates: DataLike = None) -> Counts:
-    """Events and exposures by group, with enough in them to fit a prior."""
+def events_and_exposure(counts: DataLike, exposure: DataLike) -> tuple[Values, Values]:
+    """Counts, and exposures that may be zero where those are."""
     events, sizes = align(
         read("counts", counts, ndim=(1,)).counts(),
         read("exposure", exposure, ndim=(0, 1)).non_negative(),
@@ -207,6 +207,12 @@ def rates(counts: DataLike, exposure: DataLike, covariates: DataLike = None) -> 
         Message("be zero where {exposure} is"),
         "Correct that count or its exposure.",
     )
+    return events, sizes
+
+
+def rates(counts: DataLike, exposure: DataLike, covariates: DataLike = None) -> Counts:
+    """Events and exposures by group, with enough in them to fit a prior."""
+    events, sizes = events_and_exposure(counts, exposure)
     if not events.array.any():
         raise ImproperPosteriorError(
             Message(

@@ -7,12 +7,12 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..exact.regression.likelihoods import (
+from ..exact.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     GammaPoissonRegression,
 )
-from ..exact.regression.maximum import maximum
+from ..exact.group_regression.maximum import maximum
 from ..graph import priors, stable_densities
 from ..graph.containers import as_integers
 from ..graph.factory import factory

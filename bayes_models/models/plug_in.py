@@ -8,15 +8,15 @@ from ..arrays import DataLike
 from ..errors import InputError
 from ..exact import plug_in
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from ..exact.normal_groups import NormalGroups
-from ..exact.regression.likelihoods import (
+from ..exact.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     GammaPoissonRegression,
     StudentRegression,
 )
-from ..exact.regression.maximum import maximum
-from ..exact.regression.sampling import restricted_maximum
+from ..exact.group_regression.maximum import maximum
+from ..exact.group_regression.sampling import restricted_maximum
+from ..exact.normal_groups import NormalGroups
 from ..graph import priors
 from ..graph.containers import Tensor, as_integers, fitted
 from ..graph.factory import factory

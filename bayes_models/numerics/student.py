@@ -37,8 +37,8 @@ def between(low: Array, high: Array, low_tail: Array, high_tail: Array) -> Array
 def precision_nodes(df: Array, z: Array, tolerance: float) -> tuple[Array, Array]:
     """The t as a scale mixture of normals: `(node, ...)` variances, and their log weights.
 
-    It is the trapezoid rule in the log of the Gamma(df / 2, df / 2) precision. It reaches far enough
-    down for errors as large as `z`.
+    It is the trapezoid rule in the log of the Gamma(df / 2, df / 2) precision. It reaches far
+    enough down for errors as large as `z`.
     """
     digits, shape = -np.log(tolerance / 2), df / 2
     step = 2 * np.pi / np.sqrt(2 * (shape + 0.5) * digits + (0.7 * digits) ** 2)

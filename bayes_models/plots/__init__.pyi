@@ -5,5 +5,6 @@ from .classes import shares as shares
 from .curves import loss as loss
 from .curves import risk as risk
 from .densities import updating as updating
-from .groups import forest as forest
+from .forests import forest as forest
 from .groups import shrinkage as shrinkage
+from .priors import prior as prior

@@ -8,56 +8,23 @@ from ..arrays import Array
 from ..shrinkage.result import Shrinkage
 from .style import BLUE, GREY, ORANGE, as_typed, axes, legend_above
 
-_MOST_NAMES = 40
+MOST_NAMES = 40
 _MOST_MARKS = 2000
 
 
-def forest(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
-    """Each group's raw estimate, and its shrunk one with its interval, in order of size.
-
-    Parameters
-    ----------
-    result
-        What `shrink_means`, `shrink_proportions` or `shrink_rates` returns.
-    ax
-        Where to draw; by default, a new figure.
-
-    Returns
-    -------
-    Axes
-
-    Examples
-    --------
-    >>> import bayes_models as bm
-    >>> forest(bm.shrink_means([-9, 0, 8, 20], 2)).get_ylabel()
-    'Group'
-    """
-    centre = result.population.median(), _centre_label(result)
-    return estimates(result.table, result._prob, ax, result._raw, centre)
-
-
-def estimates(
-    table: pd.DataFrame,
-    prob: float,
-    ax: Axes | None,
-    raw: Array | None = None,
-    centre: tuple[float, str] | None = None,
-) -> Axes:
-    """A table's means and intervals, one above the other. `centre` is a value and its label."""
-    shown = _spaced(table["mean"].to_numpy(), *([] if raw is None else [raw]))
-    rows, count = table.iloc[shown], len(shown)
-    named, y = count <= _MOST_NAMES, np.arange(count)
+def estimates(table: pd.DataFrame, prob: float, ax: Axes | None) -> Axes:
+    """A table's means and intervals, one above the other."""
+    rows = table.iloc[spaced(table["mean"].to_numpy())]
+    count = len(rows)
+    named, y = count <= MOST_NAMES, np.arange(count)
     ax = axes(ax, 1.8 + 0.22 * count, rows.index) if named else axes(ax, 5)
     size, width = (5, 1.5) if named else (1.5, 0.4)
-    ax.hlines(y, rows["lower"], rows["upper"], BLUE, lw=width, alpha=0.5, label=_interval(prob))
-    if raw is not None:
-        ax.plot(raw[shown], y, "x", color=ORANGE, ms=size, label="Raw")
-    ax.plot(rows["mean"], y, "o", color=BLUE, ms=size, label="Mean" if raw is None else "Shrunk")
-    if centre is not None:
-        ax.vlines(centre[0], -1, count - 0.5, GREY, ":", label=centre[1])
+    ax.hlines(
+        y, rows["lower"], rows["upper"], BLUE, lw=width, alpha=0.5, label=interval_label(prob)
+    )
+    ax.plot(rows["mean"], y, "o", color=BLUE, ms=size, label="Mean")
     ax.set_yticks(y if named else [], list(map(as_typed, rows.index)) if named else [])
-    kind = "Component" if raw is None else "Group"
-    ax.set(xlabel="Estimate", ylabel=kind + _sampled(len(table), count), ylim=(-1, count))
+    ax.set(xlabel="Estimate", ylabel="Component" + sampled(len(table), count), ylim=(-1, count))
     legend_above(ax)
     return ax
 
@@ -83,23 +50,27 @@ def shrinkage(result: Shrinkage, *, ax: Axes | None = None) -> Axes:
     'Raw estimate'
     """
     seen = np.flatnonzero(np.isfinite(result._raw))
-    shown = seen[_spaced(result._raw[seen])]
+    shown = seen[spaced(result._raw[seen])]
     table, raw, ax = result.table.iloc[shown], result._raw[shown], axes(ax)
     size, alpha = (5, 0.4) if len(shown) <= 100 else (2, 0.12)
     ax.vlines(
-        raw, table["lower"], table["upper"], BLUE, lw=1, alpha=alpha, label=_interval(result._prob)
+        raw,
+        table["lower"],
+        table["upper"],
+        BLUE,
+        lw=1,
+        alpha=alpha,
+        label=interval_label(result._prob),
     )
     ax.plot(raw, table["mean"], "o", color=BLUE, ms=size, label="Shrunk")
     ax.plot(raw[[0, -1]], raw[[0, -1]], color=ORANGE, ls="--", label="No shrinkage")
     ax.axhline(result.population.median(), color=GREY, ls=":", label=_centre_label(result))
-    ax.set(
-        xlabel="Raw estimate" + _sampled(len(result.table), len(shown)), ylabel="Shrunk estimate"
-    )
+    ax.set(xlabel="Raw estimate" + sampled(len(result.table), len(shown)), ylabel="Shrunk estimate")
     ax.legend(loc="upper left", frameon=False, fontsize="small")
     return ax
 
 
-def _spaced(values: Array, *for_ties: Array) -> Array:
+def spaced(values: Array, *for_ties: Array) -> Array:
     """Positions in order of value: all of them, or evenly spaced ranks with both extremes."""
     ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_MARKS).round().astype(int))
     return np.lexsort([*for_ties, values])[ranks]
@@ -110,9 +81,9 @@ def _centre_label(result: Shrinkage) -> str:
     return "Median at mean covariates" if regression else "Population median"
 
 
-def _sampled(total: int, count: int) -> str:
+def sampled(total: int, count: int) -> str:
     return "" if count == total else f" ({count:,} of {total:,} shown)"
 
 
-def _interval(prob: float) -> str:
+def interval_label(prob: float) -> str:
     return f"{100 * prob:g}% interval"

@@ -14,11 +14,13 @@ BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#
 LINES = ((BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (PINK, (0, (5, 1, 1, 1, 1, 1))), (GREY, ":"))
 
 
-def axes(ax: Axes | None, height: float = 4.0, names: Iterable[object] = ()) -> Axes:
+def axes(
+    ax: Axes | None, height: float = 4.0, names: Iterable[object] = (), width: float = 6.5
+) -> Axes:
     """The user's axes, or new ones with room for these names beside them."""
     if ax is not None:
         return ax
-    width = 6.5 + 0.08 * max(max(map(len, map(as_typed, names)), default=0) - 15, 0)
+    width += 0.08 * max(max(map(len, map(as_typed, names)), default=0) - 15, 0)
     return bare(plt.subplots(figsize=(width, height), layout="constrained")[1])
 
 

@@ -11,13 +11,13 @@ from ..arrays import Array, DataLike
 from ..distributions.marginals import PointMass
 from ..distributions.posterior import describe
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from ..exact.hierarchical_counts import CountBayes
-from ..exact.plug_in import PlugIn, best_count_prior, count_known
-from ..exact.regression.likelihoods import (
+from ..exact.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     GammaPoissonRegression,
 )
+from ..exact.hierarchical_counts import CountBayes
+from ..exact.plug_in import PlugIn, best_count_prior, count_known
 from ..inputs.groups import Counts
 from .regression import count_summary, shrink_regression
 from .report import full_count_summary

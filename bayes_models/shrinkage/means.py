@@ -9,12 +9,12 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.posterior import describe
 from ..errors import InputError, Message
+from ..exact.group_regression.likelihoods import StudentRegression
 from ..exact.hierarchical import FullBayes
 from ..exact.mixture_priors import PRIORS
 from ..exact.moderation import moderate
 from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
-from ..exact.regression.likelihoods import StudentRegression
 from ..inputs.groups import Estimates, Hyperprior
 from ..numerics import student
 from .mixtures import shrink_mixture

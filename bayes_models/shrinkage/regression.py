@@ -9,13 +9,21 @@ from scipy import optimize, special, stats
 
 from ..arrays import Array
 from ..distributions.posterior import describe
+from ..exact.group_regression.likelihoods import CountRegression, Regression
+from ..exact.group_regression.maximum import Expansion, climb, inverse, maximum
+from ..exact.group_regression.posterior import Known, Sampled, evidence
+from ..exact.group_regression.sampling import restricted_maximum
 from ..exact.plug_in import FITTED_METHOD
-from ..exact.regression.likelihoods import CountRegression, Regression
-from ..exact.regression.maximum import Expansion, climb, inverse, maximum
-from ..exact.regression.posterior import Known, Sampled, evidence
-from ..exact.regression.sampling import restricted_maximum
 from ..inputs.groups import Estimates
-from .report import Rows, from_interval, hyperparameter_rows, i_squared, row, slope_names
+from .report import (
+    Rows,
+    from_interval,
+    hyperparameter_rows,
+    i_squared,
+    row,
+    shape_rows,
+    slope_names,
+)
 from .tables import Columns, describe_many
 
 #: So many groups of the highest leverage are described apart, as they may need more terms.
@@ -87,12 +95,13 @@ def _describe(fit: Sampled, b: Array, s: float, prob: float) -> Columns:
 def _sampled_summary(fit: Sampled, prob: float) -> Rows:
     model, b, s = fit.model, fit.draws.b, fit.draws.s
     if isinstance(model, CountRegression):
-        alpha, beta = model.parameters(b[:, 0], s)
-        derived = {"intercept": b @ model.to_beta[0], "alpha": alpha, "beta": beta}
+        derived = {"intercept": b @ model.to_beta[0]}
     else:
         derived = {"I2": i_squared(model.data)(s)}
     derived["pooled"] = model.mean(b[:, 0]).clip(max=1e300)
     rows = {name: row(fit.marginal(values), prob) for name, values in derived.items()}
+    if isinstance(model, CountRegression):
+        rows = shape_rows(map(fit.marginal, model.parameters(b[:, 0], s)), prob) | rows
     return (
         hyperparameter_rows(fit.posterior, prob) | rows | {"new_group": row(fit.population, prob)}
     )
@@ -108,13 +117,13 @@ def count_summary(
 
 
 def _fitted_summary(model: Regression, mode: Expansion, population: Any, prob: float) -> Rows:
-    """Wald intervals on the scale of the link, and the profile likelihood interval of the spread."""
+    """Wald intervals on the link's scale, and the spread's profile likelihood interval."""
     z, covariance = special.ndtri((1 + prob) / 2), np.zeros_like(mode.curvature)
     free = slice(None if mode.s else -1)
     covariance[free, free] = inverse(mode.curvature[free, free])
 
-    def wald(weights: Array, inverse_link: Any, by_spread: float = 0, offset: float = 0) -> Array:
-        gradient, middle = np.append(weights, by_spread), weights @ mode.b + offset
+    def wald(weights: Array, inverse_link: Any) -> Array:
+        gradient, middle = np.append(weights, 0), weights @ mode.b
         ends = middle + np.array([-z, z]) * np.sqrt(gradient @ covariance @ gradient)
         with np.errstate(over="ignore"):
             return from_interval(float(inverse_link(middle)), inverse_link(ends), prob)
@@ -133,20 +142,27 @@ def _fitted_summary(model: Regression, mode: Expansion, population: Any, prob: f
     if isinstance(model, CountRegression):
         if model.p > 1:
             rows["intercept"] = wald(model.to_beta[0], np.array)
-        for k, name in enumerate(("alpha", "beta")):
-            rows[name] = np.array([np.inf, np.nan, np.nan, np.inf])
-            if mode.s:
-                logs = np.log(
-                    model.parameters(mode.b[0] + np.array([0, 1e-6]), np.array(mode.s))[k]
-                )
-                slope = (logs[1] - logs[0]) / 1e-6
-                rows[name] = wald(slope * first, np.exp, -(mode.s**-2), logs[0] - slope * mode.b[0])
+        rows |= _fitted_shapes(model, mode, z * np.sqrt(covariance[0, 0]), ends, prob)
     else:
         share = i_squared(model.data)
         rows["I2"] = from_interval(float(share(mode.s)), share(ends), prob)
         sd = np.sqrt(mode.s**2 + covariance[0, 0])
         population = stats.norm(model.mean(mode.b[0]), sd)
     return rows | {"pooled": wald(first, model.mean), "new_group": row(population, prob)}
+
+
+@np.errstate(all="ignore")
+def _fitted_shapes(
+    model: CountRegression, mode: Expansion, reach: float, ends: Array, prob: float
+) -> Rows:
+    """Alpha and beta, whose logs have the location's and the spread's errors added in square."""
+    located = np.log(model.parameters(mode.b[0] + np.array([0, reach]), np.ones(1)))
+    rows = {}
+    for name, (middle, moved) in zip(("alpha", "beta"), located, strict=True):
+        at_estimate, *at_ends = middle - 2 * np.log([mode.s, ends[1], ends[0]])
+        logs = at_estimate + [-1, 1] * np.hypot(at_ends - at_estimate, moved - middle)
+        rows[name] = from_interval(np.exp(at_estimate), np.exp(logs if mode.s else at_ends), prob)
+    return rows
 
 
 def _profile_interval(model: Regression, mode: Expansion, z: float) -> Array:

@@ -1,6 +1,6 @@
 """The rows of a result's `summary()`, each of which is a mean, an sd and an interval's ends."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,14 @@ def row(marginal: Any, prob: float) -> Array:
 def from_interval(estimate: float, ends: Array, prob: float) -> Array:
     """An estimate and its confidence interval, with the sd of a normal one that is as wide."""
     return np.array([estimate, np.ptp(ends) / (2 * special.ndtri((1 + prob) / 2)), *np.sort(ends)])
+
+
+def shape_rows(marginals: Iterable[Any], prob: float) -> Rows:
+    """Alpha and beta by their medians. Their means are infinite, because the spread may be zero."""
+    return {
+        name: from_interval(marginal.median(), np.array(marginal.interval(prob)), prob)
+        for name, marginal in zip(("alpha", "beta"), marginals, strict=True)
+    }
 
 
 def slope_names(data: Estimates | Counts) -> list[str]:
@@ -105,9 +113,12 @@ def full_count_summary(fit: CountBayes, prob: float) -> Rows:
         with np.errstate(over="ignore"):
             pooled = row(from_draws(np.exp(u.clip(max=300)), weights, len(u)), prob)
             location = np.append(pooled[:2], np.exp(location[2:]))
-    return rows | {
-        "alpha": row(from_draws(alpha, weights, len(u)), prob),
-        "beta": row(from_draws(beta, weights, len(u)), prob),
-        "pooled": location,
-        "new_group": row(fit.population, prob),
-    }
+    shapes = shape_rows((from_draws(x, weights, len(u)) for x in (alpha, beta)), prob)
+    return (
+        rows
+        | shapes
+        | {
+            "pooled": location,
+            "new_group": row(fit.population, prob),
+        }
+    )

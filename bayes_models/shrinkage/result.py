@@ -77,8 +77,9 @@ class Shrinkage:
             `mean`, `sd`, `lower` and `upper` of each hyperparameter and coefficient; of `pooled`,
             the mean at the average covariates; and of `new_group`, whose interval is the
             prediction interval. The normal prior adds `I2`, as a proportion. By ML and REML,
-            `mean` is the estimate and the interval is a confidence interval. The mixture priors
-            have an interval only for `new_group`.
+            `mean` is the estimate and the interval is a confidence interval. `alpha` and `beta`
+            have no posterior mean, and give their medians. The mixture priors have an interval
+            only for `new_group`.
 
         Examples
         --------
@@ -137,7 +138,8 @@ class Shrinkage:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Raw against shrunk estimates: a forest plot for up to 40 groups, else a scatter plot."""
-        from ..plots.groups import forest, shrinkage
+        from ..plots.forests import forest
+        from ..plots.groups import shrinkage
 
         return (forest if len(self.table) <= 40 else shrinkage)(self, ax=ax)
 

@@ -65,7 +65,8 @@ class Nonparametric(MixturePrior):
         new = np.reshape([low, low + bars * step, step + 0 * low], (3, -1))
         every = np.hstack([new, [old.low, old.high, old.spacing]])
         _, first = np.unique(every[:2], axis=1, return_index=True)
-        return Lattice(*every[:, first], old.refinements + 1)
+        low, high, spacing = every[:, first]
+        return Lattice(low, high, spacing, old.refinements + 1)
 
     def smoothed(self) -> Self:
         """Each component is made as wide as its own groups could not rule out.

@@ -45,7 +45,7 @@ class Normals:
         return Mixture(Normal(), _Terms(self, weights, data), count, np.arange(len(unseen)), origin)
 
     def given_variances(self, data: Observed) -> list[tuple[Array, Array]]:
-        """For each variance that the errors may have: weighted densities of y, and that variance."""
+        """For each variance that the errors may have: weighted densities of y, and itself."""
         factors, log_weights = np.ones((1, 1)), np.zeros((1, 1))
         if data.df is not None:
             factors, log_weights = student.precision_nodes(

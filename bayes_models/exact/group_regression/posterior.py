@@ -45,7 +45,8 @@ class Nodes:
             eta = eta + z[:, None, None] * np.linalg.norm(self.roots @ design, axis=1)
             weights = (shares / shares.sum())[:, None, None] * weights
         terms = self.model.terms(eta, s, rows)
-        return Terms(*(x.reshape(-1, len(rows)) for x in (terms.weights * weights, *terms[1:])))
+        parts = np.broadcast_arrays(terms.weights * weights, terms.a, terms.b)
+        return Terms(*(part.reshape(-1, len(rows)) for part in parts))
 
     def mixture(self, rows: Array, moments: Any = np.inf) -> Mixture:
         model = self.model
@@ -67,8 +68,8 @@ class Known:
     def __init__(self, model: Regression, b: Array, s: float, method: str) -> None:
         rows = np.arange(len(model.design))
         nodes = Nodes(model, np.ones(1), b[None], np.array([s]))
-        self.theta, self.population = nodes.mixture(rows[:-1]), nodes.mixture(rows[-1, ...])
-        theta = _theta(model, self.theta)
+        self.population: Any = nodes.mixture(rows[-1, ...])
+        theta = _theta(model, nodes.mixture(rows[:-1]))
         if s == 0:
             means = model.mean(model.design @ b)
             known = getattr(theta.marginal, "mass", 0)
@@ -114,7 +115,7 @@ class Sampled:
         draws, order = self.draws, np.argsort(self.draws.s, kind="stable")
         scores = special.ndtri(np.cumsum(draws.weights[order]).clip(1e-9, 1 - 1e-9))
         for strata, nodes in ((1, 1), (1, 2), (3, 2), (8, 3), (24, 5)):
-            cuts = np.linspace(-2.5, 2.5, strata + 1)[1:-1] if self.s is None else []
+            cuts = np.linspace(-2.5, 2.5, strata + 1 if self.s is None else 2)[1:-1]
             rows = []
             for at in np.split(order, np.searchsorted(scores, cuts)):
                 total = draws.weights[at].sum()

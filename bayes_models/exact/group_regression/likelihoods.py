@@ -32,7 +32,7 @@ class Regression(ABC):
     #: About how many terms a group's posterior has.
     terms_per_node = 1
 
-    def __init__(self, data: Estimates | Counts) -> None:
+    def __init__(self, data: Any) -> None:
         self.data, self.rows = data, np.flatnonzero(data.used)
         design, self.to_beta = orthogonal_design(data.table, data.used)
         self.p = design.shape[1]
@@ -75,8 +75,6 @@ class Regression(ABC):
 
 
 class CountRegression(Regression):
-    data: Counts
-
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
         self.counts, self.sizes = np.append(data.counts.array, 0), np.append(data.size, 0)
@@ -86,7 +84,7 @@ class CountRegression(Regression):
         """The prior's alpha and beta."""
 
     def _require_overlap(self, low: Array, high: Array, extreme: str) -> None:
-        """Refuse covariates that set the groups at a `low` or `high` extreme apart from the rest."""
+        """Refuse covariates that set groups at a `low` or `high` extreme apart from the rest."""
         design, inner = self.design[self.rows], ~(low | high)
         variances, axes = np.linalg.eigh(design[inner].T @ design[inner])
         free = axes[:, variances <= 1e-13 * variances[-1]]
