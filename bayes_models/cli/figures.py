@@ -19,7 +19,7 @@ from ..validation.report import Report
 
 
 def save_figure(result: Any, options: Mapping[str, Any], path: Path) -> None:
-    """Draw a posterior, reports by model, any result with a `plot()`, or call a function that draws."""
+    """Draw a posterior, reports by model or a result with a `plot()`, or call a function."""
     plt.switch_backend("agg")
     if isinstance(result, Posterior):
         figure = _posterior_figure(result, options["prob"])

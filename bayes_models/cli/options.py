@@ -65,7 +65,7 @@ def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 def one_kind(
     kinds: Mapping[str, tuple[Sequence[str], Sequence[str]]], given: Mapping[str, Any], advice: str
 ) -> tuple[str, dict[str, Any]]:
-    """Which kind of data the flags name, and their values. Each kind needs some, and may take more."""
+    """The kind of data that the flags name, and their values. A kind needs some and takes more."""
     named = {name for needs, takes in kinds.values() for name in (*needs, *takes) if given[name]}
     for kind, (needs, takes) in kinds.items():
         if set(needs) <= named <= {*needs, *takes}:

@@ -67,7 +67,8 @@ def _center(ctx: click.Context, param: click.Parameter, text: str | None) -> flo
 @click.option(
     "--summary",
     is_flag=True,
-    help="Give the pooled value, the prediction interval and the coefficients, in place of the groups.",
+    help="Give the pooled value, the prediction interval and the coefficients, in place of the "
+    "groups.",
 )
 @click.option("--ranks", is_flag=True, help="Add each group's rank, where 1 is the highest.")
 @click.option(
@@ -95,7 +96,10 @@ def shrink(file: str, **given: Any) -> None:
         name for name in spellings(given["factors"]) if name not in spellings(given["covariates"])
     ]
     given["covariates"] += tuple(name for name in extra if "," not in name)
-    advice = "Give one pair: --x and --se (with any --df), --successes and --trials, or --counts and --exposure."
+    advice = (
+        "Give one pair: --x and --se (with any --df), --successes and --trials, or --counts and "
+        "--exposure."
+    )
     function, flags = options.one_kind(_KINDS, given, advice)
     _check_flags(given)
     settings = {name: given[name] for name in (*_FOR_MEANS, "method") if given[name] is not None}

@@ -55,7 +55,7 @@ def amounts(arms: pd.Series, amounts: DataLike, random_seed: Seed) -> dict[str, 
 def estimates(arms: pd.Series, x: DataLike, se: DataLike) -> dict[str, Any]:
     """Normal posteriors of the arms' means, under flat priors."""
     if not arms.is_unique:
-        template = "The arm {name} has several rows, and {x} needs one. For a row per user, give {amounts}."
+        template = "The arm {name} has several rows. For a row per user, give {amounts}."
         raise InputError(Message(template, name=repr(arms[arms.duplicated()].iloc[0])))
     data = inputs.estimates(x, se)
     return dict(sorted(zip(arms, map(stats.norm, data.x.array, data.errors), strict=True)))

@@ -71,7 +71,7 @@ def forest(
         (shrunk, y - offset, "o", BLUE, "Shrunk"),
     ):
         seen = np.isfinite(values).all(axis=1)
-        ax.hlines(at[seen], *values[seen, 1:].T, colour, lw=width, alpha=0.6)
+        ax.hlines(at[seen], values[seen, 1], values[seen, 2], colour, lw=width, alpha=0.6)
         ax.plot(values[:, 0], at, mark, color=colour, ms=size, label=label)
     _overall(ax, pooled, new, unit, count)
 

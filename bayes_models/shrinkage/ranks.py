@@ -11,7 +11,7 @@ from .tables import Columns
 
 MOST_GROUPS = 100_000
 #: The draws times the groups, beyond which fewer draws are made.
-_BUDGET = 2 * 10**7
+_BUDGET = 10**7
 
 
 def top_count(top: float, groups: int) -> int:

@@ -105,7 +105,7 @@ class Shrinkage:
         top
             A fraction of the groups, which is rounded up to whole groups, or a number of them.
         random_seed
-            For the draws: 10,000 of them up to 2,000 groups, and 400 for the limit of 100,000.
+            For the draws: 10,000 of them up to 1,000 groups, falling to 400 from 25,000 groups.
 
         Returns
         -------
