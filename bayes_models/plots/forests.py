@@ -56,7 +56,7 @@ def forest(
     columns, count = ["mean", "lower", "upper"], len(shown)
     shrunk = scaled(table[columns].to_numpy()[shown])
     raw = scaled(np.column_stack([result._raw, *result._raw_interval(result._prob)])[shown])
-    pooled, new = scaled(summary.loc[["pooled", "new_group"], columns].to_numpy())
+    pooled, new = scaled(summary.loc[["pooled", "new_group"], columns].to_numpy(copy=True))
     # With very few groups there is no mean.
     pooled[0], new[0] = np.where(
         np.isfinite([pooled[0], new[0]]), [pooled[0], new[0]], scaled(result.population.median())
