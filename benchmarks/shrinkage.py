@@ -1,7 +1,7 @@
 """Shrinkage: the coverage of its intervals, its error on real data, and its speed.
 
-Parts: `coverage`, `batters`, `ashr`, `nuts` and `scale`; by default, all. `ashr` needs `Rscript` on
-the path, with that package (conda-forge's `r-ashr`).
+Parts: `coverage`, `discoveries`, `ranks`, `batters`, `ashr`, `nuts` and `scale`; by default, all.
+`ashr` needs `Rscript` on the path, with that package (conda-forge's `r-ashr`).
 """
 
 import logging
@@ -16,24 +16,31 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bayes_models.shrinkage.sparse import shrink_sparse
+from scipy import stats
 
 import bayes_models as bm
-from bayes_models import inputs
 
 from .timing import megabytes, seconds
 
 METHODS = ("full", "reml", "ml")
 REPEATS = {5: 2000, 20: 1000, 100: 600}
 
+MIXTURES = ("sparse", "unimodal", "nonparametric")
+
+# The nonparametric fit is ashr's on 300 evenly spaced point masses, without a penalty.
 ASHR = """
-data <- read.csv(commandArgs(TRUE)[1])
-run <- function(rows) ashr::ash(data$x[rows], data$se[rows], mixcompdist = "normal")
-invisible(run(1:1000))
-times <- c()
-for (i in 1:3) times[i] <- system.time(fit <- run(seq_len(nrow(data))))[["elapsed"]]
-write.csv(fit$result, commandArgs(TRUE)[2])
-cat(min(times), format(fit$loglik, digits = 15), format(packageVersion("ashr")))
+given <- commandArgs(TRUE)
+data <- read.csv(given[1])
+run <- function(x, se) switch(given[3],
+  sparse = ashr::ash(x, se, mixcompdist = "normal", nullweight = 9),
+  unimodal = ashr::ash(x, se, mixcompdist = "halfuniform", nullweight = 9),
+  nonparametric = ashr::ash(x, se, prior = "uniform", g = ashr::normalmix(
+    rep(1 / 300, 300), seq(min(x), max(x), length.out = 300), rep(0, 300))))
+invisible(run(data$x[1:1000], data$se[1:1000]))
+time <- system.time(fit <- run(data$x, data$se))[["elapsed"]]
+write.csv(fit$result, given[2])
+penalty <- if (given[3] == "nonparametric") 0 else 8 * log(fit$fitted_g$pi[1])
+cat(time, format(fit$loglik + penalty, digits = 15), format(packageVersion("ashr")))
 """
 
 
@@ -60,6 +67,50 @@ def coverage() -> None:
     print(pd.DataFrame(rows, index).round(3).to_string(), end="\n\n")
 
 
+def replicates(seed: int, real: float, n: int = 20_000) -> tuple[np.ndarray, ...]:
+    """Differences of means of three replicates a side. Four in five real effects are positive."""
+    rng = np.random.default_rng(seed)
+    sd = np.sqrt(1 / rng.chisquare(4, n))
+    theta = (rng.random(n) < real) * rng.gamma(2, 0.75, n) * np.where(rng.random(n) < 0.8, 1, -1)
+    a, b = rng.normal(0, sd, (2, 3, n))
+    se = np.sqrt((a.var(axis=0, ddof=1) + b.var(axis=0, ddof=1)) / 3)
+    return theta, theta + b.mean(axis=0) - a.mean(axis=0), se
+
+
+def discoveries() -> None:
+    warnings.simplefilter("ignore", bm.BayesModelsWarning)
+    rows = []
+    for real, seed in [(real, seed) for real in (0, 0.1) for seed in range(50)]:
+        theta, x, se = replicates(seed, real)
+        found = {"sparse, no df": bm.shrink_means(x, se, prior="sparse").table["qvalue"] < 0.05}
+        for prior in MIXTURES[:2]:
+            result = bm.shrink_means(x, se, df=4, prior=prior)
+            found[prior] = result.table["qvalue"] < 0.05
+        extra, common = (result.hyperparameters[name] for name in ("prior_df", "prior_se"))
+        t = x / np.sqrt((4 * se**2 + extra * common**2) / (4 + extra))
+        p_values = 2 * stats.t.sf(np.abs(t), 4 + extra)
+        found["moderated t, BH"] = stats.false_discovery_control(p_values) < 0.05
+        for method, at in found.items():
+            true, false = np.sum(theta[at] != 0), np.sum(theta[at] == 0)
+            rows.append((real, method, true, false / max(at.sum(), 1), false, float(not at.any())))
+    table = pd.DataFrame(rows, columns=["real", "method", "true", "share false", "false", "none"])
+    print("Discoveries at q < 0.05 among 20,000 effects, over 50 data sets.")
+    print(table.groupby(["real", "method"]).agg(["mean", "max"]).round(3).to_string(), end="\n\n")
+
+
+def ranks() -> None:
+    for groups, repeats in ((5, 600), (20, 300), (100, 150)):
+        rng, covered = np.random.default_rng(groups), []
+        for _ in range(repeats):
+            se = rng.uniform(0.5, 2, groups)
+            theta = rng.normal(0, np.median(se) * abs(rng.standard_cauchy()), groups)
+            table = bm.shrink_means(rng.normal(theta, se), se, prob=0.9).ranks()
+            true = stats.rankdata(-theta)
+            covered.append(np.mean((table["lower"] <= true) & (true <= table["upper"])))
+        error = np.std(covered) / np.sqrt(repeats)
+        print(f"90% rank intervals, {groups} groups: {np.mean(covered):.3f} (se {error:.3f})")
+
+
 def batters() -> None:
     players = bm.datasets.batters()
     hits, tries, later = players["hits"], players["at_bats"], players["later_average"]
@@ -78,30 +129,26 @@ def effects(n: int, spread: float = 1, fraction: float = 1) -> tuple[np.ndarray,
 def ashr() -> None:
     found = shutil.which("Rscript")
     if not found or subprocess.run([found, "-e", "library(ashr)"], capture_output=True).returncode:
-        print("R with ashr is not installed, so the sparse prior was not timed against it.")
+        print("R with ashr is not installed, so the mixture priors were not timed against it.")
         return
     x, se = effects(100_000, spread=3, fraction=0.2)
-    with tempfile.TemporaryDirectory() as folder:
-        script, given, back = (Path(folder, name) for name in ("ash.R", "in.csv", "out.csv"))
-        script.write_text(ASHR)
-        pd.DataFrame({"x": x, "se": se}).to_csv(given)
-        done = subprocess.run(
-            [found, script, given, back], capture_output=True, text=True, check=True
-        )
-        theirs = pd.read_csv(back)
-    slow, log_likelihood, version = done.stdout.split()
-    result = bm.shrink_means(x, se, prior="sparse")
-    same = seconds(lambda: shrink_sparse(inputs.estimates(x, se, extremes=True), 0, None), 5)
-    whole = seconds(partial(bm.shrink_means, x, se, prior="sparse"), 5)
-    print(f"100,000 effects; ashr {version} with normal components took {float(slow):.2f} s.")
-    for label, fast in (("The same outputs", same), ("With intervals", whole)):
-        print(f"{label}: {fast:.3f} s, ratio {float(slow) / fast:.0f}")
-    print(
-        f"Log-likelihood less ashr's: {result.log_marginal_likelihood - float(log_likelihood):.2g}"
-    )
-    for ours, name in (("mean", "PosteriorMean"), ("sd", "PosteriorSD"), ("lfsr", "lfsr")):
+    for prior in MIXTURES:
+        with tempfile.TemporaryDirectory() as folder:
+            script, given, back = (Path(folder, name) for name in ("ash.R", "in.csv", "out.csv"))
+            script.write_text(ASHR)
+            pd.DataFrame({"x": x, "se": se}).to_csv(given)
+            command = [found, script, given, back, prior]
+            done = subprocess.run(command, capture_output=True, text=True, check=True)
+            theirs = pd.read_csv(back)
+        slow, objective, version = done.stdout.split()
+        result = (call := partial(bm.shrink_means, x, se, prior=prior))()
+        fast, null = seconds(call), result.hyperparameters["weights"][0]
+        ours = result.log_marginal_likelihood + 8 * np.log(null) * (prior != "nonparametric")
         print(
-            f"Largest difference in {ours}: {(result.table[ours] - theirs[name]).abs().max():.1g}"
+            f"{prior}, 100,000 effects: ashr {version} {float(slow):.1f} s, here with intervals "
+            f"{fast:.2f} s, ratio {float(slow) / fast:.0f}; penalised log-likelihood less ashr's "
+            f"{ours - float(objective):.2g}; largest difference in a mean "
+            f"{(result.table['mean'] - theirs['PosteriorMean']).abs().max():.1g}"
         )
 
 
@@ -125,8 +172,18 @@ def calls(n: int) -> dict[str, partial]:
         "means, no spread": partial(bm.shrink_means, *effects(n, spread=0)),
         "means, 3 covariates": partial(bm.shrink_means, *effects(n), covariates=rng.random((n, 3))),
         "means, REML": partial(bm.shrink_means, *effects(n), method="reml"),
-        "sparse": partial(bm.shrink_means, *effects(n, 3, 0.2), prior="sparse"),
+        "means, df": partial(bm.shrink_means, *effects(n), df=4),
+        **{
+            prior + ", df" * bool(df): partial(
+                bm.shrink_means, *effects(n, 3, 0.2), df=df, prior=prior
+            )
+            for prior in MIXTURES
+            for df in (None, 4)
+        },
         "proportions": partial(bm.shrink_proportions, successes, trials),
+        "proportions, a covariate": partial(
+            bm.shrink_proportions, successes, trials, covariates=np.log(trials)
+        ),
         "rates": partial(bm.shrink_rates, counts, exposure),
         "rates, counts near 1e5": partial(bm.shrink_rates, large, exposure),
     }
@@ -136,16 +193,18 @@ def scale() -> None:
     small, large = calls(100_000), calls(1_000_000)
     table = pd.DataFrame(
         {
-            name: {"1e5": seconds(small[name]), "1e6": seconds(call), "MB": megabytes(call)}
+            name: {"1e5": seconds(small[name], 2), "1e6": seconds(call, 2), "MB": megabytes(call)}
             for name, call in large.items()
         }
     ).T
-    print("Seconds with intervals, by groups; best of 3.")
+    print("Seconds with intervals, by groups; best of 2.")
     print(table.assign(ratio=table["1e6"] / table["1e5"]).round(2).to_string(), end="\n\n")
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (coverage, batters, ashr, nuts, scale)}
+    parts = {
+        part.__name__: part for part in (coverage, discoveries, ranks, batters, ashr, nuts, scale)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -95,7 +95,7 @@ def shrink(file: str, **given: Any) -> None:
     extra = [
         name for name in spellings(given["factors"]) if name not in spellings(given["covariates"])
     ]
-    given["covariates"] += tuple(name for name in extra if "," not in name)
+    given["covariates"] += tuple(name for name in dict.fromkeys(extra) if "," not in name)
     advice = (
         "Give one pair: --x and --se (with any --df), --successes and --trials, or --counts and "
         "--exposure."

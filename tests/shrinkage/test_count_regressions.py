@@ -72,10 +72,10 @@ def test_full_bayes_agrees_with_a_grid(shrink):
 
 
 def test_a_subsample_gives_the_posterior_of_all_the_groups(monkeypatch):
-    counts, sizes, table = simulated(bm.shrink_rates, 700)
+    counts, sizes, table = simulated(bm.shrink_rates, 1500)
     table.loc[:1, "region"] = "rare"
     quick = bm.shrink_rates(counts, sizes, covariates=table)
-    monkeypatch.setattr(sampling, "FEW_GROUPS", 1000)
+    monkeypatch.setattr(sampling, "FEW_GROUPS", 2000)
     whole = bm.shrink_rates(counts, sizes, covariates=table)
     for ours, theirs in ((quick.table, whole.table), (quick.summary(), whole.summary())):
         assert 0 < (ours - theirs).abs().div(theirs["sd"], axis=0).max(axis=None) < 0.1
@@ -156,7 +156,16 @@ def test_the_plug_in_model_holds_the_fitted_prior(shrink):
     result = shrink(counts, sizes, covariates=table, method="ml")
     model = result.model()
     np.testing.assert_allclose(bm.exact_posterior(model).summary(), result.table)
-    assert bm.check_density(model, random_seed=0).verdict == "pass"
+    prior = stats.beta if shrink is bm.shrink_proportions else lambda a, b: stats.gamma(a, scale=b)
+    first, second = (x.eval(mode="FAST_COMPILE") for x in model["theta"].owner.inputs[-2:])
+    gained = (
+        (counts, sizes - counts)
+        if prior is stats.beta
+        else (counts, 1 / (1 / second + sizes) - second)
+    )
+    np.testing.assert_allclose(
+        prior(first + gained[0], second + gained[1]).mean(), result.table["mean"]
+    )
 
 
 @pytest.mark.slow

@@ -99,7 +99,7 @@ def test_many_degrees_of_freedom_give_the_normal_answer(method, n):
 
 
 def test_a_standard_error_of_zero_from_equal_replicates_is_not_taken_as_exact():
-    table = bm.shrink_means([*X, 0.2], [*SE, 0], df=4, prior="sparse").table
+    table = bm.shrink_means([*X, 5], [*SE, 0], df=4, prior="sparse").table
     assert table["sd"].iloc[-1] > 0.1
 
 

@@ -32,7 +32,7 @@ def fit_prior(family: type[MixturePrior], data: Observed, center: float) -> Mixt
 def _affordable(data: Observed, grid: Components) -> tuple[Observed, Array]:
     cost = len(grid) * max(len(grid) / 40, 1) * (1 if data.df is None else 8)
     if len(data.y) > 10 * _SAMPLE and len(data.y) * cost > _MOST_CELLS:
-        return binned(data, grid.knots(), int(_MOST_CELLS / 3 / len(grid)))
+        return binned(data, grid.knots(), 20 * _SAMPLE)
     return data, np.ones(len(data.y))
 
 

@@ -14,7 +14,8 @@ from ...distributions.piecewise_uniform import Observed, Uniforms
 from .prior import MixturePrior
 
 _MOST_POINTS = 300
-_REFINEMENTS = 2
+#: For each refinement, how far the first grid is moved, as a fraction of its spacing.
+_SHIFTS = (0.5, 0.25, 0.75)
 #: So many of the heaviest components are refined.
 _MOST_REFINED = 40
 
@@ -57,13 +58,17 @@ class Nonparametric(MixturePrior):
 
     def refined(self) -> Lattice | None:
         old = self.components
-        if old.refinements == _REFINEMENTS:
+        if old.refinements == len(_SHIFTS):
             return None
         heavy = old.take(np.argsort(-self.weights)[:_MOST_REFINED])
         step, bars = heavy.spacing[:, None] / 4, (heavy.high > heavy.low)[:, None]
         low = heavy.low[:, None] + step * np.where(bars, np.arange(7) % 4, np.arange(-3, 4))
         new = np.reshape([low, low + bars * step, step + 0 * low], (3, -1))
-        every = np.hstack([new, [old.low, old.high, old.spacing]])
+        # The first grid comes back, shifted, because the fit may want a point that it lacked.
+        coarse = self.grid(self.data)
+        shift = coarse.spacing * (coarse.low == coarse.high) * _SHIFTS[old.refinements]
+        again = [coarse.low + shift, coarse.high + shift, coarse.spacing]
+        every = np.hstack([new, [old.low, old.high, old.spacing], again])
         _, first = np.unique(every[:2], axis=1, return_index=True)
         low, high, spacing = every[:, first]
         return Lattice(low, high, spacing, old.refinements + 1)
@@ -79,8 +84,10 @@ class Nonparametric(MixturePrior):
         for block in blocks(len(data.y), 2**10):
             joint = pieces.likelihoods(data.take(block)) * self.weights[:, None]
             information += joint / joint.sum(axis=0) @ precisions[block]
-        added = 3 * np.sqrt(2 / np.maximum(information, (unit / data.se.max()) ** 4 + 1e-300))
+        # The fit often splits one point mass between neighbours on the lattice.
         means, variances = pieces.moments()
+        information = (np.abs(means - means[:, None]) < 4.5 * pieces.spacing) @ information
+        added = 3 * np.sqrt(2 / np.maximum(information, (unit / data.se.max()) ** 4 + 1e-300))
         reach = np.sqrt(3 * (variances + added * unit**2))
         low = np.append(means - reach, np.min(data.y - 4 * data.se))
         high = np.append(means + reach, np.max(data.y + 4 * data.se))
