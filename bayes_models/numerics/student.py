@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, leading
+from ..arrays import Array
 
 #: Stands for infinite degrees of freedom, among finite ones.
 NORMAL_DF = 1e12
@@ -35,11 +35,13 @@ def between(low: Array, high: Array, low_tail: Array, high_tail: Array) -> Array
 
 
 def precision_nodes(df: Array, z: Array, tolerance: float) -> tuple[Array, Array]:
-    """The t as a scale mixture of normals: `(node, ...)` variances, and their log weights.
+    """The t as a scale mixture of normals: `(node, error)` variances, and their log weights.
 
     It is the trapezoid rule in the log of the Gamma(df / 2, df / 2) precision. It reaches far
-    enough down for errors as large as `z`.
+    enough down for errors as large as `z`. Errors with the same `df` share one column.
     """
+    if np.ptp(df) == 0:
+        df, z = df[:1], np.abs(z).max(keepdims=True)
     digits, shape = -np.log(tolerance / 2), df / 2
     step = 2 * np.pi / np.sqrt(2 * (shape + 0.5) * digits + (0.7 * digits) ** 2)
 
@@ -52,5 +54,5 @@ def precision_nodes(df: Array, z: Array, tolerance: float) -> tuple[Array, Array
         outlier = np.maximum(np.log((df + z**2) / (df + 1)), 0)
     bottom = np.minimum(outlier + depth(digits), np.minimum(depth(700), 600))
     count = int(np.max((top + bottom) / step)) + 2
-    u = np.maximum(top - step * leading(np.arange(count), df.shape), -600)
+    u = np.maximum(top - step * np.arange(count)[:, None], -600)
     return np.exp(-u), special.log_softmax(shape * (u - np.expm1(u)), axis=0)

@@ -77,7 +77,7 @@ def test_no_point_mass_anywhere_would_improve_the_nonparametric_fit():
     fitted = h["weights"] @ stats.norm.pdf(x, h["atoms"][:, None], se)
     gradient = stats.norm.pdf(x, np.linspace(x.min(), x.max(), 1500)[:, None], se) @ (1 / fitted)
     # Lindsay's bound on how far the log-likelihood is below its maximum over all priors.
-    assert gradient.max() - len(x) < 0.05
+    assert gradient.max() - len(x) < 0.01
 
 
 def test_no_half_uniform_of_the_grid_would_improve_the_unimodal_fit():

@@ -215,7 +215,7 @@ class StudentRegression(Regression):
         far = np.abs(residuals) * (np.abs(residuals) > 2 * s)
         z = far.reshape(-1, len(rows)).max(axis=0) / np.maximum(se, 1e-150)
         factors, log_weights = student.precision_nodes(df, z, self.tolerance)
-        shape = (-1, *[1] * (far.ndim - 1), len(rows))
+        shape = (len(factors), *[1] * (far.ndim - 1), -1)
         with np.errstate(over="ignore"):
             variances = np.minimum(factors * se**2, 1e300).reshape(shape)
             total = variances + s**2

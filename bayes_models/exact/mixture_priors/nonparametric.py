@@ -14,8 +14,7 @@ from ...distributions.piecewise_uniform import Observed, Uniforms
 from .prior import MixturePrior
 
 _MOST_POINTS = 300
-#: For each refinement, how far the first grid is moved, as a fraction of its spacing.
-_SHIFTS = (0.5, 0.25, 0.75)
+_REFINEMENTS = 2
 #: So many of the heaviest components are refined.
 _MOST_REFINED = 40
 
@@ -42,15 +41,15 @@ class Nonparametric(MixturePrior):
 
     @staticmethod
     def grid(data: Observed) -> Lattice:
-        # Each estimate lies between two points of a lattice that is finer than its error.
-        unit = data.se.min() / 4
+        # About each estimate there is a lattice, at a quarter of its error or less.
         levels = np.floor(np.log2(data.se / data.se.min()) + 1e-9)
-        sides = np.concatenate(
-            [_points(data.y[levels == k], unit * 2**k) for k in np.unique(levels)], 1
-        )
-        points, first = np.unique(sides[0], return_index=True)
-        if len(points) <= _MOST_POINTS:
-            return Lattice(points, points, sides[1, first])
+        spacings = data.se.min() / 4 * 2**levels
+        for reach in (4, 1):
+            parts = [_points(data.y[spacings == h], h, reach) for h in np.unique(spacings)]
+            points, spacing = np.hstack(parts)
+            points, first = np.unique(points, return_index=True)
+            if len(points) <= _MOST_POINTS:
+                return Lattice(points, points, spacing[first])
         # Half of the bars' ends are quantiles, and the rest keep the tails from being lumped.
         ranks = np.linspace(0, 1, _MOST_POINTS // 2)
         ends = np.unique([np.quantile(data.y, ranks), np.quantile(points, ranks)])
@@ -58,20 +57,28 @@ class Nonparametric(MixturePrior):
 
     def refined(self) -> Lattice | None:
         old = self.components
-        if old.refinements == len(_SHIFTS):
-            return None
+        if old.refinements >= _REFINEMENTS:
+            return self._merged() if old.refinements == _REFINEMENTS else None
         heavy = old.take(np.argsort(-self.weights)[:_MOST_REFINED])
         step, bars = heavy.spacing[:, None] / 4, (heavy.high > heavy.low)[:, None]
         low = heavy.low[:, None] + step * np.where(bars, np.arange(7) % 4, np.arange(-3, 4))
         new = np.reshape([low, low + bars * step, step + 0 * low], (3, -1))
-        # The first grid comes back, shifted, because the fit may want a point that it lacked.
-        coarse = self.grid(self.data)
-        shift = coarse.spacing * (coarse.low == coarse.high) * _SHIFTS[old.refinements]
-        again = [coarse.low + shift, coarse.high + shift, coarse.spacing]
-        every = np.hstack([new, [old.low, old.high, old.spacing], again])
+        every = np.hstack([new, [old.low, old.high, old.spacing]])
         _, first = np.unique(every[:2], axis=1, return_index=True)
         low, high, spacing = every[:, first]
         return Lattice(low, high, spacing, old.refinements + 1)
+
+    def _merged(self) -> Lattice | None:
+        """The fit splits a point mass between its neighbours on the lattice, which become one."""
+        old = self.components
+        if np.any(old.high > old.low):
+            return None
+        near = np.diff(old.low) < 2.5 * np.minimum(old.spacing[1:], old.spacing[:-1])
+        starts = np.flatnonzero(np.append(True, ~near))
+        atoms = np.add.reduceat(self.weights * old.low, starts) / np.add.reduceat(
+            self.weights, starts
+        )
+        return Lattice(atoms, atoms, old.spacing[starts], old.refinements + 1)
 
     def smoothed(self) -> Self:
         """Each component is made as wide as its own groups could not rule out.
@@ -84,9 +91,7 @@ class Nonparametric(MixturePrior):
         for block in blocks(len(data.y), 2**10):
             joint = pieces.likelihoods(data.take(block)) * self.weights[:, None]
             information += joint / joint.sum(axis=0) @ precisions[block]
-        # The fit often splits one point mass between neighbours on the lattice.
         means, variances = pieces.moments()
-        information = (np.abs(means - means[:, None]) < 4.5 * pieces.spacing) @ information
         added = 3 * np.sqrt(2 / np.maximum(information, (unit / data.se.max()) ** 4 + 1e-300))
         reach = np.sqrt(3 * (variances + added * unit**2))
         low = np.append(means - reach, np.min(data.y - 4 * data.se))
@@ -100,8 +105,8 @@ class Nonparametric(MixturePrior):
         return {"atoms": atoms, "widths": pieces.high - pieces.low}
 
 
-def _points(y: Array, spacing: float) -> Array:
-    """The multiples of `spacing` on either side of any y, above a row of that spacing."""
-    below = np.unique(np.floor(y / spacing))
-    points = spacing * np.union1d(below, below + 1)
+def _points(y: Array, spacing: float, reach: int) -> Array:
+    """So many multiples of `spacing` on each side of any y, above a row of that spacing."""
+    below = np.unique(np.floor(y / spacing + 1e-9))
+    points = spacing * np.unique(below[:, None] + np.arange(1 - reach, 1 + reach))
     return np.array([points, np.full(len(points), spacing)])
