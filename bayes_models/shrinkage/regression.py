@@ -29,7 +29,7 @@ from .tables import Columns, describe_many
 #: So many groups of the highest leverage are described apart, as they may need more terms.
 _APART = 100
 #: Of an sd, for the table. The draws themselves are little more precise.
-_TOLERANCE = 0.01
+_TOLERANCE = 0.02
 
 
 def shrink_regression(
@@ -86,7 +86,9 @@ def _describe(fit: Sampled, b: Array, s: float, prob: float) -> Columns:
             columns[name][known] = data.x.array[known]
     for part in (used & apart, used & ~apart, ~used & ~known):
         if len(rows := np.flatnonzero(part)):
-            found = describe_many(fit.theta, fit.cheaper(), rows, list(features), prob, _TOLERANCE)
+            found = describe_many(
+                fit.theta, fit.cheaper(), rows, list(features), prob, _TOLERANCE, fit.reference
+            )
             for name, values in found.items():
                 columns[name][rows] = values
     return columns

@@ -30,15 +30,17 @@ def describe_many(
     features: Sequence[Array],
     prob: float,
     tolerance: float,
+    reference: Mixture | None = None,
 ) -> Columns:
     """`describe` some `rows`, to within `tolerance` of an sd.
 
-    The rows that are extreme or typical in any of the `features` stand for the others.
+    The rows that are extreme or typical in any of the `features` stand for the others. They are
+    checked against `full`, or against a `reference` that is more precise still.
     """
     if len(rows) * full.count > _AFFORDABLE:
         ranks = [0, len(rows) // 2, len(rows) - 1]
         probes = rows[np.unique([np.argpartition(f[rows], ranks)[ranks] for f in features])]
-        wanted = _about_origin(full, probes, prob)
+        wanted = _about_origin(reference or full, probes, prob)
         for mixture in cheaper:
             cheap = replace(mixture, precision=tolerance / 2)
             if np.all(np.abs(_about_origin(cheap, probes, prob) - wanted) <= tolerance * wanted[1]):

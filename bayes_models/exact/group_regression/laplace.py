@@ -28,6 +28,8 @@ class Laplace:
     means: Array
     roots: Array
     log_densities: Array
+    #: How far beyond the last `u` there may be mass.
+    beyond: float = 10
 
     def mode(self) -> float:
         """The spread of the highest density."""
@@ -63,8 +65,7 @@ class Laplace:
             b[at] = (1 - t) * self.means[k] + t * self.means[k + 1]
             b[at] += np.einsum("nij,nj->ni", roots, points[at, 1:])
             log_jacobian[at] += np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
-        # So far out, the arithmetic would overflow, and there is no mass.
-        kept = np.clip(u, self.u[0] - 40, self.u[-1] + 10)
+        kept = np.clip(u, self.u[0] - 40, self.u[-1] + self.beyond)
         return b, np.exp(kept), np.where(kept == u, log_jacobian, -np.inf)
 
 
@@ -98,12 +99,17 @@ def from_quadratic(mode: Expansion) -> Laplace | None:
     cross = mode.curvature[:-1, -1]
     following = -inverse(mode.curvature[:-1, :-1]) @ cross
     slope, curvature, v = mode.gradient[-1], mode.curvature[-1, -1] + following @ cross, mode.s**2
-    if curvature <= 0:
+    # At zero, a steep fall will do in place of a curvature.
+    if curvature <= -(slope**2) / 100:
         return None
-    reach = 7 / (np.sqrt(curvature) + abs(slope) / 3)
+    reach = 7 / (np.sqrt(max(curvature, 0)) + abs(slope) / 3)
     change = np.linspace(np.sqrt(max(v - reach, 1e-4 * reach)), np.sqrt(v + reach), 60) ** 2 - v
     roots = np.broadcast_to(mode.root(), (len(change), len(cross), len(cross)))
     log_densities = change * (slope - curvature * change / 2)
     return Laplace(
-        np.log(v + change) / 2, mode.b + np.outer(change, following), roots, log_densities
+        np.log(v + change) / 2,
+        mode.b + np.outer(change, following),
+        roots,
+        log_densities,
+        beyond=0.3,
     )

@@ -181,7 +181,8 @@ class GammaPoissonRegression(CountRegression):
         return np.log((k + 1) / (exposure + exposure.sum() / k.sum()))
 
     def widths(self, eta: Array, s: float, rows: Array) -> tuple[Array, Array]:
-        variance = s**2 + 1 / np.maximum(self.counts[rows], 1)
+        expected = self.sizes[rows] * np.exp(eta.clip(max=300))
+        variance = s**2 + 1 / (1 + np.maximum(self.counts[rows], expected))
         return np.minimum(np.sqrt(variance), 1), variance
 
     def mean(self, eta: Array) -> Array:

@@ -95,7 +95,7 @@ def _derivatives(
 
 def inverse(curvature: Array) -> Array:
     """The inverse, with any direction that curves upwards taken to curve as much downwards."""
-    scale = np.sqrt(np.abs(np.diag(curvature))) + 1e-150
+    scale = np.sqrt(np.abs(np.diag(curvature))) + 1e-140
     values, axes = np.linalg.eigh(curvature / scale / scale[:, None])
     axes /= scale[:, None]
     return axes / np.maximum(np.abs(values), 1e-12) @ axes.T

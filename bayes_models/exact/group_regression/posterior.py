@@ -10,6 +10,7 @@ from scipy import special
 
 from ...arrays import Array, Points
 from ...distributions import Conditional, Posterior, Variable
+from ...distributions.kernels import Kernel
 from ...distributions.marginals import PointMass
 from ...distributions.mixture import Mixture, Terms
 from ...distributions.spike_and_slab import with_atoms
@@ -20,14 +21,16 @@ from .maximum import log_likelihoods
 from .sampling import sample
 
 _TRUSTED_TAIL = 1e-6
+_NODES, _WEIGHTS = np.array([[-np.sqrt(3), 0, np.sqrt(3)], [1 / 6, 2 / 3, 1 / 6]])[..., None, None]
+_BANDWIDTH = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
     """Weighted values of the coefficients and the spread.
 
-    With `roots`, each is the mean of normal coefficients, over which a Gauss-Hermite rule of this
-    `order` runs for each group.
+    With `roots`, each is the mean of normal coefficients. They are integrated out by a
+    Gauss-Hermite rule, whose nodes merge into one term with their mean and variance.
     """
 
     model: Regression
@@ -35,23 +38,39 @@ class Nodes:
     b: Array
     s: Array
     roots: Array | None = None
-    order: int = 1
 
     def __call__(self, rows: Array) -> Terms:
-        design = self.model.design[rows].T
-        eta, s, weights = self.b @ design, self.s[:, None], self.weights[:, None]
-        if self.roots is not None:
-            z, shares = special.roots_hermitenorm(self.order)
-            eta = eta + z[:, None, None] * np.linalg.norm(self.roots @ design, axis=1)
-            weights = (shares / shares.sum())[:, None, None] * weights
-        terms = self.model.terms(eta, s, rows)
-        parts = np.broadcast_arrays(terms.weights * weights, terms.a, terms.b)
+        model, design = self.model, self.model.design[rows].T
+        eta, s = self.b @ design, self.s[:, None]
+        if self.roots is None:
+            weights, a, b = model.terms(eta, s, rows)
+        else:
+            sds = np.linalg.norm(self.roots @ design, axis=1)
+            weights, a, b = _merged(model.kernel, model.terms(eta + _NODES * sds, s, rows))
+        parts = np.broadcast_arrays(weights * self.weights[:, None], a, b)
         return Terms(*(part.reshape(-1, len(rows)) for part in parts))
 
     def mixture(self, rows: Array, moments: Any = np.inf) -> Mixture:
-        model = self.model
-        count = len(self.weights) * self.order * model.terms_per_node
+        model, count = self.model, len(self.weights) * self.model.terms_per_node
         return Mixture(model.kernel, self, count, rows, model.origin, moments, _TRUSTED_TAIL)
+
+
+def _merged(kernel: Kernel, terms: Terms) -> Terms:
+    weights, (means, variances) = (
+        _WEIGHTS * terms.weights + 1e-300,
+        kernel.moments(terms.a, terms.b),
+    )
+    total = weights.sum(axis=1)
+    shares = weights / total[:, None]
+    mean = (shares * means).sum(axis=1)
+    variance = (shares * (variances + (means - mean[:, None]) ** 2)).sum(axis=1)
+    return Terms(total, *kernel.matching(mean, variance))
+
+
+def _mean_and_root(weights: Array, b: Array) -> tuple[Array, Array]:
+    mean = weights @ b
+    root = np.linalg.qr((b - mean) * np.sqrt(weights)[:, None], mode="r")
+    return mean, np.pad(root, [(0, len(mean) - len(root)), (0, 0)])
 
 
 def _theta(model: Regression, theta: Mixture) -> Variable:
@@ -99,33 +118,41 @@ class Sampled:
         count = 2 ** int(np.clip(np.log2(2**18 / len(rows) / model.terms_per_node**0.5), 10, 13))
         moments = np.where(model.data.used, np.inf, self.moments)
         self.theta = self._first(count).mixture(rows[:-1], moments)
-        self.population = self._first(2**14).mixture(rows[-1, ...], self.moments)
+        finest = self._first(2**13)
+        self.population = finest.mixture(rows[-1, ...], self.moments)
+        #: A more precise `theta`, which is affordable for a few groups.
+        self.reference = finest.mixture(rows[:-1], moments)
 
     def _first(self, count: int) -> Nodes:
         draws = self.draws
         # Uneven weights need more draws for the same precision.
         count *= 2 ** int(np.log2(len(draws.weights) / draws.ess) + 0.5)
         at = np.flatnonzero(draws.weights[:count] > 1e-12)
-        return Nodes(
-            self.model, draws.weights[at] / draws.weights[at].sum(), draws.b[at], draws.s[at]
-        )
+        weights, b = draws.weights[at] / draws.weights[at].sum(), draws.b[at]
+        if self.s is None:
+            return Nodes(self.model, weights, b, draws.s[at])
+        # A spread that is fixed near zero would leave spikes. The smoothing keeps the variance.
+        mean, root = _mean_and_root(weights, b)
+        b = mean + (b - mean) * np.sqrt(1 - _BANDWIDTH**2)
+        return Nodes(self.model, weights, b, draws.s[at], _BANDWIDTH * root[None])
 
     def cheaper(self) -> Iterator[Mixture]:
         """Stand-ins for `theta`, the cheapest first: within strata of the spread, b is normal."""
         draws, order = self.draws, np.argsort(self.draws.s, kind="stable")
         scores = special.ndtri(np.cumsum(draws.weights[order]).clip(1e-9, 1 - 1e-9))
-        for strata, nodes in ((1, 1), (1, 2), (3, 2), (8, 3), (24, 5)):
-            cuts = np.linspace(-2.5, 2.5, strata + 1 if self.s is None else 2)[1:-1]
+        for strata in (1, 3, 8, 24) if self.s is None else (1,):
             rows = []
-            for at in np.split(order, np.searchsorted(scores, cuts)):
+            for at in np.split(
+                order, np.searchsorted(scores, np.linspace(-2.5, 2.5, strata + 1)[1:-1])
+            ):
                 total = draws.weights[at].sum()
-                shares = draws.weights[at] / total
-                mean = shares @ draws.b[at]
-                root = np.linalg.qr((draws.b[at] - mean) * np.sqrt(shares)[:, None], mode="r")
-                padded = np.pad(root, [(0, self.model.p - len(root)), (0, 0)])
-                rows.append((total, mean, shares @ draws.s[at], padded))
-            weights, means, spreads, roots = map(np.array, zip(*rows, strict=True))
-            yield Nodes(self.model, weights, means, spreads, roots, nodes).mixture(self.theta.rows)
+                mean, root = _mean_and_root(draws.weights[at] / total, draws.b[at])
+                rows.append(
+                    (total, mean, np.sqrt(draws.weights[at] @ draws.s[at] ** 2 / total), root)
+                )
+            yield Nodes(self.model, *map(np.array, zip(*rows, strict=True))).mixture(
+                self.theta.rows
+            )
 
     def marginal(self, values: Array, bounds: Any = None) -> Any:
         """The distribution of a quantity with these values at the draws."""
