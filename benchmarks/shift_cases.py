@@ -44,6 +44,7 @@ FURTHER = [
     ("mlc_churn", "boosting"),
     ("cells", "neighbours"),
     ("diamonds", "forest"),
+    ("diamonds", "naive Bayes"),
 ]
 
 

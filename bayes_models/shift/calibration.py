@@ -2,14 +2,16 @@
 
 It is a multinomial logistic regression, in which each class's score is piecewise linear in
 asinh(logit / 2) of its probability. A normal prior shrinks the classes towards common slopes.
+With more than two classes, `joint_calibration` may follow.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, special
 
 from ..arrays import Array, blocks
+from .joint_calibration import JointStage, fit_joint, most_items
 
 _KNOTS = np.array([-7, -3, -2, -1.2, -0.5, 0.5, 1.2, 2, 3, 7])
 _TERMS = len(_KNOTS)
@@ -25,18 +27,35 @@ class Calibrator:
 
     weights: Array
     proportions: Array
+    joint: JointStage | None = None
 
     def ratios(self, probabilities: Array) -> Array:
         """Each item's likelihood under each class, up to a factor for the item."""
         result = np.empty(probabilities.shape)
         for block in blocks(len(result), 1024):
             scores = np.einsum("ikj,kj->ik", _features(probabilities[block]), self.weights)
+            if self.joint:
+                scores = np.log(_softmax(scores)) + self.joint(_scores(probabilities[block]))
             result[block] = _softmax(scores) / self.proportions
         return result
 
 
 def calibrate(probabilities: Array, labels: Array) -> tuple[Calibrator, Array]:
     """The fit, and each item's ratios as a fit without that item would give them."""
+    calibration, held_out = _by_own_scores(probabilities, labels)
+    if not (most := most_items(probabilities.shape[1])):
+        return calibration, held_out
+    fitted, scores = _balanced(probabilities, labels, most), _scores(probabilities)
+    offsets = np.log(held_out * np.bincount(labels[fitted]))
+    if not (found := fit_joint(scores[fitted], offsets[fitted], labels[fitted])):
+        return calibration, held_out
+    added = found[0](scores)
+    added[fitted] = found[1]
+    held_out = _softmax(np.log(held_out * calibration.proportions) + added) / calibration.proportions
+    return replace(calibration, joint=found[0]), held_out
+
+
+def _by_own_scores(probabilities: Array, labels: Array) -> tuple[Calibrator, Array]:
     k = probabilities.shape[1]
     fitted = _balanced(probabilities, labels, _MOST_ITEMS // k)
     features, truth = _features(probabilities[fitted]), np.eye(k)[labels[fitted]]
@@ -85,9 +104,13 @@ def logits(probabilities: Array) -> Array:
     return np.log((probabilities + 1e-300) / (others + 1e-300))
 
 
+def _scores(probabilities: Array) -> Array:
+    return np.arcsinh(logits(probabilities) / 2)
+
+
 def _features(probabilities: Array) -> Array:
     """`(item, class, term)`: the distance from zero along each linear segment, then 1."""
-    z = np.arcsinh(logits(probabilities) / 2)
+    z = _scores(probabilities)
     result = np.ones((_TERMS, *z.shape))
     for row, low, high in zip(result, _KNOTS[:-1], _KNOTS[1:], strict=False):
         np.clip(z, low, high, out=row)
