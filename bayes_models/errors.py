@@ -37,7 +37,8 @@ class Name:
     value: str = ""
 
     def __str__(self) -> str:
-        return f"{self.name}={self.value!r}" if self.value else f"`{self.name}`"
+        value = self.value if self.value == "False" else repr(self.value)
+        return f"{self.name}={value}" if self.value else f"`{self.name}`"
 
 
 class RowLabels(Name):

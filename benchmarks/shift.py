@@ -16,9 +16,8 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 import bayes_models as bm
-from bayes_models.shift import features
-from bayes_models.shift.calibration import calibrate
-from bayes_models.shift.routes import FALSE_ALARM
+from bayes_models.shift.batches import FALSE_ALARM
+from bayes_models.shift.validation_set import ValidationSet
 
 from .shift_cases import FURTHER, MAIN, case
 from .timing import megabytes, seconds
@@ -104,15 +103,13 @@ def changed(name: tuple[str, str], seed: int) -> dict[str, bool]:
         "drift of 0.25 sd": x + np.sign(noise[0]) * data.features.std(axis=0) / 4,
         "20% strangers": np.vstack([rng.permutation(x)[:400], strangers]),
     }
-    calibration, held_out = calibrate(checked, labels)
+    learnt = ValidationSet(checked, labels)
 
     def warns(new: np.ndarray) -> bool:
         # The steps of `estimate_shift`, without the posterior, which takes most of its time.
         p = data.classifier.predict_proba(new)
-        ratios = calibration.ratios(p)
-        pilot = features.pilot_estimate(ratios, np.ones(p.shape[1]))
-        new, held = (features.corrected(part, pilot) for part in (ratios, held_out))
-        return features.calibrated_p_value(p, checked, new, held, labels, pilot) < FALSE_ALARM
+        ratios = learnt.calibrated[0].ratios(p)
+        return learnt.compared(p, ratios, np.ones(p.shape[1]), rng)[1].p_value < FALSE_ALARM
 
     return {change: warns(new) for change, new in changes.items()}
 

@@ -190,6 +190,25 @@ def batch_labels(labels: DataLike, output: Output) -> Array:
     return result
 
 
+def batch_ids(name: str, batches: DataLike, items: Values) -> tuple[Array, pd.Index]:
+    """Each item's batch as a number, and the batches' ids in sorted order."""
+    series = label_series(name, batches)
+    codes, ids = pd.factorize(series)
+    ids = pd.Index(ids, name=series.name if isinstance(series.name, str) else "batch")
+    # Ids of mixed types have no order but that of their text.
+    order = np.argsort(ids.map(str) if ids.inferred_type.startswith("mixed") else ids)
+    codes = np.append(np.argsort(order), -1)[codes]
+    labelled = isinstance(batches, pd.Series | pd.DataFrame | Mapping)
+    given = read(name, pd.Series(codes, series.index) if labelled else codes, ndim=(1,))
+    blank = [k for k, x in enumerate(ids[order]) if isinstance(x, str) and not x.strip()]
+    if (missing := np.isin(codes, [-1, *blank])).any():
+        raise given.error(
+            "In {it}, the batch id at {at} is missing. Give every item its batch.",
+            at=given.describe((int(np.argmax(missing)),)),
+        )
+    return align(items, given)[1].array.astype(int), ids[order]
+
+
 def _with_both_classes(output: Output, proportions: Values) -> Values:
     if proportions.array.ndim:
         return proportions

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike
-from ..errors import InputError
-from .batch import Output, class_codes, label_series, read_output, seen_classes
+from ..errors import InputError, Message
+from .batch import Output, batch_ids, class_codes, label_series, read_output, seen_classes
 from .values import Values, align
 
 _NAME = "validation[0]"
@@ -26,9 +26,16 @@ class Validated:
     labels: Array
     hard: bool
     only_labels: bool
+    #: Each validation item's batch, numbered from 0.
+    batches: Array | None
 
 
-def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index | None) -> Validated:
+def validated(
+    probabilities: DataLike,
+    validation: DataLike,
+    classes: pd.Index | None,
+    batches: DataLike = None,
+) -> Validated:
     """Check a batch and its `validation`."""
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise InputError(
@@ -69,7 +76,43 @@ def validated(probabilities: DataLike, validation: DataLike, classes: pd.Index |
         for part in (table.array, batch.table.array)
     )
     only_labels = as_labels and not _could_be_probabilities(probabilities)
-    return Validated(batch, table.array, labels, hard, only_labels)
+    return Validated(
+        batch, table.array, labels, hard, only_labels, validation_batches(batches, table)
+    )
+
+
+def validation_batches(batches: DataLike, items: Values) -> Array | None:
+    """The argument of that name, as numbers."""
+    if batches is None:
+        return None
+    codes, ids = batch_ids("validation_batches", batches, items)
+    if len(ids) < 2:
+        template = (
+            "{validation_batches} names only one batch, {name}, which cannot show how batches "
+            "differ. Give at least two, and better twenty."
+        )
+        raise InputError(Message(template, name=repr(ids.tolist()[0])))
+    return codes
+
+
+def without_validation(
+    probabilities: DataLike, classes: pd.Index | None, labels: pd.Series | None
+) -> Output:
+    """A batch alone. If nothing else names the classes, some known `labels` may."""
+    if (
+        labels is not None
+        and are_labels(probabilities, labels)
+        and not _could_be_probabilities(probabilities)
+    ):
+        predicted = label_series("probabilities", probabilities)
+        classes = seen_classes(labels, predicted) if classes is None else classes
+        return read_labels("probabilities", probabilities, classes)
+    output = read_output("probabilities", probabilities)
+    if classes is None and labels is not None and output.table.labels[1] is None:
+        seen = labels.dropna().unique().tolist()
+        if len(seen) == output.count and set(seen) != set(range(output.count)):
+            classes = seen_classes(labels)
+    return output if classes is None else output.named(classes)
 
 
 def read_labels(name: str, predicted: DataLike, classes: pd.Index) -> Output:

@@ -42,7 +42,7 @@ def as_typed(label: object) -> str:
     return (text if len(text) <= 40 else f"{text[:24]}…{text[-15:]}").replace("$", r"\$")
 
 
-def legend_above(ax: Axes) -> None:
+def legend_above(ax: Axes, columns: int = 4) -> None:
     """A legend in a strip of its own above the data, but inside the axes, to leave a title room."""
     inches = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
     strip = min(0.3 / inches, 0.4)
@@ -53,4 +53,4 @@ def legend_above(ax: Axes) -> None:
         bottom, top = ax.get_ylim()
         ax.set_ylim(bottom, top + (top - bottom) * strip)
     spacing = {"columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.5, "borderaxespad": 0}
-    ax.legend(loc="upper center", ncols=4, frameon=False, fontsize="small", **spacing)
+    ax.legend(loc="upper center", ncols=columns, frameon=False, fontsize="small", **spacing)

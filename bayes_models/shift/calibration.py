@@ -33,10 +33,10 @@ class Calibrator:
         """Each item's likelihood under each class, up to a factor for the item."""
         result = np.empty(probabilities.shape)
         for block in blocks(len(result), 1024):
-            scores = np.einsum("ikj,kj->ik", _features(probabilities[block]), self.weights)
+            logs = np.einsum("ikj,kj->ik", _features(probabilities[block]), self.weights)
             if self.joint:
-                scores = np.log(_softmax(scores)) + self.joint(_scores(probabilities[block]))
-            result[block] = _softmax(scores) / self.proportions
+                logs = np.log(_softmax(logs)) + self.joint(scores(probabilities[block]))
+            result[block] = _softmax(logs) / self.proportions
         return result
 
 
@@ -45,13 +45,15 @@ def calibrate(probabilities: Array, labels: Array) -> tuple[Calibrator, Array]:
     calibration, held_out = _by_own_scores(probabilities, labels)
     if not (most := most_items(probabilities.shape[1])):
         return calibration, held_out
-    fitted, scores = _balanced(probabilities, labels, most), _scores(probabilities)
+    fitted, each = _balanced(probabilities, labels, most), scores(probabilities)
     offsets = np.log(held_out * np.bincount(labels[fitted]))
-    if not (found := fit_joint(scores[fitted], offsets[fitted], labels[fitted])):
+    if not (found := fit_joint(each[fitted], offsets[fitted], labels[fitted])):
         return calibration, held_out
-    added = found[0](scores)
+    added = found[0](each)
     added[fitted] = found[1]
-    held_out = _softmax(np.log(held_out * calibration.proportions) + added) / calibration.proportions
+    held_out = (
+        _softmax(np.log(held_out * calibration.proportions) + added) / calibration.proportions
+    )
     return replace(calibration, joint=found[0]), held_out
 
 
@@ -104,13 +106,14 @@ def logits(probabilities: Array) -> Array:
     return np.log((probabilities + 1e-300) / (others + 1e-300))
 
 
-def _scores(probabilities: Array) -> Array:
+def scores(probabilities: Array) -> Array:
+    """The log odds, with the extremes drawn in."""
     return np.arcsinh(logits(probabilities) / 2)
 
 
 def _features(probabilities: Array) -> Array:
     """`(item, class, term)`: the distance from zero along each linear segment, then 1."""
-    z = _scores(probabilities)
+    z = scores(probabilities)
     result = np.ones((_TERMS, *z.shape))
     for row, low, high in zip(result, _KNOTS[:-1], _KNOTS[1:], strict=False):
         np.clip(z, low, high, out=row)
@@ -129,9 +132,9 @@ def _prior_precision(classes: int) -> Array:
     )
 
 
-def _softmax(scores: Array) -> Array:
+def _softmax(logs: Array) -> Array:
     # No class is ruled out, since no validation set could show that.
-    return special.softmax(scores, axis=1) + 1e-9
+    return special.softmax(logs, axis=1) + 1e-9
 
 
 def _balanced(probabilities: Array, labels: Array, most: int) -> Array:

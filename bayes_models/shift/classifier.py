@@ -17,9 +17,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array, DataLike
 from ..errors import InputError
-from .estimate import Shift, estimate_shift
+from ..inputs.batch import class_names
+from ..inputs.validation_set import validated
+from ..inputs.validation_set import validation_batches as batch_numbers
+from ..inputs.values import Values
+from .costs import cheapest, cost_table
+from .estimate import Request, estimate
 from .folds import disjoint_folds, random_partition
+from .results import Shifts
 from .scores import Scorer
+from .validation_set import ValidationSet
 
 
 class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -62,7 +69,11 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """
 
     # Under metadata routing, the classifier and the splitter ask for these themselves.
-    __metadata_request__fit: ClassVar = {"sample_weight": False, "groups": False}
+    __metadata_request__fit: ClassVar = {
+        "sample_weight": False,
+        "groups": False,
+        "validation_batches": None,
+    }
 
     def __init__(
         self,
@@ -86,6 +97,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         sample_weight: DataLike = None,
         *,
         groups: DataLike = None,
+        validation_batches: DataLike = None,
         **params: Any,
     ) -> Self:
         """Fit the classifier, and keep its held-out predictions as the validation set.
@@ -97,6 +109,9 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             every item counts once, unless its weight is zero.
         groups
             For the splitter. If `cv` is a number, the folds then keep each group together.
+        validation_batches
+            Each item's batch, as for `estimate_shift`. They are the `groups` too, unless those are
+            given, so that no batch is judged by a classifier that learnt from it.
         **params
             For the classifier's `fit`. With metadata routing on, all go where they are requested.
         """
@@ -104,6 +119,14 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         check_classification_targets(y)
         for_fit, for_split = self._routed(params, sample_weight=sample_weight, groups=groups)
+        items = Values(
+            "X", y, (getattr(X, "index", None) if isinstance(X, pd.DataFrame) else None,)
+        )
+        batches = batch_numbers(validation_batches, items)
+        if batches is not None and (
+            isinstance(self.cv, Integral) or "Group" in type(self.cv).__name__
+        ):
+            for_split.setdefault("groups", batches)
         self.estimator_ = clone(self._base()).fit(X, y, **for_fit)
         self.classes_, counts = np.unique(y, return_counts=True)
         if len(counts) < 2 or counts.min() < 2:
@@ -119,14 +142,29 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._folds = disjoint_folds(splits, np.broadcast_to(weights != 0, len(y)))
         self._scorers = [self._fit_fold(X, y, train, for_fit) for train, _ in self._folds]
         parts = [test for _, test in self._folds]
-        self._validation = self._by_folds(X, parts), y[np.concatenate(parts)]
-        self.shift_: Shift | None = None
+        held = np.concatenate(parts)
+        self._validation = self._by_folds(X, parts), y[held]
+        batches = batch_numbers(
+            None if batches is None else batches[held], Values("X", held, (None,))
+        )
+        self._learnt = ValidationSet(
+            self._validation[0], np.searchsorted(self.classes_, y[held]), batches
+        )
+        self.shift_: Any = None
         return self
 
-    def adapt(self, X: DataLike, labels: DataLike = None) -> Self:
+    def adapt(
+        self,
+        X: DataLike,
+        labels: DataLike = None,
+        *,
+        by: DataLike = None,
+        assume_shift: bool = True,
+    ) -> Self:
         """Estimate the class proportions among these items, and predict under them from now on.
 
-        `labels` holds any that are known, as for `estimate_shift`.
+        `labels`, `by` and `assume_shift` are as for `estimate_shift`. After `by`, the predictions
+        need each item's batch too. The calibration is fitted at the first call, and then reused.
         """
         check_is_fitted(self)
         if len(missing := np.setdiff1d(self.classes_, self._validation[1])):
@@ -141,29 +179,40 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         parts = random_partition(count, [len(test) for _, test in self._folds], rng)
         rows = self._by_folds(X, parts)[np.argsort(np.concatenate(parts))]
-        self.shift_ = estimate_shift(
-            pd.DataFrame(rows, X.index) if isinstance(X, pd.DataFrame) else rows,
-            validation=self._validation,
-            classes=self.classes_,
-            labels=labels,
-            alpha=self.alpha,
-            prob=self.prob,
-            random_seed=rng,
-        )
+        data = validated(_like(X, rows), self._validation, class_names(self.classes_))
+        request = Request(by, assume_shift, None, labels, self.alpha, self.prob)
+        self.shift_ = estimate(data.batch, request, rng, data, self._learnt)
         return self
 
-    def predict_proba(self, X: DataLike) -> Array:
-        """Each item's class probabilities."""
+    def predict_proba(self, X: DataLike, *, by: DataLike = None) -> Array:
+        """Each item's class probabilities. `by` gives its batch, if `adapt` was given batches."""
         check_is_fitted(self)
         rows = self._scorer.probabilities(X)
+        if isinstance(self.shift_, Shifts) != (by is not None):
+            raise InputError("Give `by` here if `adapt` was given it, and only then.")
+        if by is not None:
+            return np.asarray(self.shift_.adjust(_like(X, rows), by))
         return rows if self.shift_ is None else self.shift_.adjust(rows)
 
-    def predict(self, X: DataLike) -> Array:
+    def predict(self, X: DataLike, *, by: DataLike = None) -> Array:
         """The wrapped classifier's prediction, or after `adapt` each item's most probable class."""
         check_is_fitted(self)
-        if self.shift_ is None:
+        if self.shift_ is None and by is None:
             return self.estimator_.predict(X)
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self.classes_[self.predict_proba(X, by=by).argmax(axis=1)]
+
+    def decide(self, X: DataLike, costs: DataLike = None, *, by: DataLike = None) -> Array:
+        """Each item's decision of least expected cost. `costs` is as for `Shift.decide`."""
+        probabilities = self.predict_proba(X, by=by)
+        table = cost_table(costs, class_names(self.classes_))
+        return table.columns.to_numpy()[cheapest(probabilities, table)]
+
+    def performance(self, costs: DataLike = None) -> pd.DataFrame:
+        """The precision, recall and cost to expect among the items that `adapt` was last given."""
+        check_is_fitted(self)
+        if self.shift_ is None:
+            raise InputError("`performance` is that of a batch. Call `adapt` with one first.")
+        return self.shift_.performance(costs)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Where `fit` sends its metadata: to the classifier and to the splitter."""
@@ -230,6 +279,11 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Some rows of `X`. A precomputed kernel keeps only the columns of the `train` items."""
         rows = _safe_indexing(X, at)
         return _safe_indexing(rows, train, axis=1) if get_tags(self).input_tags.pairwise else rows
+
+
+def _like(X: DataLike, rows: Array) -> DataLike:
+    """The rows, with any labels that the items have."""
+    return pd.DataFrame(rows, X.index) if isinstance(X, pd.DataFrame) else rows
 
 
 def _routing() -> bool:

@@ -1,12 +1,15 @@
 """Moments of a batch and a validation set, and a test that the batch is a mixture of classes."""
 
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from ..arrays import Array
 from ..exact.shift.moments import Moments
 from ..exact.shift.monte_carlo import Items
-from .calibration import logits
+from .calibration import scores
 
 _MOST_CHECKED = 20_000
 
@@ -56,27 +59,38 @@ def has_signal(held_out: Array, labels: Array) -> bool:
     return bool(np.log(gains).sum() > 1.5)
 
 
-def shape_features(batch: Array, validation: Array) -> tuple[Array, Array]:
+@dataclass(frozen=True, eq=False)
+class ShapeFeatures:
     """Features that a change in the classes would move: of the confidence, and of each score.
 
     They are smooth, unlike ranks, so that rounding a much-repeated value changes nothing.
     """
-    scores = np.arcsinh(logits(np.vstack([batch, validation])) / 2)
-    scores = np.column_stack([scores.max(axis=1), scores[:, : 1 if scores.shape[1] == 2 else None]])
-    levels = special.ndtr((scores - scores.mean(axis=0)) / (scores.std(axis=0) + 0.01))
-    sure, each = 2 * levels[:, 0] - 1, levels[:, 1:]
-    shape = special.eval_legendre(np.arange(1, 4), sure[:, None])
-    both = np.hstack([shape, each]) if each.shape[1] <= 20 else shape
-    return both[: len(batch)], both[len(batch) :]
+
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, validation: Array) -> Self:
+        values = _scores(validation)
+        return cls(values.mean(axis=0), values.std(axis=0) + 0.01)
+
+    def __call__(self, probabilities: Array) -> Array:
+        levels = special.ndtr((_scores(probabilities) - self.centre) / self.scale)
+        sure, each = 2 * levels[:, 0] - 1, levels[:, 1:]
+        shape = special.eval_legendre(np.arange(1, 4), sure[:, None])
+        return np.hstack([shape, each]) if each.shape[1] <= 20 else shape
 
 
-def calibrated_p_value(
-    batch: Array, validation: Array, new: Array, held: Array, labels: Array, pilot: Array
-) -> float:
-    """The test on raw probabilities, and on `new` and `held`, which are corrected for `pilot`."""
-    more = shape_features(batch, validation)
-    both = np.hstack([new[:, :-1], more[0]]), np.hstack([held[:, :-1], more[1]])
-    return mixture_p_value(*both, labels, pilot)
+def _scores(probabilities: Array) -> Array:
+    each = scores(probabilities)
+    return np.column_stack([each.max(axis=1), each[:, : 1 if each.shape[1] == 2 else None]])
+
+
+class Misfit(NamedTuple):
+    """An F statistic, and its p-value."""
+
+    statistic: float = 1.0
+    p_value: float = 1.0
 
 
 def checked_rows(count: int, rng: np.random.Generator) -> Array:
@@ -88,8 +102,8 @@ def checked_rows(count: int, rng: np.random.Generator) -> Array:
     )
 
 
-def mixture_p_value(batch: Array, validation: Array, labels: Array, start: Array) -> float:
-    """The chance of features' means this far from every mixture of the classes' means.
+def misfit(batch: Array, validation: Array, labels: Array, start: Array) -> Misfit:
+    """How far the features' means are from every mixture of the classes' means.
 
     It is a minimum-distance test with Hotelling's allowance for estimated covariances.
     """
@@ -97,7 +111,7 @@ def mixture_p_value(batch: Array, validation: Array, labels: Array, start: Array
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pooled.T)))
     whiten = axes[:, variances > 1e-9] / np.sqrt(variances[variances > 1e-9])
     if not whiten.size:
-        return 1.0
+        return Misfit()
     size, sizes = whiten.shape[1], np.bincount(labels)
     groups = [validation[labels == k] @ whiten for k in range(len(sizes))]
     means = np.array([group.mean(axis=0) for group in groups])
@@ -119,6 +133,7 @@ def mixture_p_value(batch: Array, validation: Array, labels: Array, start: Array
     distance, free = np.sum((scaled @ proportions) ** 2), size + 1 - np.count_nonzero(proportions)
     known = weights.sum() ** 2 / np.sum(weights**2 / (sizes + 1))
     if free < 1:
-        return 1.0
+        return Misfit()
     rest = max(known - size + 1, known / 2)
-    return float(stats.f.sf(distance / free * rest / known, free, rest))
+    statistic = float(distance / free * rest / known)
+    return Misfit(statistic, float(special.fdtrc(free, rest, statistic)))

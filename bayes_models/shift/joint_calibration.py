@@ -33,7 +33,11 @@ class JointStage:
 def most_items(classes: int) -> int:
     """How many items of each class can be fitted. With very many classes, none."""
     size = classes * (1 + classes * _segments(classes))
-    return int(min(_MOST_WORK / size**2, 12_000) / classes) if 2 < classes and _segments(classes) else 0
+    return (
+        int(min(_MOST_WORK / size**2, 12_000) / classes)
+        if 2 < classes and _segments(classes)
+        else 0
+    )
 
 
 def _segments(classes: int) -> int:
@@ -60,10 +64,14 @@ def fit_joint(scores: Array, offsets: Array, labels: Array) -> tuple[JointStage,
 def _basis(scores: Array, knots: Array) -> Array:
     """How far along each segment each score is, from −1/2 to 1/2, and a constant."""
     along = (scores[:, None] - knots[:-1]) / np.maximum(np.diff(knots, axis=0), 1e-6)
-    return np.column_stack([along.clip(0, 1).reshape(len(scores), -1) - 0.5, np.full(len(scores), 3)])
+    return np.column_stack(
+        [along.clip(0, 1).reshape(len(scores), -1) - 0.5, np.full(len(scores), 3)]
+    )
 
 
-def _fit(basis: Array, offsets: Array, truth: Array, sd: float, weights: Array) -> tuple[Array, Array]:
+def _fit(
+    basis: Array, offsets: Array, truth: Array, sd: float, weights: Array
+) -> tuple[Array, Array]:
     (count, size), k = basis.shape, truth.shape[1]
 
     def objective(weights: Array) -> tuple[float, Array]:

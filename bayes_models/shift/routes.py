@@ -1,16 +1,13 @@
-"""Three estimators of class proportions: from exact probabilities, calibrated ones, or labels.
+"""Three estimators for a pure shift: from exact probabilities, calibrated ones, or labels."""
 
-Each has a `title`, a `posterior`, its `warnings` and the check's `p_value`. Its `predict` corrects
-rows of probabilities, `realised` draws the class counts of the unlabelled items, and `model` builds
-the PyMC model, importing PyMC only then.
-"""
-
-from typing import Any, TypeAlias
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..distributions import Posterior
 from ..errors import Message
 from ..exact.shift.confusion import confusion_posterior
 from ..exact.shift.moments import moment_posterior
@@ -22,13 +19,13 @@ from ..exact.shift.monte_carlo import (
     proportions_posterior,
 )
 from ..exact.shift.quadrature import by_quadrature
-from ..inputs.validation_set import Validated
 from . import features
 from .adjust import averaged
-from .calibration import calibrate
+from .costs import cheapest, draw_confusions
+from .validation_set import ValidationSet
 
-#: The check warns below this p-value.
-FALSE_ALARM = 0.001
+#: So many draws are enough to average the predictions of one of many batches.
+_FEW_DRAWS = 200
 
 _NO_SIGNAL = (
     "The classifier does not tell the classes apart clearly enough on the validation set, so the "
@@ -42,11 +39,40 @@ _TRUSTED = Message(
 )
 
 
-class Trusted:
+class Fit(ABC):
+    """One batch's estimate. `p_value` is that of its output's check, and `conflict` of its labels'."""
+
+    title: str
+    assumption = (
+        "They assume that only the class proportions changed. Real batches also drift, which "
+        "validation batches or random labels can allow for."
+    )
+    posterior: Posterior
+    warnings: list[str]
+    p_value: float | None = None
+    conflict: float | None = None
+
+    @abstractmethod
+    def predict(self, rows: Array) -> Array:
+        """Corrected rows of probabilities."""
+
+    @abstractmethod
+    def realised(self, rng: np.random.Generator) -> Array:
+        """Draws of the unlabelled items' class counts."""
+
+    @abstractmethod
+    def confusions(self, decided: Array, costs: pd.DataFrame, rng: np.random.Generator) -> Array:
+        """Draws of their `(true class, decision)` counts, given the column decided for each."""
+
+    @abstractmethod
+    def model(self) -> Any:
+        """The PyMC model. PyMC is imported only then."""
+
+
+class Trusted(Fit):
     """The probabilities are taken as exact. An item with a `known` class is certain of it."""
 
     title = "probabilities taken as exact"
-    p_value = None
 
     def __init__(
         self, rows: Array, known: Array, train: Array, alpha: pd.Series, rng: np.random.Generator
@@ -63,7 +89,7 @@ class Trusted:
             found = draw_proportions(ratios, prior, QUICK_ESS * (3 if k < 5 else 1), rng)
             self.posterior = proportions_posterior(ratios, prior, found, alpha.index)
             self.draws, self.weights = found.points, None
-        self.warnings: list[str] = [_TRUSTED]
+        self.warnings = [_TRUSTED]
         if np.all(self.posterior["theta"].var() > 0.8 * _prior_variance(prior)):
             self.warnings.append(
                 "The batch has next to no signal, so the proportions stay near their prior."
@@ -73,9 +99,20 @@ class Trusted:
         return averaged(rows * (1 / self.train), self.draws, self.weights)
 
     def realised(self, rng: np.random.Generator) -> Array:
+        return self._counts(self.ratios[self.unknown], self._draws(rng), rng)
+
+    def confusions(self, decided: Array, costs: pd.DataFrame, rng: np.random.Generator) -> Array:
+        ratios, draws = self.ratios[self.unknown], self._draws(rng)
+        columns = [self._counts(ratios[decided == k], draws, rng) for k in range(costs.shape[1])]
+        return np.stack(columns, axis=-1)
+
+    def _draws(self, rng: np.random.Generator) -> Array:
+        return self.posterior.draw(2000, 1, rng)["theta"][0] + 1e-300
+
+    @staticmethod
+    def _counts(ratios: Array, draws: Array, rng: np.random.Generator) -> Array:
         """Draw the class of the 2,000 most influential items. The others' counts are normal."""
-        draws = self.posterior.draw(2000, 1, rng)["theta"][0] + 1e-300
-        ratios, centre = self.ratios[self.unknown], draws.mean(axis=0)
+        centre = draws.mean(axis=0)
         order = np.argsort(-leverages(ratios, centre, np.cov(draws.T)))
         counts = np.zeros(draws.shape)
         for row in ratios[order[:2000]]:
@@ -100,36 +137,82 @@ class Trusted:
         return prior_shift(table, train_prior=self.train, alpha=self.alpha)
 
 
-class Calibrated:
+class _Validated(Fit):
+    """An estimate from `count` unlabelled items, by way of a validation set."""
+
+    def __init__(
+        self, validation: ValidationSet, count: int, alpha: pd.Series, quick: bool
+    ) -> None:
+        self.validation, self.count, self.alpha, self.quick = validation, count, alpha, quick
+        self.misfit: features.Misfit | None = None
+
+    @abstractmethod
+    def ratios(self, rows: Array) -> Array:
+        """Each item's likelihood under each class, up to a factor for the item."""
+
+    @abstractmethod
+    def _held_out(self) -> Array:
+        """The validation items' ratios, as new items would get them."""
+
+    def corrected(self, ratios: Array, draws: Array) -> Array:
+        """The class probabilities, averaged over draws of the proportions."""
+        return averaged(ratios, _thinned(draws) if self.quick else draws)
+
+    def confusions(self, decided: Array, costs: pd.DataFrame, rng: np.random.Generator) -> Array:
+        return self.confusions_given(
+            self.realised(rng), self.posterior["theta"].values, decided, costs, rng
+        )
+
+    def confusions_given(
+        self,
+        counts: Array,
+        theta: Array,
+        decided: Array,
+        costs: pd.DataFrame,
+        rng: np.random.Generator,
+    ) -> Array:
+        """`confusions`, under these draws of the class counts and of the proportions."""
+        table = np.zeros(costs.shape)
+        held = cheapest(averaged(self._held_out(), _thinned(theta)), costs)
+        np.add.at(table, (self.validation.labels, held), 1)
+        return draw_confusions(counts, np.bincount(decided, minlength=table.shape[1]), table, rng)
+
+
+def _thinned(draws: Array) -> Array:
+    few = draws[:: max(len(draws) // _FEW_DRAWS, 1)]
+    return few * draws.mean(axis=0) / few.mean(axis=0)
+
+
+class Calibrated(_Validated):
     """The moment model, on calibrated probabilities."""
 
     title = "calibrated on validation items"
 
     def __init__(
-        self, data: Validated, batch: Array, alpha: pd.Series, rng: np.random.Generator
+        self,
+        validation: ValidationSet,
+        batch: Array,
+        alpha: pd.Series,
+        rng: np.random.Generator,
+        quick: bool,
     ) -> None:
-        self.calibration, held_out = calibrate(data.probabilities, data.labels)
-        self.count, self.alpha, self.p_value = len(batch), alpha, None
-        prior = alpha.to_numpy()
-        signal = features.has_signal(held_out, data.labels)
-        self.moments = features.uninformative(len(prior))
+        super().__init__(validation, len(batch), alpha, quick)
+        prior, self.moments = alpha.to_numpy(), features.uninformative(len(alpha))
         if len(batch):
-            ratios = self.calibration.ratios(batch)
-            pilot = features.pilot_estimate(ratios, prior)
-            new, held = features.corrected(ratios, pilot), features.corrected(held_out, pilot)
-            if signal:
-                self.moments = features.moments_of(new, held, data.labels)
-            rows = features.checked_rows(len(batch), rng)
-            self.p_value = features.calibrated_p_value(
-                batch[rows], data.probabilities, new[rows], held, data.labels, pilot
-            )
-        self.posterior = moment_posterior(
-            self.moments, len(batch), prior, alpha.index, QUICK_ESS, rng
-        )
-        self.warnings = [_NO_SIGNAL] * (not signal) + _misfit_warnings(self.p_value)
+            self.moments, self.misfit = validation.compared(batch, self.ratios(batch), prior, rng)
+            self.p_value = self.misfit.p_value
+        ess = None if quick else QUICK_ESS
+        self.posterior = moment_posterior(self.moments, len(batch), prior, alpha.index, ess, rng)
+        self.warnings = [_NO_SIGNAL] * (not validation.has_signal)
+
+    def ratios(self, rows: Array) -> Array:
+        return self.validation.calibrated[0].ratios(rows)
+
+    def _held_out(self) -> Array:
+        return self.validation.calibrated[1]
 
     def predict(self, rows: Array) -> Array:
-        return averaged(self.calibration.ratios(rows), self.posterior["theta"].values)
+        return self.corrected(self.ratios(rows), self.posterior["theta"].values)
 
     def realised(self, rng: np.random.Generator) -> Array:
         return self.posterior["batch"].values * self.count
@@ -142,31 +225,41 @@ class Calibrated:
         )
 
 
-class HardLabels:
+def error_rates(validation: ValidationSet) -> Array:
+    """The posterior mean of each true class's chances of each predicted label."""
+    shapes = (
+        np.eye(validation.probabilities.shape[1])[validation.labels].T @ validation.probabilities
+        + 1
+    )
+    return shapes / shapes.sum(axis=1, keepdims=True)
+
+
+class HardLabels(_Validated):
     """The confusion-matrix model."""
 
     title = "from predicted labels"
 
     def __init__(
-        self, data: Validated, batch: Array, alpha: pd.Series, rng: np.random.Generator
+        self,
+        data: ValidationSet,
+        batch: Array,
+        alpha: pd.Series,
+        rng: np.random.Generator,
+        quick: bool,
     ) -> None:
+        super().__init__(data, len(batch), alpha, quick)
         classes, counts = alpha.index, batch.sum(axis=0)
         one_hot = np.eye(len(classes))[data.labels]
         confusion = one_hot.T @ data.probabilities
         posterior = confusion_posterior(
             counts, confusion, alpha.to_numpy(), classes, QUICK_ESS, rng
         )
-        self.counts, self.confusion, self.alpha, self.posterior = (
-            counts,
-            confusion,
-            alpha,
-            posterior,
-        )
+        self.counts, self.confusion, self.posterior = counts, confusion, posterior
         joint = posterior["theta"].values[..., None] * posterior["rates"].values
         self.given_prediction = np.swapaxes(joint / joint.sum(axis=1, keepdims=True), 1, 2)
         self.correction = self.given_prediction.mean(axis=0)
 
-        sizes, self.p_value = confusion.sum(axis=1), None
+        sizes = confusion.sum(axis=1)
         # Each item's ratios, from the confusion matrix without that item.
         predicted = data.probabilities.argmax(axis=1)
         held_out = (confusion.T[predicted] - one_hot + 1) / (sizes - one_hot + len(classes))
@@ -179,10 +272,14 @@ class HardLabels:
             )
         if len(batch):
             rows, start = features.checked_rows(len(batch), rng), posterior["theta"].mean()
-            self.p_value = features.mixture_p_value(
-                batch[rows], data.probabilities, data.labels, start
-            )
-        self.warnings += _misfit_warnings(self.p_value)
+            self.misfit = features.misfit(batch[rows], data.probabilities, data.labels, start)
+            self.p_value = self.misfit.p_value
+
+    def ratios(self, rows: Array) -> Array:
+        return rows @ error_rates(self.validation).T
+
+    def _held_out(self) -> Array:
+        return self.ratios(self.validation.probabilities)
 
     def predict(self, rows: Array) -> Array:
         """A row between 0 and 1, where all those fitted were saturated, mixes the labels' rows."""
@@ -191,29 +288,16 @@ class HardLabels:
     def realised(self, rng: np.random.Generator) -> Array:
         return rng.multinomial(self.counts.astype(int), self.given_prediction).sum(axis=1)
 
+    def confusions(self, decided: Array, costs: pd.DataFrame, rng: np.random.Generator) -> Array:
+        by_label = rng.multinomial(self.counts.astype(int), self.given_prediction)
+        return by_label.swapaxes(1, 2) @ np.eye(costs.shape[1])[cheapest(self.correction, costs)]
+
     def model(self) -> Any:
         from ..models.shift_confusion import prior_shift_confusion
 
         classes = self.alpha.index
         table = pd.DataFrame(self.confusion, classes, classes)
         return prior_shift_confusion(pd.Series(self.counts, classes), table, alpha=self.alpha)
-
-
-Fit: TypeAlias = Trusted | Calibrated | HardLabels
-
-
-def _misfit_warnings(p_value: float | None) -> list[str]:
-    if p_value is None or p_value >= FALSE_ALARM:
-        return []
-    return [
-        Message(
-            "The batch does not look like any mixture of the validation classes (p = {p}): more "
-            "than the class proportions has changed, there is a new class, or the two sets of "
-            "probabilities were rounded differently. These proportions and predictions may be "
-            "wrong. Label some of the new items, and use them as {validation}.",
-            p=f"{p_value:.1g}",
-        )
-    ]
 
 
 def _prior_variance(alpha: Array) -> Array:

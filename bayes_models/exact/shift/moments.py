@@ -17,8 +17,8 @@ from ...arrays import Array, DataLike, Points
 from ...distributions import Posterior
 from ...distributions.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
-from .monte_carlo import REFERENCE_ESS
-from .simplex import SimplexDraws, laplace_approximation, sample_simplex
+from .monte_carlo import QUICK_ESS, REFERENCE_ESS
+from .simplex import SimplexDraws, laplace_approximation, resample_simplex, sample_simplex
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,17 +71,28 @@ def batch_prior(alpha: Array, count: float) -> Array:
     return alpha * max(count, 1) / (max(count, 1) + alpha.sum())
 
 
+def quick_draws(
+    moments: Moments, count: float, alpha: Array, rng: np.random.Generator
+) -> SimplexDraws:
+    """Draws of the realised proportions, for one of many batches."""
+    prior = batch_prior(alpha, count)
+    return resample_simplex(moments, prior, laplace_approximation(moments, prior), QUICK_ESS, rng)
+
+
 def moment_posterior(
     moments: Moments,
     count: float,
     alpha: Array,
     classes: pd.Index,
-    ess: float,
+    ess: float | None,
     rng: np.random.Generator,
 ) -> Posterior:
-    """Draws of `theta`, and of the realised proportions `batch`."""
-    prior = batch_prior(alpha, count)
-    draws = sample_simplex(moments, prior, laplace_approximation(moments, prior), ess, rng)
+    """Draws of `theta`, and of the realised proportions `batch`. Without `ess`, `quick_draws`."""
+    if ess is None:
+        draws = quick_draws(moments, count, alpha, rng)
+    else:
+        prior = batch_prior(alpha, count)
+        draws = sample_simplex(moments, prior, laplace_approximation(moments, prior), ess, rng)
     sizes = np.maximum(rng.gamma(alpha + count * draws.points), 1e-300)
     return sampled_posterior(
         {"theta": sizes / sizes.sum(axis=1, keepdims=True), "batch": draws.points},

@@ -140,23 +140,11 @@ def sample_simplex(
 
     `guess` is a `laplace_approximation`. `further` has the means and sds of any other coordinates.
     """
-    centre, covariance = guess
-    k, sds = len(centre), np.sqrt(np.diag(covariance))
-    # Between a proportion's marginal sd and the one that it has given all the others.
-    loose = covariance + np.outer(centre, centre) * (sds @ sds)
-    given = np.diag(np.linalg.inv(loose / np.outer(sds, sds))) ** -0.5
-    target = SoftplusTarget(likelihood, alpha, sds * np.minimum(given, 1) ** 0.5)
-    soft = centre / target.scale
-    rising = -np.expm1(-soft)
-    start, slopes = soft + np.log(rising), target.scale * rising
-    covariance = (covariance + np.outer(centre, centre) * target.width**2) / np.outer(
-        slopes, slopes
-    )
-    root = np.linalg.cholesky(covariance)
+    k, (target, start, root) = len(alpha), _whitened(likelihood, alpha, guess)
     if further is not None:
         start, root = (
             np.append(start, further[0]),
-            np.append(np.diag(covariance) ** 0.5, further[1]),
+            np.append(np.linalg.norm(root, axis=1), further[1]),
         )
 
     count = int(np.clip(640 // k, 32, 160)) * (1 if ess < 5000 else 4)
@@ -170,3 +158,51 @@ def sample_simplex(
         if reached >= ess or len(parts) == 4 or x.size > 2e7:
             return SimplexDraws(target, x.reshape(-1, x.shape[2]), reached)
         length = int(len(x) * np.clip(1.2 * ess / reached - 1, 0.3, 2))
+
+
+def resample_simplex(
+    likelihood: Target,
+    alpha: Array,
+    guess: tuple[Array, Array],
+    ess: float,
+    rng: np.random.Generator,
+) -> SimplexDraws:
+    """As `sample_simplex`, by importance resampling, which is quicker where it reaches half `ess`."""
+    target, centre, root = _whitened(likelihood, alpha, guess)
+    k = len(alpha)
+    degrees = 5 + k
+    for count in (60 * k + 200, int(ess * (1.2 + 0.15 * k))):
+        z = rng.standard_normal((count, k)) * np.sqrt(degrees / rng.chisquare(degrees, (count, 1)))
+        x = centre + z @ root.T
+        with np.errstate(all="ignore"):
+            logs = target.log_density(x) + (degrees + k) / 2 * np.log1p(
+                (z**2).sum(axis=1) / degrees
+            )
+        weights = special.softmax(np.nan_to_num(logs, nan=-np.inf))
+        reached, mean = 1 / (weights @ weights), weights @ z
+        trust = reached / (reached + 2 * k)
+        spread = trust * (z - mean).T * weights @ (z - mean) + (1 - trust) * np.eye(k)
+        centre, root = centre + root @ mean, root @ np.linalg.cholesky(spread)
+    if not reached >= ess / 2:
+        return sample_simplex(likelihood, alpha, guess, ess, rng)
+    rows = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(count) + rng.random()) / count)
+    return SimplexDraws(target, x[rows], float(reached))
+
+
+def _whitened(
+    likelihood: Target, alpha: Array, guess: tuple[Array, Array]
+) -> tuple[SoftplusTarget, Array, Array]:
+    """The target, and in its coordinates the guess's centre and a root of its covariance."""
+    centre, covariance = guess
+    sds = np.sqrt(np.diag(covariance))
+    # Between a proportion's marginal sd and the one that it has given all the others.
+    loose = covariance + np.outer(centre, centre) * (sds @ sds)
+    given = np.diag(np.linalg.inv(loose / np.outer(sds, sds))) ** -0.5
+    target = SoftplusTarget(likelihood, alpha, sds * np.minimum(given, 1) ** 0.5)
+    soft = centre / target.scale
+    rising = -np.expm1(-soft)
+    start, slopes = soft + np.log(rising), target.scale * rising
+    covariance = (covariance + np.outer(centre, centre) * target.width**2) / np.outer(
+        slopes, slopes
+    )
+    return target, start, np.linalg.cholesky(covariance)

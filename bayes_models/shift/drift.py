@@ -1,0 +1,72 @@
+"""How far the estimate errs from batch to batch, beyond what sampling explains.
+
+    error ~ Normal(bias, drift² + the variance that the estimate itself reports)
+
+That is a random-effects model for each class, with a flat prior on the bias and on log(drift).
+Where drift dominates, it gives the t prediction interval of the validation batches' errors.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special, stats
+
+from ..arrays import Array
+from .features import Misfit
+
+_GRID = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """A row for each validation batch. `misfits` holds the F statistics of their checks."""
+
+    errors: Array
+    variances: Array
+    sizes: Array
+    misfits: Array
+
+    @cached_property
+    def _posterior(self) -> tuple[Array, Array, Array]:
+        """`(node, class)`: the CDF of the drift, and a new batch's mean and sd given it."""
+        variances = np.maximum(self.variances, 1e-12)
+        # The prior starts at the drift that all the batches together could just resolve.
+        least = (1 / variances).sum(axis=0) ** -0.5
+        drifts = np.geomspace(least, np.maximum(1, 10 * least), _GRID)
+        weights = 1 / (drifts[:, None] ** 2 + variances)
+        total = weights.sum(axis=1)
+        bias = (weights * self.errors).sum(axis=1) / total
+        squares = (weights * (self.errors - bias[:, None]) ** 2).sum(axis=1)
+        logp = (np.log(weights).sum(axis=1) - np.log(total) - squares) / 2
+        # Without drift there is no bias either, and the estimate allows for the validation noise.
+        share = (weights**2).sum(axis=1) * drifts**2 / total
+        sds = np.sqrt(drifts**2 + share**2 / total)
+        return np.cumsum(special.softmax(logp, axis=0), axis=0), share * bias, sds
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Errors of a new batch, correlated across the classes as the past ones were."""
+        cdf, means, sds = self._posterior
+        levels, classes = rng.random(count), np.arange(cdf.shape[1])
+        nodes = np.column_stack([np.searchsorted(column[:-1], levels) for column in cdf.T])
+        weights = 1 / (self.variances.mean(axis=1) + self.errors.var(axis=0).mean() + 1e-12)
+        centred = (self.errors - weights @ self.errors / weights.sum()) * np.sqrt(weights)[:, None]
+        root = np.linalg.qr(centred / (np.linalg.norm(centred, axis=0) + 1e-300), mode="r")
+        normals = rng.standard_normal((count, len(root))) @ root
+        return means[nodes, classes] + sds[nodes, classes] * normals
+
+    def p_value(self, misfit: Misfit, size: int) -> float:
+        """Of a batch's misfit, where the validation batches' own misfits are to be expected."""
+        excess = max((self.misfits - 1).sum() / self.sizes.sum(), 0)
+        inflation = 1 + excess * max(size, self.sizes.mean())
+        # A drift lies along few directions, so one degree of freedom is allowed for it.
+        return max(
+            misfit.p_value, float(stats.f.sf(misfit.statistic / inflation, 1, len(self.sizes) - 1))
+        )
+
+
+def onto_simplex(points: Array) -> Array:
+    """The nearest proportions to each row."""
+    ranked = -np.sort(-points, axis=1)
+    excess = ((np.cumsum(ranked, axis=1) - 1) / np.arange(1, points.shape[1] + 1)).max(axis=1)
+    return np.maximum(points - excess[:, None], 0)

@@ -1,0 +1,81 @@
+"""Class proportions from random labels, with the classifier as a control variate.
+
+    counts = Σ labels + slope · (Σ predictions of the other items − Σ those of the labelled ones)
+
+The labelled items stand in for the others by a Bayesian bootstrap. The slope is fitted, so a
+useless classifier costs nothing. This is prediction-powered inference with power tuning: see
+Angelopoulos, Duchi and Zrnic (2023), PPI++, arXiv:2311.01453.
+"""
+
+import numpy as np
+from scipy import optimize, special
+
+from ..arrays import Array, blocks
+from .drift import onto_simplex
+
+
+def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.Generator) -> Array:
+    """Draws of the class counts among the items without a `known` class."""
+    k, seen = len(alpha), known >= 0
+    rest, draws = int((~seen).sum()), int(np.clip(2e7 / max(seen.sum(), k * k), 1000, 4000))
+    if not rest:
+        return np.zeros((draws, k))
+    centred = predictions - predictions[~seen].mean(axis=0)
+    f, y, result = centred[seen], np.eye(k)[known[seen]], np.empty((draws, k))
+    # A pseudo-item of each class, with the prediction of any item, allows for unseen mistakes.
+    pseudo_counts = alpha * min(1, 2.5 / k)
+    floor = (centred**2).sum(axis=1).mean() / (seen.sum() + 1) + 1e-300
+    for block in blocks(draws, max(2**19 // (len(f) + k * k), 1)):
+        count = len(result[block])
+        pseudo = centred[rng.integers(len(centred), size=(count, k))]
+        weights = rng.standard_gamma(np.append(pseudo_counts, np.ones(len(f))), (count, k + len(f)))
+        weights = (weights + 1e-300) / (weights + 1e-300).sum(axis=1, keepdims=True)
+
+        def mean(w: Array, at_pseudo: Array, at_items: Array) -> Array:
+            return np.einsum("dk,dkj->dj", w[:, :k], at_pseudo) + w[:, k:] @ at_items
+
+        corners = np.broadcast_to(np.eye(k), pseudo.shape)
+        mean_f, mean_y = mean(weights, pseudo, f), mean(weights, corners, y)
+        square, product = (
+            mean(
+                weights, (pseudo * a).sum(axis=2, keepdims=True), (f * b).sum(axis=1, keepdims=True)
+            )
+            - (mean_f * c).sum(axis=1, keepdims=True)
+            for a, b, c in ((pseudo, f, mean_f), (corners, y, mean_y))
+        )
+        slope = np.clip(product / (square + floor), -2, 2)
+        copies = rng.multinomial(rest, weights) / rest
+        result[block] = mean(copies, corners, y) - slope * mean(copies, pseudo, f)
+    return rest * onto_simplex(result)
+
+
+def recalibration(predictions: Array, known: Array, proportions: Array) -> tuple[float, Array]:
+    """A power and an intercept for the log predictions.
+
+    The power suits the labels, and the intercepts give the batch these mean probabilities.
+    """
+    every = max(len(predictions) // 5000, 1)
+    logs, seen = np.log(predictions[::every]), known >= 0
+
+    def intercepts(power: float) -> Array:
+        def objective(b: Array) -> tuple[float, Array]:
+            scores = power * logs + b
+            totals = special.logsumexp(scores, axis=1, keepdims=True)
+            gradient = np.exp(scores - totals).mean(axis=0) - proportions
+            return float(totals.mean() - proportions @ b), gradient
+
+        return optimize.minimize(objective, np.zeros(len(proportions)), jac=True, tol=1e-4).x
+
+    def loss(power: float) -> float:
+        fitted = special.log_softmax(power * np.log(predictions[seen]) + intercepts(power), axis=1)
+        return float((power - 1) ** 2 / 2 - fitted[np.arange(len(fitted)), known[seen]].sum())
+
+    power = optimize.minimize_scalar(loss, bounds=(0, 2), options={"xatol": 0.03}).x
+    return float(power), intercepts(power)
+
+
+def conflict_p_value(model: Array, labels: Array) -> float:
+    """Whether two sets of draws of the class counts could describe the same items."""
+    gaps = np.abs(model.mean(axis=0) - labels.mean(axis=0))
+    z = gaps / np.sqrt(model.var(axis=0) + labels.var(axis=0) + 1)
+    return float(min(2 * special.ndtr(-z.max()) * (len(z) if len(z) > 2 else 1), 1))
