@@ -64,14 +64,15 @@ def over_batches(result: Shifts, ax: Axes | None = None) -> Axes:
         shown = shown[[1 if result._setting.single is None else result._setting.single]]
     x = _positions(ids)
     for place, (k, (colour, dashes)) in enumerate(zip(shown, LINES, strict=False)):
-        style = {"color": colour, "label": " " + as_typed(classes[k])}
+        # Matplotlib hides a label that starts with an underscore.
+        label = " " + as_typed(classes[k])
         if x is not None and len(ids) > 12:
             ax.fill_between(x, lower[:, k], upper[:, k], color=colour, alpha=0.25, lw=0)
-            ax.plot(x, mean[:, k], ls=dashes, lw=1, **style)
+            ax.plot(x, mean[:, k], ls=dashes, lw=1, color=colour, label=label)
         else:
             at = np.arange(len(ids)) + 0.12 * (place - (len(shown) - 1) / 2)
             ax.vlines(at, lower[:, k], upper[:, k], colour, alpha=0.5)
-            ax.plot(at, mean[:, k], "osD^v"[place], ms=4, **style)
+            ax.plot(at, mean[:, k], "osD^v"[place], ms=4, color=colour, label=label)
     if x is None or len(ids) <= 12:
         named = np.arange(len(ids))[:: 1 + (len(ids) - 1) // 50]
         ax.set_xticks(

@@ -76,9 +76,10 @@ def messages(fits: Sequence[routes.Fit], ids: pd.Index | None, drifting: bool) -
             return None
         p = f"p = {min(p_values[k] or 0 for k in at):.1g}"
         if ids is None:
-            return {"batch": "the batch", "p": p}
+            return {"batch": "the batch", "Batch": "The batch does", "p": p}
         names = ", ".join(map(str, ids[at[:5]])) + ", ..." * (len(at) > 5)
-        return {"batch": f"{len(at):,} of the {len(ids):,} batches ({names})", "p": f"least {p}"}
+        some = f"{len(at):,} of the {len(ids):,} batches ({names})"
+        return {"batch": some, "Batch": f"{some} do{'es' * (len(at) == 1)}", "p": f"least {p}"}
 
     if fields := failing([fit.p_value for fit in fits]):
         found.append(Message(_STRANGER if drifting else _MISFIT, **fields))
@@ -90,20 +91,20 @@ def messages(fits: Sequence[routes.Fit], ids: pd.Index | None, drifting: bool) -
 
 
 _MISFIT = (
-    "The output for {batch} does not look like any mixture of the validation classes ({p}): more "
-    "than the class proportions has changed, there is a new class, or the two sets of probabilities "
-    "were rounded differently. These proportions and predictions may be wrong. Give "
-    "{validation_batches}, or label some new items at random and use {assume_shift:False}."
+    "{Batch} not look like any mixture of the validation classes ({p}): more than the class "
+    "proportions has changed, there is a new class, or the two sets of probabilities were rounded "
+    "differently. These proportions and predictions may be wrong. Give {validation_batches}, or "
+    "label some new items at random and use {assume_shift:False}."
 )
 _STRANGER = (
-    "The output for {batch} does not look like any mixture of the validation classes, even allowing "
-    "for how the validation batches differ ({p}). These proportions and predictions may be wrong. "
-    "Label some new items at random, and use {assume_shift:False}."
+    "{Batch} not look like any mixture of the validation classes, even allowing for how the "
+    "validation batches differ ({p}). These proportions and predictions may be wrong. Label some "
+    "new items at random, and use {assume_shift:False}."
 )
 _CONFLICT = (
-    "The {labels} of {batch} contradict the proportions that the classifier's output implies ({p}), "
-    "and are outvoted by it. If they were picked at random, more than the class proportions has "
-    "changed: use {assume_shift:False}."
+    "In {batch}, {labels} contradict the proportions that the classifier's output implies ({p}), "
+    "and are outvoted. If they were picked at random, more than the class proportions has changed: "
+    "use {assume_shift:False}."
 )
 _SLOW = (
     "The Monte Carlo mixed slowly, and its effective sample size is only {ess}, so the intervals "

@@ -85,8 +85,8 @@ def draw_confusions(
     """Tables of true classes by decisions, which have both of their margins.
 
     `counts` holds draws of the class counts, `decided` each decision's count, and `validation` such
-    a table for the validation items. Each class's rates come from that, with the noise of both sets.
-    A row is then tilted towards the decisions' totals, in proportion to how uncertain it is.
+    a table for the validation items. Each class's rates come from that, with the noise of both
+    sets. A row is then tilted towards the decisions' totals, in proportion to how uncertain it is.
     """
     counts, used = counts[:: max(len(counts) * validation.size // 4_000_000, 1)], decided > 0
     shapes, sizes = validation + 1 / validation.shape[1], validation.sum(axis=1) + 1

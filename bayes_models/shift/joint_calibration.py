@@ -35,7 +35,7 @@ def most_items(classes: int) -> int:
     size = classes * (1 + classes * _segments(classes))
     return (
         int(min(_MOST_WORK / size**2, 12_000) / classes)
-        if 2 < classes and _segments(classes)
+        if classes > 2 and _segments(classes)
         else 0
     )
 

@@ -40,7 +40,7 @@ _TRUSTED = Message(
 
 
 class Fit(ABC):
-    """One batch's estimate. `p_value` is that of its output's check, and `conflict` of its labels'."""
+    """One batch's estimate. `p_value` checks its output, and `conflict` its labels."""
 
     title: str
     assumption = (

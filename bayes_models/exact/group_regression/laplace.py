@@ -91,7 +91,8 @@ def refitted(model: Regression) -> Laplace:
             fits += [at(fits[k], np.sqrt(fits[k].s * fits[k + 1].s)) for k in np.flatnonzero(near)]
             fits.sort(key=lambda fit: fit.s)
     columns = zip(*((np.log(f.s), f.b, f.root(), f.integrated()) for f in fits), strict=True)
-    return Laplace(*map(np.array, columns))
+    u, means, roots, log_densities = map(np.array, columns)
+    return Laplace(u, means, roots, log_densities)
 
 
 def from_quadratic(mode: Expansion) -> Laplace | None:

@@ -167,7 +167,7 @@ def resample_simplex(
     ess: float,
     rng: np.random.Generator,
 ) -> SimplexDraws:
-    """As `sample_simplex`, by importance resampling, which is quicker where it reaches half `ess`."""
+    """As `sample_simplex`, but by importance resampling if that reaches half of `ess`."""
     target, centre, root = _whitened(likelihood, alpha, guess)
     k = len(alpha)
     degrees = 5 + k
