@@ -16,6 +16,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import bayes_models as bm
+from bayes_models.shift.batches import CONFLICT
 
 from . import batch_cases, shift_cases
 from .timing import seconds
@@ -51,6 +52,9 @@ def split(name: str, count: int, seed: int) -> tuple:
     """The data, the rows of some validation batches and of some new ones, and a call on those."""
     data, rng = batch_cases.case(name), np.random.default_rng([count, seed])
     order = rng.permutation(data.batches.max() + 1)
+    # Every class needs validation items.
+    while len(set(data.labels[np.isin(data.batches, order[:count])])) <= data.labels.max():
+        rng.shuffle(order)
     held, new = (
         np.isin(data.batches, part) for part in (order[:count], order[count:][:NEW_BATCHES])
     )
@@ -97,7 +101,7 @@ def labels(name: str, seed: int) -> Row:
     alone = stats.betabinom(sizes - 100, counts + 0.5, 100.5 - counts)
     useless = rng.permutation(data.probabilities)
     default = estimate(new, labels=known)
-    conflicts = [shift._fit.conflict < 0.001 for shift in default.batches.values()]
+    conflicts = [shift._fit.conflict < CONFLICT for shift in default.batches.values()]
     both = estimate(new, labels=known, validation_batches=data.batches[held])
     return (
         scores("alone", *((counts + alone.ppf(q)) / sizes for q in (0.05, 0.95)), truth)
@@ -159,7 +163,7 @@ def study(title: str, trial: Callable[..., Row], cells: list[tuple], repeats: in
     rows = {}
     with ProcessPoolExecutor(2, initializer=quietly) as pool:
         for cell in cells:
-            trials = pool.map(partial(trial, *cell), range(repeats), chunksize=5)
+            trials = pool.map(partial(trial, *cell), range(repeats), chunksize=2)
             rows[", ".join(map(str, cell))] = pd.DataFrame(trials).mean()
     print(f"{title}: 90% intervals, {repeats} repeats.")
     print(pd.DataFrame(rows).T.round(3).to_string(), end="\n\n", flush=True)
@@ -174,9 +178,7 @@ def speed() -> None:
         call = partial(bm.estimate_shift, validation=(data.probabilities[held], data.labels[held]))
         apart = seconds(lambda call=call, batches=batches: [call(batch) for batch in batches], 1)
         together = seconds(partial(call, np.vstack(batches), by=np.repeat(np.arange(365), 1000)), 1)
-        print(
-            f"{name[0]}: 365 calls {apart:.1f} s, one call {together:.1f} s, ratio {together / apart:.2f}"
-        )
+        print(f"{name[0]}: 365 calls {apart:.1f} s, one {together:.1f} s, {together / apart:.2f}")
 
 
 if __name__ == "__main__":

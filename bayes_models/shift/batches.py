@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from ..arrays import Array
 from ..errors import Message
@@ -13,8 +14,8 @@ from .labelled import conflict_p_value, draw_counts
 from .robust import Drifting, Labelled
 from .validation_set import ValidationSet
 
-#: The checks warn below this p-value.
-FALSE_ALARM = 0.001
+#: The p-values below which the checks warn: of the output, and of the labels.
+FALSE_ALARM, CONFLICT = 0.001, 0.01
 #: Fewer labels than this can contradict nothing.
 _FEW_LABELS = 5
 
@@ -71,19 +72,22 @@ def messages(fits: Sequence[routes.Fit], ids: pd.Index | None, drifting: bool) -
     """The warnings. Each is given once, and names the batches that it is about."""
     found = list(dict.fromkeys(message for fit in fits for message in fit.warnings))
 
-    def failing(p_values: list[float | None]) -> dict[str, object] | None:
-        if not (at := [k for k, p in enumerate(p_values) if p is not None and p < FALSE_ALARM]):
+    def failing(p_values: list[float | None], level: float) -> dict[str, object] | None:
+        at, count = [k for k, p in enumerate(p_values) if p is not None and p < level], len(fits)
+        least = min((p_values[k] or 0 for k in at), default=1)
+        # Among many batches, a few fail by chance.
+        if least * count >= level and stats.binom.sf(len(at) - 1, count, 2 * level) >= level:
             return None
-        p = f"p = {min(p_values[k] or 0 for k in at):.1g}"
+        p = f"p = {least:.1g}"
         if ids is None:
             return {"batch": "the batch", "Batch": "The batch does", "p": p}
         names = ", ".join(map(str, ids[at[:5]])) + ", ..." * (len(at) > 5)
         some = f"{len(at):,} of the {len(ids):,} batches ({names})"
         return {"batch": some, "Batch": f"{some} do{'es' * (len(at) == 1)}", "p": f"least {p}"}
 
-    if fields := failing([fit.p_value for fit in fits]):
+    if fields := failing([fit.p_value for fit in fits], FALSE_ALARM):
         found.append(Message(_STRANGER if drifting else _MISFIT, **fields))
-    if fields := failing([fit.conflict for fit in fits]):
+    if fields := failing([fit.conflict for fit in fits], CONFLICT):
         found.append(Message(_CONFLICT, **fields))
     if (ess := min(getattr(fit.posterior["theta"], "ess", np.inf) for fit in fits)) < 400:
         found.append(Message(_SLOW, ess=round(ess)))

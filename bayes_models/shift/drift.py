@@ -3,7 +3,7 @@
     error ~ Normal(bias, drift² + the variance that the estimate itself reports)
 
 That is a random-effects model for each class, with a flat prior on the bias and on log(drift).
-Where drift dominates, it gives the t prediction interval of the validation batches' errors.
+Where drift dominates, it gives about the t prediction interval of the validation batches' errors.
 """
 
 from dataclasses import dataclass
@@ -41,7 +41,9 @@ class Drift:
         logp = (np.log(weights).sum(axis=1) - np.log(total) - squares) / 2
         # Without drift there is no bias either, and the estimate allows for the validation noise.
         share = (weights**2).sum(axis=1) * drifts**2 / total
-        sds = np.sqrt(drifts**2 + share**2 / total)
+        # The calibration has seen these batches, so their errors are a little too small.
+        count = len(variances)
+        sds = np.sqrt(drifts**2 * (count + 1) / (count - 1) + share**2 / total)
         return np.cumsum(special.softmax(logp, axis=0), axis=0), share * bias, sds
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

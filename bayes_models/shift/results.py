@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+_COLUMNS = pd.Index(["mean", "sd", "lower", "upper"])
+
+
 @dataclass(frozen=True, eq=False)
 class Setting:
     """What all the batches of one call share. `before` holds the earlier class proportions."""
@@ -105,7 +108,8 @@ class Shift(_Printed):
     ) -> "Shift":
         corrected = fit.predict(rows)
         corrected[known >= 0] = np.eye(rows.shape[1])[known[known >= 0]]
-        table = pd.DataFrame(describe(fit.posterior["theta"], setting.prob), setting.classes)
+        columns = describe(fit.posterior["theta"], setting.prob)
+        table = pd.DataFrame(np.transpose(list(columns.values())), setting.classes, _COLUMNS)
         return cls(
             table,
             like(corrected.copy()),
@@ -156,7 +160,7 @@ class Shift(_Printed):
         >>> held, inbox = bm.datasets.spam_filter(0.4, 1000), bm.datasets.spam_filter(0.1)
         >>> validation = held["spam"], held["label"]
         >>> shift = bm.estimate_shift(inbox["spam"], validation=validation, random_seed=0)
-        >>> sorted(set(shift.decide({"ham": 10, "spam": 1})))
+        >>> sorted(set(shift.decide({"ham": 1, "spam": 5})))
         ['ham', 'spam']
         """
         return _decisions(self._corrected, costs, self._setting, self.probabilities)

@@ -199,7 +199,8 @@ class Calibrated(_Validated):
         super().__init__(validation, len(batch), alpha, quick)
         prior, self.moments = alpha.to_numpy(), features.uninformative(len(alpha))
         if len(batch):
-            self.moments, self.misfit = validation.compared(batch, self.ratios(batch), prior, rng)
+            ratios = self.ratios(batch)
+            self.moments, self.misfit = validation.compared(batch, ratios, prior, rng)
             self.p_value = self.misfit.p_value
         ess = None if quick else QUICK_ESS
         self.posterior = moment_posterior(self.moments, len(batch), prior, alpha.index, ess, rng)

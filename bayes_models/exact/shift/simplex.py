@@ -1,11 +1,11 @@
 """Posteriors on the simplex under a Dirichlet prior: a Laplace approximation, and HMC draws."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from ...arrays import Array
 from ...distributions.conditionals import log_beta
@@ -28,30 +28,28 @@ def laplace_approximation(
 
     That is the density of the log-ratios of θ, so the mode is never on the boundary.
     """
-
-    def objective(logits: Array) -> float:
-        return -likelihood.logp(special.softmax(logits)) - alpha @ special.log_softmax(logits)
-
-    @cache
-    def derivatives(*logits: float) -> tuple[Array, Array]:
-        theta = special.softmax(logits)
+    theta = np.full(len(alpha), 1 / len(alpha)) if start is None else start
+    value = likelihood.logp(theta) + alpha @ np.log(theta)
+    # Fisher scoring in the logits. SciPy's optimisers cost several times as much for each batch.
+    for _ in range(200):
         slope, curvature = likelihood.derivatives(theta)
-        gradient, jacobian = slope * theta + alpha, np.eye(len(theta)) - theta
-        hessian = jacobian.T @ (curvature * np.outer(theta, theta) + np.diag(alpha)) @ jacobian
+        gradient, centring = slope * theta + alpha, np.eye(len(theta)) - theta
+        gradient -= gradient.sum() * theta
+        hessian = centring.T @ (curvature * np.outer(theta, theta) + np.diag(alpha)) @ centring
         # Adding a constant to the logits changes nothing, so that direction is given a curvature.
-        return gradient.sum() * theta - gradient, hessian + np.trace(hessian) / len(theta) ** 2
-
-    logits = optimize.minimize(
-        objective,
-        np.zeros(len(alpha)) if start is None else np.log(start),
-        method="trust-exact",
-        jac=lambda x: derivatives(*x)[0],
-        hess=lambda x: derivatives(*x)[1],
-        options={"gtol": 0.03 * min(alpha.min(), 1) ** 0.5},
-    ).x
-    theta = special.softmax(logits)
+        hessian += np.trace(hessian) / len(theta) ** 2
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 1e-3 * min(alpha.min(), 1):
+            break
+        step /= max(np.ptp(step) / 3, 1)
+        for size in 0.5 ** np.arange(30):
+            trial = theta * np.exp(size * step)
+            trial /= trial.sum()
+            if (reached := likelihood.logp(trial) + alpha @ np.log(trial)) >= value:
+                theta, value = trial, reached
+                break
     jacobian = np.diag(theta) - np.outer(theta, theta)
-    return theta, jacobian @ np.linalg.solve(derivatives(*logits)[1], jacobian)
+    return theta, jacobian @ np.linalg.solve(hessian, jacobian)
 
 
 @dataclass(frozen=True, eq=False)
