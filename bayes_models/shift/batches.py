@@ -44,13 +44,14 @@ class Estimator:
         )
         route: Callable[..., routes.Calibrated | routes.HardLabels]
         route = routes.HardLabels if self.hard else routes.Calibrated
+        unlabelled = rows[known < 0] if counted.any() else rows
         fit: routes.Fit
         if validation is None:
             fit = routes.Trusted(rows, known, np.asarray(self.train), self.alpha, rng)
         elif validation.batches is None:
-            fit = route(validation, rows[known < 0], self.alpha + counted, rng, self.quick)
+            fit = route(validation, unlabelled, self.alpha + counted, rng, self.quick)
         else:
-            base = route(validation, rows[known < 0], self.alpha, rng, self.quick)
+            base = route(validation, unlabelled, self.alpha, rng, self.quick)
             drift = validation.drift_of_labels if self.hard else validation.drift
             fit = Drifting(base, drift, counted, self.alpha, rng)
             if fit.outweighed:

@@ -89,7 +89,9 @@ def draw_confusions(
     sets. A row is then tilted towards the decisions' totals, in proportion to how uncertain it is.
     """
     counts, used = counts[:: max(len(counts) * validation.size // 4_000_000, 1)], decided > 0
-    shapes, sizes = validation + 1 / validation.shape[1], validation.sum(axis=1) + 1
+    # Pseudo-counts allow for unseen mistakes. Over many classes they would add up to a bias.
+    shapes = validation + min(1, 3 / len(validation)) / validation.shape[1]
+    sizes = shapes.sum(axis=1)
     rates = rng.standard_gamma(shapes, (len(counts), *shapes.shape)) + 1e-300
     rates /= rates.sum(axis=2, keepdims=True)
     noisy = rng.standard_gamma(rates * counts[..., None])[..., used] + 1e-3 * rates[..., used]

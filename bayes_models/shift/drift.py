@@ -31,8 +31,8 @@ class Drift:
     def _posterior(self) -> tuple[Array, Array, Array]:
         """`(node, class)`: the CDF of the drift, and a new batch's mean and sd given it."""
         variances = np.maximum(self.variances, 1e-12)
-        # The prior starts at the drift that all the batches together could just resolve.
-        least = (1 / variances).sum(axis=0) ** -0.5
+        # The prior starts well below the drift that all the batches together could resolve.
+        least = (1 / variances).sum(axis=0) ** -0.5 / 8
         drifts = np.geomspace(least, np.maximum(1, 10 * least), _GRID)
         weights = 1 / (drifts[:, None] ** 2 + variances)
         total = weights.sum(axis=1)

@@ -170,10 +170,9 @@ def estimate(
     shifts, like = [], output.like if ids is None else np.asarray
     with if_slow(f"Estimating {len(names)} class proportions from {len(rows):,} items"):
         for at in parts:
-            fit = estimator.fit(rows[at], known[at], rng)
-            shifts.append(
-                Shift._of(fit, setting, rows[at], known[at], like, int(rng.integers(2**63)))
-            )
+            own = rows[at]
+            fit = estimator.fit(own, known[at], rng)
+            shifts.append(Shift._of(fit, setting, own, known[at], like, int(rng.integers(2**63))))
     drifting = learnt is not None and learnt.batches is not None
     for message in messages([shift._fit for shift in shifts], ids, drifting):
         warnings.warn(message, BayesModelsWarning, stacklevel=3)

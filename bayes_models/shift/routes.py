@@ -198,8 +198,9 @@ class Calibrated(_Validated):
     ) -> None:
         super().__init__(validation, len(batch), alpha, quick)
         prior, self.moments = alpha.to_numpy(), features.uninformative(len(alpha))
+        ratios = validation.calibrated[0].ratios(batch)
+        self._fitted = batch, ratios
         if len(batch):
-            ratios = self.ratios(batch)
             self.moments, self.misfit = validation.compared(batch, ratios, prior, rng)
             self.p_value = self.misfit.p_value
         ess = None if quick else QUICK_ESS
@@ -207,7 +208,8 @@ class Calibrated(_Validated):
         self.warnings = [_NO_SIGNAL] * (not validation.has_signal)
 
     def ratios(self, rows: Array) -> Array:
-        return self.validation.calibrated[0].ratios(rows)
+        batch, ratios = self._fitted
+        return ratios if rows is batch else self.validation.calibrated[0].ratios(rows)
 
     def _held_out(self) -> Array:
         return self.validation.calibrated[1]
