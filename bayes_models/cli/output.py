@@ -52,8 +52,8 @@ def print_estimates(heading: str, table: "pd.DataFrame") -> None:
         width = (row["upper"] - row["lower"]) / 4 or row["sd"]
         width = row["sd"] if 100 * width < row["sd"] < float("inf") else width
         cells = (at_precision_of(v, width) if k in IN_UNITS else _plain(v) for k, v in row.items())
-        rows.append([str(label), *cells])
-    print_table([str(table.index.name), *table.columns], rows, table.columns)
+        rows.append([*map(str, label if table.index.nlevels > 1 else [label]), *cells])
+    print_table([*map(str, table.index.names), *table.columns], rows, table.columns)
     _print_rest(len(table))
 
 

@@ -1,5 +1,6 @@
 """Reads the batch and the validation set of `bayes-models shift`."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..files.selection import Selection
 from ..files.sheet import Sheet, listed
 from ..shift.estimate import MOST_CLASSES
 from .classes import class_key, classes_of, distinct, read_labels, spelt
-from .columns import find_all, spellings
+from .columns import find_all, levels, spellings
 from .job import Job, note
 from .messages import Origin
 from .options import flag
@@ -52,7 +53,9 @@ def read_batch(job: Job, path: str) -> Batch:
         raise InputError(f"Only the class {known[0]!r} is named. Name every class.")
     held = None
     if given["validation"]:
-        held = job.read(given["validation"], [given["label"], *spellings(words)])
+        held = job.read(
+            given["validation"], [given["label"], given["validation_batches"], *spellings(words)]
+        )
         known = named or _classes_in(held, held.find(given["label"]))
     if not (words or known):
         raise InputError(
@@ -60,7 +63,7 @@ def read_batch(job: Job, path: str) -> Batch:
             "`--train-prior ham=0.6,spam=0.4`."
         )
 
-    sheet = job.read(path, [*(spellings(words) or known), given["id"], given["known"]])
+    sheet = job.read(path, [*(spellings(words) or known), given["id"], given["known"], given["by"]])
     columns = find_all(sheet, words) if words else _named_after(sheet, known)
     columns = columns if words or named else sorted(columns)
     headers = [sheet.names[at] for at in columns]
@@ -84,22 +87,45 @@ def read_batch(job: Job, path: str) -> Batch:
         frame = rows.frame(positions).set_axis(classes[-len(positions) :], axis=1)
         return frame if len(positions) > 1 else frame.iloc[:, 0]
 
-    def select(sheet: Sheet, positions: list[int], text: int | None) -> Selection:
-        return job.select(
-            sheet, *(([], [*positions, text]) if given["predicted"] else (positions, [text]))
-        )
+    arguments = {}
 
-    rows = select(sheet, columns, job.id_column(sheet))
-    arguments = {"probabilities": output(rows, columns, "probabilities")}
+    def select(sheet: Sheet, positions: list[int], text: int | None, batches: str) -> Selection:
+        """The rows, whose batches, if a flag names them, become the argument of that name."""
+        texts = [text, given[batches] and sheet.find(given[batches])]
+        rows = job.select(
+            sheet, *(([], positions + texts) if given["predicted"] else (positions, texts))
+        )
+        if given[batches]:
+            arguments[batches], job.origins[batches] = _ids(rows, texts[1]), Origin(rows, texts[1:])
+        return rows
+
+    rows = select(sheet, columns, job.id_column(sheet), "by")
+    arguments["probabilities"] = output(rows, columns, "probabilities")
     arguments |= {name: _by_class(name, value, classes) for name, value in priors.items()}
     if held is not None:
         positions, label = [held.find(name) for name in headers], held.find(given["label"])
-        checked = select(held, positions, label)
+        checked = select(held, positions, label, "validation_batches")
         truth = read_labels(checked, label, classes)
         arguments["validation"] = output(checked, positions, "validation[0]"), truth
     if given["known"]:
         arguments["labels"] = read_labels(rows, sheet.find(given["known"]), classes)
     return Batch(rows, columns, classes, arguments)
+
+
+def read_costs(costs: Any, classes: list[str]) -> Any:
+    """`--costs`, by the classes' names. Without names, the order is that of the classes."""
+    return (
+        dict.fromkeys(classes, costs)
+        if isinstance(costs, float)
+        else _by_class("costs", costs, classes)
+    )
+
+
+def _ids(rows: Selection, column: int) -> pd.Series:
+    """Batches' names. Whole numbers sort as numbers."""
+    names = levels(rows.text(column))
+    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names.unique())
+    return names.astype("int64") if whole else names
 
 
 def _classes_in(sheet: Sheet, column: int) -> list[str]:
@@ -144,7 +170,7 @@ def _require_one_order(priors: dict[str, Any], classes: list[str]) -> None:
 
 
 def _by_class(name: str, value: Any, classes: list[str]) -> Any:
-    if isinstance(value, list) and len(value) == len(classes):
+    if isinstance(value, list) and len(value) == len(classes) and not isinstance(value[0], list):
         return dict(zip(classes, value, strict=True))
     if not isinstance(value, dict):
         return value

@@ -22,6 +22,14 @@ if TYPE_CHECKING:
     help="The same columns for labelled items that the classifier did not learn from.",
 )
 @click.option("--label", metavar="COL", help="Their true class.")
+@click.option(
+    "--validation-batches",
+    metavar="COL",
+    help="Their batch (day, site, ...). The intervals then allow for drift between batches.",
+)
+@click.option(
+    "--by", metavar="COL", help="The batch of each of FILE's items. Each is estimated apart."
+)
 @options.number_list(
     "--train-prior",
     metavar="PROPORTIONS",
@@ -39,6 +47,17 @@ if TYPE_CHECKING:
 )
 @click.option("--predicted", metavar="COL", help="Predicted labels, in place of probabilities.")
 @click.option("--known", metavar="COL", help="Labels of a random few of FILE's items, else empty.")
+@click.option(
+    "--no-assume-shift",
+    is_flag=True,
+    help="Rest on --known alone. The classifier then only narrows the intervals, and may be wrong.",
+)
+@options.number_list(
+    "--costs",
+    help="Decide each item, and give the performance to expect. The cost of missing each class, as "
+    "ham=5,spam=1, or a row of costs for each true class, as 0,5;1,0. With 1, all mistakes are alike.",
+)
+@click.option("--proportions", is_flag=True, help="--output saves the proportions, not the items.")
 @options.number_list("--alpha", help="The prior's pseudo-count for each class.  [default: 1]")
 @options.prob
 @options.on_files
@@ -46,7 +65,9 @@ def shift(file: str, **given: Any) -> None:
     """Estimate the class proportions among new items, and correct a classifier's probabilities.
 
     FILE has a row per item, and is CSV, TSV, xlsx or Parquet, or - for standard input. --output
-    saves it with the probabilities corrected and the other columns as they were.
+    saves it with the probabilities corrected and the other columns as they were. By default only
+    the proportions are taken to have changed (label shift). For real batches, give
+    --validation-batches, or --known with --no-assume-shift.
 
     \b
     Example:
@@ -65,33 +86,60 @@ def shift(file: str, **given: Any) -> None:
 
 def _check(given: dict[str, Any]) -> None:
     def has(*names: str) -> list[str]:
-        return [options.flag(name) for name in names if given[name] not in (None, ())]
+        return [
+            options.flag(name)
+            for name in names
+            if given[name] is not False and given[name] not in (None, ())
+        ]
 
     if len(has("validation", "label")) == 1:
         raise click.UsageError("--validation and --label go together.")
-    if not has("validation", "train_prior"):
+    if not has("validation", "train_prior", "no_assume_shift"):
         raise click.UsageError("Give --validation FILE --label COL, or else --train-prior.")
-    if has("test_prior") and (extra := has("validation", "known", "alpha", "plot")):
+    for name, needed in (("validation_batches", "validation"), ("no_assume_shift", "known")):
+        if has(name) and not has(needed):
+            raise click.UsageError(f"{options.flag(name)} needs {options.flag(needed)}.")
+    estimating = ("validation", "known", "alpha", "plot", "by", "costs", "proportions")
+    if has("test_prior") and (extra := has(*estimating)):
         raise click.UsageError(f"With --test-prior nothing is estimated, so leave out {extra[0]}.")
     if has("predicted") and (has("probabilities") or not has("validation")):
         raise click.UsageError("--predicted needs --validation, and replaces --probabilities.")
 
 
 def _estimate(job: Job, batch: "Batch") -> None:
-    settings = {"prob": job.options["prob"], "random_seed": job.options["seed"]}
+    from .shift_inputs import read_costs
+
+    given, costs = job.options, read_costs(job.options["costs"], batch.classes)
+    settings = {
+        "prob": given["prob"],
+        "random_seed": given["seed"],
+        "assume_shift": not given["no_assume_shift"],
+    }
     result = bm.estimate_shift(**batch.arguments, classes=batch.classes, **settings)
-    estimates, items = result.table.rename_axis("class"), batch.table(job, result.probabilities)
+    levels = [*result.table.index.names[:-1], "class"]
+    estimates, items = result.table.rename_axis(levels), batch.table(job, result.probabilities)
+    extra = {}
+    if costs is not None:
+        items = items.append_column("decision", [result.decide(costs).tolist()])
+        extra["performance"] = result.performance(costs)
+
+    def show() -> None:
+        print_estimates(result._heading(), estimates)
+        for table in extra.values():
+            print_estimates("\nWhat the decisions can be expected to achieve:", table)
+
     job.finish(
-        items,
-        has_id=job.options["id"] is not None,
-        show=lambda: print_estimates(result._heading(), estimates),
+        estimates if given["proportions"] else items,
+        has_id=given["id"] is not None or given["proportions"],
+        show=show,
         plotted=result,
         summary=lambda: {
-            "prob": job.options["prob"],
-            "p_value": result.p_value,
+            "prob": given["prob"],
+            "p_value": result.p_value.to_frame() if given["by"] else result.p_value,
             "table": estimates,
-            "batch_table": result.batch_table.rename_axis("class"),
+            "batch_table": result.batch_table.rename_axis(levels),
             "items": items,
+            **extra,
         },
     )
 
