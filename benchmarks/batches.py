@@ -21,7 +21,6 @@ from bayes_models.shift.batches import CONFLICT
 from . import batch_cases, shift_cases
 from .timing import seconds
 
-NEW_BATCHES = 20
 PURE = [
     ("spam7", "logistic"),
     ("email", "naive Bayes"),
@@ -48,16 +47,14 @@ def proportions(data: batch_cases.Batches, at: np.ndarray) -> np.ndarray:
     )
 
 
-def split(name: str, count: int, seed: int) -> tuple:
+def split(name: str, count: int, seed: int, later: int = 20) -> tuple:
     """The data, the rows of some validation batches and of some new ones, and a call on those."""
     data, rng = batch_cases.case(name), np.random.default_rng([count, seed])
     order = rng.permutation(data.batches.max() + 1)
     # Every class needs validation items.
     while len(set(data.labels[np.isin(data.batches, order[:count])])) <= data.labels.max():
         rng.shuffle(order)
-    held, new = (
-        np.isin(data.batches, part) for part in (order[:count], order[count:][:NEW_BATCHES])
-    )
+    held, new = (np.isin(data.batches, part) for part in (order[:count], order[count:][:later]))
 
     def estimate(
         at: np.ndarray, probabilities: np.ndarray = data.probabilities, **options
@@ -90,7 +87,7 @@ def drift(name: str, count: int, seed: int) -> Row:
 
 
 def labels(name: str, seed: int) -> Row:
-    data, held, new, estimate = split(name, 30, seed)
+    data, held, new, estimate = split(name, 30, seed, later=10)
     new &= np.bincount(data.batches)[data.batches] >= 200
     rng, truth = np.random.default_rng(seed), proportions(data, new)
     chosen = pd.Series(rng.random(new.sum())).groupby(data.batches[new]).rank().to_numpy() <= 100

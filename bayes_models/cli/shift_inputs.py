@@ -91,12 +91,13 @@ def read_batch(job: Job, path: str) -> Batch:
 
     def select(sheet: Sheet, positions: list[int], text: int | None, batches: str) -> Selection:
         """The rows, whose batches, if a flag names them, become the argument of that name."""
-        texts = [text, given[batches] and sheet.find(given[batches])]
+        named = [sheet.find(given[batches])] if given[batches] else []
+        texts = [text, *named]
         rows = job.select(
-            sheet, *(([], positions + texts) if given["predicted"] else (positions, texts))
+            sheet, *(([], [*positions, *texts]) if given["predicted"] else (positions, texts))
         )
-        if given[batches]:
-            arguments[batches], job.origins[batches] = _ids(rows, texts[1]), Origin(rows, texts[1:])
+        if named:
+            arguments[batches], job.origins[batches] = _ids(rows, named[0]), Origin(rows, named)
         return rows
 
     rows = select(sheet, columns, job.id_column(sheet), "by")
@@ -114,11 +115,9 @@ def read_batch(job: Job, path: str) -> Batch:
 
 def read_costs(costs: Any, classes: list[str]) -> Any:
     """`--costs`, by the classes' names. Without names, the order is that of the classes."""
-    return (
-        dict.fromkeys(classes, costs)
-        if isinstance(costs, float)
-        else _by_class("costs", costs, classes)
-    )
+    if isinstance(costs, float):
+        return dict.fromkeys(classes, costs)
+    return _by_class("costs", costs, classes) if isinstance(costs, dict) else costs
 
 
 def _ids(rows: Selection, column: int) -> pd.Series:
@@ -170,7 +169,7 @@ def _require_one_order(priors: dict[str, Any], classes: list[str]) -> None:
 
 
 def _by_class(name: str, value: Any, classes: list[str]) -> Any:
-    if isinstance(value, list) and len(value) == len(classes) and not isinstance(value[0], list):
+    if isinstance(value, list) and len(value) == len(classes):
         return dict(zip(classes, value, strict=True))
     if not isinstance(value, dict):
         return value

@@ -54,7 +54,7 @@ if TYPE_CHECKING:
 )
 @options.number_list(
     "--costs",
-    help="Decide each item, and give the performance to expect. The cost of missing each class, as "
+    help="Decide each item, and give the performance to expect. Each class's cost of a miss, as "
     "ham=5,spam=1, or a row of costs for each true class, as 0,5;1,0. With 1, all mistakes are alike.",
 )
 @click.option("--proportions", is_flag=True, help="--output saves the proportions, not the items.")

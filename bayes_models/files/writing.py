@@ -26,8 +26,11 @@ Table: TypeAlias = pa.Table | pd.DataFrame
 
 def from_frame(frame: pd.DataFrame) -> pa.Table:
     """The index first, and then the columns."""
-    columns = [pa.array(frame.index), *(pa.array(frame[name].to_numpy()) for name in frame)]
-    return pa.table(columns, [frame.index.name, *frame.columns])
+    columns = [
+        *map(pa.array, map(frame.index.get_level_values, range(frame.index.nlevels))),
+        *(pa.array(frame[name].to_numpy()) for name in frame),
+    ]
+    return pa.table(columns, [*frame.index.names, *frame.columns])
 
 
 def write_table(table: Table, file: IO[bytes], suffix: str, *, has_id: bool = True) -> int:

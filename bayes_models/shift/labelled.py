@@ -17,7 +17,7 @@ from .drift import onto_simplex
 def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.Generator) -> Array:
     """Draws of the class counts among the items without a `known` class."""
     k, seen = len(alpha), known >= 0
-    rest, draws = int((~seen).sum()), int(np.clip(2e7 / max(int(seen.sum()), k * k), 1000, 4000))
+    rest, draws = int((~seen).sum()), int(np.clip(2e7 / max(int(seen.sum()), k * k), 1000, 2000))
     if not rest:
         return np.zeros((draws, k))
     centred = predictions - predictions[~seen].mean(axis=0)
