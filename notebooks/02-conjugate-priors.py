@@ -1,23 +1,29 @@
 # %% [markdown]
-# # Conjugate priors
+# # 2. Conjugate priors
 #
 # John Arbuthnot counted London's christenings over 82 years, and found more boys than girls in
 # every one. **What is the chance that a newborn is a boy?**
 #
-# For this model, Bayes' theorem comes down to addition. We see why, use it to combine studies, and
-# find the family of models for which it works.
+# **Goals.** You will derive the Beta–binomial and Normal–Normal updates, combine studies by
+# updating one after another, compute a marginal likelihood and a prediction, and see why every
+# exponential family has a conjugate prior.
+#
+# **Prerequisites.** [Chapter 1](01-likelihood-to-posterior.ipynb): Bayes' theorem, and reading a
+# density from its shape.
 
 # %%
 import logging
+import warnings
+
+logging.disable(logging.WARNING)  # PyMC's progress notes
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
-from scipy.special import gammaln
+import pymc as pm
+from scipy import special, stats
 
 import bayes_models as bm
-
-logging.disable(logging.WARNING)  # PyMC's running commentary
 
 # %%
 years = bm.datasets.arbuthnot()
@@ -25,90 +31,215 @@ boys, births = years["boys"], years["boys"] + years["girls"]
 print(f"{len(years)} years: {boys.sum():,} boys in {births.sum():,} christenings")
 
 # %% [markdown]
-# ## Updating is adding
+# ## The Beta–binomial update
 #
-# The likelihood of $s$ boys and $f$ girls is proportional to $p^s (1-p)^f$. A
-# $\mathrm{Beta}(\alpha, \beta)$ prior has the same form, $p^{\alpha-1} (1-p)^{\beta-1}$, so their
-# product is $\mathrm{Beta}(\alpha + s, \beta + f)$. A prior that keeps its family like this is
-# *conjugate*. It acts as imagined data, and the uniform prior is one imagined boy and one girl.
+# If each birth is a boy with probability $p$, independently of the others, the number of boys $s$
+# among $n$ births is binomial. Its likelihood is $\binom{n}{s} p^s (1-p)^{n-s}$. A prior of the
+# same form is the Beta distribution, whose mean is $\alpha / (\alpha + \beta)$:
 #
-# We give the first year a prior worth 5,000 boys and 5,000 girls, to see the two pull.
+# $$
+# p(p) = \frac{p^{\alpha - 1} (1-p)^{\beta - 1}}{B(\alpha, \beta)}, \qquad B(\alpha, \beta) =
+# \int_0^1 p^{\alpha - 1} (1-p)^{\beta - 1} \, dp.
+# $$
+#
+# Multiplying the two adds the exponents, and gives $p^{\alpha + s - 1} (1-p)^{\beta + n - s - 1}$.
+# So the posterior is $\mathrm{Beta}(\alpha + s, \beta + n - s)$. A prior whose family survives the
+# update like this is *conjugate* to the likelihood. It acts as imagined data: $\alpha$ boys and
+# $\beta$ girls, to which we add the real ones. The uniform prior is $\mathrm{Beta}(1, 1)$.
+#
+# To see the two pull against each other, we give the first year a prior that is worth 5,000 boys
+# and 5,000 girls.
 
 # %%
+# Figure: A prior at 0.5 and a likelihood near 0.527, equally wide. The posterior is narrower, and
+#   halfway between them.
+print(f"The first year: {boys.iloc[0]:,} boys in {births.iloc[0]:,}")
 first = bm.exact.beta_binomial(boys.iloc[0], births.iloc[0], alpha=5000, beta=5000)
 bm.plots.updating(first).set(xlabel="Chance of a boy", title="One year against a strong prior")
 plt.show()
 
 # %% [markdown]
-# The year holds about as many births as the prior imagines, so the posterior lands halfway.
-#
+# The year holds about as many births as the prior imagines, so the posterior lands halfway. It is
+# narrower than either, because it rests on both.
+
+# %% [markdown]
 # ## Combining studies
 #
-# One year's posterior is the next year's prior. Starting from a uniform prior, updating year by
-# year ends at the same place as taking all the years at once.
+# Suppose that two batches of data are independent given the parameter. Their joint likelihood is
+# then the product $L_1 L_2$, and
+#
+# $$
+# p(\theta \mid x_1, x_2) \propto p(\theta) \, L_1(\theta) \, L_2(\theta) \propto p(\theta \mid
+# x_1) \, L_2(\theta).
+# $$
+#
+# So one study's posterior is the next one's prior, and neither the order nor the batching can
+# matter. We start from a uniform prior, update year by year, and compare that with taking all the
+# years at once.
 
 # %%
 stepwise = bm.exact.beta_binomial(boys.iloc[0], births.iloc[0])
 for year in years.index[1:]:
     stepwise = stepwise.update(boys[year], births[year])
-pooled = bm.exact.beta_binomial(boys, births)
+pooled = bm.exact.beta_binomial(boys.sum(), births.sum())
 print(stepwise["p"].args, pooled["p"].args)
 pooled.summary().round(4)
 
 # %% [markdown]
-# The chance of a boy is 0.5163, and one half is far outside the interval. NUTS knows nothing of
-# conjugacy, and finds the same.
+# Both routes give the same two numbers. The chance of a boy is 0.5163, and one half lies far
+# outside the interval. This takes the chance to be the same in every year, which Exercise 4
+# questions.
+#
+# A sampler knows nothing of conjugacy, and should find the same. Here is the model in PyMC, which
+# the factory `bm.beta_binomial` would also build.
 
 # %%
-model = bm.beta_binomial(boys, births)
-print(model.str_repr())
-report = bm.validate(model, random_seed=1)
+# Figure: The draws match the exact density around 0.5163, and their ECDF difference stays inside
+#   its band.
+with pm.Model() as model:
+    p = pm.Beta("p", 1, 1)
+    pm.Binomial("boys", births.sum(), p, observed=boys.sum())
+    draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
+
+report = bm.compare(draws, pooled)
 assert report.passed
 report.plot()
 plt.show()
 
 # %% [markdown]
+# ## The marginal likelihood
+#
+# Conjugacy also gives the denominator of Bayes' theorem. The integral of prior times likelihood is
+# another Beta function:
+#
+# $$
+# p(s) = \binom{n}{s} \frac{B(\alpha + s, \beta + n - s)}{B(\alpha, \beta)}.
+# $$
+#
+# Before the data arrives, this is the model's prediction of it. Afterwards it is the *marginal
+# likelihood*, and says how good that prediction was. The ratio of two models' marginal likelihoods
+# is their *Bayes factor*. Under the uniform prior the formula reduces to $1 / (n + 1)$, since every
+# count is equally likely. We set that against the model in which $p$ is exactly one half, for the
+# first year.
+
+# %%
+s, n = boys.iloc[0], births.iloc[0]
+uniform = bm.exact.beta_binomial(s, n).log_evidence
+assert np.isclose(uniform, -np.log(n + 1))
+print(f"Bayes factor against p = 1/2: {np.exp(uniform - stats.binom.logpmf(s, n, 0.5)):,.0f}")
+
+# %% [markdown]
+# The first year alone favours an unknown chance by a factor of tens of thousands. The same formula
+# with the posterior's $\alpha$ and $\beta$ predicts *new* data, and is then called the *posterior
+# predictive distribution*.
+
+# %% [markdown]
+# ## The Normal–Normal update
+#
+# Now take $n$ measurements from $\mathrm{Normal}(\mu, \sigma^2)$, with $\sigma$ known and mean $m$,
+# and the prior $\mu \sim \mathrm{Normal}(a, b^2)$. Since
+# $\sum (x_i - \mu)^2 = n (m - \mu)^2 + \sum (x_i - m)^2$, and the last term is free of $\mu$, the
+# log posterior is
+#
+# $$
+# -\frac{(\mu - a)^2}{2 b^2} - \frac{n (m - \mu)^2}{2 \sigma^2} + \text{const} = -\frac{\mu^2}{2}
+# \left(\frac{1}{b^2} + \frac{n}{\sigma^2}\right) + \mu \left(\frac{a}{b^2} + \frac{n
+# m}{\sigma^2}\right) + \text{const}.
+# $$
+#
+# A normal log density with mean $a_n$ and variance $b_n^2$ is
+# $-\mu^2 / (2 b_n^2) + \mu a_n / b_n^2$, plus a constant. Matching the two terms shows that the
+# posterior is normal, with
+#
+# $$
+# \frac{1}{b_n^2} = \frac{1}{b^2} + \frac{n}{\sigma^2}, \qquad a_n = b_n^2 \left(\frac{a}{b^2} +
+# \frac{n m}{\sigma^2}\right).
+# $$
+#
+# One over a variance is called a *precision*. So precisions add, and the posterior mean is the
+# average of the prior mean and the data's mean, weighted by their precisions. We will use this
+# result more than any other. Here it is on Michelson's hundred measurements of the speed of light
+# in air, from 1879. They are in km/s, less 299,000.
+
+# %%
+speed = bm.datasets.michelson()["speed"].to_numpy()
+sigma, a, b = 80, 800, 100
+precision = 1 / b**2 + len(speed) / sigma**2
+mean = (a / b**2 + speed.sum() / sigma**2) / precision
+print(f"Data's mean {speed.mean():.1f}; posterior mean {mean:.1f}, sd {precision**-0.5:.1f}")
+bm.exact.normal_normal(speed, sigma=sigma, prior_mean=a, prior_sd=b).summary().round(1)
+
+# %% [markdown]
+# The data has far more precision than the prior, so the mean moves only from 852.4 to 852.1. The
+# library agrees with our formula.
+
+# %% [markdown]
 # ## The usual pairs
 #
-# With $n$ observations whose sum is $s$:
+# The same method gives the rest of this table, in which the $n$ observations sum to $s$. A Gamma's
+# $\beta$ is a rate.
 #
 # | Data | Prior | Posterior |
 # |---|---|---|
-# | Bernoulli | $\mathrm{Beta}(\alpha, \beta)$ | Add $s$ to $\alpha$, and $n - s$ to $\beta$ |
-# | Poisson | Gamma, rate $\beta$ | Add $s$ to $\alpha$, and the exposure to $\beta$ |
-# | Exponential | Gamma, rate $\beta$ | Add $n$ to $\alpha$, and $s$ to $\beta$ |
-# | Multinomial | $\mathrm{Dirichlet}(\alpha)$ | Add the counts to $\alpha$ |
-# | Normal, known $\sigma$ | Normal | Add $n / \sigma^2$ to the precision; weigh the means by it |
-# | Normal | Normal and inverse-gamma | The same family; the mean is Student-t |
+# | Bernoulli | $\mathrm{Beta}(\alpha, \beta)$ | $\mathrm{Beta}(\alpha + s, \beta + n - s)$ |
+# | Poisson, exposures $e_i$ | Gamma | $\mathrm{Gamma}(\alpha + s, \beta + \sum e_i)$ |
+# | Exponential | Gamma | $\mathrm{Gamma}(\alpha + n, \beta + s)$ |
+# | Multinomial | $\mathrm{Dirichlet}(\alpha)$ | $\mathrm{Dirichlet}(\alpha + \text{counts})$ |
+# | Normal, $\sigma$ unknown | Normal and inverse-gamma | The same family; $\mu$ is Student-t |
+#
+# The Dirichlet is the Beta for more than two categories. In the last row
+# $\sigma^2 \sim \mathrm{InvGamma}(\alpha, \beta)$, which means that the precision is Gamma, and
+# $\mu \sim \mathrm{Normal}(a, \sigma^2 / k)$. The prior mean is then worth $k$ observations.
+#
+# Conjugacy makes a model convenient, but not true. A Poisson count has a variance equal to its
+# mean, and real counts often vary more, which is called *overdispersion*. So before we fit one rate
+# to the deaths by horse kick in the Prussian army, we check. Each row is one corps in one year.
 
 # %%
-data = bm.datasets
-speed, kicks = data.michelson()["speed"], data.horse_kicks()["deaths"]
-pairs = {
-    "Spam": bm.exact.beta_bernoulli(data.spambase()["spam"]),
-    "Deaths by horse kick": bm.exact.gamma_poisson(kicks, alpha=2, beta=2),
-    "Faults per hour": bm.exact.gamma_exponential(data.air_conditioning(), alpha=2, beta=200),
-    "Mendel's peas": bm.exact.dirichlet_multinomial(data.mendel_peas()["count"]),
-    "Light, known spread": bm.exact.normal_normal(speed, sigma=80, prior_mean=800, prior_sd=100),
-    "Light": bm.exact.normal_inverse_gamma(speed, prior_mean=800, prior_count=1, alpha=2, beta=1e4),
-}
-pd.concat({name: posterior.summary() for name, posterior in pairs.items()}).round(3)
+kicks = bm.datasets.horse_kicks()
+deaths = kicks["deaths"]
+by_corps = deaths.groupby(kicks["corps"]).sum()
+print(f"Variance over mean, by corps and year: {deaths.var() / deaths.mean():.2f}")
+print(f"The same for each corps' total: {by_corps.var() / by_corps.mean():.2f}")
+bm.exact.gamma_poisson(deaths, alpha=2, beta=2).summary().round(2)
+
+# %% [markdown]
+# The single counts are only a little overdispersed, but the corps' totals vary about twice as much
+# as one common rate allows. So 0.70 is a fair average rate for the army, and its interval says
+# nothing about any one corps. [Chapter 7](07-empirical-bayes-and-hierarchy.ipynb) gives groups
+# their own parameters.
 
 # %% [markdown]
 # ## Why it works: the exponential family
 #
-# All of these have a density $h(x) \exp(\eta T(x) - A(\eta))$, so the data enters only through
-# $\sum T(x)$ and $n$. A prior proportional to $\exp(\eta t_0 - n_0 A(\eta))$ is then conjugate:
-# add $\sum T(x)$ to $t_0$, and $n$ to $n_0$.
+# Each likelihood above belongs to an *exponential family*. Its density can be written
 #
-# That makes priors which have no name. For the *shape* $\eta$ of Gamma waiting times with scale
-# 150, $T(x) = \log x$ and $A(\eta) = \log\Gamma(\eta) + \eta \log 150$.
+# $$
+# p(x \mid \eta) = h(x) \exp\big(\eta \, T(x) - A(\eta)\big),
+# $$
+#
+# where $\eta$ is the *natural parameter*, $T$ the *sufficient statistic*, and $A$ the *log
+# partition function*, which makes the density integrate to one. For a Bernoulli outcome, $\eta$ is
+# the log odds, $T(x) = x$, and $A(\eta) = \log(1 + e^\eta)$.
+#
+# The likelihood of $n$ observations is proportional to $\exp(\eta \sum T(x_i) - n A(\eta))$. Take a
+# prior of the same form, $\exp(\eta \, t_0 - n_0 A(\eta))$. The product is
+#
+# $$
+# \exp\Big(\eta \big(t_0 + \textstyle\sum T(x_i)\big) - (n_0 + n) A(\eta)\Big),
+# $$
+#
+# which has that form again. So the prior is conjugate, and stands for $n_0$ imagined observations
+# whose statistics total $t_0$. The recipe even makes priors that have no name. Let the waits of
+# Chapter 1, in hours, be Gamma with a scale of 150 and an unknown shape $\eta$. Then
+# $T(x) = \log x$, and $A(\eta) = \log\Gamma(\eta) + \eta \log 150$.
 
 # %%
+# Figure: A broad prior for the shape, and a posterior that peaks below 1.
 shape = bm.exact.exponential_family(
-    data.air_conditioning()["hours"],
+    bm.datasets.air_conditioning()["hours"],
     statistic=np.log,
-    log_partition=lambda eta: gammaln(eta) + eta * np.log(150),
+    log_partition=lambda eta: special.gammaln(eta) + eta * np.log(150),
     prior_total=np.log(100),  # one imagined wait of 100 hours
     prior_count=1,
     support=(0, np.inf),
@@ -117,55 +248,116 @@ bm.plots.updating(shape).set(xlabel="Shape", title="A conjugate prior without a 
 plt.show()
 
 # %% [markdown]
+# The update is still an addition, though the normalising constant now takes a numerical integral. A
+# shape of one is the exponential distribution, and the posterior leans a little below it.
+
+# %% [markdown]
 # ## A deliberate failure
 #
 # Combining studies assumes that each measures the true value, with independent errors. Michelson
-# ran five experiments on the speed of light, and we add them one at a time. On his scale, today's
-# value is 734.5.
+# ran five experiments of twenty runs, and we add them one at a time. The speed of light in a vacuum
+# is 792.5 on his scale. His values are speeds in air, though, so the fair comparison is with that
+# constant converted to his conditions, which Stigler (1977) puts at 734.5.
 
 # %%
+# Figure: Five intervals that narrow around 850 as experiments are added, far above the true value
+#   in air of 734.5.
+in_air, in_vacuum = 734.5, 792.5
 steps = [
-    bm.exact.normal_normal(speed[: 20 * k], sigma=80, prior_mean=800, prior_sd=100)["mu"]
+    bm.exact.normal_normal(speed[: 20 * k], sigma=sigma, prior_mean=a, prior_sd=b)["mu"]
     for k in range(1, 6)
 ]
 errors = [1.96 * step.std() for step in steps]
 plt.errorbar(range(1, 6), [step.mean() for step in steps], errors, fmt="o", label="95% interval")
-plt.axhline(734.5, color="grey", ls=":", label="Today's value")
+plt.axhline(in_air, color="black", ls="--", label="True speed in air")
+plt.axhline(in_vacuum, color="grey", ls=":", label="True speed in a vacuum")
 plt.gca().set(xlabel="Experiments combined", xticks=range(1, 6), ylabel="km/s, less 299,000")
 plt.title("More and more sure, and wrong")
 plt.legend()
 plt.show()
 
 # %% [markdown]
-# The runs shared one apparatus, and so its bias. The posterior is exact for the model, and the
-# model is wrong. No check of a sampler can show that.
-#
+# The interval narrows, and excludes both constants. The runs shared one apparatus, and so they
+# shared its bias, which no amount of averaging removes. The posterior is exact for the model, and
+# the model is wrong. No check of a sampler can show that.
+
+# %% [markdown]
 # ## Summary
 #
 # - A conjugate prior is imagined data, and updating adds the real data to it.
-# - The order and the batching of the data make no difference.
-# - Every exponential family has such a prior.
+# - For a normal mean, precisions add and means are weighted by them.
+# - The marginal likelihood is the model's prediction of the data that was seen.
 # - Pooling shrinks independent errors, and leaves shared ones as they are.
-#
-# ## Exercises
-#
-# **Exercise 1.** Predict the deaths by horse kick in one corps in one year, and compare that with
-# the 280 corps-years on record.
-#
-# **Exercise 2.** Mendel's laws put the four kinds of pea at 9 : 3 : 3 : 1. Is each of those shares
-# inside its 95% interval?
-#
-# ### Solution 1
-
-# %%
-deaths = np.arange(5)
-predicted = len(kicks) * pairs["Deaths by horse kick"].predictive().pmf(deaths)
-print(len(kicks), "corps-years")
-pd.DataFrame({"predicted": predicted.round(), "seen": np.bincount(kicks)}).rename_axis("deaths")
 
 # %% [markdown]
-# ### Solution 2
+# ## Exercises
+#
+# **Exercise 1** (on paper). A count $x_i$ is Poisson with mean $\lambda e_i$, so its likelihood is
+# proportional to $\lambda^{x_i} e^{-\lambda e_i}$. Derive the table's second row.
+#
+#
+# <details><summary>Solution</summary>
+#
+# The likelihood of all the counts is proportional to $\lambda^s e^{-\lambda \sum e_i}$. Multiplying
+# by $\lambda^{\alpha - 1} e^{-\beta\lambda}$ gives the shape of
+# $\mathrm{Gamma}(\alpha + s, \beta + \sum e_i)$.
+#
+# </details>
+#
+# **Exercise 2** (on paper). Write the Poisson probability $\lambda^x e^{-\lambda} / x!$ as an
+# exponential family. What is its conjugate prior, as a density of $\lambda$? Remember that a
+# density gains the factor $d\eta / d\lambda$ when its variable changes.
+#
+#
+# <details><summary>Solution</summary>
+#
+# It is $\exp(x \log\lambda - \lambda) / x!$, so $\eta = \log\lambda$, $T(x) = x$ and
+# $A(\eta) = e^\eta$. The prior for $\eta$ is $\exp(\eta t_0 - n_0 e^\eta)$. With the factor
+# $1 / \lambda$, that is $\lambda^{t_0 - 1} e^{-n_0 \lambda}$: a Gamma.
+#
+# </details>
+#
+# **Exercise 3** (in code). `bm.datasets.mendel_peas()["count"]` holds Mendel's four kinds of pea,
+# which his laws put at 9 : 3 : 3 : 1. Pass the counts to `bm.exact.dirichlet_multinomial`. Is each
+# of those shares inside its 95% interval?
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# peas = bm.exact.dirichlet_multinomial(bm.datasets.mendel_peas()["count"]).summary()
+# law = np.array([9, 3, 3, 1]) / 16
+# assert ((peas["lower"] < law) & (law < peas["upper"])).all()
+# ```
+#
+# All four are.
+#
+# </details>
+#
+# **Exercise 4** (in code). If the chance of a boy never changed, each year's
+# $z = (s - np) / \sqrt{np(1-p)}$ would have a variance near one. Does it? What follows for our
+# interval?
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# chance = pooled["p"].mean()
+# z = (boys - births * chance) / np.sqrt(births * chance * (1 - chance))
+# print(f"{z.var():.1f}")
+# ```
+#
+# The variance is 2.1, so the years are overdispersed too. The interval for their average chance
+# should be wider by about the square root of that. One half would still be far outside it.
+#
+# </details>
 
-# %%
-peas = pairs["Mendel's peas"].summary().assign(law=np.array([9, 3, 3, 1]) / 16)
-peas.assign(inside=peas["law"].between(peas["lower"], peas["upper"])).round(3)
+# %% [markdown]
+# ## Further reading
+#
+# - A. Johnson, M. Ott and M. Dogucu, *Bayes Rules!*, chapters 3 to 5: the conjugate families,
+#   slowly.
+# - P. Diaconis and D. Ylvisaker (1979), "Conjugate priors for exponential families", *Annals of
+#   Statistics*.
+# - S. Stigler (1977), "Do robust estimators work with real data?", *Annals of Statistics*:
+#   Michelson's data.

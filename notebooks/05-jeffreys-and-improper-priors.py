@@ -1,14 +1,21 @@
 # %% [markdown]
-# # Jeffreys and improper priors
+# # 5. Jeffreys and improper priors
 #
 # In a vaccine trial, 4 of 123 vaccinated people fell ill. We would like the data to speak for
 # itself. **Which prior says nothing?**
 #
-# A flat one seems the obvious answer. We find out why it is not, what Jeffreys proposed instead,
-# and how a prior that says too little can leave no posterior at all.
+# **Goals.** You will see why a flat prior is not neutral, compute Fisher information, prove that
+# Jeffreys' prior gives the same answer on every scale, and learn when an improper prior is safe.
+#
+# **Prerequisites.** The Beta and Gamma updates of [Chapter 2](02-conjugate-priors.ipynb), and the
+# chain rule.
 
 # %%
 import logging
+import warnings
+
+logging.disable(logging.WARNING)  # PyMC's progress notes
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,8 +25,6 @@ from scipy import special, stats
 
 import bayes_models as bm
 
-logging.disable(logging.WARNING)  # PyMC's running commentary
-
 # %%
 cases, people = bm.datasets.bcg().loc[1, ["vaccinated_cases", "vaccinated"]].astype(int)
 print(cases, "of", people)
@@ -27,11 +32,24 @@ print(cases, "of", people)
 # %% [markdown]
 # ## Flat in what?
 #
-# One analyst is flat in the risk $p$. Another works with the log odds, and is flat in those. By the
-# change of variables, her density in $p$ is $1 / (p(1-p))$. Both claim to know nothing, and they
-# disagree.
+# A flat prior seems to favour no value over another. But we may describe the same risk by its
+# probability $p$, or by its *log odds* $\phi = \log(p / (1 - p))$. A small interval must hold the
+# same probability on both scales, so the two densities are linked by the *change of variables*
+# formula:
+#
+# $$
+# \pi_p(p) = \pi_\phi(\phi) \left|\frac{d\phi}{dp}\right| = \frac{\pi_\phi(\phi)}{p \, (1 - p)}.
+# $$
+#
+# We write $\pi$ for a prior in this chapter, to keep it apart from the probability $p$. One analyst
+# is flat in $p$, which is $\mathrm{Beta}(1, 1)$. Another is flat in the log odds. By the formula,
+# her density in $p$ is $p^{-1} (1-p)^{-1}$, which is like a $\mathrm{Beta}(0, 0)$ and piles up at
+# both ends. Both claim to know nothing. We plot their posteriors, with a third that we are about to
+# derive.
 
 # %%
+# Figure: Three similar posteriors for the risk. Flat in the log odds lies furthest left, flat in p
+#   furthest right, and Jeffreys' between them.
 posteriors = {
     "Flat in p": stats.beta(cases + 1, people - cases + 1),
     "Jeffreys": stats.beta(cases + 0.5, people - cases + 0.5),
@@ -46,52 +64,111 @@ plt.show()
 pd.Series({name: dist.mean() for name, dist in posteriors.items()}, name="mean").round(4)
 
 # %% [markdown]
-# ## Jeffreys' rule
+# Their means are 0.0400 and 0.0325, which differ by more than a fifth. The gap would fade with many
+# cases, but it is for rare events that we most want a neutral prior. Flatness belongs to a scale,
+# and nothing in the problem says which scale to use.
+
+# %% [markdown]
+# ## Fisher information
 #
-# Jeffreys' prior is proportional to $\sqrt{I(\theta)}$, where $I$ is the Fisher information. Under
-# a change of parameter, $\sqrt{I}$ gains just the factor that a density does. So everyone who
-# follows the rule gets the same posterior, whatever parameter they work in.
+# Jeffreys' idea was to let the likelihood supply the scale. Some changes of a parameter are easy to
+# detect, and others are hard: data tells 0.01 from 0.02 far more easily than 0.50 from 0.51. The
+# *score* is the slope of the log-likelihood, and its average at the true parameter is zero. The
+# *Fisher information* is its variance:
 #
-# For a probability it gives $\mathrm{Beta}(1/2, 1/2)$. To test the claim, we apply the rule to the
-# log odds, sample, and judge the draws of $p$ against the answer that was worked out in $p$.
+# $$
+# I(\theta) = E\left[\left(\frac{\partial}{\partial\theta} \log p(x \mid \theta)\right)^2\right] =
+# -E\left[\frac{\partial^2}{\partial\theta^2} \log p(x \mid \theta)\right].
+# $$
+#
+# The average is over the data $x$, with $\theta$ fixed. The second form holds for smooth models
+# whose range of data does not depend on $\theta$. It says that information is the expected
+# curvature of the log-likelihood. The standard error of an estimate from $n$ observations is about
+# $1 / \sqrt{n I(\theta)}$.
+#
+# For one outcome $x$ that is 0 or 1, the log-likelihood is $x \log p + (1 - x) \log(1 - p)$.
+# Differentiate twice, change the sign, and use $E[x] = p$:
+#
+# $$
+# I(p) = E\left[\frac{x}{p^2} + \frac{1 - x}{(1 - p)^2}\right] = \frac{1}{p} + \frac{1}{1 - p} =
+# \frac{1}{p \, (1 - p)}.
+# $$
+
+# %% [markdown]
+# ## Jeffreys' prior and its invariance
+#
+# *Jeffreys' prior* is $\pi(\theta) \propto \sqrt{I(\theta)}$. It gives equal weight to ranges that
+# are equally many standard errors wide. For a probability it is $p^{-1/2} (1-p)^{-1/2}$, or
+# $\mathrm{Beta}(1/2, 1/2)$.
+#
+# Why the square root? Suppose that someone works with $\phi$, a smooth one-to-one function of
+# $\theta$. By the chain rule her score is ours times $d\theta / d\phi$. Information is a mean
+# squared score, so
+#
+# $$
+# I(\phi) = I(\theta) \left(\frac{d\theta}{d\phi}\right)^2, \qquad \sqrt{I(\phi)} =
+# \sqrt{I(\theta)} \left|\frac{d\theta}{d\phi}\right|.
+# $$
+#
+# The second equation is exactly the change of variables formula. So applying the rule on her scale
+# gives the same distribution as applying it on ours and then transforming. This is *invariance*:
+# everyone who follows the rule gets the same posterior.
+#
+# Let us test that. On the log odds scale $dp / d\phi = p(1-p)$, so
+# $\sqrt{I(\phi)} = \sqrt{p(1-p)}$. In PyMC we start from a flat prior on the log odds. A
+# `Potential` adds any term to the log density, and we use one to add the logarithm of that square
+# root. We then judge the draws of $p$ against the posterior that was worked out on the scale of
+# $p$.
 
 # %%
+# Figure: The draws of p match Jeffreys' posterior, and their ECDF difference stays inside its
+#   band.
 with pm.Model() as model:
-    log_odds = bm.jeffreys_prior(
-        "log_odds", lambda x: pm.Bernoulli.dist(logit_p=x), support=(-np.inf, np.inf)
-    )
-    pm.Binomial("ill", people, pm.Deterministic("p", pm.math.invlogit(log_odds)), observed=cases)
+    log_odds = pm.Flat("log_odds")
+    risk = pm.Deterministic("p", pm.math.invlogit(log_odds))
+    pm.Potential("jeffreys", pm.math.log(risk * (1 - risk)) / 2)
+    pm.Binomial("ill", people, risk, observed=cases)
+    draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
-exact = bm.exact.jeffreys_bernoulli([1] * cases + [0] * (people - cases))
-draws = bm.sample(model, draws=2000, random_seed=1)
-report = bm.compare(draws, exact)
+report = bm.compare(draws, {"p": posteriors["Jeffreys"]})
 assert report.passed
 report.plot()
 plt.show()
-
-# %% [markdown]
-# The check is sharp enough to tell the three priors apart. The same draws fail against the others.
-
-# %%
 for name, dist in posteriors.items():
     print(f"{name}: {bm.compare(draws, {'p': dist}).verdict}")
 
 # %% [markdown]
+# The draws pass against Jeffreys' posterior, and fail against the other two, so the check is sharp
+# enough to tell them apart. The factory `bm.jeffreys_bernoulli` builds such a model, and
+# `bm.jeffreys_prior` derives the prior from a likelihood of your own.
+#
+# Invariance does not mean that the prior says nothing. It is worth half a case and half a non-case.
+# It is a convention on which different analysts can agree, and its intervals tend to have good
+# frequentist coverage. If you do know something, say so with an informative prior.
+
+# %% [markdown]
 # ## Improper priors
 #
-# The rule often gives a density whose integral is infinite. Such an *improper* prior is no
-# probability distribution, but the posterior may still be one. Below, $m$ is the data's mean, $s$
-# its sum and $S$ its sum of squares about $m$.
+# The rule often gives a function whose integral is infinite. For a normal mean with known $\sigma$
+# the log-likelihood has the curvature $1 / \sigma^2$ everywhere, so the prior is flat over the
+# whole line. No constant can scale that to one, and we call it *improper*. It is no probability
+# distribution. But prior times likelihood may still have a finite integral, and then the posterior
+# is a *proper* distribution that we can use. Here it is the Normal–Normal update in the limit of a
+# very wide prior.
+#
+# In this table the $n$ observations have the mean $m$, the sum $s$, and the sum of squares
+# $S = \sum (x_i - m)^2$. That $\sigma^2$ is inverse-gamma means that $1 / \sigma^2$ is Gamma.
 #
 # | Unknown | Prior | Posterior |
 # |---|---|---|
 # | A normal mean | Flat | $\mathrm{Normal}(m, \sigma^2 / n)$ |
 # | A normal sd | $1 / \sigma$ | $\sigma^2 \sim \mathrm{InvGamma}(n/2, \sum (x - \mu)^2 / 2)$ |
-# | Both | $1 / \sigma$ | $\mu$ is Student-t; $\sigma^2 \sim \mathrm{InvGamma}((n-1)/2, S/2)$ |
-# | A Poisson rate | $\lambda^{-1/2}$ | $\mathrm{Gamma}(s + 1/2, \text{exposure})$ |
+# | Both | $1 / \sigma$ | $\sigma^2 \sim \mathrm{InvGamma}((n-1)/2, S/2)$; $\mu$ is Student-t |
+# | A Poisson rate | $\lambda^{-1/2}$ | $\mathrm{Gamma}(s + 1/2, \text{total exposure})$ |
 #
-# The prior for both is the product of the two above it. Applied to the pair at once, the rule would
-# give $1 / \sigma^2$.
+# The prior for both is the product of the two above it, as Jeffreys himself advised. Applied to the
+# pair at once, the rule would give $1 / \sigma^2$. The Student-t has $n - 1$ degrees of freedom. We
+# try each row on Michelson's first twenty speeds of light, or on the deaths by horse kick.
 
 # %%
 speed = bm.datasets.michelson()["speed"][:20]
@@ -101,81 +178,147 @@ fits = {
     "Both": bm.exact.jeffreys_normal(speed),
     "Rate": bm.exact.jeffreys_poisson(bm.datasets.horse_kicks()["deaths"]),
 }
-print("Evidence:", fits["Both"].log_evidence)
+print("Log evidence:", fits["Both"].log_evidence)
 pd.concat({name: fit.summary() for name, fit in fits.items()}).round(2)
 
 # %% [markdown]
-# An improper prior has no scale of its own, so there is no evidence, and no Bayes factor between
-# models.
-#
+# All four posteriors are proper. The interval for the mean is wider when the standard deviation
+# (sd) is unknown too. But the evidence is `None`. An improper prior may be multiplied by any
+# constant, which cancels in the posterior and not in the marginal likelihood. So such priors cannot
+# give a Bayes factor between models.
+
+# %% [markdown]
 # ## A deliberate failure
 #
-# In all 82 of Arbuthnot's years, London christened more boys than girls. With a flat prior on the
-# log odds of such a year, the posterior is the likelihood, and that never comes down.
+# In all 82 of Arbuthnot's years, London christened more boys than girls. What is the chance of such
+# a year? With a flat prior on its log odds, the posterior is proportional to the likelihood,
+# $p^{82}$.
 
 # %%
+# Figure: Prior times likelihood against the log odds. The curve rises to 1 and stays there for
+#   ever.
 years = bm.datasets.arbuthnot()
 more_boys = years["boys"] > years["girls"]
 print(more_boys.sum(), "of", len(years))
 x = np.linspace(0, 20, 400)
-plt.plot(x, special.expit(x) ** len(years))
+plt.fill_between(x, special.expit(x) ** len(years), alpha=0.5)
 plt.gca().set(xlabel="Log odds", ylabel="Prior × likelihood", title="An area without end")
 plt.show()
 
 # %% [markdown]
-# There is no posterior. A sampler cannot know that, and returns draws all the same.
+# The curve never comes down, because no year speaks against a chance of one. Its area is infinite,
+# so there is no posterior. A sampler sees only ratios of the density, cannot know that, and returns
+# draws all the same. We keep this run short.
 
 # %%
+# Figure: Two chains of the log odds, on a logarithmic axis. Both wander among absurdly large
+#   values.
 with pm.Model() as improper:
     pm.Binomial("more_boys", len(years), logit_p=pm.Flat("log_odds"), observed=more_boys.sum())
 
 lost = bm.sample(improper, draws=300, tune=50, chains=2, random_seed=1).posterior["log_odds"]
-plt.plot(np.log10(lost.to_numpy().T))
-plt.gca().set(xlabel="Draw", ylabel="log10 of the log odds", title="Two chains that never settle")
+plt.semilogy(lost.to_numpy().T)
+plt.gca().set(xlabel="Draw", ylabel="Log odds", title="Two chains that never settle")
 plt.show()
 
 # %% [markdown]
-# These chains are plainly lost, but a posterior can be improper in a region that no chain visits.
-# So it takes mathematics or quadrature to be sure. Here quadrature refuses, and Jeffreys' prior
-# gives an answer.
+# `bm.sample` is a thin wrapper for the same sampler. These chains are plainly lost, but we are not
+# always so lucky: a posterior can be improper in a region that no chain happens to visit. It takes
+# mathematics, or numerical integration, to be sure. `bm.quadrature_posterior` integrates a small
+# PyMC model's density, and here it refuses. Jeffreys' prior is proper for a probability, so it
+# always gives an answer.
 
 # %%
 try:
     bm.quadrature_posterior(improper)
-except ValueError as error:
+except bm.ImproperPosteriorError as error:
     print(error)
 bm.exact.jeffreys_bernoulli(more_boys).summary().round(3)
+
+# %% [markdown]
+# The chance of a year with more boys is very likely above 0.97. Swapping the improper prior for a
+# very wide proper one would have been no cure. The posterior would exist, but its upper end would
+# be wherever we had chosen to cut the prior off.
 
 # %% [markdown]
 # ## Summary
 #
 # - A prior that is flat in one parameter is not flat in another.
-# - Jeffreys' prior gives the same inference in any smooth parameterisation.
+# - Jeffreys' prior is the square root of the Fisher information, and is the same on every scale.
 # - An improper prior is usable only if the posterior is proper, which a sampler does not check.
-#
+
+# %% [markdown]
 # ## Exercises
 #
-# **Exercise 1.** Show that the posterior interval for Michelson's mean under the $1 / \sigma$ prior
-# is the classical t interval.
+# **Exercise 1** (on paper). A Poisson count has the log-likelihood $x \log\lambda - \lambda$ and
+# the mean $\lambda$. Derive Jeffreys' prior. On which scale is it flat?
 #
-# **Exercise 2.** What happens under that prior with one measurement, and with two?
 #
-# ### Solution 1
-
-# %%
-print(np.round(fits["Both"]["mu"].interval(0.95), 3))
-print(np.round(stats.ttest_1samp(speed, 0).confidence_interval(0.95), 3))
+# <details><summary>Solution</summary>
+#
+# The second derivative is $-x / \lambda^2$, so $I(\lambda) = 1 / \lambda$ and the prior is
+# $\lambda^{-1/2}$. It is flat in a $\phi$ with $d\phi / d\lambda \propto \lambda^{-1/2}$, that is
+# in $\sqrt\lambda$.
+#
+# </details>
+#
+# **Exercise 2** (on paper). With $\mu$ known, a normal log-likelihood is
+# $-\log\sigma - (x - \mu)^2 / (2\sigma^2)$. Derive Jeffreys' prior for $\sigma$. Show that the
+# posterior is improper if every observation equals $\mu$.
+#
+#
+# <details><summary>Solution</summary>
+#
+# The second derivative is $1 / \sigma^2 - 3 (x - \mu)^2 / \sigma^4$, whose mean is $-2 / \sigma^2$.
+# So the prior is $1 / \sigma$. If every $x$ equals $\mu$, prior times likelihood is
+# $\sigma^{-n-1}$, whose integral diverges at zero.
+#
+# </details>
+#
+# **Exercise 3** (in code). Compare the 95% interval in `fits["Both"]["mu"]` with the classical one,
+# $m \pm t \sqrt{S / (n (n-1))}$. Then call `bm.exact.jeffreys_normal` on one measurement, and on
+# two.
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# classical = stats.t.interval(0.95, len(speed) - 1, speed.mean(), stats.sem(speed))
+# assert np.allclose(fits["Both"]["mu"].interval(0.95), classical)
+# try:
+#     bm.exact.jeffreys_normal(speed[:1])
+# except bm.ImproperPosteriorError as error:
+#     print(error)
+# assert np.isnan(bm.exact.jeffreys_normal(speed[:2]).summary().loc["mu", "mean"])
+# ```
+#
+# The intervals are the same. One measurement says nothing about the sd, and leaves the posterior
+# improper. Two make it proper, but with tails so heavy that it has quantiles and no mean.
+#
+# </details>
+#
+# **Exercise 4** (in code). Give the log odds of a year with more boys a normal prior, with mean
+# zero and an sd of 10, 100 or 1,000. Find the posterior mean of the log odds on a grid. What does
+# it depend on?
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# for sd in (10, 100, 1000):
+#     grid = np.linspace(0, 8 * sd, 100_000)
+#     weights = stats.norm.pdf(grid, 0, sd) * special.expit(grid) ** len(years)
+#     print(round(np.average(grid, weights=weights)))
+# ```
+#
+# The means are 11, 83 and 801. They follow the prior's width, and hardly depend on the data.
+#
+# </details>
 
 # %% [markdown]
-# ### Solution 2
-
-# %%
-try:
-    bm.exact.jeffreys_normal(speed[:1])
-except ValueError as error:
-    print(error)
-bm.exact.jeffreys_normal(speed[:2]).summary().round()
-
-# %% [markdown]
-# One measurement leaves the posterior improper. Two make it proper, but with Cauchy tails: it has
-# quantiles, and no mean.
+# ## Further reading
+#
+# - H. Jeffreys (1946), "An invariant form for the prior probability in estimation problems",
+#   *Proceedings of the Royal Society A*.
+# - R. Kass and L. Wasserman (1996), "The selection of prior distributions by formal rules",
+#   *Journal of the American Statistical Association*.

@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 @options.number_list(
     "--costs",
     help="Decide each item, and give the performance to expect. Each class's cost of a miss, as "
-    "ham=5,spam=1, or a row of costs for each true class, as 0,5;1,0. With 1, all mistakes are alike.",
+    "ham=5,spam=1, or a row of costs for each true class, as 0,5;1,0. 1 makes all alike.",
 )
 @click.option("--proportions", is_flag=True, help="--output saves the proportions, not the items.")
 @options.number_list("--alpha", help="The prior's pseudo-count for each class.  [default: 1]")

@@ -231,7 +231,9 @@ def _ecdf(report: Report, gaps: _Gaps, component: str | None, ax: Axes | None) -
     if others.size:
         alpha = float(np.clip(4 / others.shape[1] ** 0.7, 0.04, 0.5))
         ax.plot(_LEVELS, others, color=GREY, lw=0.6, alpha=alpha)
-        ax.plot([], [], color=GREY, lw=0.6, label=f"{others.shape[1]:,} more, rescaled")
+        rest = report.table.index.delete(column)
+        name = as_typed(rest[0]) if len(rest) == 1 else f"{len(rest):,} other parameters"
+        ax.plot([], [], color=GREY, lw=0.6, label=name)
     ax.plot(_LEVELS, gaps.values[:, column], color=ORANGE, lw=2, label=as_typed(label))
     ax.set(xlabel="Exact CDF", ylabel="ECDF − exact CDF", xlim=(0, 1))
     legend_above(ax)
