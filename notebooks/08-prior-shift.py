@@ -1,14 +1,22 @@
 # %% [markdown]
-# # Prior shift
+# # 8. Prior shift
 #
-# A spam filter learnt from mail of which 39% was spam. It now runs on an inbox with far less.
-# **How much of that inbox is spam, and which messages?**
+# A spam filter learnt from mail of which 39% was spam. It now runs on an inbox with far less. **How
+# much of that inbox is spam, and which messages?**
 #
-# Spam still looks like spam, and only the share has moved. That is *prior probability shift*.
+# **Goals.** You will build a naive Bayes classifier from its generative model, correct it for new
+# class proportions, derive the posterior of those proportions from unlabelled items, and see why
+# calibration decides whether to trust it.
+#
+# **Prerequisites.** Bayes' theorem, and the Beta and Dirichlet distributions from
+# [Chapter 2](02-conjugate-priors.ipynb).
 
 # %%
 import logging
 import warnings
+
+logging.disable(logging.WARNING)  # PyMC's progress notes
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,147 +25,305 @@ import pymc as pm
 
 import bayes_models as bm
 
-logging.disable(logging.WARNING)  # PyMC's running commentary
-
 # %% [markdown]
-# The filter is naive Bayes on six features of real e-mail. We set some labelled mail aside for
-# later, and make an inbox from the rest, of which 10% is spam.
+# ## A generative classifier
+#
+# A *generative model* says how an item comes to be. First its class $y$ is drawn, with the
+# probabilities $\theta_k$. Then its features $x$ are drawn from that class's own distribution,
+# $p(x \mid y = k)$. Bayes' theorem turns that round, and classifies:
+#
+# $$
+# \Pr(y = k \mid x) = \frac{\theta_k \, p(x \mid k)}{\sum_j \theta_j \, p(x \mid j)}.
+# $$
+#
+# The class proportions play the part of the prior. The hard part is $p(x \mid k)$, a joint
+# distribution of many features. *Naive Bayes* assumes that the features are independent within each
+# class. If feature $j$ is 0 or 1, and is 1 with probability $q_{kj}$ in class $k$, then
+#
+# $$
+# p(x \mid k) = \prod_j q_{kj}^{x_j} (1 - q_{kj})^{1 - x_j}.
+# $$
+#
+# We have six features of real e-mail, such as how often a dollar sign appears, and we note whether
+# each is above its median. One half of the mail trains the filter. Each $q_{kj}$ is estimated by
+# its posterior mean under a uniform prior. Class 0 is wanted mail, called ham, and class 1 is spam.
 
 # %%
-mail = bm.datasets.spam_filter(spam_rate=0.35, size=2000)
-train = mail.attrs["train_prior"]
-in_inbox = mail.groupby("label").cumcount() < mail["label"].map({"ham": 720, "spam": 80})
-inbox, held = mail[in_inbox], mail[~in_inbox]
-p, is_spam = inbox[["ham", "spam"]], inbox["label"] == "spam"
-print(f"Spam in training: {train['spam']:.0%}. In the inbox: {is_spam.mean():.0%}.")
-print(f"The filter flags {(p['spam'] > 0.5).mean():.0%}.")
+mail = bm.datasets.spambase().sample(frac=1, random_state=0)
+y = mail.pop("spam").to_numpy(int)
+x = (mail > mail.median()).to_numpy(int)
+train, rest = np.arange(2300), np.arange(2300, len(y))
+
+q = np.array([(x[train][y[train] == k].sum(0) + 1) / (sum(y[train] == k) + 2) for k in (0, 1)])
+train_prior = np.bincount(y[train]) / len(train)
+likelihoods = np.exp(x @ np.log(q).T + (1 - x) @ np.log(1 - q).T)  # a column for each class
+joint = likelihoods * train_prior
+p = joint / joint.sum(axis=1, keepdims=True)
+print(f"Spam in training: {train_prior[1]:.0%}")
+pd.DataFrame(q, ["ham", "spam"], mail.columns).round(2)
+
+# %% [markdown]
+# Every feature is commoner in spam. From the other half we now make an inbox of 800 messages, of
+# which 10% are spam. What is left over we hold out, with its labels, for later.
+
+# %%
+inbox = np.concatenate([rest[y[rest] == 0][:720], rest[y[rest] == 1][:80]])
+held = np.setdiff1d(rest, inbox)
+print(f"Of {len(inbox)} messages, {y[inbox].mean():.0%} are spam.")
+print(f"The filter flags {(p[inbox, 1] > 0.5).mean():.0%}.")
+print(f"Its probabilities of spam average {p[inbox, 1].mean():.0%}.")
+
+# %% [markdown]
+# Both obvious estimates of the spam rate are far too high. The filter still expects as much spam as
+# it saw in training, so it resolves every doubt in that direction.
 
 # %% [markdown]
 # ## A known shift
 #
-# The filter's probability for class $k$ has the training share built in. Divide that out, and the
-# ratio $r_{ik}$ is proportional to the likelihood $P(x_i \mid k)$. Bayes' theorem with the new
-# shares $\theta$ then gives
+# Our inbox differs from the training mail in one way only. Spam still looks like spam, and ham like
+# ham, so $p(x \mid k)$ is unchanged while the $\theta_k$ have moved. That is *prior probability
+# shift*, also called *label shift*.
 #
-# $$\Pr(k \mid x_i) = \frac{r_{ik} \theta_k}{\sum_j r_{ij} \theta_j}.$$
+# The remedy is to swap the prior. We need not even have the generative model. Any classifier's
+# probability for class $k$ is proportional to $p(x \mid k)$ times that class's share in training.
+# Divide that share out, and call the ratio $r_{ik}$ for item $i$. It is the likelihood, up to a
+# factor that is the same for all classes and so cancels:
+#
+# $$
+# \Pr(y_i = k \mid x_i, \theta) = \frac{r_{ik} \, \theta_k}{\sum_j r_{ij} \, \theta_j}.
+# $$
 
 # %%
+# Figure: The corrected probability against the filter's own. With less spam the curve sags below
+#   the diagonal, and with more it bulges above.
 grid = np.linspace(0, 1, 200)
 for share, style in ((0.7, "--"), (0.1, "-"), (0.01, "-.")):
-    new = bm.adjust_probabilities(grid, train_prior=train["spam"], test_prior=share)
+    new = bm.adjust_probabilities(grid, train_prior=train_prior[1], test_prior=share)
     plt.plot(grid, new, style, label=f"{share:.0%} spam")
 plt.plot(grid, grid, ":", color="grey", label="No shift")
 plt.gca().set(xlabel="The filter's probability", ylabel="Corrected", title="A known shift")
 plt.legend()
 plt.show()
 
+# %% [markdown]
+# The correction keeps the order of the messages, and moves the doubtful ones most. To score
+# probabilities we use the *log loss*: minus the average logarithm of the probability given to the
+# true class. Lower is better.
+
 
 # %%
-def log_loss(spam):
-    return round(float(-np.log(np.where(is_spam, spam, 1 - spam)).mean()), 3)
+def log_loss(probabilities):
+    return -np.log(probabilities[np.arange(len(inbox)), y[inbox]]).mean()
 
 
-known = bm.adjust_probabilities(p, train_prior=train, test_prior={"ham": 0.9, "spam": 0.1})
-{"raw": log_loss(p["spam"]), "corrected": log_loss(known["spam"])}
+ratios = p[inbox] / train_prior
+corrected = ratios * [0.9, 0.1] / (ratios @ [0.9, 0.1])[:, None]
+print(f"Log loss: {log_loss(p[inbox]):.2f} as it is, {log_loss(corrected):.2f} corrected")
 
 # %% [markdown]
 # ## An unknown shift
 #
-# Nobody tells us the new share, but the unlabelled messages do. Summing out each one's label,
+# Nobody tells us the new proportions, but the unlabelled messages do. Estimating them is called
+# *quantification*. A message's label is unknown, so we sum over it:
+# $p(x_i \mid \theta) = \sum_k \theta_k \, p(x_i \mid k)$. The messages are independent given
+# $\theta$, and so
 #
-# $$p(\theta \mid x) \propto p(\theta) \prod_i \sum_k r_{ik} \theta_k.$$
+# $$
+# p(\theta \mid x_1, \dots, x_n) \propto p(\theta) \prod_{i=1}^n \sum_k r_{ik} \, \theta_k.
+# $$
 #
-# The prior enters once, outside the product. Under a Dirichlet prior, multiplying this out gives a
-# finite mixture of Dirichlets, with a term for each possible number of spam messages. With two
-# classes, one integral is quicker.
+# The prior enters once, outside the product, for there is one $\theta$ for the whole inbox. Under a
+# Dirichlet prior we could multiply the product out. Each term would be a product of powers of the
+# $\theta_k$, so the posterior is a finite mixture of Dirichlets, with one for each possible count
+# of the classes.
+#
+# In PyMC, a `Potential` adds the logarithm of that product to the model. The factory
+# `bm.prior_shift` builds the same. With two classes the posterior is a one-dimensional integral, so
+# we can check the draws.
 
 # %%
-ratios = (p / pd.Series(train)).to_numpy()
-with pm.Model(coords={"class": ["ham", "spam"]}) as model:  # bm.prior_shift builds this too
-    theta = pm.Dirichlet("theta", [2, 2], dims="class")
+# Figure: The draws of the spam rate match the exact posterior, which lies wholly above the true
+#   rate of 0.1.
+with pm.Model() as model:
+    theta = pm.Dirichlet("theta", [2, 2])
     pm.Potential("messages", pm.math.log(pm.math.dot(ratios, theta)).sum())
+    draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
-exact = bm.exact.prior_shift(p, train_prior=train, alpha=2)
-draws = bm.sample(model, draws=2000, random_seed=1)
+exact = bm.exact.prior_shift(p[inbox], train_prior=train_prior, alpha=2)
 report = bm.compare(draws, exact)
 assert report.passed
-report.plot("theta[spam]")
+report.plot("theta[1]")
 plt.show()
 exact.summary().round(3)
 
 # %% [markdown]
-# A message's prediction is the correction *averaged* over that posterior. `adjust_probabilities`
-# does so when it is given the draws.
+# Row `theta[1]` is the spam rate. It is much closer to the truth than the share that was flagged,
+# and it used no label from the inbox.
+#
+# To classify a message we must now allow for not knowing $\theta$. The *posterior predictive*
+# probability averages the correction over the posterior:
+#
+# $$
+# \Pr(y_i = k \mid x_1, \dots, x_n) = \int \frac{r_{ik} \, \theta_k}{\sum_j r_{ij} \, \theta_j} \,
+# p(\theta \mid x_1, \dots, x_n) \, d\theta.
+# $$
+#
+# The fraction is not linear in $\theta$, so this is not the correction at the posterior mean. With
+# draws the integral is an average, which `bm.adjust_probabilities` takes for us.
 
 # %%
-averaged = bm.adjust_probabilities(p, train_prior=train, test_prior=draws.posterior["theta"])
-print(f"Log loss: {log_loss(averaged['spam']):.2f}")
+averaged = bm.adjust_probabilities(
+    p[inbox], train_prior=train_prior, test_prior=draws.posterior["theta"]
+)
+print(f"Log loss: {log_loss(averaged):.1f}")
 
 # %% [markdown]
 # ## A deliberate failure
 #
-# The sampler is right, and still the interval lies above the true 10%. The model trusts the
-# filter's probabilities, and naive Bayes is badly calibrated: it counts related features as if they
-# were independent. The labelled mail shows it, once weighted to the training shares.
+# Look again at that interval. The sampler is right, and yet the interval lies above the true 10%.
+# The fault is in the model, which takes the filter's likelihoods as exact. Naive Bayes is not
+# exact. A message that mentions money tends to have dollar signs too, and the filter counts those
+# as independent witnesses.
+#
+# A classifier is *calibrated* if, among the items to which it gives a probability of 0.8, about
+# that share belong to the class, and likewise for every other value. We check that on the held-out
+# mail. It has more spam than the training mail, so we first correct the filter for its known
+# proportions.
 
 # %%
-weight = held["label"].map(train) / held["label"].map(held["label"].value_counts())
-sums = pd.DataFrame({"all": weight, "said": weight * held["spam"]})
-sums["seen"] = weight * (held["label"] == "spam")
-sums = sums.groupby(pd.cut(held["spam"], [0, 0.1, 0.3, 0.7, 0.95, 1]), observed=True).sum()
-plt.plot(sums["said"] / sums["all"], sums["seen"] / sums["all"], "o-", label="The filter")
+# Figure: The share of spam against the stated probability. The points lie above the diagonal on
+#   the left and below it on the right.
+stated = bm.adjust_probabilities(p[held, 1], train_prior=train_prior[1], test_prior=y[held].mean())
+frame = pd.DataFrame({"stated": stated, "seen": y[held]})
+bins = frame.groupby(pd.cut(stated, [0, 0.1, 0.3, 0.7, 0.97, 1]), observed=True).mean()
+plt.plot(bins["stated"], bins["seen"], "o-", label="The filter")
 plt.plot([0, 1], [0, 1], ":", color="grey", label="Calibrated")
 plt.gca().set(xlabel="Stated probability of spam", ylabel="Share that is spam", title="Too sure")
 plt.legend()
 plt.show()
+bins.round(3)
+
+# %% [markdown]
+# The filter is too sure at both ends. The last row matters most: mail that it calls almost
+# certainly spam is ham several times as often as it claims. Our inbox is mostly ham, so it holds a
+# good many such messages, and the model can explain them only by raising the spam rate.
 
 # %% [markdown]
 # ## With validation data
 #
-# Given that labelled mail, `estimate_shift` learns what the filter really does on each class. Its
-# intervals also carry the uncertainty of that lesson.
+# The held-out mail can repair this, because it shows what the filter really outputs for each class.
+# Under a prior shift, the inbox's mean output is a mixture of the classes' mean outputs, whether or
+# not the filter is calibrated. With two classes and means $m$, $m_0$ and $m_1$,
+#
+# $$
+# m = (1 - \theta) \, m_0 + \theta \, m_1, \qquad \text{so} \qquad \theta = \frac{m - m_0}{m_1 -
+# m_0}.
+# $$
+#
+# `bm.estimate_shift` recalibrates the filter on the validation items, and then builds a posterior
+# on this equation. It allows for the noise in all three means.
 
 # %%
-validation = held[["ham", "spam"]], held["label"]
-shift = bm.estimate_shift(p, validation=validation, train_prior=train, random_seed=0)
-shift.plot().set_title("From training to the inbox")
+# Figure: The proportion of each class in training, marked by a cross, and in the inbox, with an
+#   interval. Spam falls from 0.39 to about 0.1.
+shift = bm.estimate_shift(
+    p[inbox], validation=(p[held], y[held]), train_prior=train_prior, random_seed=0
+)
+assert shift.table.loc[1, "lower"] < 0.1 < shift.table.loc[1, "upper"]
+shift.plot().set(title="From training to the inbox", yticklabels=["ham", "spam"])
 plt.show()
-print("Log loss:", log_loss(shift.probabilities["spam"]))
-shift.table.round(3)
+print(f"Log loss: {log_loss(shift.probabilities):.2f}")
+shift.table.round(2)
 
 # %% [markdown]
-# The interval is wider, and it covers the truth.
+# The interval is wider, it covers the truth, and the log loss is the lowest yet.
 #
+# We built this inbox so that only the proportions changed. Real mail is less obliging, for spammers
+# change their habits, and then $p(x \mid k)$ moves too. On real batches such intervals are often
+# far too narrow. The manual's page on [prior shift](../docs/prior-shift.md) shows how labelled past
+# batches, or a few random labels, make them honest again.
+
+# %% [markdown]
 # ## Summary
 #
-# - A classifier's probabilities hold its training shares. Divide them out, and multiply in the new.
-# - Unlabelled items give a posterior for the new shares.
+# - A classifier's probabilities hold its training proportions. Divide them out, and multiply in the
+#   new.
+# - Unlabelled items give a posterior for the new proportions, and predictions average over it.
 # - That posterior is only as good as the calibration, so bring validation data.
-#
+
+# %% [markdown]
 # ## Exercises
 #
-# **Exercise 1.** Estimate the share from the filter's yes-or-no answers alone. What is lost?
+# **Exercise 1** (on paper). A filter that was trained on equal shares gives a message the
+# probability 0.9 of being spam. What is that probability in an inbox with 1 spam in 100?
 #
-# **Exercise 2.** With ten messages, does averaging over the posterior differ from correcting at its
-# mean?
 #
-# ### Solution 1
-
-# %%
-answers = held[["ham", "spam"]].idxmax(axis=1), held["label"]
-hard = bm.estimate_shift(p.idxmax(axis=1), validation=answers, random_seed=0)
-pd.DataFrame({"probabilities": shift.table.loc["spam"], "labels": hard.table.loc["spam"]}).round(3)
+# <details><summary>Solution</summary>
+#
+# The ratios are 1.8 for spam and 0.2 for ham, so the answer is $0.018 / (0.018 + 0.198) = 1/12$.
+#
+# ```python
+# assert np.isclose(bm.adjust_probabilities([0.9], train_prior=0.5, test_prior=1 / 100), 1 / 12)
+# print(0.9 / 0.5, 0.1 / 0.5)
+# ```
+#
+# </details>
+#
+# **Exercise 2** (on paper). An inbox holds one message, with the ratios $r_0$ for ham and $r_1$ for
+# spam. The spam rate has a uniform prior. Write its posterior as a mixture of two Beta densities.
+#
+#
+# <details><summary>Solution</summary>
+#
+# The posterior is proportional to $r_0 (1 - \theta) + r_1 \theta$. The $\mathrm{Beta}(1, 2)$
+# density is $2 (1 - \theta)$, and the $\mathrm{Beta}(2, 1)$ density is $2\theta$. So it mixes those
+# two in the ratio $r_0 : r_1$. They are the posteriors that we would have if we knew the label.
+#
+# </details>
+#
+# **Exercise 3** (in code). Apply the formula $(m - m_0) / (m_1 - m_0)$ by hand, to the filter's
+# yes-or-no answers `p[:, 1] > 0.5`. Compare it with `shift.table`.
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# flagged = p[:, 1] > 0.5
+# m0, m1 = (flagged[held][y[held] == k].mean() for k in (0, 1))
+# by_hand = (flagged[inbox].mean() - m0) / (m1 - m0)
+# assert shift.table.loc[1, "lower"] < by_hand < shift.table.loc[1, "upper"]
+# ```
+#
+# It falls inside the interval. Here $m_0$ and $m_1$ are the false and true positive rates, and the
+# method is known as *adjusted classify and count*.
+#
+# </details>
+#
+# **Exercise 4** (in code). Take only the first ten messages, `ratios[:10]`, and a uniform prior.
+# Compute the posterior on a grid. For a new message with equal ratios, and for one with ratios of 1
+# to 20, compare the averaged probability of spam with the correction at the posterior mean.
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# rate = np.linspace(0, 1, 2001)
+# weights = np.prod(ratios[:10] @ [1 - rate, rate], axis=0)
+# mean = np.average(rate, weights=weights)
+# for r in (1, 20):
+#     average = np.average(r * rate / (r * rate + 1 - rate), weights=weights)
+#     at_mean = r * mean / (r * mean + 1 - mean)
+#     assert np.isclose(average, at_mean) if r == 1 else average < at_mean - 0.05
+# ```
+#
+# With equal ratios the correction is $\theta$ itself, which is linear, so the two agree. For the
+# suspicious message the average is clearly lower, because the inbox may hold next to no spam.
+#
+# </details>
 
 # %% [markdown]
-# The interval is wider again, since a label does not say how sure the filter was.
+# ## Further reading
 #
-# ### Solution 2
-
-# %%
-with warnings.catch_warnings(action="ignore"):  # that the probabilities are trusted
-    few = bm.estimate_shift(p[:10], train_prior=train)
-at_mean = bm.adjust_probabilities(p[:10], train_prior=train, test_prior=few.table["mean"])
-pd.DataFrame({"averaged": few.probabilities["spam"], "at the mean": at_mean["spam"]}).round(3)
-
-# %% [markdown]
-# It does, because the correction is not linear in $\theta$.
+# - M. Saerens, P. Latinne and C. Decaestecker (2002), "Adjusting the outputs of a classifier to new
+#   a priori probabilities", *Neural Computation*.
+# - A. Esuli, A. Fabris, A. Moreo and F. Sebastiani, *Learning to Quantify*.
