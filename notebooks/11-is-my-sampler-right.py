@@ -1,13 +1,22 @@
 # %% [markdown]
-# # Is my sampler right?
+# # 11. Is my sampler right?
 #
 # We write a sampler by hand for the failure rate of an air conditioner. It runs, its chains agree,
 # and the numbers look sensible. **How would we know if it were wrong?**
 #
-# It is wrong. See whether you can spot the bug before the verdict does.
+# **Goals.** You will test a sampler against a known posterior, and understand the statistics behind
+# that test. You will derive simulation-based calibration, which needs no known answer, and learn
+# what a pass does and does not show.
+#
+# **Prerequisites.** The Metropolis algorithm, R-hat and the effective sample size from
+# [Chapter 10](10-how-mcmc-works.ipynb).
 
 # %%
 import logging
+import warnings
+
+logging.disable(logging.WARNING)  # PyMC's progress notes
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -16,11 +25,13 @@ import pymc as pm
 
 import bayes_models as bm
 
-logging.disable(logging.WARNING)  # PyMC's running commentary
-
 # %% [markdown]
-# The waiting times are exponential, and their rate has a Gamma(2, 2) prior. A rate is positive, so
-# our Metropolis sampler takes its random steps in the rate's logarithm.
+# ## A sampler with a bug
+#
+# The model is that of Chapter 1. The waiting times are exponential, and their rate $\lambda$ has a
+# $\mathrm{Gamma}(2, 2)$ prior. A rate is positive, so most samplers take their steps in
+# $u = \log\lambda$, which may be any number. Ours does too. It has **a deliberate failure** in it,
+# so see whether you can spot the bug before the test does.
 
 # %%
 times = bm.datasets.air_conditioning()["hours"].to_numpy() / 100
@@ -37,45 +48,84 @@ def metropolis(target, x, *, draws, chains, random_seed):
     for _ in range(100 + draws):
         proposal = u + rng.normal(0, 0.7, chains)
         accept = np.log(rng.random(chains)) < target(proposal, x) - target(u, x)
-        kept.append(u := np.where(accept, proposal, u))
+        u = np.where(accept, proposal, u)
+        kept.append(u)
     return {"lam": np.exp(kept[100:]).T}
 
 
 # %% [markdown]
-# ## The usual checks
+# First come the usual checks: a trace plot, R-hat, and the effective sample size (ESS).
 
 # %%
+# Figure: Four chains that overlap in one even band, with no drift and no sticking.
 draws = metropolis(log_density, times, draws=5000, chains=4, random_seed=0)
 plt.plot(draws["lam"][:, :500].T, lw=0.6)
 plt.gca().set(xlabel="Draw", ylabel="Rate", title="Four healthy chains")
 plt.show()
-print(f"R-hat {az.rhat(draws['lam']):.3f}, effective sample size {az.ess(draws['lam']):.0f}")
+ess = az.ess(draws["lam"])
+print(f"R-hat {az.rhat(draws['lam']):.3f}, effective sample size {ess:.0f}")
 
 # %% [markdown]
-# All is well by these. But R-hat asks whether the chains agree with *each other*, and chains that
-# share a bug do.
+# All is well by these. But they ask whether the chains agree with *each other*, and chains that
+# share a bug do. Ordinary software is tested on inputs whose right output is known. We can do the
+# same for a sampler, with a model whose posterior is known.
+
+# %% [markdown]
+# ## Testing against a known answer
 #
-# ## A deliberate failure
+# The output is random, so we cannot test for equality. A fixed tolerance, such as a tenth of the
+# true value, is a poor substitute. It is too loose for a narrow posterior, and too tight for a wide
+# one. The right yardstick is the Monte Carlo standard error. If the sampler is right, then
 #
-# This model's posterior is known, so we can ask whether they agree with *it*.
+# $$
+# z = \frac{\text{mean of the draws} - \text{exact mean}}{\text{exact sd} / \sqrt{\mathrm{ESS}}}
+# $$
+#
+# is about standard normal, where sd is the standard deviation.
 
 # %%
 exact = bm.exact.gamma_exponential(times, alpha=2, beta=2)
+mean, right = draws["lam"].mean(), exact["lam"]
+z = (mean - right.mean()) / (right.std() / np.sqrt(ess))
+print(f"The mean is {mean:.2f}, and should be {right.mean():.2f}: z = {z:.0f}")
+
+# %% [markdown]
+# The mean is 0.87, and should be 0.94. That would pass a tolerance of a tenth, and yet it is many
+# standard errors out.
+#
+# A mean is only one feature, and some posteriors have none. To test the whole distribution, we pass
+# each draw through the exact cumulative distribution function $F$. If $\lambda$ really follows $F$,
+# then for any $v$ between zero and one,
+#
+# $$
+# \Pr(F(\lambda) \le v) = \Pr(\lambda \le F^{-1}(v)) = F(F^{-1}(v)) = v.
+# $$
+#
+# So the values $F(\lambda)$ are uniform. This is the *probability integral transform* (PIT), and it
+# turns every such test into a test of uniformity. `bm.compare` tests the PIT values' location,
+# spread, shape and tails, with an allowance for autocorrelation. With several parameters it tests
+# their dependence too.
+
+# %%
+# Figure: The draws lie to the left of the exact density, and their ECDF difference makes a large
+#   hump above the band.
 report = bm.compare(draws, exact)
 assert report.verdict == "fail"
 report.plot()
 plt.show()
 print(*report.reasons, sep="\n")
-report.table[["mean", "exact_mean", "sd", "exact_sd"]].round(2)
 
 # %% [markdown]
-# The mean is 0.87, and should be 0.94. That would pass a test with a tolerance of 10%.
+# The right panel is the empirical distribution function of the PIT values, less the uniform one.
+# Its hump says that too many draws fall below each quantile, so the draws are too low.
 #
-# The bug is a dropped Jacobian. We step in $u = \log\lambda$, so we need the density of $u$. That
-# is the density of $\lambda$ times $d\lambda / du = e^u$.
+# The bug is a dropped *Jacobian*. We step in $u$, so we need the density of $u$. That is the
+# density of $\lambda$ times $d\lambda / du = e^u$. On the log scale, the repair is to add $u$.
 
 
 # %%
+# Figure: The mended sampler's draws follow the exact density, and their ECDF difference stays
+#   inside the band.
 def mended(u, x):
     return log_density(u, x) + u
 
@@ -87,17 +137,47 @@ plt.show()
 print(*report.reasons, sep="\n")
 
 # %% [markdown]
-# A pass is no proof, so the report says how large an error these draws would have shown.
+# ## What a verdict means
 #
+# A statistical test can err in two ways. It can fail a right sampler, which is a *false alarm*.
+# `bm.compare` holds the chance of that to 1% by default, over all its tests together, and
+# `false_alarm=` sets another level. Resist the urge to try seeds until a test passes, for that
+# hides real faults too.
+#
+# It can also pass a wrong sampler, if the error is too small for these draws to show. So a pass is
+# no proof, and the report says how large an error it would have caught. If the chains mix so poorly
+# that they could show hardly anything, the verdict is *inconclusive*. Otherwise the worst samplers
+# would be the easiest to pass.
+#
+# A pass also covers only this model. A sampler that handles one Gamma may still fail on a funnel,
+# or on two modes. `bm.benchmark` runs yours on dozens of targets with known answers, as
+# [Testing a sampler](../docs/testing-samplers.md) explains.
+
+# %% [markdown]
 # ## Without a known answer
 #
-# *Simulation-based calibration* needs no reference. Draw a true rate from the prior, simulate data
-# from it, fit that, and note the truth's rank among the draws. If the sampler is right, every rank
-# is equally likely.
+# *Simulation-based calibration* (SBC) needs no exact posterior. It repeats four steps.
+#
+# 1. Draw a true parameter $\tilde\lambda$ from the prior.
+# 2. Simulate a data set $\tilde x$ from it.
+# 3. Run the sampler on $\tilde x$, and keep $L$ nearly independent draws.
+# 4. Record the *rank* of $\tilde\lambda$: how many of the draws lie below it.
+#
+# The first two steps draw a pair from the joint distribution, $p(\lambda) \, p(x \mid \lambda)$.
+# That equals $p(x) \, p(\lambda \mid x)$. So given the simulated data, the true parameter is itself
+# a draw from the posterior. If the sampler is right, its $L$ draws come from that same posterior,
+# and nothing tells the truth apart from them. Each of the $L + 1$ ranks is then equally likely.
+#
+# `bm.sbc` needs a PyMC model from which to simulate. We hold the data in a `pm.Data` container,
+# whose value can be replaced. The factory `bm.gamma_exponential` does the same. Each of our
+# samplers is wrapped in a function that reads the current data from the model.
 
 # %%
-model = bm.gamma_exponential(times, alpha=2, beta=2)
-print(model.str_repr())
+# Figure: Two plots of the ranks' distribution, less the uniform one. With the bug the line dips
+#   below the band. Once mended, it stays inside.
+with pm.Model() as model:
+    lam = pm.Gamma("lam", alpha=2, beta=2)
+    pm.Exponential("waits", lam, observed=pm.Data("x", times))
 
 
 def sampler(target):
@@ -105,78 +185,124 @@ def sampler(target):
 
 
 _, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained", sharey=True)
-for ax, target in zip(axes, (log_density, mended), strict=True):
+for ax, (name, target) in zip(
+    axes, {"With the bug": log_density, "Mended": mended}.items(), strict=True
+):
     result = bm.sbc(model, sampler=sampler(target), replications=500, draws=500, random_seed=0)
-    bm.plots.ranks(result, "lam", ax=ax).set_title(f"{target.__name__}: {result.verdict}")
+    assert result.passed == (target is mended)
+    bm.plots.ranks(result, "lam", ax=ax).set_title(f"{name}: {result.verdict}")
 plt.show()
 
 # %% [markdown]
-# With the bug, the truth too often ranks high, so the draws are too low. It took 500 fits to see
-# what one fit showed against the exact answer.
+# These plots are read like the earlier ones, but the roles are swapped: it is now the truth that is
+# placed among the draws. With the bug the line dips, so there are too few low ranks. The truth too
+# often ranks high, which means again that the draws are too low. Other faults leave other marks. If
+# the draws are too narrow, the truth often falls outside them, and the ranks pile up at both ends.
+# If they are too wide, the ranks pile up in the middle.
 #
-# ## Your own model under test
-#
-# The bug may be in the model instead. Here we mean the same Gamma prior, and slip into the scale
-# where PyMC wants the rate. `validate` checks the density as well as the draws, so it can tell
-# whose fault a failure is.
-
-# %%
-with pm.Model() as mine:
-    lam = pm.Gamma("lam", alpha=2, beta=1 / 2)
-    pm.Exponential("waits", lam, observed=times)
-
-report = bm.validate(mine, exact, random_seed=1)
-print(f"{report.verdict}, and the fault is the {report.fault}'s.", report.reasons[0], sep="\n")
+# SBC works for any model with a proper prior, but it is costly. It took 500 fits to see what one
+# fit showed against the exact answer. It also averages over the data sets that the prior makes,
+# which may look nothing like ours. Use a known answer where there is one, and SBC where there is
+# not.
 
 # %% [markdown]
-# Most models have no closed form. Then numerical integration supplies the reference. It
-# comes from the model's own density, so it judges the sampler alone. Here the waits are Weibull,
-# which lets the rate change with the time since the last repair.
+# ## In a test suite
+#
+# For a small model of your own, the library can often find the answer by numerical integration,
+# with no sampler involved. Here the waits are Weibull, which lets the failure rate change with the
+# time since the last repair. No conjugate prior exists. `bm.testing.assert_posterior` samples the
+# model with NUTS, judges the draws, and raises an error unless they pass.
 
 # %%
 with pm.Model() as ageing:
     shape, scale = pm.LogNormal("shape", 0, 0.5), pm.LogNormal("scale", 0, 1)
     pm.Weibull("waits", shape, scale, observed=times)
 
-report = bm.testing.assert_posterior(ageing, random_seed=1)  # raises, unless it passes
-report.plot("shape")
-plt.show()
+report = bm.testing.assert_posterior(ageing, random_seed=1)
+report.table[["mean", "exact_mean", "sd", "exact_sd"]].round(2)
 
 # %% [markdown]
-# That one line can go into a test suite. Chance makes it fail at most once in a thousand runs. It
-# also raises if the sampler mixes too poorly to be judged.
-#
+# The sampled and exact columns agree. That reference came from the model's own density, so it
+# judges the sampler alone. If we had mistyped the model, both would be wrong together.
+# [Chapter 13](13-checking-your-own-model.ipynb) deals with that.
+
+# %% [markdown]
 # ## Summary
 #
 # - R-hat and the effective sample size show that chains have settled, and not on what.
-# - Test a sampler on a model whose answer is known. Calibration needs none, but costs many fits.
-# - Check a model's density apart from its sampler.
-#
+# - Judge an error by the Monte Carlo standard error, and a whole distribution by its PIT values.
+# - A pass rules out only errors above a stated size.
+# - Simulation-based calibration needs no known answer, but costs many fits.
+
+# %% [markdown]
 # ## Exercises
 #
-# **Exercise 1.** Another classic bug keeps only the accepted moves, and drops the repeats. Plant it
-# in the mended sampler. Is it caught?
+# **Exercise 1** (on paper). The posterior is $\mathrm{Gamma}(\alpha, \beta)$, with $\alpha = 14$.
+# Which distribution does the sampler with the bug draw from? By how many posterior sds is its mean
+# too low, and what happens to that as the data grows?
 #
-# **Exercise 2.** How does the smallest detectable error in the mean fall with the number of draws?
 #
-# ### Solution 1
-
-# %%
-chains = metropolis(mended, times, draws=20_000, chains=4, random_seed=0)["lam"]
-moves = np.array([chain[1:][np.diff(chain) != 0][:7000] for chain in chains])
-report = bm.compare({"lam": moves}, exact)
-print(report.verdict, *report.reasons, sep="\n")
+# <details><summary>Solution</summary>
+#
+# It lacks a factor of $\lambda$, so it draws from $\mathrm{Gamma}(\alpha - 1, \beta)$. The mean is
+# too low by $1 / \beta$. The sd is $\sqrt\alpha / \beta$, so that is $1 / \sqrt\alpha$ sds, or
+# about a quarter. More data raises $\alpha$ and hides the bug, so test samplers on small data sets.
+#
+# </details>
+#
+# **Exercise 2** (on paper). A broken sampler ignores the data, and returns draws from the prior.
+# What do the ranks of $\tilde\lambda$ look like?
+#
+#
+# <details><summary>Solution</summary>
+#
+# The truth is a draw from the prior too, so its ranks are uniform and this sampler would pass. The
+# cure is to rank a quantity that involves the data as well, such as the log-likelihood. The truth
+# fits its own data far better than draws from the prior do. `bm.sbc` includes that rank.
+#
+# </details>
+#
+# **Exercise 3** (in code). Another classic bug records only the accepted moves, and drops the
+# repeats. Plant it, by removing repeated values from long chains of the mended sampler and cutting
+# them to one length. Is it caught?
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# chains = metropolis(mended, times, draws=20_000, chains=4, random_seed=0)["lam"]
+# moves = np.array([chain[1:][np.diff(chain) != 0][:7000] for chain in chains])
+# assert bm.compare({"lam": moves}, exact).verdict == "fail"
+# assert moves.std() > exact["lam"].std()
+# ```
+#
+# It is. A chain lingers longest where the density is high, so dropping the repeats leaves the draws
+# too wide.
+#
+# </details>
+#
+# **Exercise 4** (in code). `exact.draw(count)` makes four chains of perfect draws. A report's
+# `detectable_shift` is the least error in the mean, in sds, that it would catch. How does that
+# change as `count` goes from 1,000 to 16,000?
+#
+#
+# <details><summary>Solution</summary>
+#
+# ```python
+# few, many = (bm.compare(exact.draw(n, random_seed=0), exact) for n in (1000, 16_000))
+# print(round(few.detectable_shift / many.detectable_shift))
+# ```
+#
+# Sixteen times the draws make it 4 times smaller, as the square root in the standard error
+# predicts.
+#
+# </details>
 
 # %% [markdown]
-# The chain lingers longest where the density is high, so dropping the repeats leaves the draws too
-# wide.
+# ## Further reading
 #
-# ### Solution 2
-
-# %%
-for count in (1000, 4000, 16_000):
-    shift = bm.compare(exact.draw(count, random_seed=0), exact).detectable_shift
-    print(f"4 × {count:,} draws: {shift:.3f} sd")
-
-# %% [markdown]
-# Four times the draws halve it.
+# - J. Geweke (2004), "Getting it right: joint distribution tests of posterior simulators", *Journal
+#   of the American Statistical Association*.
+# - S. Talts and others (2018), "Validating Bayesian inference algorithms with simulation-based
+#   calibration", arXiv:1804.06788.
+# - The manual's page on [validation](../docs/validation.md) gives the verdict's method and limits.
