@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -15,7 +16,8 @@ def if_slow(description: str, after: float = 2.0) -> Iterator[Callable[[str, flo
     The block may call what it is given with a new description, and the fraction that is done.
     """
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
+    # In a notebook, Rich draws with ipywidgets, and warns if that is missing.
+    if not (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal):
         yield lambda description, done: None
         return
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn()

@@ -54,7 +54,8 @@ print(f"{n} failures in {total:.2f} hundred hours, or {n / total:.3f} per hundre
 #
 # Its logarithm is $n \log\lambda - \lambda s$, whose derivative $n / \lambda - s$ is zero at
 # $\lambda = n / s$. That peak is the *maximum likelihood estimate* (MLE). Here it is 0.925 failures
-# per hundred hours.
+# per hundred hours. The likelihood is not a distribution for the rate: its integral over $\lambda$
+# need not be one, or even finite.
 #
 # The MLE keeps the peak and discards the rest of the curve. To see what that loses, take two tiny
 # experiments. In one we measure a quantity with a standard normal error, and read 1.2. In the other
@@ -202,12 +203,12 @@ plt.show()
 
 # %% [markdown]
 # The left panel lays the draws over the exact density. Small errors are hard to see there, so the
-# right panel magnifies them. Take the point below which the exact posterior has, say, 0.3 of its
-# mass. The share of the draws below that point is the *empirical cumulative distribution function*
-# (ECDF), and it should be near 0.3 too. The plot shows that difference, for every level from zero
-# to one. Chance alone keeps the line inside the band in 99% of runs. A hump above the band means
-# draws that are too low, a dip means draws that are too high, and an S shape means a wrong spread.
-# You will see this plot throughout the course.
+# right panel magnifies them. Take the point below which the exact posterior has, say, a third of
+# its mass. The share of the draws below that point is the *empirical cumulative distribution
+# function* (ECDF), and it should be near a third too. The plot shows that difference, for every
+# level from zero to one. Chance alone keeps the line inside the band in 99% of runs. A hump above
+# the band means draws that are too low, a dip means draws that are too high, and an S shape means a
+# wrong spread. You will see this plot throughout the course.
 
 # %% [markdown]
 # ## Two readings of probability

@@ -282,6 +282,26 @@ plt.show()
 # the model is wrong. No check of a sampler can show that.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Must a prior be conjugate?** No. Conjugacy saves an integral, and nothing more. A sampler takes
+# any prior, so choose the one that says what you know. Conjugate models remain useful as building
+# blocks, as a quick first answer, and as test cases whose answer is certain.
+#
+# **How do I choose the prior's numbers?** Think of the imagined data. If you would guess 0.5, and
+# trust that guess about as much as twenty observations, take $\mathrm{Beta}(10, 10)$. Then look at
+# the prior's 95% interval, and ask whether a value outside it would really surprise you.
+#
+# **Why is the marginal likelihood so small?** It is the probability of one exact outcome among
+# thousands, so it is small under every model. Only its ratio between models means anything. A model
+# that spreads its prediction over many outcomes gives less to each, and so the ratio penalises
+# vagueness.
+#
+# **Does the imagined data count as evidence?** It counts in the answer, but it was never observed.
+# Report the prior with the result, and show what another reasonable one would give. If the
+# conclusion changes, then the data alone has not settled the question.
+
+# %% [markdown]
 # ## Summary
 #
 # - A conjugate prior is imagined data, and updating adds the real data to it.
@@ -349,6 +369,20 @@ plt.show()
 #
 # The variance is 2.1, so the years are overdispersed too. The interval for their average chance
 # should be wider by about the square root of that. One half would still be far outside it.
+#
+# </details>
+#
+# **Exercise 5** (on paper). Your prior for a length is normal, with a mean of 10 cm and a standard
+# deviation of 2 cm. A ruler with an error of 1 cm reads 15 cm. Find the posterior. Should you trust
+# it?
+#
+#
+# <details><summary>Solution</summary>
+#
+# The precisions are $1/4$ and $1$, so the variance is $4/5$ and the mean is
+# $(10/4 + 15) \cdot 4/5 = 14$. But the reading lies more than two standard deviations from its
+# prior prediction, whose variance is $4 + 1$. The update always compromises, even where prior and
+# data conflict, so look at both before trusting it.
 #
 # </details>
 

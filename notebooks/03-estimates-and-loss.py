@@ -214,7 +214,7 @@ pd.DataFrame(
 
 # %%
 # Figure: Mean squared error against the true rate. The posterior mean's curve lies below the MLE's
-#   straight line over the whole range that is shown.
+#   straight line for all but the lowest rates.
 def counts(true_rate):
     return stats.poisson(true_rate * hours)
 
@@ -229,9 +229,9 @@ plt.show()
 risks["Posterior mean"].table.iloc[19::20][["bias", "variance", "mse"]].round(2)
 
 # %% [markdown]
-# The MLE is unbiased, and yet it is worse over nearly all of this range. The posterior mean pulls
-# each estimate towards one. That adds a bias, which grows as the truth moves away from one, but it
-# cuts the variance to about a quarter. Only for rates that the prior finds very unlikely does the
+# The MLE is unbiased, and yet it is worse over all of this range but the very lowest rates. The
+# posterior mean pulls each estimate towards one. That adds a bias, which grows as the truth moves
+# away from one, but it cuts the variance to about a quarter. Only for rates far from one does the
 # bias cost more than it saves.
 
 # %% [markdown]
@@ -254,6 +254,19 @@ print(f"Peak in its logarithm, transformed back: {np.exp(log_rate[density.argmax
 # property of the posterior *and* of the scale on which we choose to write it. `bm.map_estimate`
 # always means the peak in the parameter as it was stated. The median has no such trouble, for half
 # of the probability lies below it on any scale.
+
+# %% [markdown]
+# ## Common questions
+#
+# **Why not always report the mean?** It is a fine default for a posterior that is about symmetric,
+# since all the centres then agree. For a skewed one, the median is easier to explain and does not
+# depend on the scale. If you can, report an interval too, or the whole curve.
+#
+# **Is an unbiased estimator not the safe choice?** Bias is measured over data sets that we did not
+# get, and is only one part of the error. With one failure on record, the variance matters far more.
+#
+# **Which interval should I use?** The equal-tailed one, unless the posterior is highest at a
+# boundary. It would then leave out the most probable values.
 
 # %% [markdown]
 # ## Summary

@@ -237,6 +237,29 @@ plt.show()
 # [Chapter 14](14-running-an-experiment.ipynb) returns to them.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Is the posterior probability of the null a p-value?** No. A p-value is the chance of data at
+# least this extreme, supposing that the null is true. The posterior probability is the chance that
+# the null is true, given this data. The first needs no prior, and cannot by itself say how likely a
+# mistake is. The two can be close for a one-sided question with a wide prior, and very different
+# otherwise.
+#
+# **What if the null is a single point, such as no effect at all?** A density gives any single point
+# a probability of zero, before the data and after it. To test such a null we must give it a lump of
+# prior probability of its own. Often the real question is whether the effect is too small to
+# matter, and that is a region.
+#
+# **Where do the costs come from?** From the problem, and not from statistics. Ask how many needless
+# vaccinations you would accept to prevent one case. If people disagree, report the posterior
+# probability, and the ratio of costs at which the decision would change. Each reader can then apply
+# their own.
+#
+# **Does choosing the null mean that it is true?** No. With a type I error 19 times as costly, we
+# chose it while believing that it is probably false. A decision is an action under uncertainty, and
+# it can be revised when more data comes. The posterior is what we carry forward.
+
+# %% [markdown]
 # ## Summary
 #
 # - The probability that an arm is better ignores by how much. Expected loss does not.
@@ -309,6 +332,19 @@ plt.show()
 #
 # It lies between those of the Bayes rule and of the threshold 0.95. Every such rule is a cut-off on
 # the estimate, so the test is a Bayes rule too, for costs that nobody stated.
+#
+# </details>
+#
+# **Exercise 5** (on paper). A screening test gives a patient a probability of 0.1 of having a
+# disease. Missing a case is twenty times as costly as a needless follow-up. Should the patient be
+# followed up? What is the expected loss of each choice?
+#
+#
+# <details><summary>Solution</summary>
+#
+# Let $H = 1$ be the disease, so that $c_1 = 1$ and $c_2 = 20$. The threshold is $1/21$, and the
+# probability is above it. Following up has the expected loss $0.9$, and sending the patient home
+# has $2$. The best action can go with the less probable hypothesis.
 #
 # </details>
 

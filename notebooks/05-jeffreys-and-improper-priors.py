@@ -72,9 +72,9 @@ pd.Series({name: dist.mean() for name, dist in posteriors.items()}, name="mean")
 # ## Fisher information
 #
 # Jeffreys' idea was to let the likelihood supply the scale. Some changes of a parameter are easy to
-# detect, and others are hard: data tells 0.01 from 0.02 far more easily than 0.50 from 0.51. The
-# *score* is the slope of the log-likelihood, and its average at the true parameter is zero. The
-# *Fisher information* is its variance:
+# detect, and others are hard: data tells a risk of $0.01$ from one of $0.02$ far more easily than
+# $0.50$ from $0.51$. The *score* is the slope of the log-likelihood, and its average at the true
+# parameter is zero. The *Fisher information* is its variance:
 #
 # $$
 # I(\theta) = E\left[\left(\frac{\partial}{\partial\theta} \log p(x \mid \theta)\right)^2\right] =
@@ -241,6 +241,23 @@ bm.exact.jeffreys_bernoulli(more_boys).summary().round(3)
 # be wherever we had chosen to cut the prior off.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Is a very wide prior not the same as no prior?** For an estimate from plenty of data it often
+# comes to the same. But a wide normal on the log odds puts nearly all its mass on probabilities
+# next to zero or one, which is a strong claim. Always look at a prior on the scale that you care
+# about.
+#
+# **Does Jeffreys' prior depend on the data?** Not on its values, for the information averages over
+# them. It does depend on the design of the experiment, since that fixes the likelihood. Some
+# Bayesians dislike this, because what we believe beforehand should not depend on how we plan to
+# look.
+#
+# **Should I use it for a model with many parameters?** Seldom. Applied to many at once, the rule
+# can behave badly. The usual advice is a *weakly informative* prior: a proper one that rules out
+# only absurd values. [Chapter 12](12-regression.ipynb) shows how to choose one.
+
+# %% [markdown]
 # ## Summary
 #
 # - A prior that is flat in one parameter is not flat in another.
@@ -312,6 +329,18 @@ bm.exact.jeffreys_bernoulli(more_boys).summary().round(3)
 # ```
 #
 # The means are 11, 83 and 801. They follow the prior's width, and hardly depend on the data.
+#
+# </details>
+#
+# **Exercise 5** (on paper). A waiting time has the log-likelihood $\log\lambda - \lambda x$. Derive
+# Jeffreys' prior for the rate, and the posterior after $n$ waits that total $s$. When is it proper?
+#
+#
+# <details><summary>Solution</summary>
+#
+# The second derivative is $-1 / \lambda^2$, so the prior is $1 / \lambda$, which is flat in the
+# logarithm. The posterior is $\mathrm{Gamma}(n, s)$. It is proper as soon as there is one wait, and
+# its mean is the maximum likelihood estimate.
 #
 # </details>
 

@@ -250,6 +250,25 @@ plt.show()
 # chapter.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Is exchangeable the same as independent?** No. Independent draws from one distribution are
+# exchangeable, but the urn's draws are exchangeable and dependent. They become independent only
+# once the rate is given. That dependence is what lets the e-mails that we have seen teach us about
+# the next.
+#
+# **How could I know that my data is exchangeable?** It is a judgement about what you know, and not
+# a fact about the world. If you have no information that tells the items apart, their labels cannot
+# matter to you. If you know the time or the place of each, they may not be exchangeable as a whole,
+# but may still be so within groups. That idea leads to hierarchical models.
+#
+# **Why should unrelated measurements help each other?** No measurement says anything about
+# another's mean. But with many of them, the total of their squared errors is predictable, and so we
+# know that the measurements as a whole lie too far from any fixed point. Pulling them all in
+# corrects that. Zero is not special, and any point that is chosen in advance will do, though the
+# gain is large only if the means lie near it.
+
+# %% [markdown]
 # ## Summary
 #
 # - An infinite exchangeable sequence is independent given a parameter that has a prior.
@@ -322,6 +341,19 @@ plt.show()
 #
 # Each of the nine has about 0.5, and the tenth 2.9, where the raw estimates have one each. The
 # total is lower, and the unusual mean pays for it.
+#
+# </details>
+#
+# **Exercise 5** (on paper). Show that the urn's probability that the next ball is a one, after $s$
+# ones in $n$ draws, is the posterior mean under a Beta prior. Which urn says that after $n$
+# sunrises in a row, the next has the probability $(n + 1) / (n + 2)$?
+#
+#
+# <details><summary>Solution</summary>
+#
+# The urn then holds $a + s$ ones among $a + b + n$ balls, and that share is the mean of
+# $\mathrm{Beta}(a + s, b + n - s)$. With one ball of each kind and $s = n$, it gives Laplace's rule
+# of succession.
 #
 # </details>
 

@@ -195,7 +195,7 @@ print(f"Pr(tau > 5) = {full.posterior['tau'].sf(5):.2f}")
 
 # %% [markdown]
 # The density is indeed highest at zero, where empirical Bayes put all its faith. Yet $\tau$ exceeds
-# 5 with a probability of 0.37. A *forest plot* shows what follows for each school.
+# 5 with a probability of 0.38. A *forest plot* shows what follows for each school.
 
 # %%
 # Figure: Each school's wide raw interval above its narrower shrunk one. The shrunk estimates
@@ -214,6 +214,27 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 # All this rests on the groups being exchangeable: before seeing the estimates, we had no reason to
 # expect more of one school than of another. If we do have a reason, it belongs in the model as a
 # predictor of $\theta_i$.
+
+# %% [markdown]
+# ## Common questions
+#
+# **Does empirical Bayes use the data twice?** Yes: once to fit the prior, and again to update it.
+# With hundreds of groups, each has almost no influence on the prior, and the shortcut is excellent.
+# The hierarchical model uses the data once, in a single application of Bayes' theorem.
+#
+# **Is it fair to shrink the best player?** If he is in truth exceptional, he is underrated. But
+# whoever comes first in a short trial has usually been lucky, and the shrunk estimate is the better
+# bet. This pull is known as *regression to the mean*. A group with more data is shrunk less, so a
+# real star escapes it in time.
+#
+# **How much does the prior on the spread matter?** With few groups, a good deal, because the data
+# says little about the spread. Use a prior that allows values near zero, with a scale at which
+# large differences would start to surprise you. Then try another scale, and see whether your
+# conclusion holds.
+#
+# **Is the non-centred form always better?** No. When every group has so much data that it is hardly
+# shrunk, the centred form has no funnel, and samples well. The posterior is the same either way, so
+# try the other form whenever the sampler complains.
 
 # %% [markdown]
 # ## Summary
@@ -269,7 +290,7 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 # print({method: np.mean(hits).round(1) for method, hits in covered.items()})
 # ```
 #
-# Empirical Bayes covers about 0.4 of the time, and the hierarchical model about 0.9.
+# Empirical Bayes covers about 0.5 of the time, and the hierarchical model about 0.9.
 #
 # </details>
 #
@@ -295,6 +316,19 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 # The effective sample size is a small fraction of what it was, and there are *divergences*: steps
 # at which the sampler's simulation broke down, in the neck of the funnel. They warn that it cannot
 # explore small values of $\tau$.
+#
+# </details>
+#
+# **Exercise 5** (on paper). Two schools both report a gain of 20 points, one with a standard error
+# of 5 and the other with 15. Take $\mu = 8$ and $\tau = 5$ as known. Find both posterior means. Can
+# shrinkage change the order of groups?
+#
+#
+# <details><summary>Solution</summary>
+#
+# The first keeps half of its gap, and gets 14. The second keeps a tenth, and gets $9.2$. So a
+# precise, modest estimate can overtake a noisy, large one. With equal standard errors all gaps
+# shrink alike, and the order stays as it was.
 #
 # </details>
 

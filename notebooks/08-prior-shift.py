@@ -1,8 +1,8 @@
 # %% [markdown]
 # # 8. Prior shift
 #
-# A spam filter learnt from mail of which 39% was spam. It now runs on an inbox with far less. **How
-# much of that inbox is spam, and which messages?**
+# A spam filter learnt from mail of which two fifths was spam. It now runs on an inbox with far
+# less. **How much of that inbox is spam, and which messages?**
 #
 # **Goals.** You will build a naive Bayes classifier from its generative model, correct it for new
 # class proportions, derive the posterior of those proportions from unlabelled items, and see why
@@ -45,14 +45,14 @@ import bayes_models as bm
 # $$
 #
 # We have six features of real e-mail, such as how often a dollar sign appears, and we note whether
-# each is above its median. One half of the mail trains the filter. Each $q_{kj}$ is estimated by
-# its posterior mean under a uniform prior. Class 0 is wanted mail, called ham, and class 1 is spam.
+# each is above its median. A third of the mail trains the filter. Each $q_{kj}$ is estimated by its
+# posterior mean under a uniform prior. Class 0 is wanted mail, called ham, and class 1 is spam.
 
 # %%
 mail = bm.datasets.spambase().sample(frac=1, random_state=0)
 y = mail.pop("spam").to_numpy(int)
 x = (mail > mail.median()).to_numpy(int)
-train, rest = np.arange(2300), np.arange(2300, len(y))
+train, rest = np.arange(1500), np.arange(1500, len(y))
 
 q = np.array([(x[train][y[train] == k].sum(0) + 1) / (sum(y[train] == k) + 2) for k in (0, 1)])
 train_prior = np.bincount(y[train]) / len(train)
@@ -63,11 +63,11 @@ print(f"Spam in training: {train_prior[1]:.0%}")
 pd.DataFrame(q, ["ham", "spam"], mail.columns).round(2)
 
 # %% [markdown]
-# Every feature is commoner in spam. From the other half we now make an inbox of 800 messages, of
-# which 10% are spam. What is left over we hold out, with its labels, for later.
+# Every feature is commoner in spam. From the other mail we now make an inbox of 1,200 messages, of
+# which 5% are spam. What is left over we hold out, with its labels, for later.
 
 # %%
-inbox = np.concatenate([rest[y[rest] == 0][:720], rest[y[rest] == 1][:80]])
+inbox = np.concatenate([rest[y[rest] == 0][:1140], rest[y[rest] == 1][:60]])
 held = np.setdiff1d(rest, inbox)
 print(f"Of {len(inbox)} messages, {y[inbox].mean():.0%} are spam.")
 print(f"The filter flags {(p[inbox, 1] > 0.5).mean():.0%}.")
@@ -117,7 +117,7 @@ def log_loss(probabilities):
 
 
 ratios = p[inbox] / train_prior
-corrected = ratios * [0.9, 0.1] / (ratios @ [0.9, 0.1])[:, None]
+corrected = ratios * [0.95, 0.05] / (ratios @ [0.95, 0.05])[:, None]
 print(f"Log loss: {log_loss(p[inbox]):.2f} as it is, {log_loss(corrected):.2f} corrected")
 
 # %% [markdown]
@@ -143,7 +143,7 @@ print(f"Log loss: {log_loss(p[inbox]):.2f} as it is, {log_loss(corrected):.2f} c
 
 # %%
 # Figure: The draws of the spam rate match the exact posterior, which lies wholly above the true
-#   rate of 0.1.
+#   rate of 0.05.
 with pm.Model() as model:
     theta = pm.Dirichlet("theta", [2, 2])
     pm.Potential("messages", pm.math.log(pm.math.dot(ratios, theta)).sum())
@@ -152,6 +152,7 @@ with pm.Model() as model:
 exact = bm.exact.prior_shift(p[inbox], train_prior=train_prior, alpha=2)
 report = bm.compare(draws, exact)
 assert report.passed
+assert exact.summary().loc["theta[1]", "lower"] > 0.05
 report.plot("theta[1]")
 plt.show()
 exact.summary().round(3)
@@ -175,12 +176,12 @@ exact.summary().round(3)
 averaged = bm.adjust_probabilities(
     p[inbox], train_prior=train_prior, test_prior=draws.posterior["theta"]
 )
-print(f"Log loss: {log_loss(averaged):.1f}")
+print(f"Log loss: {log_loss(averaged):.2f}")
 
 # %% [markdown]
 # ## A deliberate failure
 #
-# Look again at that interval. The sampler is right, and yet the interval lies above the true 10%.
+# Look again at that interval. The sampler is right, and yet the interval lies above the true 5%.
 # The fault is in the model, which takes the filter's likelihoods as exact. Naive Bayes is not
 # exact. A message that mentions money tends to have dollar signs too, and the filter counts those
 # as independent witnesses.
@@ -225,11 +226,11 @@ bins.round(3)
 
 # %%
 # Figure: The proportion of each class in training, marked by a cross, and in the inbox, with an
-#   interval. Spam falls from 0.39 to about 0.1.
+#   interval. Spam falls from about 0.4 to about 0.05.
 shift = bm.estimate_shift(
     p[inbox], validation=(p[held], y[held]), train_prior=train_prior, random_seed=0
 )
-assert shift.table.loc[1, "lower"] < 0.1 < shift.table.loc[1, "upper"]
+assert shift.table.loc[1, "lower"] < 0.05 < shift.table.loc[1, "upper"]
 shift.plot().set(title="From training to the inbox", yticklabels=["ham", "spam"])
 plt.show()
 print(f"Log loss: {log_loss(shift.probabilities):.2f}")
@@ -242,6 +243,27 @@ shift.table.round(2)
 # change their habits, and then $p(x \mid k)$ moves too. On real batches such intervals are often
 # far too narrow. The manual's page on [prior shift](../docs/prior-shift.md) shows how labelled past
 # batches, or a few random labels, make them honest again.
+
+# %% [markdown]
+# ## Common questions
+#
+# **Why not just count the flagged messages?** Because the filter's two kinds of error do not
+# cancel. When spam is rare, even a small share of ham that is wrongly flagged can outnumber all the
+# real spam. More messages do not help, since that is a bias and not noise.
+#
+# **Is every change in the data a prior shift?** No. It fits problems in which the class causes the
+# features, as a disease causes its symptoms. If instead the features' distribution changes while
+# the chance of each class given the features stays the same, that is *covariate shift*. The
+# classifier's probabilities are then still right, and correcting them would do harm.
+#
+# **Do I need an accurate classifier?** Not for the proportions. A weak one gives a wide posterior,
+# but not a wrong one, so long as we know how it behaves on each class. In the formula above, the
+# gap between the two class means is in the denominator, so it sets the precision. A classifier with
+# no signal gives back the prior.
+#
+# **Can I calibrate on the training data?** No. A classifier looks better on the items that it
+# learnt from than on new ones, so the class means would be too far apart. The validation items must
+# be held out.
 
 # %% [markdown]
 # ## Summary
@@ -318,6 +340,23 @@ shift.table.round(2)
 #
 # With equal ratios the correction is $\theta$ itself, which is linear, so the two agree. For the
 # suspicious message the average is clearly lower, because the inbox may hold next to no spam.
+#
+# </details>
+#
+# **Exercise 5** (on paper). A test flags nine in ten of the sick, and one in twenty of the healthy.
+# In a survey it flags 12% of the people. What share is sick? What would you conclude if it flagged
+# only 3%?
+#
+#
+# <details><summary>Solution</summary>
+#
+# The share is $(0.12 - 0.05) / (0.9 - 0.05)$, or about 8%. With 3% the formula gives a negative
+# share. A posterior would pile up near zero. If the survey is large, that is a sign that the error
+# rates have changed, so that the shift is not pure.
+#
+# ```python
+# print(f"{(0.12 - 0.05) / (0.9 - 0.05):.0%}; negative at {0.03}")
+# ```
 #
 # </details>
 

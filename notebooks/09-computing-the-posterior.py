@@ -20,7 +20,6 @@ warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announ
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pymc as pm
 from scipy import special, stats
 
@@ -221,6 +220,26 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 # to try any approximation on a problem whose answer is known.
 
 # %% [markdown]
+# ## Common questions
+#
+# **If the evidence cancels, why would I want it?** To compare whole models, as in Exercise 3. For
+# estimates and predictions within one model it is never needed. Where it is wanted and has no
+# formula, methods such as bridge sampling estimate it from the posterior's draws.
+#
+# **Why not just find the peak?** An optimiser is quick, but it gives one point and no uncertainty.
+# Fitting a normal distribution to the curvature at the peak is *Laplace's approximation*. It would
+# capture our ridge, and it is good when there is much data for each parameter. It fails for skewed
+# posteriors, and for the funnels of hierarchical models.
+#
+# **When is variational inference the right tool?** When MCMC is too slow, and predictions matter
+# more than the uncertainty of each parameter. A richer family, such as a normal with a full
+# covariance matrix, removes the fault that we saw, at a higher cost. Check it against MCMC on a
+# part of the data.
+#
+# **Is a ridge a fault of the model?** Not in itself. It reports truthfully that the data cannot
+# separate two effects. Predictions are still precise wherever the predictors keep moving together.
+
+# %% [markdown]
 # ## Summary
 #
 # - The evidence is an integral over all the parameters, and naive methods fail as they multiply.
@@ -270,8 +289,8 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 #     print(dict(zip(choices, special.softmax(logs).round(2).tolist())))
 # ```
 #
-# Population alone is ruled out. The model with both predictors has the probability 0.77 at first,
-# and 0.19 under the wider prior. The evidence penalises a model for prior mass that the data does
+# Population alone is ruled out. The model with both predictors has the probability 0.76 at first,
+# and 0.06 under the wider prior. The evidence penalises a model for prior mass that the data does
 # not use, so it depends on a prior's width even where the estimates hardly do.
 #
 # </details>
@@ -294,6 +313,19 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 # The sds are now close to the true ones. The sum and the difference of two standardised columns are
 # uncorrelated, so the ridge lies along an axis, where independent normals can follow it. Some error
 # remains, since the coefficients' spread still depends on $\sigma$.
+#
+# </details>
+#
+# **Exercise 5** (on paper). Two parameters have a normal posterior, with the correlation 0.99. How
+# wide is a mean-field fit's interval for each, relative to the true one? Is its interval for their
+# difference too narrow as well?
+#
+#
+# <details><summary>Solution</summary>
+#
+# It is $\sqrt{1 - 0.99^2}$, or about a seventh, as wide. With sds of one, the difference has the
+# true variance $2 (1 - \rho)$. Under the fit it has $2 (1 - \rho^2)$, which is nearly twice as
+# much. So across the ridge the fit is too wide.
 #
 # </details>
 

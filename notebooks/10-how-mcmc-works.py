@@ -249,6 +249,25 @@ az.summary(draws)[["mean", "sd", "mcse_mean", "ess_bulk", "r_hat"]]
 # explore.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Why record a point again after a rejection?** The repeats are how the chain spends more time
+# where the density is high. They are part of the answer, and dropping them gives another
+# distribution.
+#
+# **Should I thin the chain, by keeping every tenth draw?** Only to save memory. The draws that are
+# left are less correlated, but they hold less information than all of them did. The effective
+# sample size already allows for the correlation.
+#
+# **May I keep tuning the step size as the chain runs?** Not freely. If the step depends on the
+# chain's past, the proof above no longer applies. So samplers tune during the warm-up, and then
+# hold their settings fixed for the draws that they keep.
+#
+# **Do more draws make the posterior narrower?** No. They make our picture of it more exact. The
+# posterior's sd is the uncertainty about the parameter, and only more data reduces that. The Monte
+# Carlo standard error is the uncertainty of our computation, and more draws reduce it.
+
+# %% [markdown]
 # ## Summary
 #
 # - Metropolis proposes a step, and accepts it by a ratio in which the evidence cancels.

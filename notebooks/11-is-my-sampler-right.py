@@ -227,6 +227,24 @@ report.table[["mean", "exact_mean", "sd", "exact_sd"]].round(2)
 # [Chapter 13](13-checking-your-own-model.ipynb) deals with that.
 
 # %% [markdown]
+# ## Common questions
+#
+# **My sampler failed once. Is it wrong?** Run it again with more draws and a new seed. A false
+# alarm will go away, and a real fault will grow plainer. Decide on that second run beforehand, and
+# accept its result.
+#
+# **Why not a Kolmogorov–Smirnov test?** That test compares distributions well, but it takes the
+# draws to be independent. A chain's draws are not, so it raises false alarms on right samplers. It
+# also looks at one parameter at a time, and misses a wrong correlation.
+#
+# **Can I compare my sampler with another one instead?** Yes, and `bm.compare` takes the draws of a
+# long, trusted run as its reference. But two samplers can share a blind spot, such as a mode that
+# neither finds. An exact answer has none.
+#
+# **Do I need to test a well-used sampler such as NUTS?** Its code is unlikely to be wrong. It can
+# still fail to explore your particular posterior, which the same test reveals.
+
+# %% [markdown]
 # ## Summary
 #
 # - R-hat and the effective sample size show that chains have settled, and not on what.

@@ -240,6 +240,26 @@ for name, statistic in {"mean": np.mean, "sd": np.std, "largest": np.max}.items(
 # tells us whether it is wrong where we mean to use it.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Is it cheating to adjust a prior after simulating from it?** Not if you compare the simulations
+# with what you knew beforehand, such as the possible range. It is cheating to tune the prior until
+# it matches the data, because the data is then counted twice.
+#
+# **Must the outcome be normally distributed?** The model says that it is normal *about the line*,
+# for a given predictor. It says nothing about the predictor's own distribution. For counts or
+# yes-or-no outcomes, keep the line and change the likelihood: a Poisson with the line as its log
+# mean, or a Bernoulli with the line as its log odds.
+#
+# **Is a posterior predictive p-value a test?** Not a calibrated one. The same data fits the model
+# and then checks it, so the value tends to stay near one half. An extreme value is strong evidence
+# of a misfit, but a middling one is weak evidence of a fit.
+#
+# **Does a slope show a cause?** Not by itself. Here nothing can change a birthday, and we know how
+# the capsules were handled, so the explanation is clear. In most observed data a third variable
+# could drive both.
+
+# %% [markdown]
 # ## Summary
 #
 # - With a normal prior, a slope's posterior mean is the least squares slope, shrunk towards the

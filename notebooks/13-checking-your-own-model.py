@@ -230,6 +230,17 @@ print(f"{np.sum((lower < y) & (y < upper))} of {len(y)} are inside")
 # `bm.hierarchical_normal(y, s, covariates=x)` is nearly ours, with a flat prior on the slope.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Is it enough to fit simulated data once, and recover the truth?** It is a good first step, and
+# catches gross errors. But one fit cannot tell a right interval from one that is somewhat too
+# narrow or too wide. And if PyMC simulated the data from the same code, it shares the bug.
+#
+# **What if both of my versions have the same mistake?** Then both checks pass. That is why the
+# second version should differ in kind from the first: another library, a simulation in place of a
+# formula, or another author.
+
+# %% [markdown]
 # ## Summary
 #
 # - A sampler can draw perfectly from a model that is not the one you meant.
@@ -266,25 +277,26 @@ print(f"{np.sum((lower < y) & (y < upper))} of {len(y)} are inside")
 #
 # </details>
 #
-# **Exercise 3** (in code). Plant another bug in the mended model: write `observed=y[:, None]`,
-# which makes the data a column. Does PyMC complain? What does `bm.check_density` say?
+# **Exercise 3** (in code). Plant another bug in the mended model: write the prior of `mu` as
+# `pm.Normal("mu", 0, tau=2)`, where PyMC's keyword `tau` is a precision. How much does the
+# posterior mean of `mu` move? What does `bm.check_density` say?
 #
 #
 # <details><summary>Solution</summary>
 #
 # ```python
-# try:
-#     with pm.Model() as column:
-#         mu, b, tau = pm.Normal("mu", 0, 2), pm.Normal("b", 0, 1), pm.HalfNormal("tau", 0.5)
-#         pm.Normal("y", mu + b * x, pm.math.sqrt(tau**2 + s**2), observed=y[:, None])
-#     check = bm.check_density(column, meant, random_seed=0)
-#     print(check.verdict, *check.reasons, sep="\n")
-# except Exception as error:
-#     print("RAISED", repr(error)[:300])
+# with pm.Model() as slip:
+#     mu, b, tau = pm.Normal("mu", 0, tau=2), pm.Normal("b", 0, 1), pm.HalfNormal("tau", 0.5)
+#     pm.Normal("y", mu + b * x, pm.math.sqrt(tau**2 + s**2), observed=y)
+#
+# moved = bm.reference_posterior(slip)["mu"].mean() - posterior["mu"].mean()
+# check = bm.check_density(slip, meant, random_seed=0)
+# assert check.verdict == "fail"
+# print(f"{moved:.2f}", *check.reasons, sep="\n")
 # ```
 #
-# PyMC broadcasts the column against the row of means, so every estimate is compared with every
-# trial's line. The check fails, and points to the broadcast.
+# The mean moves by only 0.02, which nobody would notice. The check fails all the same, and says
+# that the densities differ along `mu`.
 #
 # </details>
 #

@@ -53,7 +53,8 @@ import bayes_models as bm
 # The first term is the same for every page. So the rule is simply to keep the one with the highest
 # posterior mean. The loss that remains is the most that further data could ever gain us, and is
 # known as the *expected value of perfect information*. When it is too small to care about, the
-# experiment is over.
+# experiment is over. Our shop would not prolong a test for less than 100 sales in every 100,000
+# visitors.
 
 # %% [markdown]
 # ## Plan by simulation
@@ -97,8 +98,6 @@ regrets.round(-1)
 # Chapter 2. In PyMC the three arms are one vector.
 
 # %%
-# Figure: ArviZ's forest plot of the three conversion rates. Blue lies highest, and its interval
-#   overlaps those of green and old.
 pages, truth, visitors = ["old", "blue", "green"], np.array([0.040, 0.046, 0.042]), 10_000
 sales = np.random.default_rng(1).binomial(visitors, truth)
 print(dict(zip(pages, sales.tolist(), strict=True)))
@@ -108,16 +107,18 @@ with pm.Model(coords={"page": pages}) as model:
     pm.Binomial("sales", visitors, p, observed=sales, dims="page")
     draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
-az.plot_forest(draws, var_names=["p"], combined=True)
-plt.show()
+az.summary(draws, round_to=4)[["mean", "sd", "ess_bulk", "r_hat"]]
 
 # %% [markdown]
-# Overlapping intervals do not answer our question, but the draws do. In each draw we note which
-# page is best, and by how much each falls short. Averaging gives the probability of being best, and
-# the expected loss. `bm.choose_best` computes the same from the exact Betas, and adds each page's
-# *lift*: its rate over the baseline's, less one.
+# The three means lie within about two standard deviations of each other. That does not answer our
+# question, but the draws do. In each draw we note which page is best, and by how much each falls
+# short. Averaging gives the probability of being best, and the expected loss. `bm.choose_best`
+# computes the same from the exact Betas, and adds each page's *lift*: its rate over the baseline's,
+# less one.
 
 # %%
+# Figure: The three pages' rates, with widely overlapping intervals. Blue is the highest, just
+#   ahead of green.
 sampled = draws.posterior["p"].to_numpy().reshape(-1, 3)
 shortfall = sampled.max(axis=1, keepdims=True) - sampled
 
@@ -128,14 +129,18 @@ arms = {
 result = bm.choose_best(arms, baseline="old")
 assert np.allclose(result.table["prob_best"], (shortfall == 0).mean(axis=0), atol=0.03)
 assert np.allclose(result.table["expected_loss"], shortfall.mean(axis=0), atol=2e-4)
+result.plot().set(xlabel="Conversion rate", ylabel="Page")
+plt.show()
 print("Keep", result.choice)
 result.table.assign(expected_loss=100_000 * result.table["expected_loss"]).round(2)
 
 # %% [markdown]
-# The table gives the expected loss in sales per 100,000 visitors. Blue is probably the best page,
-# though not certainly. That doubt need not stop us, because its expected loss is small: if another
-# page is better, it is hardly better. The interval of the lift is wide. We know which page to keep
-# long before we know how much it gains.
+# The table gives the expected loss in sales per 100,000 visitors. Blue is the best page with a
+# probability of only 0.57, and the interval of its lift includes zero. A significance test would
+# find nothing, and leave the old page in place. But keeping the old page is expected to cost almost
+# five times as much as keeping blue. Blue's expected loss is under the shop's limit of 100: if
+# green is better, it is hardly better. So we stop, and keep blue, which the simulation's `truth`
+# shows to be right. We can know which page to keep long before we know how much it gains.
 
 # %% [markdown]
 # ## A deliberate failure
@@ -147,7 +152,7 @@ result.table.assign(expected_loss=100_000 * result.table["expected_loss"]).round
 
 # %%
 # Figure: The share of tests that have declared a winner, against the number of looks. It climbs
-#   from 0.1 at the first look to over half at the fortieth.
+#   from 0.1 at the first look to about half at the fortieth.
 def prob_second_is_better(rates, alpha, beta):
     seen = 250 * np.arange(1, 41)[:, None, None]
     successes = rng.binomial(250, rates, (40, *rates.shape)).cumsum(axis=0)
@@ -167,8 +172,8 @@ plt.show()
 print(f"One look: {sure[-1].mean():.1f}. Forty looks: {declared[-1]:.1f}.")
 
 # %% [markdown]
-# One look crowns one page or the other in 0.1 of the tests. Forty looks do so in more than half.
-# Noise wanders, and if we wait for it to cross a line, it often will.
+# One look crowns one page or the other in 0.1 of the tests. Forty looks do so in about half. Noise
+# wanders, and if we wait for it to cross a line, it often will.
 #
 # Yet Bayes' theorem is not at fault. A stopping rule that depends only on the data seen so far adds
 # no factor with the rates in it to the likelihood, so the posterior is the same however we came to
@@ -245,6 +250,26 @@ print(f"The interval of blue's lift is {widths[1] / widths[0]:.0f} times as wide
 # than those seen, so be wary when a few of them carry the total.
 
 # %% [markdown]
+# ## Common questions
+#
+# **Do many arms need a correction for multiple comparisons?** The posterior needs none, if the
+# prior is honest. A prior that expects small differences shrinks a lucky arm back towards the rest.
+# With flat priors there is no such protection, and the more arms there are, the luckier the winner
+# will have been.
+#
+# **Why not send more visitors to the page that is ahead?** That is a *bandit* algorithm. One simple
+# form shows each page as often as its probability of being best. It loses fewer sales during the
+# test, but it learns less about the losers, and can be misled if the rates change over time.
+#
+# **What can the posterior not protect me from?** Anything outside the model. A new page may attract
+# attention only while it is new. Weekend visitors may differ from weekday ones, so run whole weeks.
+# If one person can visit many times, assign and count people, and not visits, or the intervals will
+# be too narrow.
+#
+# **What if the new page costs something to adopt?** Subtract that cost from its value before
+# comparing. The old page then wins a near tie, as it should.
+
+# %% [markdown]
 # ## Summary
 #
 # - Fix the metric and the loss first, and choose the sample size by simulating the decision.
@@ -304,7 +329,7 @@ print(f"The interval of blue's lift is {widths[1] / widths[0]:.0f} times as wide
 # ```
 #
 # With the true prior it is right 0.96 of the time, as promised, however often we look. With the
-# flat prior it is right only 0.88 of the time.
+# flat prior it is right only 0.86 of the time.
 #
 # </details>
 #

@@ -42,8 +42,14 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            headings = re.findall(r"^#+ (.*)", _markdown(target), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def _markdown(page):
+    if page.suffix != ".ipynb":
+        return page.read_text("utf-8")
+    return re.sub(r"^# ", "", page.with_suffix(".py").read_text("utf-8"), flags=re.M)
 
 
 def test_the_models_page_is_current():

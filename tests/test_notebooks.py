@@ -4,26 +4,21 @@ import re
 from pathlib import Path
 
 import jupytext
+import nbformat
 import pytest
 
-FOLDER = Path(__file__).parents[1] / "notebooks"
-NUMBER = r"(?<![\w.])\d[\d,]*(?:\.\d+)?%?"
+from tools.run_notebooks import describe_figures, printed, unsupported_numbers
 
-pytestmark = pytest.mark.parametrize("source", sorted(FOLDER.glob("*.py")), ids=lambda p: p.stem)
+FOLDER = Path(__file__).parents[1] / "notebooks"
+
+each_chapter = pytest.mark.parametrize("source", sorted(FOLDER.glob("*.py")), ids=lambda p: p.stem)
 
 
 def executed(source):
-    return jupytext.read(source.with_suffix(".ipynb")).cells
+    return nbformat.read(source.with_suffix(".ipynb"), 4).cells
 
 
-def outputs(source):
-    return [output for cell in executed(source) for output in cell.get("outputs", [])]
-
-
-def printed(source):
-    return "\n".join(o.get("text") or o.data.get("text/plain", "") for o in outputs(source))
-
-
+@each_chapter
 def test_the_pair_agrees_and_was_run_in_order(source):
     cells = executed(source)
     assert [(c.cell_type, c.source) for c in jupytext.read(source).cells] == [
@@ -33,26 +28,42 @@ def test_the_pair_agrees_and_was_run_in_order(source):
     assert counts == list(range(1, len(counts) + 1))
 
 
+@each_chapter
 def test_it_has_its_parts_and_no_debris(source):
-    code = source.read_text("utf-8")
-    assert sum("image/png" in output.get("data", {}) for output in outputs(source)) >= 3
-    assert code.count("**Exercise") == code.count("### Solution") >= 2
-    assert "str_repr()" in code or "pm.Model(" in code
-    assert not re.search(r"bayes_models\.|\._[a-z]", code)
-    assert not re.search(r"Warning|site-packages|(?<!\S)/\w+/\w+|━|\x1b|\r", printed(source))
+    text, cells = source.read_text("utf-8"), executed(source)
+    for part in (
+        "**Goals.**",
+        "**Prerequisites.**",
+        "## Summary",
+        "## Further reading",
+        "pm.Model(",
+    ):
+        assert part in text
+    assert text.count("**Exercise") == text.count("<summary>Solution</summary>") >= 4
+    figures = [
+        cell for cell in cells for o in cell.get("outputs", []) if "image/png" in o.get("data", {})
+    ]
+    assert len(figures) >= 3
+    assert all(cell.metadata["mystnb"]["image"]["alt"] for cell in figures)
+    assert not re.search(r"bayes_models\.|\._[a-z]", text)
+    assert not re.search(r"Warning|site-packages|(?<!\S)/\w+/\w+|━|\x1b|\r", printed(cells))
     assert source.with_suffix(".ipynb").name in (FOLDER / "README.md").read_text("utf-8")
 
 
-def test_figures_in_the_prose_are_in_the_output_or_the_code(source):
-    cells = executed(source)
-    prose = " ".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    prose = re.sub(r"\$\$?[^$]*\$\$?|(Exercise|Solution) \d", "", prose)
-    code = " ".join(cell.source for cell in cells if cell.cell_type == "code")
-    known = set(map(value, re.findall(NUMBER, printed(source) + " " + code.replace("_0", "0"))))
-    # The default level, a tolerance and a season are no results.
-    known |= {0.95, 0.1, 1970}
-    assert not [x for x in re.findall(NUMBER, prose) if value(x) not in known]
+def test_a_number_that_was_not_computed_is_found():
+    output = nbformat.v4.new_output("stream", text="0.42 and 0.125")
+    cells = [
+        nbformat.v4.new_code_cell("print(x)", outputs=[output]),
+        nbformat.v4.new_markdown_cell("It is 0.42, or 12.5%, and not 0.43 or $0.44$."),
+    ]
+    assert unsupported_numbers(cells) == ["0.43"]
 
 
-def value(text):
-    return round(float(text.replace(",", "").rstrip("%")) / (100 if "%" in text else 1), 9)
+def test_a_figure_needs_a_description():
+    figure = nbformat.v4.new_output("display_data", {"image/png": ""})
+    bare = nbformat.v4.new_code_cell("plt.show()", outputs=[figure])
+    described = nbformat.v4.new_code_cell(
+        "# Figure: A line\n#   that rises.\nplt.show()", outputs=[figure]
+    )
+    assert len(describe_figures([bare, described])) == 1
+    assert described.metadata["mystnb"]["image"]["alt"] == "A line that rises."

@@ -1,13 +1,16 @@
-"""Writes what follows from the catalogue: the models' exports, docs/models.md and a figure."""
+"""Writes what follows from the catalogue: the models' exports and docs/models.md.
+
+With `--figure`, it also draws the README's figure, by running the README's example.
+"""
 
 import importlib
 import inspect
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
 
-import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
 from bayes_models.targets.entry import Entry
 
@@ -62,8 +65,9 @@ def models_page() -> str:
 
 
 def figure() -> None:
-    report = bm.validate(bm.beta_binomial(241_945, 493_472), random_seed=1)
-    report.plot()[0].figure.savefig(ROOT / "docs/verdict.png", dpi=80)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    exec(example[1], scope := {})
+    scope["report"].plot()[0].figure.savefig(ROOT / "docs/verdict.png", dpi=80)
 
 
 def main() -> None:
@@ -74,7 +78,7 @@ def main() -> None:
         # The package read the old stubs when it was imported.
         sys.exit(subprocess.call([sys.executable, *sys.argv]))
     (ROOT / "docs/models.md").write_text(models_page(), encoding="utf-8")
-    if "--no-figure" not in sys.argv:
+    if "--figure" in sys.argv:
         figure()
 
 

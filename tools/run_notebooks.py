@@ -24,7 +24,7 @@ KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?%?")
 #: Customary levels, which are no results. Nor are whole numbers up to 20, or years.
-LEVELS = {0.05, 0.5, 0.9, 0.95, 0.99, 1.0}
+LEVELS = {0.01, 0.05, 0.5, 0.8, 0.9, 0.95, 0.99, 1.0, 1.01}
 
 
 def prose(cells: list) -> str:
