@@ -158,8 +158,8 @@ plt.show()
 exact.summary().round(3)
 
 # %% [markdown]
-# Row `theta[1]` is the spam rate. It is much closer to the truth than the share that was flagged,
-# and it used no label from the inbox.
+# Row `theta[1]` is the spam rate. It is closer to the truth than the share that was flagged, and it
+# used no label from the inbox.
 #
 # To classify a message we must now allow for not knowing $\theta$. The *posterior predictive*
 # probability averages the correction over the posterior:
@@ -181,10 +181,11 @@ print(f"Log loss: {log_loss(averaged):.2f}")
 # %% [markdown]
 # ## A deliberate failure
 #
-# Look again at that interval. The sampler is right, and yet the interval lies above the true 5%.
-# The fault is in the model, which takes the filter's likelihoods as exact. Naive Bayes is not
-# exact. A message that mentions money tends to have dollar signs too, and the filter counts those
-# as independent witnesses.
+# That log loss is better than the raw one, but worse than with the true proportions. Look again at
+# the interval. The sampler is right, and yet the interval lies above the true 5%. The fault is in
+# the model, which takes the filter's likelihoods as exact. Naive Bayes is not exact. A message that
+# mentions money tends to have dollar signs too, and the filter counts those as independent
+# witnesses.
 #
 # A classifier is *calibrated* if, among the items to which it gives a probability of 0.8, about
 # that share belong to the class, and likewise for every other value. We check that on the held-out
@@ -206,8 +207,8 @@ bins.round(3)
 
 # %% [markdown]
 # The filter is too sure at both ends. The last row matters most: mail that it calls almost
-# certainly spam is ham several times as often as it claims. Our inbox is mostly ham, so it holds a
-# good many such messages, and the model can explain them only by raising the spam rate.
+# certainly spam is ham about ten times as often as it claims. Our inbox is mostly ham, so it holds
+# a good many such messages, and the model can explain them only by raising the spam rate.
 
 # %% [markdown]
 # ## With validation data

@@ -20,6 +20,7 @@ warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announ
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
 from scipy import special, stats
 
@@ -285,7 +286,8 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 # choices = {"both": ["gnp", "population"], "output": ["gnp"], "population": ["population"]}
 # for scale in (10, 1000):
 #     settings = prior | {"prior_scale": scale}
-#     logs = [bm.exact.linear_regression(x[c], y, **settings).log_evidence for c in choices.values()]
+#     fits = [bm.exact.linear_regression(x[c], y, **settings) for c in choices.values()]
+#     logs = [fit.log_evidence for fit in fits]
 #     print(dict(zip(choices, special.softmax(logs).round(2).tolist())))
 # ```
 #

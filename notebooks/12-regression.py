@@ -321,7 +321,7 @@ for name, statistic in {"mean": np.mean, "sd": np.std, "largest": np.max}.items(
 #
 # ```python
 # for name, days in {"January": slice(0, 31), "December": slice(335, 366)}.items():
-#     print(f"{name}: {np.mean(replicated[:, days] <= 195):.1f}, seen {np.mean(y[days] <= 195):.1f}")
+#     print(name, np.mean(replicated[:, days] <= 195).round(1), np.mean(y[days] <= 195).round(1))
 # ```
 #
 # The model gives about 0.4 and 0.7, and the data 0.5 and 0.8. With only a month of birthdays in

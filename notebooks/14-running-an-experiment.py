@@ -68,9 +68,7 @@ import bayes_models as bm
 # Figure: Expected regret against the visitors per arm, on a logarithmic axis. It falls steeply at
 #   first, and flattens beyond about 20,000.
 rng, alpha, beta = np.random.default_rng(0), 96, 2304
-print(
-    f"The prior has the mean {alpha / (alpha + beta):.0%}, and the sd {stats.beta(alpha, beta).std():.3f}."
-)
+print(f"Prior mean {stats.beta(alpha, beta).mean():.0%}, sd {stats.beta(alpha, beta).std():.3f}")
 rates = rng.beta(alpha, beta, (40_000, 3))
 regrets = {}
 for visitors in (0, 300, 1000, 3000, 10_000, 30_000, 100_000):
@@ -107,7 +105,7 @@ with pm.Model(coords={"page": pages}) as model:
     pm.Binomial("sales", visitors, p, observed=sales, dims="page")
     draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
-az.summary(draws, round_to=4)[["mean", "sd", "ess_bulk", "r_hat"]]
+az.summary(draws)[["mean", "sd", "ess_bulk", "r_hat"]]
 
 # %% [markdown]
 # The three means lie within about two standard deviations of each other. That does not answer our
@@ -131,6 +129,7 @@ assert np.allclose(result.table["prob_best"], (shortfall == 0).mean(axis=0), ato
 assert np.allclose(result.table["expected_loss"], shortfall.mean(axis=0), atol=2e-4)
 result.plot().set(xlabel="Conversion rate", ylabel="Page")
 plt.show()
+assert 100_000 * result.table["expected_loss"].min() < 100  # the shop's limit
 print("Keep", result.choice)
 result.table.assign(expected_loss=100_000 * result.table["expected_loss"]).round(2)
 
