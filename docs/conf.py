@@ -1,8 +1,12 @@
 """Sphinx's settings. The site's source is the whole repository, so that its links work in both."""
 
 import importlib
+import logging
 import re
 from typing import Any
+
+# ArviZ and PyTensor would comment on being imported.
+logging.disable(logging.INFO)
 
 project = html_title = "bayes_models"
 root_doc = "docs/index"
@@ -22,6 +26,8 @@ myst_heading_anchors = 3
 nb_execution_mode = "off"
 
 default_role = "code"
+# scikit-learn adds these methods, and documents them itself.
+autodoc_default_options = {"exclude-members": ", ".join(f"set_{name}_request" for name in ("fit", "predict", "predict_proba", "score"))}
 autodoc_typehints = "none"
 autodoc_member_order = "alphabetical"
 napoleon_use_ivar = True
@@ -41,9 +47,10 @@ PUBLIC = [
 def keep_formulas_as_typed(
     app: Any, what: str, name: str, obj: Any, options: Any, lines: list
 ) -> None:
-    """A docstring's indented formula becomes a literal block."""
+    """An indented formula becomes a literal block."""
     text = re.sub(r"(?<!:)\n\n(?=    \S)", "\n\n::\n\n", "\n".join(lines), count=1)
-    lines[:] = text.split("\n")
+    # reStructuredText needs an escaped space between a name and its plural s.
+    lines[:] = re.sub(r"(?<=\w)`s\b", r"`\\ s", text).split("\n")
 
 
 def require_every_public_name(app: Any, env: Any) -> None:
