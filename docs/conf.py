@@ -27,7 +27,11 @@ nb_execution_mode = "off"
 
 default_role = "code"
 # scikit-learn adds these methods, and documents them itself.
-autodoc_default_options = {"exclude-members": ", ".join(f"set_{name}_request" for name in ("fit", "predict", "predict_proba", "score"))}
+autodoc_default_options = {
+    "exclude-members": ", ".join(
+        f"set_{name}_request" for name in ("fit", "predict", "predict_proba", "score")
+    )
+}
 autodoc_typehints = "none"
 autodoc_member_order = "alphabetical"
 napoleon_use_ivar = True

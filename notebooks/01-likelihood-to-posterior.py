@@ -191,7 +191,8 @@ az.summary(draws)[["mean", "sd", "ess_bulk", "r_hat"]]
 # The library's *factories* build such models in one line:
 # `bm.gamma_exponential(times, alpha=2, beta=2)` returns this one. Since we know the right answer,
 # we can also do better than "close". `bm.compare` tests the draws against it, and gives a verdict
-# of pass, fail or inconclusive.
+# of pass, fail or inconclusive. Right draws fail by chance once in a hundred runs, and
+# `false_alarm=` sets another rate.
 
 # %%
 # Figure: Left, a histogram of the draws that follows the exact density. Right, a line that wanders
@@ -206,9 +207,10 @@ plt.show()
 # right panel magnifies them. Take the point below which the exact posterior has, say, a third of
 # its mass. The share of the draws below that point is the *empirical cumulative distribution
 # function* (ECDF), and it should be near a third too. The plot shows that difference, for every
-# level from zero to one. Chance alone keeps the line inside the band in 99% of runs. A hump above
-# the band means draws that are too low, a dip means draws that are too high, and an S shape means a
-# wrong spread. You will see this plot throughout the course.
+# level from zero to one. Chance alone keeps the line inside the band in 99% of runs. Any shape
+# inside it can be chance. A hump above the band means draws that are too low, a dip below it draws
+# that are too high, and an S that leaves it a wrong spread. You will see this plot throughout the
+# course.
 
 # %% [markdown]
 # ## Two readings of probability
@@ -267,9 +269,9 @@ plt.legend()
 plt.show()
 
 # %% [markdown]
-# Both posteriors arrive, but the stubborn one needs hundreds of failures before its interval holds
-# the truth. Only a prior that gives the truth's neighbourhood no probability at all can never be
-# corrected.
+# Both posteriors are on their way, but in this run the stubborn one's interval nears the truth only
+# after thousands of failures. Only a prior that gives the truth's neighbourhood no probability at
+# all can never be corrected.
 
 # %% [markdown]
 # ## Summary

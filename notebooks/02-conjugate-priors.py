@@ -51,8 +51,8 @@ print(f"{len(years)} years: {boys.sum():,} boys in {births.sum():,} christenings
 # and 5,000 girls.
 
 # %%
-# Figure: A prior at 0.5 and a likelihood near 0.527, equally wide. The posterior is narrower, and
-#   halfway between them.
+# Figure: A prior at 0.5 and a likelihood near 0.527, which is scaled to the posterior's height.
+#   The posterior lies halfway between them.
 print(f"The first year: {boys.iloc[0]:,} boys in {births.iloc[0]:,}")
 first = bm.exact.beta_binomial(boys.iloc[0], births.iloc[0], alpha=5000, beta=5000)
 bm.plots.updating(first).set(xlabel="Chance of a boy", title="One year against a strong prior")
@@ -60,7 +60,8 @@ plt.show()
 
 # %% [markdown]
 # The year holds about as many births as the prior imagines, so the posterior lands halfway. It is
-# narrower than either, because it rests on both.
+# narrower than either, because it rests on both. The likelihood's height is arbitrary, and is drawn
+# to match the posterior's.
 
 # %% [markdown]
 # ## Combining studies
@@ -131,13 +132,14 @@ print(f"Bayes factor against p = 1/2: {np.exp(uniform - stats.binom.logpmf(s, n,
 # %% [markdown]
 # The first year alone favours an unknown chance by a factor of tens of thousands. The same formula
 # with the posterior's $\alpha$ and $\beta$ predicts *new* data, and is then called the *posterior
-# predictive distribution*.
+# predictive distribution*. For one more birth it gives $(\alpha + s) / (\alpha + \beta + n)$, the
+# posterior mean.
 
 # %% [markdown]
 # ## The Normal–Normal update
 #
-# Now take $n$ measurements from $\mathrm{Normal}(\mu, \sigma^2)$, with $\sigma$ known and mean $m$,
-# and the prior $\mu \sim \mathrm{Normal}(a, b^2)$. Since
+# Now take $n$ measurements from $\mathrm{Normal}(\mu, \sigma^2)$, with $\sigma$ known, and the
+# prior $\mu \sim \mathrm{Normal}(a, b^2)$. Write $m$ for their average. Since
 # $\sum (x_i - \mu)^2 = n (m - \mu)^2 + \sum (x_i - m)^2$, and the last term is free of $\mu$, the
 # log posterior is
 #
@@ -187,7 +189,9 @@ bm.exact.normal_normal(speed, sigma=sigma, prior_mean=a, prior_sd=b).summary().r
 # | Multinomial | $\mathrm{Dirichlet}(\alpha)$ | $\mathrm{Dirichlet}(\alpha + \text{counts})$ |
 # | Normal, $\sigma$ unknown | Normal and inverse-gamma | The same family; $\mu$ is Student-t |
 #
-# The Dirichlet is the Beta for more than two categories. In the last row
+# An *exposure* is how long a count was watched, so that its mean is the rate times $e_i$. The
+# Dirichlet is the Beta for more than two categories. A Student-t is a bell curve with heavier tails
+# than the normal's, the more so the fewer its *degrees of freedom*. In the last row
 # $\sigma^2 \sim \mathrm{InvGamma}(\alpha, \beta)$, which means that the precision is Gamma, and
 # $\mu \sim \mathrm{Normal}(a, \sigma^2 / k)$. The prior mean is then worth $k$ observations.
 #
@@ -260,8 +264,8 @@ plt.show()
 # constant converted to his conditions, which Stigler (1977) puts at 734.5.
 
 # %%
-# Figure: Five intervals that narrow around 850 as experiments are added, far above the true value
-#   in air of 734.5.
+# Figure: Five intervals that narrow and drift down from about 905 to 850 as experiments are added,
+#   far above the true value in air of 734.5.
 in_air, in_vacuum = 734.5, 792.5
 steps = [
     bm.exact.normal_normal(speed[: 20 * k], sigma=sigma, prior_mean=a, prior_sd=b)["mu"]
@@ -374,7 +378,7 @@ plt.show()
 #
 # **Exercise 5** (on paper). Your prior for a length is normal, with a mean of 10 cm and a standard
 # deviation of 2 cm. A ruler with an error of 1 cm reads 15 cm. Find the posterior. Should you trust
-# it?
+# it? Before measuring, the reading is the length plus an independent error, so their variances add.
 #
 #
 # <details><summary>Solution</summary>

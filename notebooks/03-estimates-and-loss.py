@@ -137,11 +137,14 @@ print(f"Best for stock: {bm.bayes_estimate(rate, stock):.2f}; 80% quantile: {rat
 
 # %%
 # Figure: The posterior with two bars beneath it. The highest-density interval is shorter than the
-#   equal-tailed one, and lies further left.
+#   equal-tailed one, and lies further left. Dotted guides show that its two ends have the same
+#   density.
 plt.plot(x, rate.pdf(x), color="grey")
 for kind, height in (("eti", -0.05), ("hdi", -0.1)):
     lower, upper = bm.credible_interval(rate, 0.9, kind=kind)
-    plt.plot([lower, upper], [height, height], lw=4, label=kind.upper())
+    [bar] = plt.plot([lower, upper], [height, height], lw=4, label=kind.upper())
+    heights = [height, rate.pdf(lower), rate.pdf(upper), height]
+    plt.plot([lower, lower, upper, upper], heights, ":", color=bar.get_color())
     print(f"{kind}: {lower:.2f} to {upper:.2f}, of width {upper - lower:.2f}")
 plt.gca().set(xlabel="Failures per 1,000 hours", ylabel="Density", title="Two 90% intervals")
 plt.legend()
@@ -224,15 +227,20 @@ risks = {
     "MLE": bm.risk(lambda count: count / hours, counts, grid),
     "Posterior mean": bm.risk(lambda count: (1 + count) / (1 + hours), counts, grid),
 }
-bm.plots.risk(risks, "mse").set(xlabel="True rate", title="A little bias saves a lot of variance")
+ax = bm.plots.risk(risks, "mse")
+ax.plot(
+    grid, risks["Posterior mean"].table["variance"], ":", color="C1", label="Its variance alone"
+)
+ax.set(xlabel="True rate", title="A little bias saves a lot of variance")
+ax.legend(frameon=False)
 plt.show()
 risks["Posterior mean"].table.iloc[19::20][["bias", "variance", "mse"]].round(2)
 
 # %% [markdown]
-# The MLE is unbiased, and yet it is worse over all of this range but the very lowest rates. The
-# posterior mean pulls each estimate towards one. That adds a bias, which grows as the truth moves
-# away from one, but it cuts the variance to about a quarter. Only for rates far from one does the
-# bias cost more than it saves.
+# The MLE is unbiased, so its MSE is all variance. Yet it is worse over all of this range but the
+# very lowest rates. The posterior mean pulls each estimate towards one. That adds a bias, which
+# grows as the truth moves away from one, but it cuts the variance to about a quarter. Only for
+# rates far from one does the bias cost more than it saves.
 
 # %% [markdown]
 # ## A deliberate failure

@@ -116,12 +116,12 @@ az.summary(draws)[["mean", "sd", "ess_bulk", "r_hat"]]
 
 # %%
 # Figure: The prior is centred on zero, and the posterior near minus 0.7. The region right of log
-#   0.8 is shaded, and holds a small part of the posterior.
+#   0.8 is grey, and holds a small part of the posterior.
 estimate, se, edge = trial["log_risk_ratio"], trial["se"], np.log(0.8)
 effect = bm.exact.normal_normal([estimate], sigma=se, prior_mean=0, prior_sd=1)
 ax = bm.plots.updating(effect)
 ax.axvspan(edge, ax.get_xlim()[1], ymax=0.88, color="grey", alpha=0.12)
-ax.set(xlabel="Log risk ratio", title="The shaded part is H = 0: not worth having")
+ax.set(xlabel="Log risk ratio", title="Grey region, right of log 0.8: H = 0, not worth having")
 plt.show()
 
 before, after = effect.prior["mu"].cdf(edge), effect["mu"].cdf(edge)

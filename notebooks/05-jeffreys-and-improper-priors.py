@@ -33,9 +33,10 @@ print(cases, "of", people)
 # ## Flat in what?
 #
 # A flat prior seems to favour no value over another. But we may describe the same risk by its
-# probability $p$, or by its *log odds* $\phi = \log(p / (1 - p))$. A small interval must hold the
-# same probability on both scales, so the two densities are linked by the *change of variables*
-# formula:
+# probability $p$, or by its *log odds* $\phi = \log(p / (1 - p))$. The inverse is
+# $p = 1 / (1 + e^{-\phi})$, which is `expit` in SciPy and `invlogit` in PyMC, where `logit_p=` also
+# takes log odds directly. A small interval must hold the same probability on both scales, so the
+# two densities are linked by the *change of variables* formula:
 #
 # $$
 # \pi_p(p) = \pi_\phi(\phi) \left|\frac{d\phi}{dp}\right| = \frac{\pi_\phi(\phi)}{p \, (1 - p)}.
@@ -173,7 +174,7 @@ for name, dist in posteriors.items():
 # %%
 speed = bm.datasets.michelson()["speed"][:20]
 fits = {
-    "Mean": bm.exact.flat_normal(speed, sigma=100),
+    "Mean": bm.exact.flat_normal(speed, sigma=105),
     "Sd": bm.exact.jeffreys_normal_scale(speed, mu=900),
     "Both": bm.exact.jeffreys_normal(speed),
     "Rate": bm.exact.jeffreys_poisson(bm.datasets.horse_kicks()["deaths"]),
@@ -225,8 +226,8 @@ plt.show()
 # `bm.sample` is a thin wrapper for the same sampler. These chains are plainly lost, but we are not
 # always so lucky: a posterior can be improper in a region that no chain happens to visit. It takes
 # mathematics, or numerical integration, to be sure. `bm.quadrature_posterior` integrates a small
-# PyMC model's density, and here it refuses. Jeffreys' prior is proper for a probability, so it
-# always gives an answer.
+# PyMC model's density, and here it refuses. For a fixed number of trials Jeffreys' prior is proper,
+# so it always gives an answer.
 
 # %%
 try:
@@ -261,7 +262,8 @@ bm.exact.jeffreys_bernoulli(more_boys).summary().round(3)
 # ## Summary
 #
 # - A prior that is flat in one parameter is not flat in another.
-# - Jeffreys' prior is the square root of the Fisher information, and is the same on every scale.
+# - Jeffreys' prior is the square root of the Fisher information, and gives the same posterior
+#   whichever scale it is derived on.
 # - An improper prior is usable only if the posterior is proper, which a sampler does not check.
 
 # %% [markdown]
@@ -293,8 +295,8 @@ bm.exact.jeffreys_bernoulli(more_boys).summary().round(3)
 # </details>
 #
 # **Exercise 3** (in code). Compare the 95% interval in `fits["Both"]["mu"]` with the classical one,
-# $m \pm t \sqrt{S / (n (n-1))}$. Then call `bm.exact.jeffreys_normal` on one measurement, and on
-# two.
+# $m \pm t \sqrt{S / (n (n-1))}$, where $t$ is `stats.t(n - 1).ppf(0.975)`. Then call
+# `bm.exact.jeffreys_normal` on one measurement, and on two.
 #
 #
 # <details><summary>Solution</summary>
@@ -315,8 +317,9 @@ bm.exact.jeffreys_bernoulli(more_boys).summary().round(3)
 # </details>
 #
 # **Exercise 4** (in code). Give the log odds of a year with more boys a normal prior, with mean
-# zero and an sd of 10, 100 or 1,000. Find the posterior mean of the log odds on a grid. What does
-# it depend on?
+# zero and an sd of 10, 100 or 1,000. Find the posterior mean of the log odds: weight each point of
+# a grid by prior times likelihood, and take the weighted average. Run the grid out to several prior
+# sds. What does it depend on?
 #
 #
 # <details><summary>Solution</summary>

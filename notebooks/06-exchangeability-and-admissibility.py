@@ -105,10 +105,10 @@ plt.show()
 # \Pr(x_1, \dots, x_n) = \int_0^1 p^s (1-p)^{n-s} \, dF(p).
 # $$
 #
-# $F$ is the distribution of the long-run share of ones. So whoever finds the order irrelevant acts
-# as if there were a parameter with a prior, given which the data is independent. The parameter and
-# the prior are consequences, and need not be assumed. The theorem does not say *which* prior to
-# hold.
+# Read $dF(p)$ as $f(p) \, dp$ where $F$ has a density $f$. It is the distribution of the long-run
+# share of ones. So whoever finds the order irrelevant acts as if there were a parameter with a
+# prior, given which the data is independent. The parameter and the prior are consequences, and need
+# not be assumed. The theorem does not say *which* prior to hold.
 #
 # We can write the second machine in PyMC, as `bm.beta_bernoulli` does. The posterior mean of $p$ is
 # its probability that the next e-mail is spam. That should equal the share of ones now in the urn.
@@ -305,8 +305,8 @@ plt.show()
 # </details>
 #
 # **Exercise 3** (in code). The James–Stein factor can be negative, and then overshoots zero. Stop
-# it at zero. Use `total_risk` to compare the two for ten means, at distances of 0, 2 and 4. Is
-# James–Stein admissible?
+# it at zero. Use `total_risk` to compare the two for ten means, at distances of 0, 2 and 4. What
+# does that suggest about James–Stein's admissibility?
 #
 #
 # <details><summary>Solution</summary>
@@ -321,8 +321,8 @@ plt.show()
 #     assert total_risk(positive_part, 10, distance) < total_risk(james_stein, 10, distance)
 # ```
 #
-# The new estimator is better at each, and in fact everywhere. So James–Stein is itself
-# inadmissible. It is not a Bayes rule, but only an imitation of one.
+# The new estimator is better at each, and it can be proved to be better everywhere. So James–Stein
+# is itself inadmissible. It is not a Bayes rule, but only an imitation of one.
 #
 # </details>
 #

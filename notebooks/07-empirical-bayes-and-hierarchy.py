@@ -94,7 +94,9 @@ print(f"The mean is {average.mean():.3f}, and each player keeps {kept:.1%} of hi
 # %% [markdown]
 # Luck explains nearly all of the spread, so each player keeps only 5.4% of his gap. The season went
 # on, so we can mark the forecasts by their total squared error. We include the hierarchical model
-# of the next section, which `bm.shrink_means` computes.
+# that comes later in this chapter, which `bm.shrink_means` computes. The figure shows its
+# forecasts. They keep about a sixth of each gap, because it allows that $\tau$ may be larger than
+# its best guess.
 
 # %%
 # Figure: A line for each player, from his early average through its shrunk value to his later
@@ -142,8 +144,8 @@ schools.join(plug_in.table).round(1)
 # The estimates vary less than their standard errors alone would explain, so $\hat\tau = 0$. Then
 # $k = 0$, and the posterior variance is zero too. Empirical Bayes is *certain* that every school
 # gains 7.7 points, which is absurd. Zero was only the best guess at $\tau$, and the method forgot
-# that it was a guess. With few groups, its intervals are too narrow even when $\hat\tau$ is
-# positive.
+# that it was a guess. It also takes the fitted mean as known, though that has a standard error of
+# about 4. With few groups, its intervals are too narrow even when $\hat\tau$ is positive.
 
 # %% [markdown]
 # ## The hierarchical model
@@ -287,7 +289,7 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 #         for method, hits in covered.items():
 #             table = bm.shrink_means(x, 1, method=method, prob=0.9).table
 #             hits.append((table["lower"] <= truth) & (truth <= table["upper"]))
-# print({method: np.mean(hits).round(1) for method, hits in covered.items()})
+# print({method: round(float(np.mean(hits)), 1) for method, hits in covered.items()})
 # ```
 #
 # Empirical Bayes covers about 0.5 of the time, and the hierarchical model about 0.9.
@@ -296,8 +298,9 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 #
 # **Exercise 4** (in code). Write the schools' model in the centred form, with
 # `theta = pm.Normal("theta", mu, tau, dims="school")`, and sample it with the default settings.
-# Compare the effective sample size of `tau` with the one above, and count the steps that the
-# sampler flags in `sample_stats["diverging"]`.
+# Call the result `centred`. Compare the effective sample size of `tau` with the one above. Count
+# the *divergences*, the draws at which the sampler broke down, with
+# `centred.sample_stats["diverging"].sum()`.
 #
 #
 # <details><summary>Solution</summary>
@@ -313,20 +316,19 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 # assert az.ess(centred)["tau"] < az.ess(draws)["tau"] / 3
 # ```
 #
-# The effective sample size is a small fraction of what it was, and there are *divergences*: steps
-# at which the sampler's simulation broke down, in the neck of the funnel. They warn that it cannot
-# explore small values of $\tau$.
+# The effective sample size is a small fraction of what it was, and there are divergences in the
+# neck of the funnel. They warn that the sampler cannot explore small values of $\tau$.
 #
 # </details>
 #
-# **Exercise 5** (on paper). Two schools both report a gain of 20 points, one with a standard error
-# of 5 and the other with 15. Take $\mu = 8$ and $\tau = 5$ as known. Find both posterior means. Can
-# shrinkage change the order of groups?
+# **Exercise 5** (on paper). One school reports a gain of 20 points with a standard error of 5, and
+# another 25 points with a standard error of 15. Take $\mu = 8$ and $\tau = 5$ as known. Find both
+# posterior means. Can shrinkage change the order of groups?
 #
 #
 # <details><summary>Solution</summary>
 #
-# The first keeps half of its gap, and gets 14. The second keeps a tenth, and gets $9.2$. So a
+# The first keeps half of its gap, and gets 14. The second keeps a tenth, and gets $9.7$. So a
 # precise, modest estimate can overtake a noisy, large one. With equal standard errors all gaps
 # shrink alike, and the order stays as it was.
 #

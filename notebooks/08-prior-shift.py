@@ -84,10 +84,11 @@ print(f"Its probabilities of spam average {p[inbox, 1].mean():.0%}.")
 # ham, so $p(x \mid k)$ is unchanged while the $\theta_k$ have moved. That is *prior probability
 # shift*, also called *label shift*.
 #
-# The remedy is to swap the prior. We need not even have the generative model. Any classifier's
-# probability for class $k$ is proportional to $p(x \mid k)$ times that class's share in training.
-# Divide that share out, and call the ratio $r_{ik}$ for item $i$. It is the likelihood, up to a
-# factor that is the same for all classes and so cancels:
+# The remedy is to swap the prior. We need not even have the generative model. If a classifier's
+# probabilities are right for its training mail, then its probability for class $k$ is proportional
+# to $p(x \mid k)$ times that class's share in training. Divide that share out, and call the ratio
+# $r_{ik}$ for item $i$. It is the likelihood, up to a factor that is the same for all classes and
+# so cancels:
 #
 # $$
 # \Pr(y_i = k \mid x_i, \theta) = \frac{r_{ik} \, \theta_k}{\sum_j r_{ij} \, \theta_j}.
@@ -106,9 +107,9 @@ plt.legend()
 plt.show()
 
 # %% [markdown]
-# The correction keeps the order of the messages, and moves the doubtful ones most. To score
-# probabilities we use the *log loss*: minus the average logarithm of the probability given to the
-# true class. Lower is better.
+# The correction multiplies every message's odds by the same factor, so it keeps their order. Where
+# spam is very rare, even a confident 0.9 falls to about 0.1. To score probabilities we use the *log
+# loss*: minus the average logarithm of the probability given to the true class. Lower is better.
 
 
 # %%
@@ -153,7 +154,10 @@ exact = bm.exact.prior_shift(p[inbox], train_prior=train_prior, alpha=2)
 report = bm.compare(draws, exact)
 assert report.passed
 assert exact.summary().loc["theta[1]", "lower"] > 0.05
-report.plot("theta[1]")
+left, _ = report.plot("theta[1]")
+left.axvline(0.05, ymax=0.85, color="black", ls="--")
+left.annotate(" True rate", (0.05, 0.75), xycoords=("data", "axes fraction"))
+left.set_xlim(left=0.04)
 plt.show()
 exact.summary().round(3)
 
@@ -206,16 +210,18 @@ plt.show()
 bins.round(3)
 
 # %% [markdown]
-# The filter is too sure at both ends. The last row matters most: mail that it calls almost
-# certainly spam is ham about ten times as often as it claims. Our inbox is mostly ham, so it holds
-# a good many such messages, and the model can explain them only by raising the spam rate.
+# The filter is too sure at both ends. The last row looks harmless in the plot, but matters most.
+# The filter claims that 0.996 of that mail is spam, where 0.959 is. So it is ham about ten times as
+# often as claimed. Our inbox is mostly ham, so it holds a good many such messages, and the model
+# can explain them only by raising the spam rate.
 
 # %% [markdown]
 # ## With validation data
 #
 # The held-out mail can repair this, because it shows what the filter really outputs for each class.
 # Under a prior shift, the inbox's mean output is a mixture of the classes' mean outputs, whether or
-# not the filter is calibrated. With two classes and means $m$, $m_0$ and $m_1$,
+# not the filter is calibrated. Let $\theta$ now be the spam rate alone, $m$ the filter's mean
+# output on the inbox, and $m_0$ and $m_1$ its means on held-out ham and spam. Then
 #
 # $$
 # m = (1 - \theta) \, m_0 + \theta \, m_1, \qquad \text{so} \qquad \theta = \frac{m - m_0}{m_1 -
@@ -238,7 +244,8 @@ print(f"Log loss: {log_loss(shift.probabilities):.2f}")
 shift.table.round(2)
 
 # %% [markdown]
-# The interval is wider, it covers the truth, and the log loss is the lowest yet.
+# The interval is wider, it covers the truth, and the log loss is the lowest yet. It beats even the
+# true proportions, because the probabilities were recalibrated too.
 #
 # We built this inbox so that only the proportions changed. Real mail is less obliging, for spammers
 # change their habits, and then $p(x \mid k)$ moves too. On real batches such intervals are often

@@ -20,7 +20,6 @@ warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announ
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pymc as pm
 from scipy import special, stats
 
@@ -74,8 +73,9 @@ exact.summary().round(2)
 #
 # The integral is also the likelihood's mean over the prior. So we might draw parameters from the
 # prior, and average their likelihoods. Replacing an integral with an average of random draws is the
-# *Monte Carlo* method, and this estimate is unbiased. We try it five times, working with logarithms
-# so that tiny likelihoods do not round to zero.
+# *Monte Carlo* method, and this estimate is unbiased. Its logarithm is not: most short runs are too
+# low, and a rare one is far too high. We try it five times, working with logarithms so that tiny
+# likelihoods do not round to zero.
 
 # %%
 # Figure: Five running estimates of the log evidence. They start far below the exact value, and
@@ -98,8 +98,10 @@ print(f"The last run's {sizes[-1]:,} draws are worth {1 / np.sum(weights**2):.0f
 
 # %% [markdown]
 # Each curve is flat for a long time, and then jumps when a lucky draw happens to fit the data.
-# Nearly all of the prior's draws fit badly and add nothing, so the average hangs on a handful. The
-# posterior fills a tiny part of the prior's volume, and that part shrinks with each further
+# Nearly all of the prior's draws fit badly and add nothing, so the average hangs on a handful. If
+# the weights $w$ sum to one, $1 / \sum w^2$ counts those that matter, and that is the number
+# printed. With four parameters the estimates do arrive in the end, but with twenty they would not.
+# The posterior fills a tiny part of the prior's volume, and that part shrinks with each further
 # parameter and each further observation. A practical method must spend its effort where the
 # posterior is.
 
@@ -190,8 +192,8 @@ report.table[["mean", "exact_mean", "sd", "exact_sd"]].round(2)
 # %% [markdown]
 # The data fixes the sum of the slopes, and says little about their difference, so the posterior is
 # a ridge. ADVI finds about the right centre. But its sds for the slopes are a small fraction of the
-# true ones, and an analyst who trusted them would be sure that population has a negative
-# coefficient.
+# true ones, and an analyst who trusted them would report intervals that are about seven times too
+# narrow.
 #
 # We can predict the size of this error. Suppose that the posterior is a normal pair with means of
 # zero, sds of one and the correlation $\rho$. Its log density is
@@ -206,7 +208,8 @@ report.table[["mean", "exact_mean", "sd", "exact_sd"]].round(2)
 #
 # That is the sd of one parameter when the other is held fixed: the width of the ridge, and not its
 # length. The divergence punishes $q$ heavily for putting mass where the posterior has none, and
-# only lightly for missing some. So the ball shrinks until it fits inside.
+# only lightly for missing some. So the ball shrinks until it is about as wide as the ridge. It
+# still sticks out a little, as Exercise 5 shows.
 
 # %%
 rho = np.corrcoef(*nuts.posterior["coefficients"].to_numpy().reshape(-1, 3)[:, 1:].T)[0, 1]
@@ -298,8 +301,8 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 # </details>
 #
 # **Exercise 4** (in code). Rescue ADVI by using the predictors' sum and difference as the
-# predictors. Build the model with `bm.linear_regression`, and get its answer from
-# `bm.exact_posterior(model)`. Why does that work?
+# predictors. Build the model with `bm.linear_regression(new_x, y, **prior)`, and get its answer
+# from `bm.exact_posterior(model)`. Why does that work?
 #
 #
 # <details><summary>Solution</summary>
@@ -318,16 +321,16 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 #
 # </details>
 #
-# **Exercise 5** (on paper). Two parameters have a normal posterior, with the correlation 0.99. How
-# wide is a mean-field fit's interval for each, relative to the true one? Is its interval for their
-# difference too narrow as well?
+# **Exercise 5** (on paper). Two parameters have a normal posterior, with sds of one and the
+# correlation 0.99. How wide is a mean-field fit's interval for each, relative to the true one? Is
+# its interval for their difference too narrow as well?
 #
 #
 # <details><summary>Solution</summary>
 #
-# It is $\sqrt{1 - 0.99^2}$, or about a seventh, as wide. With sds of one, the difference has the
-# true variance $2 (1 - \rho)$. Under the fit it has $2 (1 - \rho^2)$, which is nearly twice as
-# much. So across the ridge the fit is too wide.
+# It is $\sqrt{1 - 0.99^2}$, or about a seventh, as wide. The difference has the true variance
+# $2 (1 - \rho)$. Under the fit it has $2 (1 - \rho^2)$, which is nearly twice as much. So across
+# the ridge the fit is too wide.
 #
 # </details>
 

@@ -163,8 +163,9 @@ pd.DataFrame(rows, dtype=float).T.round({"accepted": 2, "ess": 0, "r_hat": 2}).r
 # are worth very different amounts. A few hundred is the least that we should accept.
 #
 # The last column is *R-hat*. It is roughly the sd of all the draws together, over the sd within a
-# single chain. If the chains have explored the same region, it is close to one. Above 1.01, they
-# have not yet, as with the tiny steps.
+# single chain. If the chains have explored the same region, it is close to one. Above 1.01 they
+# have not yet, as with both the tiny and the huge steps. ArviZ computes it from the draws' ranks,
+# so even chains that lie far apart give only about 2.
 
 # %% [markdown]
 # ## A deliberate failure
@@ -243,10 +244,10 @@ plt.show()
 az.summary(draws)[["mean", "sd", "mcse_mean", "ess_bulk", "r_hat"]]
 
 # %% [markdown]
-# With no tuning by us, each draw is worth about twice one of our best sampler's. With one parameter
-# that is a small gain, and with a hundred it is decisive. NUTS also has a warning of its own. A
-# *divergence* is a glide whose simulation broke down, and it marks a region that the sampler cannot
-# explore.
+# NUTS made a fifth as many draws as our sampler did. With no tuning by us, each is worth about
+# twice as much, though it takes several gradients to make. With one parameter that is no real gain,
+# but with a hundred it is decisive. NUTS also has a warning of its own. A *divergence* is a glide
+# whose simulation broke down, and it marks a region that the sampler cannot explore.
 
 # %% [markdown]
 # ## Common questions

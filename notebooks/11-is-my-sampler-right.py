@@ -117,7 +117,8 @@ print(*report.reasons, sep="\n")
 
 # %% [markdown]
 # The right panel is the empirical distribution function of the PIT values, less the uniform one.
-# Its hump says that too many draws fall below each quantile, so the draws are too low.
+# Its hump says that too many draws fall below each quantile, so the draws are too low. The report
+# gives the size of $z$, and its direction in words.
 #
 # The bug is a dropped *Jacobian*. We step in $u$, so we need the density of $u$. That is the
 # density of $\lambda$ times $d\lambda / du = e^u$. On the log scale, the repair is to add $u$.
@@ -173,8 +174,8 @@ print(*report.reasons, sep="\n")
 # samplers is wrapped in a function that reads the current data from the model.
 
 # %%
-# Figure: Two plots of the ranks' distribution, less the uniform one. With the bug the line dips
-#   below the band. Once mended, it stays inside.
+# Figure: Two histograms of the ranks. With the bug they rise from left to right. Once mended they
+#   are level.
 with pm.Model() as model:
     lam = pm.Gamma("lam", alpha=2, beta=2)
     pm.Exponential("waits", lam, observed=pm.Data("x", times))
@@ -188,19 +189,20 @@ _, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained", sharey=Tru
 for ax, (name, target) in zip(
     axes, {"With the bug": log_density, "Mended": mended}.items(), strict=True
 ):
-    result = bm.sbc(model, sampler=sampler(target), replications=500, draws=500, random_seed=0)
+    result = bm.sbc(model, sampler=sampler(target), replications=1000, draws=500, random_seed=0)
     assert result.passed == (target is mended)
     bm.plots.ranks(result, "lam", ax=ax).set_title(f"{name}: {result.verdict}")
 plt.show()
 
 # %% [markdown]
-# These plots are read like the earlier ones, but the roles are swapped: it is now the truth that is
-# placed among the draws. With the bug the line dips, so there are too few low ranks. The truth too
-# often ranks high, which means again that the draws are too low. Other faults leave other marks. If
-# the draws are too narrow, the truth often falls outside them, and the ranks pile up at both ends.
-# If they are too wide, the ranks pile up in the middle.
+# Each step counts the replications whose rank fell in that bin. `bm.sbc` thins every fit to about
+# fifty nearly independent draws, so the ranks stop there. A right sampler gives a level histogram.
+# With the bug it slopes upwards, and the verdict tests that trend as a whole, even if few single
+# bins leave the band. The truth too often ranks high, which means again that the draws are too low.
+# Other faults leave other marks. If the draws are too narrow, the truth often falls outside them,
+# and the ranks pile up at both ends. If they are too wide, the ranks pile up in the middle.
 #
-# SBC works for any model with a proper prior, but it is costly. It took 500 fits to see what one
+# SBC works for any model with a proper prior, but it is costly. It took 1,000 fits to see what one
 # fit showed against the exact answer. It also averages over the data sets that the prior makes,
 # which may look nothing like ours. Use a known answer where there is one, and SBC where there is
 # not.

@@ -100,13 +100,13 @@ plt.show()
 #
 # We compare two. The vague one has an sd of 1,000 on everything, in the hope of being harmless. The
 # other is *weakly informative*: it puts the intercept near the middle of the range, and allows a
-# slope that could cross most of it. `pm.HalfNormal` is a normal's positive half, and
+# slope that could cross half of it. `pm.HalfNormal` is a normal's positive half, and
 # `pm.sample_prior_predictive` does the simulation.
 
 # %%
 # Figure: Fifty regression lines from each prior, over a shaded band of the possible draft numbers.
-#   Nearly all the vague prior's lines miss the band. The weakly informative prior's lines lie
-#   mostly within it.
+#   The vague prior's lines lie mostly far outside the band. The weakly informative prior's lines
+#   lie mostly within it.
 x = (day - day.mean()) / 366
 
 
@@ -136,9 +136,9 @@ plt.show()
 
 # %% [markdown]
 # The vague prior is no blank slate. It firmly expects impossible data, with only about 0.1 of its
-# numbers in the shaded range. The second keeps about 0.9 of them there, and still allows any
-# unfairness that we can imagine. We used only the rules of the lottery to choose it, and not its
-# results. With this much data the choice hardly matters, but with little data it would.
+# numbers in the shaded range. The second keeps about 0.9 of them there, and still allows a gross
+# unfairness. We used only the rules of the lottery to choose it, and not its results. With this
+# much data the choice hardly matters, but with little data it would.
 
 # %% [markdown]
 # ## The posterior
@@ -234,10 +234,11 @@ for name, statistic in {"mean": np.mean, "sd": np.std, "largest": np.max}.items(
 # Choose statistics that the model was *not* fitted to match.
 #
 # Our sampler passed its test, so this is the model's fault. Does it matter? That depends on the
-# question. For the chance that one man is called, the normal model is poor. The slope, though, is a
-# weighted sum of hundreds of outcomes, and such a sum is nearly normal whatever their own shape.
-# Exercise 3 confirms our conclusion without the model. Every model is wrong somewhere, and a check
-# tells us whether it is wrong where we mean to use it.
+# question. For the chance of a very low or very high number, the normal model is poor, since it
+# gives a good part of it to numbers that do not exist. The slope, though, is a weighted sum of
+# hundreds of outcomes, and such a sum is nearly normal whatever their own shape. Exercise 3
+# confirms our conclusion without the model. Every model is wrong somewhere, and a check tells us
+# whether it is wrong where we mean to use it.
 
 # %% [markdown]
 # ## Common questions
@@ -321,11 +322,12 @@ for name, statistic in {"mean": np.mean, "sd": np.std, "largest": np.max}.items(
 #
 # ```python
 # for name, days in {"January": slice(0, 31), "December": slice(335, 366)}.items():
-#     print(name, np.mean(replicated[:, days] <= 195).round(1), np.mean(y[days] <= 195).round(1))
+#     print(name, np.mean(replicated[:, days] <= 195).round(1), np.mean(y[days] <= 195).round(2))
 # ```
 #
-# The model gives about 0.4 and 0.7, and the data 0.5 and 0.8. With only a month of birthdays in
-# each, gaps of that size can be chance.
+# The model gives about 0.4 and 0.7, and the data 0.45 and 0.84. A share of one month's birthdays
+# has a standard error of nearly 0.1, so January fits well, and December is somewhat worse than the
+# line predicts.
 #
 # </details>
 

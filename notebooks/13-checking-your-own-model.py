@@ -105,7 +105,7 @@ report.table[["mean", "exact_mean", "sd", "exact_sd"]].round(2)
 # The only way to check code against an intention is to state the intention a second time, in
 # another form. We go back to the formulas, and write the log density with SciPy. It is best to do
 # that without looking at the first version, or to have someone else do it. The function takes a
-# dict of the parameters' values.
+# dict of the parameters' values, on the scale on which they were named, so it needs no Jacobian.
 #
 # Two log densities describe the same posterior exactly when they differ by a constant. For if
 # $\log f = \log g + c$, then $f = e^c g$, and normalising removes the factor. So `bm.check_density`
@@ -134,8 +134,8 @@ print(*check.reasons, sep="\n")
 # call.
 
 # %%
-# Figure: Two posteriors of tau. The mended model's peaks near 0.3, and the first try's is narrower
-#   and lies further right.
+# Figure: Two posteriors of tau. The mended model's peaks near 0.25, and the first try's is
+#   narrower and lies further right.
 with pm.Model() as model:
     mu, b, tau = pm.Normal("mu", 0, 2), pm.Normal("b", 0, 1), pm.HalfNormal("tau", 0.5)
     pm.Normal("y", mu + b * x, pm.math.sqrt(tau**2 + s**2), observed=y)
@@ -166,8 +166,8 @@ posterior.summary().round(2)
 #
 # `bm.sbc` then runs simulation-based calibration with our generator in place of the model's own.
 # The argument of Chapter 11 needs the simulated pairs to come from the joint distribution that the
-# model describes. If the two differ in a way that moves the posterior, the ranks will not be
-# uniform.
+# model describes. If the two differ in a way that moves the posterior, the ranks will usually not
+# be uniform.
 
 
 # %%
@@ -203,16 +203,16 @@ sample = {k: v.reshape(-1, 1) for k, v in posterior.draw(2000, random_seed=0).it
 rng = np.random.default_rng(0)
 replicated = rng.normal(sample["mu"] + sample["b"] * x, np.hypot(sample["tau"], s))
 lower, upper = np.quantile(replicated, [0.025, 0.975], axis=0)
-place = trials["latitude"] + rng.uniform(-0.6, 0.6, len(x))  # parts trials at one latitude
+place = trials["latitude"] + 0.6 * trials.groupby("latitude").cumcount()  # parts the ties
 plt.vlines(place, lower, upper, alpha=0.5, lw=3, label="95% predictive interval")
 plt.plot(place, y, "x", color="black", label="Estimate")
 plt.gca().set(xlabel="Degrees from the equator", ylabel="Log risk ratio", title="The fit")
-plt.legend()
+plt.legend(loc="lower left", frameon=True)
 plt.show()
 print(f"{np.sum((lower < y) & (y < upper))} of {len(y)} are inside")
 
 # %% [markdown]
-# The estimates fall where the model expects, but for one small trial near the tropics that found a
+# The estimates fall where the model expects, but for one small trial in the tropics that found a
 # strong effect. One miss in thirteen is no surprise at this level. Still, thirteen trials cannot
 # show much. Latitude also stands in for many other things, such as climate, the strain of the
 # vaccine and the year of the trial. No computation can tell us which of them is the cause.
@@ -295,8 +295,8 @@ print(f"{np.sum((lower < y) & (y < upper))} of {len(y)} are inside")
 # print(f"{moved:.2f}", *check.reasons, sep="\n")
 # ```
 #
-# The mean moves by only 0.02, which nobody would notice. The check fails all the same, and says
-# that the densities differ along `mu`.
+# The mean moves by only 0.02, which nobody would notice. The check fails all the same, and names
+# the slip.
 #
 # </details>
 #

@@ -86,8 +86,9 @@ regrets.round(-1)
 
 # %% [markdown]
 # Choosing blindly loses about 340 sales in every 100,000 visitors. A test with 10,000 visitors per
-# arm removes nine tenths of that, and ten times as many can remove little more. The shop settles on
-# 10,000. No significance level came into this, only what a mistake costs.
+# arm removes nine tenths of that, and ten times as many can remove little more. With 3,000 the shop
+# would meet its limit only on average, and many tests would end above it. It settles on 10,000, so
+# that one round will usually do. No significance level came into this, only what a mistake costs.
 
 # %% [markdown]
 # ## The result
@@ -137,9 +138,10 @@ result.table.assign(expected_loss=100_000 * result.table["expected_loss"]).round
 # The table gives the expected loss in sales per 100,000 visitors. Blue is the best page with a
 # probability of only 0.57, and the interval of its lift includes zero. A significance test would
 # find nothing, and leave the old page in place. But keeping the old page is expected to cost almost
-# five times as much as keeping blue. Blue's expected loss is under the shop's limit of 100: if
-# green is better, it is hardly better. So we stop, and keep blue, which the simulation's `truth`
-# shows to be right. We can know which page to keep long before we know how much it gains.
+# five times as much as keeping blue. Blue's expected loss is under the shop's limit of 100: green
+# may well be better, but even knowing the truth would gain us only about that much. So we stop, and
+# keep blue, which the simulation's `truth` shows to be right. We can know which page to keep long
+# before we know how much it gains.
 
 # %% [markdown]
 # ## A deliberate failure
@@ -180,9 +182,9 @@ print(f"One look: {sure[-1].mean():.1f}. Forty looks: {declared[-1]:.1f}.")
 # pages may well convert 10% and 90% of visitors, and that near ties are rare. In this simulation
 # every test was a tie. Exercise 3 repeats it with a prior that is true.
 #
-# So peeking is safe only as far as the prior is honest, and it never preserves a frequentist error
-# rate. Choosing between identical pages costs nothing, of course. The harm is in announcing a gain
-# that is not there.
+# So peeking is safe only as far as the prior is honest, and it does not in general preserve a
+# frequentist error rate. Choosing between identical pages costs nothing, of course. The harm is in
+# announcing a gain that is not there.
 
 # %% [markdown]
 # ## A prior from past experiments
@@ -222,7 +224,8 @@ print(f"Pr(the vaccine helps): {alone:.1f} alone, {effect['mu'].cdf(0):.1f} with
 #
 # A page may win more sales and yet smaller ones. Revenue per visitor is mostly zero, with a long
 # tail, and no standard family fits it well. The *Bayesian bootstrap* needs none. It supposes that
-# the population holds only the values that were seen, in unknown proportions $w$. Under a Dirichlet
+# the population holds only the values that were seen, in unknown proportions $w$. Each visitor gets
+# a proportion of their own, even where values repeat, so every count is one. Under a Dirichlet
 # prior whose weight tends to zero, the update of Chapter 2 gives
 # $w \sim \mathrm{Dirichlet}(1, \dots, 1)$. Each draw of $\sum w_i x_i$ is then a posterior draw of
 # the mean.
@@ -245,8 +248,9 @@ print(f"The interval of blue's lift is {widths[1] / widths[0]:.0f} times as wide
 
 # %% [markdown]
 # The same visitors say much less about revenue, because the size of each order adds noise of its
-# own. A test of revenue must be planned larger. The bootstrap also knows nothing of orders bigger
-# than those seen, so be wary when a few of them carry the total.
+# own, and in smaller part because we gave revenue no prior. A test of revenue must be planned
+# larger. The bootstrap also knows nothing of orders bigger than those seen, so be wary when a few
+# of them carry the total.
 
 # %% [markdown]
 # ## Common questions
@@ -311,8 +315,10 @@ print(f"The interval of blue's lift is {widths[1] / widths[0]:.0f} times as wide
 # </details>
 #
 # **Exercise 3** (in code). Repeat the peeking simulation, but draw each test's two rates from the
-# $\mathrm{Beta}(96, 2304)$ prior. Stop at the first sure look. How often is the declared winner
-# truly better, with that prior and with the flat one?
+# $\mathrm{Beta}(96, 2304)$ prior. `prob_second_is_better` takes a row of two rates for each test,
+# and returns a row for each look and a column for each test. Stop at the first sure look, which
+# `sure.argmax(axis=0)` finds, and leave out the tests that are never sure. How often is the
+# declared winner truly better, with that prior and with the flat one?
 #
 #
 # <details><summary>Solution</summary>
