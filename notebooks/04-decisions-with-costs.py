@@ -335,8 +335,8 @@ plt.show()
 #
 # </details>
 #
-# **Exercise 5** (on paper). A screening test gives a patient a probability of 0.1 of having a
-# disease. Missing a case is twenty times as costly as a needless follow-up. Should the patient be
+# **Exercise 5** (on paper). A screening test gives a patient a probability of one in ten of having
+# a disease. Missing a case is twenty times as costly as a needless follow-up. Should the patient be
 # followed up? What is the expected loss of each choice?
 #
 #

@@ -295,8 +295,8 @@ bm.exact.jeffreys_bernoulli(more_boys).summary().round(3)
 # </details>
 #
 # **Exercise 3** (in code). Compare the 95% interval in `fits["Both"]["mu"]` with the classical one,
-# $m \pm t \sqrt{S / (n (n-1))}$, where $t$ is `stats.t(n - 1).ppf(0.975)`. Then call
-# `bm.exact.jeffreys_normal` on one measurement, and on two.
+# $m \pm t \sqrt{S / (n (n-1))}$, where $t$ is the upper end of `stats.t(n - 1).interval(0.95)`.
+# Then call `bm.exact.jeffreys_normal` on one measurement, and on two.
 #
 #
 # <details><summary>Solution</summary>

@@ -321,9 +321,9 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 #
 # </details>
 #
-# **Exercise 5** (on paper). One school reports a gain of 20 points with a standard error of 5, and
-# another 25 points with a standard error of 15. Take $\mu = 8$ and $\tau = 5$ as known. Find both
-# posterior means. Can shrinkage change the order of groups?
+# **Exercise 5** (on paper). One school reports a gain of $20$ points with a standard error of 5,
+# and another $25$ points with a standard error of 15. Take $\mu = 8$ and $\tau = 5$ as known. Find
+# both posterior means. Can shrinkage change the order of groups?
 #
 #
 # <details><summary>Solution</summary>

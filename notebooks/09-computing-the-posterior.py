@@ -308,7 +308,7 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 # <details><summary>Solution</summary>
 #
 # ```python
-# turned = pd.DataFrame({"sum": x.sum(axis=1), "difference": x["gnp"] - x["population"]})
+# turned = np.column_stack([x["gnp"] + x["population"], x["gnp"] - x["population"]])
 # better = bm.linear_regression(turned, y, **prior)
 # fitted = bm.sample(better, sampler="advi", random_seed=1)
 # table = bm.compare(fitted, bm.exact_posterior(better)).table
