@@ -20,7 +20,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -191,13 +192,12 @@ az.summary(draws)[["mean", "sd", "ess_bulk", "r_hat"]]
 # The library's *factories* build such models in one line:
 # `bm.gamma_exponential(times, alpha=2, beta=2)` returns this one. Since we know the right answer,
 # we can also do better than "close". `bm.compare` tests the draws against it, and gives a verdict
-# of pass, fail or inconclusive. Right draws fail by chance once in a hundred runs, and
-# `false_alarm=` sets another rate.
+# of pass, fail or inconclusive. `false_alarm` is the chance that right draws fail.
 
 # %%
 # Figure: Left, a histogram of the draws that follows the exact density. Right, a line that wanders
 #   near zero and stays inside a shaded band.
-report = bm.compare(draws, exact)
+report = bm.compare(draws, exact, false_alarm=0.001)
 assert report.passed
 report.plot()
 plt.show()

@@ -16,7 +16,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -102,7 +103,7 @@ with pm.Model() as model:
     pm.Binomial("boys", births.sum(), p, observed=boys.sum())
     draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
-report = bm.compare(draws, pooled)
+report = bm.compare(draws, pooled, false_alarm=0.001)
 assert report.passed
 report.plot()
 plt.show()

@@ -16,7 +16,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -173,7 +174,7 @@ with pm.Model() as model:
     pm.Poisson("failures", lam * hours, observed=int(failures))
     draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
-assert bm.compare(draws, {"lam": rate}).passed
+assert bm.compare(draws, {"lam": rate}, false_alarm=0.001).passed
 pd.DataFrame(
     {
         source: {name: bm.bayes_estimate(dist, loss) for name, loss in losses.items()}

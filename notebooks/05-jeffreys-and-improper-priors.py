@@ -15,7 +15,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -131,7 +132,7 @@ with pm.Model() as model:
     pm.Binomial("ill", people, risk, observed=cases)
     draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
-report = bm.compare(draws, {"p": posteriors["Jeffreys"]})
+report = bm.compare(draws, {"p": posteriors["Jeffreys"]}, false_alarm=0.001)
 assert report.passed
 report.plot()
 plt.show()

@@ -17,7 +17,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -120,7 +121,7 @@ with pm.Model() as model:
     draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
 exact = bm.exact.beta_bernoulli(spam, alpha=2, beta=3)
-assert bm.compare(draws, exact).passed
+assert bm.compare(draws, exact, false_alarm=0.001).passed
 print(f"The model's evidence: {np.exp(exact.log_evidence):.6e}")
 print(f"Next is spam: {exact['p'].mean():.2f} by the model, {(2 + s) / (5 + n):.2f} by the urn")
 

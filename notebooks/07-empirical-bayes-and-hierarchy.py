@@ -17,7 +17,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -310,7 +311,8 @@ full.summary().loc[["pooled", "new_group"]].round(1)
 #     mu, tau = pm.Normal("mu", 0, 20), pm.HalfCauchy("tau", 10)
 #     theta = pm.Normal("theta", mu, tau, dims="school")
 #     pm.Normal("effect", theta, se, observed=effect, dims="school")
-#     centred = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
+#     settings = {"random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
+#     centred = pm.sample(2000, chains=4, **settings)
 #
 # assert centred.sample_stats["diverging"].sum() > 0
 # assert az.ess(centred)["tau"] < az.ess(draws)["tau"] / 3

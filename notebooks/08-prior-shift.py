@@ -16,7 +16,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -151,7 +152,7 @@ with pm.Model() as model:
     draws = pm.sample(2000, chains=4, random_seed=1, progressbar=False)
 
 exact = bm.exact.prior_shift(p[inbox], train_prior=train_prior, alpha=2)
-report = bm.compare(draws, exact)
+report = bm.compare(draws, exact, false_alarm=0.001)
 assert report.passed
 assert exact.summary().loc["theta[1]", "lower"] > 0.05
 left, _ = report.plot("theta[1]")

@@ -16,7 +16,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -126,10 +127,10 @@ print(f"The last run's {sizes[-1]:,} draws are worth {1 / np.sum(weights**2):.0f
 # Figure: The draws of the coefficient of output match the exact density, and all the ECDF
 #   differences stay inside the band.
 with pm.Model(coords={"coefficient": ["intercept", *x]}) as model:
-    sigma = pm.Deterministic("sigma", pm.InverseGamma("variance", 2, 0.05) ** 0.5)
+    sigma = pm.Deterministic("sigma", pm.math.sqrt(pm.InverseGamma("variance", 2, 0.05)))
     coefficients = pm.Normal("coefficients", 0, 10 * sigma, dims="coefficient")
     pm.Normal("y", pm.math.dot(design, coefficients), sigma, observed=y)
-    nuts = pm.sample(3000, chains=4, random_seed=1, progressbar=False)
+    nuts = pm.sample(2000, chains=4, target_accept=0.95, random_seed=1, progressbar=False)
 
 report = bm.compare(nuts, exact, false_alarm=0.001)
 assert report.passed
@@ -301,18 +302,22 @@ print(f"Correlation {rho:.2f}. ADVI's sd over the true one: {found:.2f}, predict
 # </details>
 #
 # **Exercise 4** (in code). Rescue ADVI by using the predictors' sum and difference as the
-# predictors. Build the model with `bm.linear_regression(new_x, y, **prior)`, and get its answer
-# from `bm.exact_posterior(model)`. Why does that work?
+# predictors. Compare its sds with those of `bm.exact.linear_regression(new_x, y, **prior)`. Why
+# does that work?
 #
 #
 # <details><summary>Solution</summary>
 #
 # ```python
 # turned = np.column_stack([x["gnp"] + x["population"], x["gnp"] - x["population"]])
-# better = bm.linear_regression(turned, y, **prior)
+# with pm.Model() as better:
+#     sigma = pm.Deterministic("sigma", pm.math.sqrt(pm.InverseGamma("variance", 2, 0.05)))
+#     b = pm.Normal("coefficients", 0, 10 * sigma, shape=3)
+#     pm.Normal("y", b[0] + pm.math.dot(turned, b[1:]), sigma, observed=y)
+#
 # fitted = bm.sample(better, sampler="advi", random_seed=1)
-# table = bm.compare(fitted, bm.exact_posterior(better)).table
-# assert (table["sd"] / table["exact_sd"]).min() > 0.7
+# sds = fitted.posterior["coefficients"].to_numpy().std(axis=(0, 1))
+# assert np.all(sds > 0.7 * bm.exact.linear_regression(turned, y, **prior)["coefficients"].std())
 # ```
 #
 # The sds are now close to the true ones. The sum and the difference of two standardised columns are

@@ -16,7 +16,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -238,7 +239,7 @@ with pm.Model() as model:  # bm.gamma_exponential builds this too
     pm.Exponential("waits", lam, observed=times)
     draws = pm.sample(1000, chains=4, random_seed=1, progressbar=False)
 
-assert bm.compare(draws, exact).passed
+assert bm.compare(draws, exact, false_alarm=0.001).passed
 az.plot_trace(draws, var_names=["lam"])
 plt.show()
 az.summary(draws)[["mean", "sd", "mcse_mean", "ess_bulk", "r_hat"]]

@@ -16,7 +16,8 @@ import logging
 import warnings
 
 logging.disable(logging.WARNING)  # PyMC's progress notes
-warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing")  # ArviZ 0.x announces its successor
+# PyMC 5 and ArviZ 0.x comment on their own installation.
+warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing|PyTensor could not link")
 
 import arviz as az
 import matplotlib.pyplot as plt
