@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -50,6 +52,7 @@ def test_simulation_states_its_error():
 
 @pytest.mark.slow
 def test_a_credible_interval_covers_on_average_over_its_prior():
+    @functools.cache
     def interval(x):
         return bm.credible_interval(bm.exact.beta_binomial(x, 10)["p"], 0.9)
 

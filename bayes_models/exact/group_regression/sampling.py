@@ -96,10 +96,7 @@ def _at_spread(mean: Array, root: Array, s: float, points: Array) -> tuple[Array
 def _weighted(
     model: Regression, log_likelihood: LogLikelihood, transport: Transport, size: int
 ) -> Draws | None:
-    @np.errstate(all="ignore")
-    def log_joint(b: Array, s: Array) -> Array:
-        result = log_likelihood(b, s) + model.log_prior(b @ model.located, s)
-        return np.where(np.isfinite(result), result, -np.inf)
+    log_joint = partial(_log_joint, model, log_likelihood)
 
     def standardised(points: Array) -> Array:
         b, s, log_jacobian = transport(points)
@@ -113,9 +110,17 @@ def _weighted(
     logs = logp + log_jacobian - proposal.logpdf(points)
     normalizer = special.logsumexp(logs) - np.log(len(logs))
     weights = special.softmax(logs)
-    draws = Draws(b, s, weights, logp - normalizer, lambda b, s: log_joint(b, s) - normalizer)
+    draws = Draws(b, s, weights, logp - normalizer, partial(log_joint, less=normalizer))
     even = draws.ess > len(weights) / 4 or pareto_k(weights) < MOST_PARETO_K
     return draws if draws.ess > _LEAST_ESS and even else None
+
+
+@np.errstate(all="ignore")
+def _log_joint(
+    model: Regression, log_likelihood: LogLikelihood, b: Array, s: Array, less: float = 0
+) -> Array:
+    result = log_likelihood(b, s) + model.log_prior(b @ model.located, s) - less
+    return np.where(np.isfinite(result), result, -np.inf)
 
 
 def _agree(estimate: LogLikelihood, exact: LogLikelihood, draws: Draws) -> bool:
