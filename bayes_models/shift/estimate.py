@@ -161,7 +161,9 @@ def estimate(
     )
     parts, ids = _parts(request, output, known)
     before = np.bincount(data.labels) / len(data.labels) if data and train is None else train
-    hard, only_labels = (data.hard, data.only_labels) if data else (False, False)
+    hard, only_labels = (
+        (data.hard, data.only_labels) if data else (bool(rows.max(axis=1).min() == 1), False)
+    )
     setting = Setting(names, before, prob, hard, only_labels, output.single)
     estimator = Estimator(
         learnt, train, pd.Series(prior, names), hard, request.assume_shift, ids is not None

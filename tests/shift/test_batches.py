@@ -120,6 +120,14 @@ def test_with_a_constant_classifier_the_labels_give_the_beta_binomial():
         result.model()
 
 
+def test_predicted_labels_need_no_validation_beside_random_labels():
+    new, labels, _ = batches(1, 600)
+    predicted, truth = np.array(["no", "yes"])[[new.argmax(axis=1), labels]]
+    result = estimate(predicted, labels=dict(enumerate(truth[:150])), assume_shift=False)
+    assert result.batch_table.loc["yes", "mean"] == pytest.approx(labels.mean(), abs=0.06)
+    assert result.adjust(["no", "yes"])["yes"].round().tolist() == [0, 1]
+
+
 def test_labels_that_contradict_a_pure_shift_give_a_warning():
     (held, truth, _), (new, labels, _) = batches(4, 500), batches(1, 3000, seed=1)
     known = some_labels(labels, 3000)
