@@ -118,9 +118,12 @@ class Integrand:
                 np.where(finite, far, middle),
             )
             cut = np.where(finite, cut, ~trusted)
-        # A finite mass needs a density that falls faster than 1 / distance.
-        ratio = np.where(cut, 0.75, 0.5)
         last = at(near)[0]
+        # Rounding can turn a falling tail into level steps. Where it is too far down to bear on
+        # the variance, the fall is measured over a longer way.
+        remote = (near > 1e6) & (last + 3 * np.log(near) < mode.logp - 15)
+        ratio = np.select([cut, remote], [0.75, 1 / 32], 0.5)
+        # A finite mass needs a density that falls faster than 1 / distance.
         level = last > at(ratio * near)[0] + np.log(ratio) - 1e-6
         # Deep down, an oblique line may cross valleys that say nothing of the tails.
         level &= (np.count_nonzero(directions, axis=1) == 1) | (last > mode.logp - 100)

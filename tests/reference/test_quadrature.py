@@ -186,6 +186,12 @@ def test_refused(case):
         bm.quadrature_posterior(built(body))
 
 
+def test_a_tail_that_rounding_makes_level_is_not_called_improper():
+    # PyMC's density loses its digits beyond about 1e7.
+    model = built(lambda: pm.SkewStudentT("x", a=2, b=3, mu=0, sigma=1))
+    assert_agrees(bm.quadrature_posterior(model), {"x": stats.jf_skew_t(2, 3)})
+
+
 @pytest.mark.slow
 def test_validate_uses_it_and_says_that_only_the_sampler_was_judged():
     model = built(lambda: pm.Normal("y", pm.Normal("mu", 0, 3), pm.HalfNormal("s", 2), observed=X))
