@@ -198,31 +198,37 @@ def _solve(kernel: Kernel, tail: Array, terms: Terms, *, upper: bool, close: flo
     if len(terms.a) == 1:
         guess = kernel.quantile(tail, upper, terms.a[0], terms.b[0])
         return _checked(kernel, guess, tail, terms, upper)
+    if few := len(terms.a) <= _FEW_TERMS:
+        # Close enough to pass the check, whose own search is slow.
+        close = min(close, 1e-6)
     matched = kernel.matching(*moments_of(kernel, terms))
     result = kernel.quantile(tail, upper, *matched)
     _, width = kernel.unconstrained_moments(*matched)
-    left, target = np.arange(len(tail)), special.ndtri(tail)
+    left, target, unsolved = np.arange(len(tail)), special.ndtri(tail), terms
     for _ in range(10):
         x = result[left]
-        score = special.ndtri(terms.average(kernel.tail(x, upper, terms.a, terms.b)))
-        density = terms.average(kernel.unconstrained_density(x, terms.a, terms.b))
+        score = special.ndtri(unsolved.average(kernel.tail(x, upper, unsolved.a, unsolved.b)))
+        density = unsolved.average(kernel.unconstrained_density(x, unsolved.a, unsolved.b))
         step = (target - score) * np.exp(-(score**2) / 2) / (np.sqrt(2 * np.pi) * density)
         move = np.clip(-step if upper else step, -2 * width, 2 * width)
         result[left] = kernel.transform.forward(kernel.transform.inverse(x) + move)
         # That step has squared the error.
         done = (np.abs(target - score) < close) & (np.abs(step) < 10 * close * width)
-        done &= len(terms.a) > _FEW_TERMS
-        if done.all():
-            return result
+        left = left[~done]
+        if not len(left):
+            break
         if done.any():
-            left, target, width, terms = left[~done], target[~done], width[~done], terms.take(~done)
-    result[left] = _checked(kernel, result[left], tail[left], terms, upper)
+            target, width, unsolved = target[~done], width[~done], unsolved.take(~done)
+    if few:
+        return _checked(kernel, result, tail, terms, upper)
+    if len(left):
+        result[left] = _checked(kernel, result[left], tail[left], unsolved, upper)
     return result
 
 
 def _checked(kernel: Kernel, guess: Array, tail: Array, terms: Terms, upper: bool) -> Array:
     def area(x: Array, which: Array) -> Array:
-        chosen = terms.take(which)
+        chosen = terms if which.all() else terms.take(which)
         return chosen.average(
             kernel.tail(np.clip(x, *kernel.transform.support), upper, chosen.a, chosen.b)
         )
