@@ -89,6 +89,12 @@ def study(cases: list, size: int, repeats: int, rivals: int) -> None:
     print(table.round(3).to_string(), end="\n\n", flush=True)
 
 
+def large(repeats: int) -> None:
+    # A batch of two classes gives a single interval, so those cases need more repeats.
+    study(MAIN[:4], 10_000, repeats, 0)
+    study(MAIN[4:], 10_000, repeats // 5, 0)
+
+
 def changed(name: tuple[str, str], seed: int) -> dict[str, bool]:
     """Whether the check warns of batches whose classes changed, and of one where none did."""
     data, rng = case(*name), np.random.default_rng([1, seed])
@@ -143,13 +149,13 @@ def speed() -> None:
         print(f"500 items of {name[0]}: {checked:.2f} s with validation, {trusted:.2f} s without")
     train, rows = np.full(10, 0.1), {}
     for present in (10, 6):
-        large = simulated(1_000_000, present)
+        items = simulated(1_000_000, present)
         call = partial(bm.estimate_shift, train_prior=train, random_seed=0)
         rows[f"{present} of 10 classes"] = {
-            "1e5": seconds(partial(call, large[:100_000])),
-            "1e6": seconds(partial(call, large)),
-            "EM": seconds(partial(EMQ.EM, train, large)),
-            "MB": megabytes(partial(call, large)),
+            "1e5": seconds(partial(call, items[:100_000])),
+            "1e6": seconds(partial(call, items)),
+            "EM": seconds(partial(EMQ.EM, train, items)),
+            "MB": megabytes(partial(call, items)),
         }
     table = pd.DataFrame(rows).T
     print("Seconds without validation, by items; best of 3.")
@@ -163,7 +169,7 @@ if __name__ == "__main__":
     parts = {
         "main": partial(study, MAIN, 500, many, few),
         "further": partial(study, FURTHER, 500, many // 2, few),
-        "large": partial(study, MAIN, 10_000, few, 0),
+        "large": partial(large, many),
         "check": partial(check, many // 2),
         "speed": speed,
     }
