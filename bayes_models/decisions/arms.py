@@ -83,5 +83,5 @@ def _totals(arms: pd.Series, events: Array, sizes: Array, *, binomial: bool) -> 
             f"{'binomial' if binomial else 'Poisson'} counts would (overdispersion). The counts "
             "were divided by that factor, which widens the intervals to match."
         )
-        totals /= pearson / df
+        totals = totals / (pearson / df)
     return dict(zip(names, totals, strict=True))

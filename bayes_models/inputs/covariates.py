@@ -36,7 +36,7 @@ def require_independent(table: Values, used: Array) -> None:
     """Refuse a column that, in the `used` rows, adds nothing to the intercept and the others."""
     rows, names = table.array[used], table.index(1).tolist()
     rounding = 1e-14 * np.linalg.norm(rows, axis=0)
-    upper = np.linalg.qr(rows - rows.mean(axis=0), mode="r")
+    upper = np.asarray(np.linalg.qr(rows - rows.mean(axis=0), mode="r"))
     sizes = np.linalg.norm(upper, axis=0)
     # What is left of each column, once the intercept and the earlier columns are taken out.
     if not (dependent := np.abs(np.diag(upper)) <= 1e-8 * sizes + rounding).any():
