@@ -13,13 +13,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy import stats
-from threadpoolctl import threadpool_limits
 
 import bayes_models as bm
 from bayes_models.shift.batches import CONFLICT
 
 from . import batch_cases, shift_cases
 from .timing import seconds
+from .workers import quietly
 
 PURE = [
     ("spam7", "logistic"),
@@ -149,11 +149,6 @@ def decisions(name: tuple[str, str], seed: int) -> Row:
     cost = costs[truth, decided].mean()
     raw = costs[truth, np.argmin(p @ costs, axis=1)].mean()
     return row | scored("cost", table.loc[["cost"]], cost) | {"cost": cost, "uncorrected": raw}
-
-
-def quietly() -> None:
-    warnings.simplefilter("ignore")
-    threadpool_limits(1)
 
 
 def study(title: str, trial: Callable[..., Row], cells: list[tuple], repeats: int) -> None:

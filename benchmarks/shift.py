@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from quapy.method.aggregative import EMQ, PACC, KDEyML
 from scipy import special, stats
-from threadpoolctl import threadpool_limits
 
 import bayes_models as bm
 from bayes_models.shift.batches import FALSE_ALARM
@@ -21,6 +20,7 @@ from bayes_models.shift.validation_set import ValidationSet
 
 from .shift_cases import FURTHER, MAIN, case
 from .timing import megabytes, seconds
+from .workers import quietly
 
 PEERS = {"PACC": PACC, "EMQ": EMQ, "KDEyML": KDEyML}
 
@@ -56,11 +56,6 @@ def trial(name: tuple[str, str], size: int, rivals: int, seed: int) -> dict[str,
             rival.train_prevalence = data.train_prior
             row[f"{peer} error"] = np.abs(rival.aggregate(p) - proportions).mean()
     return row
-
-
-def quietly() -> None:
-    warnings.simplefilter("ignore")
-    threadpool_limits(1)
 
 
 def repeat(function: partial, repeats: int) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from ..arrays import Array, DataLike
 from ..distributions import Posterior
 from ..distributions.posterior import describe
 from ..errors import InputError
+from ..formatting import IN_UNITS
 from ..inputs.batch import Output, batch_ids, read_output
 from ..inputs.validation_set import are_labels, is_column, read_labels
 from .costs import cheapest, cost_table, performance_table
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_COLUMNS = pd.Index(["mean", "sd", "lower", "upper"])
+_COLUMNS = pd.Index(IN_UNITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,9 @@ class Shift(_Printed):
         corrected = fit.predict(rows)
         corrected[known >= 0] = np.eye(rows.shape[1])[known[known >= 0]]
         columns = describe(fit.posterior["theta"], setting.prob)
-        table = pd.DataFrame(np.transpose(list(columns.values())), setting.classes, _COLUMNS)
+        table = pd.DataFrame(
+            np.transpose([columns[k] for k in IN_UNITS]), setting.classes, _COLUMNS
+        )
         return cls(
             table,
             like(corrected.copy()),

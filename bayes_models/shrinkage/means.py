@@ -15,6 +15,7 @@ from ..exact.mixture_priors import PRIORS
 from ..exact.moderation import moderate
 from ..exact.normal_groups import NormalGroups
 from ..exact.plug_in import normal_known, normal_restricted
+from ..formatting import IN_UNITS
 from ..inputs.groups import Estimates, Hyperprior
 from ..numerics import student
 from .mixtures import shrink_mixture
@@ -197,7 +198,7 @@ def _full(
     leverage = (groups.design**2).sum(axis=1)
     residual = groups.y - groups.design @ groups.first
     features = [residual, residual / np.sqrt(groups.variance), groups.variance, leverage]
-    columns = {name: np.zeros(len(residual)) for name in ("mean", "sd", "lower", "upper")}
+    columns = {name: np.zeros(len(residual)) for name in IN_UNITS}
     for name in ("mean", "lower", "upper"):
         columns[name][:] = data.x.array
     # Groups without data have the longest tails, and may need more terms than the rest.

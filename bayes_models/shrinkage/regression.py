@@ -14,6 +14,7 @@ from ..exact.group_regression.maximum import Expansion, climb, inverse, maximum
 from ..exact.group_regression.posterior import Known, Sampled, evidence
 from ..exact.group_regression.sampling import restricted_maximum
 from ..exact.plug_in import FITTED_METHOD
+from ..formatting import IN_UNITS
 from ..inputs.groups import Estimates
 from .report import (
     Rows,
@@ -78,7 +79,7 @@ def _describe(fit: Sampled, b: Array, s: float, prob: float) -> Columns:
     features[:4, used] = model.raw() - eta, (model.raw() - eta) / width, variance, eta
     features[4] = (model.design[:-1] ** 2).sum(axis=1)
     apart = features[4] > np.sort(features[4])[-min(_APART, len(used))] + 1e-9
-    columns = {name: np.zeros(len(used)) for name in ("mean", "sd", "lower", "upper")}
+    columns = {name: np.zeros(len(used)) for name in IN_UNITS}
     known = np.zeros(len(used), dtype=bool)
     if isinstance(data, Estimates):
         known = data.errors == 0

@@ -13,7 +13,7 @@ from .. import inputs
 from ..arrays import Array, DataLike, Seed
 from ..distributions import Posterior
 from ..errors import BayesModelsWarning, Message
-from ..formatting import visible
+from ..formatting import IN_UNITS, visible
 from ..inputs import Values
 from .ranks import rank_table, top_count
 
@@ -95,7 +95,7 @@ class Shrinkage:
         new_group -0.71  0.59  -1.87   0.44
         """
         rows = self._summary(self._prob if prob is None else inputs.probability("prob", prob))
-        return pd.DataFrame(list(rows.values()), list(rows), ["mean", "sd", "lower", "upper"])
+        return pd.DataFrame(list(rows.values()), list(rows), list(IN_UNITS))
 
     def ranks(self, top: float = 0.1, *, random_seed: Seed = 0) -> pd.DataFrame:
         """A league table, from joint draws of all the groups. Rank 1 is the highest value.

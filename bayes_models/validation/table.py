@@ -8,13 +8,13 @@ import pandas as pd
 from ..arrays import Array, blocks
 from ..distributions import Variable
 from ..distributions.posterior import summarise
+from ..formatting import IN_UNITS
 from ..inputs.stored_draws import Draws
 from ..numerics import mixing
 from ..numerics.weights import Weights
 
 _PROB = 0.95
 _LEVELS = np.array([(1 - _PROB) / 2, (1 + _PROB) / 2, 0.05, 0.95])
-_ESTIMATES = ["mean", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
 
@@ -35,7 +35,7 @@ def summary_of_draws(draws: Draws, variables: Mapping[str, Variable]) -> pd.Data
         for block in blocks(len(usable), max(1, 2**17 // (chains * length))) if len(usable) else ():
             series = np.ascontiguousarray(values.transpose(2, 0, 1)[usable[block]])
             result[usable[block]] = _describe(series, draws.weights)
-    return pd.DataFrame(result, rows, [*_ESTIMATES, *_DIAGNOSTICS])
+    return pd.DataFrame(result, rows, [*IN_UNITS, *_DIAGNOSTICS])
 
 
 @np.errstate(over="ignore", invalid="ignore")
