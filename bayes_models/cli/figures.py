@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..distributions import Posterior
-from ..distributions.posterior import summarise, variables_of
+from ..distributions.posterior import variables_of
+from ..distributions.variables import summarise
 from ..plots import checks
 from ..plots.densities import updating
 from ..plots.groups import estimates

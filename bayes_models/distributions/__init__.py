@@ -1,6 +1,7 @@
 """The `Posterior`, and the distributions and quadrature that it is made of."""
 
 from .conditionals import Conditional, Dirichlet, Factor
-from .posterior import Posterior, Variable
+from .posterior import Posterior
+from .variables import Variable
 
 __all__ = ["Conditional", "Dirichlet", "Factor", "Posterior", "Variable"]

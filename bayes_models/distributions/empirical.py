@@ -12,7 +12,8 @@ from scipy import special
 from ..arrays import Array, DataLike, Points
 from ..errors import InputError
 from .marginals import Marginal
-from .posterior import Posterior, Variable
+from .posterior import Posterior
+from .variables import Variable
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """An exact posterior: marginals for people, and a chain of conditionals for the verdict."""
 
 import copy
-import itertools
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,54 +13,7 @@ from .. import inputs
 from ..arrays import Array, DataLike, Seed
 from ..errors import InputError
 from .conditionals import Conditional, Factor, Renamed
-
-
-@dataclass(frozen=True)
-class Variable:
-    """A variable's marginal distribution, and the labels of each of its axes."""
-
-    marginal: Any
-    labels: tuple[pd.Index, ...] = ()
-    simplex: bool = False
-    covariance: bool = False
-    #: Along this many last axes, the components sum to zero.
-    zero_sum_axes: int = 0
-    #: The dependence among its own components, where the posterior has no chain that covers it.
-    joint: Factor | None = None
-
-    @property
-    def has_atoms(self) -> bool:
-        """Whether single values may have a probability, which the marginal's `atom` then gives."""
-        return hasattr(self.marginal, "atom")
-
-    @property
-    def discrete(self) -> bool:
-        return getattr(self.marginal, "discrete", False)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(axis) for axis in self.labels)
-
-    @property
-    def varying(self) -> Array:
-        """Which components are not constants, as a correlation matrix's diagonal ones are."""
-        return ~np.broadcast_to(getattr(self.marginal, "constant", False), self.shape)
-
-    def rows(self, name: str) -> list[str]:
-        """A label per component, as ArviZ writes them."""
-        if not self.labels:
-            return [name]
-        return [f"{name}[{', '.join(map(str, at))}]" for at in itertools.product(*self.labels)]
-
-    def pit_rows(self, name: str) -> list[str]:
-        """The labels of the components that vary freely, as their joint PIT values are ordered."""
-        rows = np.array(self.rows(name), dtype=object).reshape(self.shape)
-        if self.zero_sum_axes:
-            free: Any = (..., *[slice(-1)] * self.zero_sum_axes)
-            return rows[free].ravel().tolist()
-        if self.covariance:
-            return rows[np.tril_indices(len(rows))].tolist()
-        return (rows[..., :-1] if self.simplex else rows).ravel().tolist()
+from .variables import Variable, outside_support, summarise
 
 
 @dataclass(frozen=True, eq=False)
@@ -310,33 +262,6 @@ def pooling(posterior: Posterior, rows: int, shrink: str | None) -> Posterior:
     return posterior
 
 
-def outside_support(variable: Variable, low: Array, high: Array | None = None) -> Array:
-    """Which points, along the first axis, the variable cannot take, even if moved up to `high`."""
-    high, (lower, upper) = low if high is None else high, variable.marginal.support()
-    outside = ((high < lower) | (low > upper)).reshape(len(low), -1).any(axis=1)
-    if variable.simplex:
-        # Wide enough for arithmetic in single precision.
-        wrong = (low.sum(axis=-1) > 1 + 1e-4) | (high.sum(axis=-1) < 1 - 1e-4)
-        outside |= wrong.reshape(len(low), -1).any(axis=1)
-    if variable.covariance:
-        outside |= ~_is_covariance(low, high)
-    return outside
-
-
-@np.errstate(all="ignore")
-def _is_covariance(low: Array, high: Array) -> Array:
-    """Whether some matrix between the two could be symmetric and positive definite."""
-    sds = np.sqrt(np.abs(np.diagonal(high, axis1=1, axis2=2)))
-    middle, width = (
-        np.nan_to_num(part / sds[:, :, None] / sds[:, None, :], posinf=0, neginf=0)
-        for part in ((low + high) / 2, high - low)
-    )
-    # Wide enough for arithmetic in single precision.
-    slack = width.sum(axis=2).max(axis=1) + 1e-5
-    symmetric = np.abs(middle - np.swapaxes(middle, 1, 2)).max(axis=(1, 2)) <= slack
-    return symmetric & (np.linalg.eigvalsh(middle)[:, 0] >= -slack)
-
-
 def selected(posterior: Posterior, names: Sequence[str]) -> Posterior:
     """`posterior` with these of its variables alone."""
     result = copy.copy(posterior)
@@ -365,22 +290,3 @@ def limits_of(posterior: Posterior) -> str | None:
 def factors_of(posterior: Posterior) -> Sequence[Factor]:
     """A posterior's chain of conditional distributions, which is private to the package."""
     return posterior._factors
-
-
-def summarise(variables: Mapping[str, Variable], prob: float) -> pd.DataFrame:
-    """The table of `Posterior.summary` for these variables."""
-    return pd.concat([_summarise(name, variable, prob) for name, variable in variables.items()])
-
-
-def describe(marginal: Any, prob: float) -> dict[str, Array]:
-    """The four columns of a table of estimates."""
-    lower, upper = marginal.interval(prob)
-    return {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
-
-
-def _summarise(name: str, variable: Variable, prob: float) -> pd.DataFrame:
-    columns = describe(variable.marginal, prob)
-    # SciPy gives a Cauchy-tailed Student-t the mean +inf, though both tails diverge.
-    two_sided = np.all(np.isinf(variable.marginal.support()), axis=0)
-    columns["mean"] = np.where(np.isinf(columns["mean"]) & two_sided, np.nan, columns["mean"])
-    return pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, index=variable.rows(name))

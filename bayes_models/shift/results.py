@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..arrays import Array, DataLike
 from ..distributions import Posterior
-from ..distributions.posterior import describe
+from ..distributions.variables import describe
 from ..errors import InputError
 from ..formatting import IN_UNITS
 from ..inputs.batch import Output, batch_ids, read_output

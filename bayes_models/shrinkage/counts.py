@@ -9,7 +9,7 @@ from scipy import special
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.marginals import PointMass
-from ..distributions.posterior import describe
+from ..distributions.variables import describe
 from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from ..exact.group_regression.likelihoods import (
     BetaBinomialRegression,

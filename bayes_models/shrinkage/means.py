@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..distributions.posterior import describe
+from ..distributions.variables import describe
 from ..errors import InputError, Message
 from ..exact.group_regression.likelihoods import StudentRegression
 from ..exact.hierarchical import FullBayes

@@ -10,8 +10,8 @@ from ..arrays import Array, blocks
 from ..distributions import Posterior, Variable
 from ..distributions.marginals import PointMass
 from ..distributions.piecewise_uniform import Observed
-from ..distributions.posterior import describe
 from ..distributions.spike_and_slab import SpikeAndSlab, with_atoms
+from ..distributions.variables import describe
 from ..errors import InputError, Message, NumericalError
 from ..exact.mixture_priors import MixturePrior
 from ..exact.mixture_priors.fit import best_center, fit_prior

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from ..arrays import Array
-from ..distributions.posterior import describe
+from ..distributions.variables import describe
 from ..exact.group_regression.likelihoods import CountRegression, Regression
 from ..exact.group_regression.maximum import Expansion, climb, inverse, maximum
 from ..exact.group_regression.posterior import Known, Sampled, evidence

@@ -8,7 +8,8 @@ from scipy import optimize, special, stats
 
 from ..arrays import Array
 from ..distributions import Posterior
-from ..distributions.posterior import describe, summarise, variables_of
+from ..distributions.posterior import variables_of
+from ..distributions.variables import describe, summarise
 from ..distributions.weighted import from_draws
 from ..exact.hierarchical import FullBayes
 from ..exact.hierarchical_counts import CountBayes

@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 
 from ..arrays import Array
 from ..distributions.mixture import Mixture
-from ..distributions.posterior import describe
+from ..distributions.variables import describe
 from ..numerics.chebyshev import ChebyshevBasis
 
 Columns: TypeAlias = dict[str, Array]

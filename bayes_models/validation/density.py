@@ -10,7 +10,8 @@ import pymc as pm
 
 from ..arrays import Array, Points, Seed
 from ..distributions import Posterior, Variable
-from ..distributions.posterior import factors_of, outside_support, renamed, variables_of
+from ..distributions.posterior import factors_of, renamed, variables_of
+from ..distributions.variables import outside_support
 from ..errors import InputError, NoReferenceError
 from ..graph.joint_density import JointDensity, joint_density
 from ..graph.log_density import labels_of, usable

@@ -12,7 +12,7 @@ from scipy import special
 from ..arrays import Array, blocks
 from ..distributions import Variable
 from ..distributions.empirical import reference_ess
-from ..distributions.posterior import outside_support
+from ..distributions.variables import outside_support
 from ..inputs.stored_draws import Draws
 from ..numerics.importance_sampling import MOST_PARETO_K
 from ..numerics.mixing import MANY_CHAINS

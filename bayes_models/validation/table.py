@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..arrays import Array, blocks
 from ..distributions import Variable
-from ..distributions.posterior import summarise
+from ..distributions.variables import summarise
 from ..formatting import IN_UNITS
 from ..inputs.stored_draws import Draws
 from ..numerics import mixing
