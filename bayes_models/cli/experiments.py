@@ -41,7 +41,7 @@ _MOST_ARMS = 1000
 @click.option("--alpha", type=float, help="The arms' Beta or Gamma prior, as `shrink` fits it.")
 @click.option("--beta", type=float, help="Its other parameter.")
 @options.prob
-@options.together(options.drop_missing, options.on_text, options.sheet, options.results)
+@options.together(options.on_rows, options.on_text, options.sheet, options.results)
 @options.seed
 def ab(file: str, **given: Any) -> None:
     """Each arm's probability of being the best, its expected loss, and its lift over a baseline.

@@ -47,6 +47,11 @@ class Job:
             sheet = read_sheet(source, content, names, **settings)
         if sheet.skipped:
             note(f"{sheet.source}: skipped {counted(sheet.skipped, 'row')} above the header.")
+        if sheet.row_names:
+            note(
+                f"{sheet.source}: the header is one cell short, so each row's first cell was read "
+                f"as its name, in the column {sheet.names[0]!r}."
+            )
         return sheet
 
     def select(
@@ -54,7 +59,8 @@ class Job:
     ) -> "Selection":
         from ..files.selection import select
 
-        settings = {name: self.options[name] for name in ("decimal", "drop_missing")}
+        names = ("decimal", "drop_missing", "keep_last_row")
+        settings = {name: self.options[name] for name in names}
         rows = select(sheet, numeric, [at for at in textual if at is not None], **settings)
         if rows.dropped:
             self.dropped += rows.dropped

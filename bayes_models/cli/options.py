@@ -1,5 +1,6 @@
 """The options that the commands on files share."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -53,7 +54,8 @@ def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
         if not all(isinstance(row, list) and len(row) == len(rows) for row in rows):
             raise click.BadParameter(f"{text!r} is not a square matrix, as 2,1;1,2 is.")
         return rows
-    pairs = [part.rpartition("=") for part in text.split(",")]
+    # Names are in the Unicode form in which files are read.
+    pairs = [part.rpartition("=") for part in unicodedata.normalize("NFC", text).split(",")]
     names, values = [name.strip() for name, _, _ in pairs], [number(v) for _, _, v in pairs]
     if None in values or (any(names) and len(set(names) - {""}) < len(names)):
         raise click.BadParameter(f"{text!r} is none of 0.5, 0.6,0.4 and ham=0.6,spam=0.4 in form.")
@@ -136,13 +138,16 @@ results = together(
     plot,
     click.option("--json", "as_json", is_flag=True, help="Print the full result as JSON."),
 )
-drop_missing = click.option(
-    "--drop-missing", is_flag=True, help="Leave out rows with a missing value."
+on_rows = together(
+    click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+    click.option(
+        "--keep-last-row", is_flag=True, help="Read a last row that looks like a total as data."
+    ),
 )
 sheet = click.option("--sheet", help="The sheet of an xlsx file, where several have the columns.")
 on_files = together(
     click.option("--id", metavar="COL", help="The column that names the rows."),
-    drop_missing,
+    on_rows,
     on_text,
     sheet,
     results,

@@ -3,7 +3,9 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -53,7 +55,10 @@ def _read(source: str, lines: Iterator[str], wanted: Collection[str], encoding: 
     header, unread = above[-1], iter(head)
     # Skip rows, not lines, since a cell may hold a line break.
     list(islice(_reader(unread, separator), len(above)))
-    body = _reader(chain(unread, lines), separator, strict=True)
+    below = list(unread)
+    row_names = _has_row_names(header, below, separator)
+    header = [""] * row_names + header
+    body = _reader(chain(below, lines), separator, strict=True)
 
     number = len(above)
     numbers: list[int] = []
@@ -82,9 +87,30 @@ def _read(source: str, lines: Iterator[str], wanted: Collection[str], encoding: 
     blocks.append(pa.array(rows, pa.list_(pa.string())))
     columns = [pc.list_element(pa.chunked_array(blocks), i) for i in range(width)]
     skipped = sum(bool("".join(row).strip()) for row in above[:-1])
-    return assemble(
+    sheet = assemble(
         source, header, columns, np.array(numbers), skipped=skipped, separator=separator
     )
+    return replace(sheet, row_names=row_names)
+
+
+def _has_row_names(header: list[str], lines: list[str], separator: str) -> bool:
+    """Whether the `lines` below a header start with row names, as R's `write.table` saves them.
+
+    Every row then has one more cell than the header, and a name of its own. A separator inside a
+    cell, such as a decimal comma, also adds a cell, so the names must look like R's.
+    """
+    rows = [row for row in _reader(lines, separator) if "".join(row).strip()]
+    if not rows or any(len(row) != len(header) + 1 for row in rows):
+        return False
+    names = [row[0] for row in rows]
+    if len(set(names)) < len(names) or not any(row[-1].strip() for row in rows):
+        return False
+    if all(line.startswith('"') for line in lines if line.strip()):
+        return True
+    if separator == "," or len(header) == 1:
+        return False
+    numbered = names == [str(number) for number in range(1, len(names) + 1)]
+    return numbered or all(re.match(r"[^\W\d]", name) for name in names)
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -101,21 +127,24 @@ def _layout(source: str, head: list[str], wanted: Collection[str]) -> tuple[str,
             continue
         cells, below = rows[header.position], rows[header.position + 1 :]
         regular = len(next((row for row in below if "".join(row).strip()), cells)) == len(cells)
+        row_names = _has_row_names(cells, head[header.position + 1 :], separator)
+        regular = regular or row_names
         if separator != " " or (regular and not set("".join(cells)) & set(_SEPARATORS[:-1])):
-            score = header.found, regular, header.is_table, header.width, len(cells)
+            score = header.found, regular, header.is_table, header.width, len(cells) + row_names
             options.append((score, separator, header, rows))
     if not options:
         raise InputError(f"{source} is empty.")
-    _, separator, header, rows = max(options, key=lambda option: option[0])
-    return separator if len(rows[header.position]) > 1 else _NONE, rows[: header.position + 1]
+    (*_, columns), separator, header, rows = max(options, key=lambda option: option[0])
+    return separator if columns > 1 else _NONE, rows[: header.position + 1]
 
 
 def _ragged(source: str, row: int, cells: int, header: int, usual: int) -> InputError:
     other = f"the header has {header}" if cells != header else f"the rows above have {usual}"
+    names = " If the rows start with their names, add a name for that column to the header."
     return InputError(
         f"{source}, row {row}, has {cells} cell{'s' * (cells != 1)}, and {other}. Give each row a "
         "cell for every column, quote cells that hold the separator, and delete any notes below "
-        "the table."
+        f"the table.{names * (cells == usual == header + 1)}"
     )
 
 

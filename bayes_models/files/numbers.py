@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ..arrays import Array
 from ..errors import BayesModelsWarning, InputError
+from .currency import has_currency, require_one_currency, without_currency
 from .sheet import Sheet
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", ".", "?")
@@ -18,6 +19,8 @@ TRUE, FALSE = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
 
 _OTHER = {".": ",", ",": "."}
 _TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+#: Where prices are written with these signs first, a comma groups thousands.
+_THOUSANDS_OF_MONEY = r"^[-(]?[$£¥₹]\pZ*[-(]?[1-9]\d{0,2},\d{3}\)?$"
 _GAP = "[ \u00a0\u2009\u202f'’]"
 _Text: TypeAlias = pa.ChunkedArray
 
@@ -30,6 +33,8 @@ def read_numbers(sheet: Sheet, columns: Sequence[int], decimal: str | None) -> d
             "them to numbers, in the unit that you want."
         )
     texts = {at: _text(sheet, at) for at in columns if not _is_numeric(sheet.data[at].type)}
+    for at in texts:
+        require_one_currency(sheet, at)
     mark, grouped = (decimal, True) if decimal else _convention(sheet, texts)
     return {
         at: _parse(sheet, at, texts[at], mark, grouped)
@@ -44,7 +49,7 @@ def holds_text(sheet: Sheet, column: int) -> bool:
     kind = sheet.data[column].type
     if _is_numeric(kind) or pa.types.is_temporal(kind) or column in sheet.typed:
         return False
-    text = pa.chunked_array([sheet.text(column).unique()])
+    text = without_currency(pa.chunked_array([sheet.text(column).unique()]))
     numbers = _match(text, r"^[^\pL\d]*\d[^\pL<>+–-]*([eE][+-]?\d+)?$") & ~_match(text, "^[<>≤≥]")
     return not numbers.any() and not _among(text, MISSING + TRUE + FALSE).all()
 
@@ -55,13 +60,13 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _text(sheet: Sheet, column: int) -> _Text:
-    """The cells that are text, with ASCII minus signs and without gaps between thousands."""
+    """The cells that are text, with ASCII minus signs, and no currency or gaps in a number."""
     text = sheet.text(column)
     if column in sheet.typed:
         text = pc.if_else(np.isnan(sheet.typed[column]), text, "")
     if _plain(text) is not None:
         return text
-    text = pc.utf8_lower(pc.replace_substring(text, "−", "-"))
+    text = pc.utf8_lower(without_currency(pc.replace_substring(text, "−", "-")))
     spaced = _match(text, rf"^[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([.,]\d+)?$")
     return pc.if_else(spaced, pc.replace_substring_regex(text, _GAP, ""), text)
 
@@ -93,11 +98,16 @@ def _shows(texts: Iterable[_Text], mark: str, holding: str = ".,") -> bool:
 def _convention(sheet: Sheet, texts: dict[int, _Text]) -> tuple[str, bool]:
     """The decimal mark, and whether some cell proves that the other sign groups thousands."""
     commas = any(pc.any(pc.match_substring(text, ",")).as_py() for text in texts.values())
-    if not commas and (sheet.separator == "," or _shows(texts.values(), ".")):
+    money = [at for at in texts if has_currency(sheet.text(at))]
+    if not commas and ((sheet.separator == "," and not money) or _shows(texts.values(), ".")):
         return ".", False
     for mark in ",.":
         if _shows(texts.values(), mark):
             return mark, _shows(texts.values(), mark, _OTHER[mark])
+    if sheet.separator != ";" and any(
+        _match(sheet.text(at), _THOUSANDS_OF_MONEY).any() for at in money
+    ):
+        return ".", True
 
     doubts = [(at, hit) for at, text in texts.items() if (hit := _match(text, _TWO_WAYS)).any()]
     if not doubts:
@@ -110,6 +120,10 @@ def _convention(sheet: Sheet, texts: dict[int, _Text]) -> tuple[str, bool]:
     # Semicolons are what spreadsheets use where a point groups thousands.
     if commas or sheet.separator == ";":
         raise _ambiguous(sheet, row, column)
+    for at, doubtful in doubts:
+        # Money seldom has three decimals.
+        if at in money or _smaller_than_whole_numbers(texts[at], doubtful):
+            raise _ambiguous(sheet, int(np.argmax(doubtful)), at)
     warnings.warn(
         f"{sheet.cell(row, column)}, is {sheet.text(column)[row].as_py()}, which was read with a "
         "decimal point. If points group thousands here, give `--decimal ,`.",
@@ -117,6 +131,13 @@ def _convention(sheet: Sheet, texts: dict[int, _Text]) -> tuple[str, bool]:
         stacklevel=2,
     )
     return ".", False
+
+
+def _smaller_than_whole_numbers(text: _Text, doubtful: Array) -> bool:
+    """Whether the `doubtful` cells look like thousands, as 1.204 does beside 987."""
+    whole = text.filter(_match(text, r"^-?\d{1,3}$")).cast(pa.float64()).to_numpy()
+    pointed = text.filter(doubtful).cast(pa.float64()).to_numpy()
+    return bool(np.abs(whole).max(initial=0) > np.ceil(np.abs(pointed).max()))
 
 
 def _parse(sheet: Sheet, column: int, text: _Text, mark: str, grouped: bool) -> Array:

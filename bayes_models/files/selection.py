@@ -15,6 +15,7 @@ from .numbers import read_numbers
 from .sheet import Sheet
 
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean|all|overall)( ?\(.*\))?:?")
+_REMEDY = "Delete it, or give `--keep-last-row` if it is data."
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ def select(
     *,
     decimal: str | None,
     drop_missing: bool,
+    keep_last_row: bool = False,
 ) -> Selection:
     """Text is missing only where it is empty, so that NA can be an id."""
     numbers = read_numbers(sheet, numeric, decimal)
@@ -69,7 +71,7 @@ def select(
         raise InputError(f"{sheet.cell(row, column)}, is missing. {remedy}")
     kept = np.flatnonzero(~incomplete)
     rows = Selection(sheet, kept, {at: values[kept] for at, values in numbers.items()})
-    if len(kept) > 1:
+    if len(kept) > 1 and not keep_last_row:
         _check_for_totals(rows)
     return rows
 
@@ -82,15 +84,17 @@ def _check_for_totals(rows: Selection) -> None:
         if _SUMMARY.fullmatch(word) and pc.sum(pc.equal(sheet.text(at), word)).as_py() == 1:
             raise InputError(
                 f"{sheet.cell(last, at)}, says {word!r}, so that row seems to sum up the others. "
-                "Delete it, or move it up if it is data."
+                f"{_REMEDY}"
             )
     columns = [x for x in rows.numbers.values() if np.isfinite(x).all()]
+    summed = [x for x in columns if np.isclose(x[-1], x[:-1].sum(), rtol=1e-9, atol=0)]
     # Among a few small counts, such a sum comes about by chance.
-    telling = any(np.count_nonzero(x) > 2 and x[-1] not in range(10) for x in columns)
-    if telling and all(np.isclose(x[-1], x[:-1].sum(), rtol=1e-9, atol=0) for x in columns):
-        warnings.warn(
-            f"{sheet.source}, row {sheet.rows[last]}, is the sum of the rows above, and was read "
-            "as data. If it is a total, delete it.",
-            BayesModelsWarning,
-            stacklevel=2,
-        )
+    telling = [x for x in summed if np.count_nonzero(x) > 2 and x[-1] not in range(10)]
+    if not telling or (len(summed) < len(columns) and len(telling) < 2):
+        return
+    problem = f"{sheet.source}, row {sheet.rows[last]}, is the sum of the rows above"
+    # Three numbers alone, such as 10, 20 and 30, are as likely to be data.
+    if sum(map(np.count_nonzero, summed)) > 3:
+        raise InputError(f"{problem}, so it seems to be a total. {_REMEDY}")
+    message = f"{problem}, and was read as data. If it is a total, delete it."
+    warnings.warn(message, BayesModelsWarning, stacklevel=2)

@@ -26,6 +26,7 @@ class Sheet:
     """`rows` holds each row's number in the file. `separator` is `None` unless the file is text.
 
     Where a spreadsheet's column mixes numbers and text, `typed` has the numbers, and NaN elsewhere.
+    `row_names` says that the first column had no cell in the header, as R writes its row names.
     """
 
     source: str
@@ -34,14 +35,15 @@ class Sheet:
     separator: str | None = None
     typed: dict[int, Array] = field(default_factory=dict)
     skipped: int = 0
+    row_names: bool = False
 
     @cached_property
     def names(self) -> list[str]:
-        return self.data.column_names
+        return [composed(name) for name in self.data.column_names]
 
     def matches(self, name: str) -> list[int]:
         """The columns of just this name, or else those that differ in letter case and spaces."""
-        exact = [i for i, header in enumerate(self.names) if header == name]
+        exact = [i for i, header in enumerate(self.names) if header == composed(name)]
         return exact or [i for i, header in enumerate(self.names) if key(header) == key(name)]
 
     def find(self, name: str) -> int:
@@ -56,12 +58,22 @@ class Sheet:
         return found[0]
 
     def text(self, column: int) -> pa.ChunkedArray:
-        """A column's cells as text, without the spaces around them."""
-        return pc.utf8_trim_whitespace(as_text(self.data[column]).fill_null(""))
+        """A column's cells as text in one Unicode form, without the spaces around them."""
+        text = pc.utf8_trim_whitespace(as_text(self.data[column]).fill_null(""))
+        if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+            return text
+        spellings = text.unique()
+        names = pa.array(map(composed, spellings.to_pylist()), pa.string())
+        return pc.take(names, pc.index_in(text, spellings))
 
     def cell(self, row: int, column: int) -> str:
         """Where a cell is, for a message."""
         return f"{self.source}, row {self.rows[row]}, column {self.names[column]!r}"
+
+
+def composed(text: str) -> str:
+    """The text in Unicode's NFC, in which é is one character and not e with an accent."""
+    return unicodedata.normalize("NFC", text)
 
 
 def key(name: str) -> str:

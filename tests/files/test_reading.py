@@ -20,6 +20,9 @@ CLEAN = "site,effect,std_err\n007,1028.5,15\nNA,-3.25,10.5\nZoë,7,11\n"
 ROWS = [["site", "effect", "std_err"], ["007", 1028.5, 15], ["NA", -3.25, 10.5], ["Zoë", 7, 11]]
 EXPECTED = bm.shrink_means([1028.5, -3.25, 7], [15, 10.5, 11]).table
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+WRITE_TABLE = (
+    '"site" "effect" "std_err"\n"1" "007" 1028.5 15\n"2" "NA" -3.25 10.5\n"3" "Zoë" 7 11\n'
+)
 
 
 def workbook(**sheets):
@@ -58,6 +61,15 @@ SAME = {
     "thousands by points": SEMICOLONS.replace("1028", "1.028"),
     "thousands by gaps": SEMICOLONS.replace("1028", "1\u202f028"),
     "signs": CLEAN.replace("-3.25", "−325E-2").replace(",7,", ",+7.,"),
+    "currency": CLEAN.replace("1028.5", '"$1,028.50"').replace("-3.25", "-$3.25"),
+    "accounting": CLEAN.replace("1028.5", '" US$ 1,028.50 "').replace("-3.25", "US$ (3.25)"),
+    "currency last": SEMICOLONS.replace("1028,5", "1.028,50\u00a0€").replace("3,25", "3,25€"),
+    "decomposed": CLEAN.replace("ë", "e\u0308"),
+    "write.table": WRITE_TABLE,
+    "write.table with commas": WRITE_TABLE.replace(" ", ","),
+    "write.table without quotes": WRITE_TABLE.replace('"', ""),
+    "write.table with tabs": "site\teffect\tstd_err\n"
+    + "".join(f"gene{k}\t{a}\t{b}\t{c}\n" for k, (a, b, c) in enumerate(ROWS[1:])),
     "xlsx": workbook(a=ROWS),
     "xlsx with a title": workbook(notes=[["Effect"]], a=[["Trials"], [], *ROWS[:2], [], *ROWS[2:]]),
     "xlsx with text cells": workbook(a=[*ROWS[:2], ["NA", "-3,25", 10.5], ROWS[3]]),
@@ -101,6 +113,14 @@ REFUSED = {
     "--id repeats the label 'NA' at row 4 of data": CLEAN.replace("Zoë", "NA"),
     "`--encoding cp1252`": CLEAN.encode("cp1252"),
     "`--encoding utf-16`": CLEAN.replace("ë", "e").encode("utf-16-le"),
+    "row 3, column 'effect', is in €, and rows above it are in $": CLEAN.replace(
+        "1028.5", "$1028.5"
+    ).replace("-3.25", "-€3.25"),
+    "is €1.028, where the sign": "site,effect,std_err\na,€1.028,15\nb,€7,11\n",
+    "is 1.204, where the sign": "site\teffect\tstd_err\na\t987\t15\nb\t1.204\t11\n",
+    "is '(3.25)', which is not a number": CLEAN.replace("-3.25", "(3.25)"),
+    "If the rows start with their names": "site,effect,std_err\n1,2,5,1\n2,3,5,1\n",
+    "--id repeats the label 'Zoë'": CLEAN.replace("NA", "Zoe\u0308"),
     "is empty": "\n \n",
     "no rows below it": "site,effect,std_err\n",
     "Pick one with `--sheet`": workbook(a=ROWS, b=ROWS),
@@ -142,6 +162,9 @@ def test_flags_settle_what_the_file_cannot(cli):
         ("X\nrun;x\n1;5\n2;7\n", 6),
         (",x\nx,1\ny,2\n", 1.5),
         ("x;other\n1,500;0,5\n", 1.5),
+        ('x\n"$1,500"\n$500\n', 1000),
+        ("x\n($4.00)\n $ -  \n$-2\n$12\n", 1.5),
+        ('"x"\n"a" 1\n"b" 2\n', 1.5),
         ("x\nYes\nNO\ntrue\nFalse\n", 0.5),
     ],
 )
@@ -167,7 +190,12 @@ def test_rows_are_dropped_on_request_and_counted(cli):
 
 def test_totals_are_noticed_without_a_name_or_above_a_note(cli):
     line, text = "fit beta-binomial - --successes k --trials n", "id,k,n\na,10,100\nb,20,100\n"
-    assert "row 4, is the sum" in cli.json(line, text + ",30,200\n")["warnings"][0]
+    assert "row 4, is the sum" in cli.error(line, text + ",30,200\n")
+    for last in (",30,200\n", "All,30,200\n"):
+        kept = cli.json(line + " --keep-last-row", text + last)
+        assert kept["table"][0]["mean"] == pytest.approx(61 / 402) and not kept["warnings"]
+    three = cli.json("fit flat-normal - --x x --sigma 1", "x\n10\n20\n30\n")
+    assert three["table"][0]["mean"] == 20 and "is the sum" in three["warnings"][0]
     assert not cli.json(line, text + ",30,100\n")["warnings"]
     assert "says 'All'" in cli.error(line + " --drop-missing", text + "All,30,200\nA note,,\n")
 
