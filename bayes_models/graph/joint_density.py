@@ -216,7 +216,7 @@ def joint_density(model: pm.Model) -> JointDensity:
         value = value.astype("float64" if rv.dtype.startswith("float") else "int64")
         if zero_sum := _is_zero_sum(model, rv):
             value = transform.forward(pt.as_tensor(value)).eval()
-        variable = inputs[rv.name] = pt.tensor(rv.name, dtype=value.dtype, shape=value.shape)
+        variable = inputs[rv.name] = pt.TensorType(value.dtype, value.shape)(rv.name)
         examples[variable] = value
         values[placeholder] = transform.backward(variable) if zero_sum else variable
     fold = Folder(examples)
