@@ -1,12 +1,11 @@
 """A classifier's output on unlabelled items, and the class proportions that go with it."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import DataLike
-from ..errors import BayesModelsWarning, InputError, Message
+from ..errors import InputError, Message
 from .proportions import sum_to_one
 from .values import Values, align, columns_like, read
 
@@ -72,12 +71,11 @@ def per_class(table: Values, values: Values) -> tuple[Values, Values]:
     labels = values.labels[0] if values.labels else None
     if table.labels[1] is None and labels is not None and not labels.is_monotonic_increasing:
         # Classifiers sort their columns; `value_counts` sorts by frequency.
-        warnings.warn(
-            f"The columns of `{table.name}` have no names, so they are taken in the order of "
-            f"`{values.name}`: {labels.tolist()}. Most classifiers sort their classes instead. "
-            f"Pass `{table.name}` as a DataFrame to match them by name.",
-            BayesModelsWarning,
-            stacklevel=4,
+        raise InputError(
+            f"The columns of `{table.name}` have no names, and `{values.name}` lists the classes "
+            f"unsorted: {labels[:12].tolist()}. If the columns are in sorted order, as most "
+            f"classifiers give them, sort `{values.name}` too, with `sort_index()` for a Series. "
+            f"Otherwise pass `{table.name}` as a DataFrame, whose columns name the classes."
         )
     return align(table, values, axis=1)
 

@@ -171,10 +171,13 @@ def test_rounded_probabilities_are_renormalised():
     np.testing.assert_allclose(model["train_prior"].get_value(), 1 / 3)
 
 
-def test_unsorted_proportions_beside_unnamed_columns_warn():
+def test_unsorted_proportions_beside_unnamed_columns_are_refused():
     proportions = pd.Series([1, 1, 1, 0]).value_counts(normalize=True)
-    with pytest.warns(bm.BayesModelsWarning, match="no names"):
+    with pytest.raises(bm.InputError, match="no names.*sort_index"):
         bm.exact.prior_shift(ROWS, train_prior=proportions)
+    named = bm.exact.prior_shift(pd.DataFrame(ROWS, columns=[0, 1]), train_prior=proportions)
+    ordered = bm.exact.prior_shift(ROWS, train_prior=proportions.sort_index())
+    np.testing.assert_allclose(named["theta"].mean(), ordered["theta"].mean())
 
 
 @pytest.mark.parametrize(

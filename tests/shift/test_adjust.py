@@ -109,6 +109,6 @@ def test_a_column_for_the_first_class_is_not_mixed_with_unnamed_ones():
         shift.adjust([0.9])
 
 
-def test_counts_in_order_of_frequency_warn_beside_an_unnamed_confusion_matrix():
-    with pytest.warns(bm.BayesModelsWarning, match="have no names"):
+def test_counts_in_order_of_frequency_are_refused_beside_an_unnamed_confusion_matrix():
+    with pytest.raises(bm.InputError, match="have no names"):
         bm.exact.prior_shift_confusion(pd.Series({1: 70, 0: 30}), [[90, 10], [20, 80]])
