@@ -10,6 +10,14 @@ from ..arrays import Array, DataLike
 from ..errors import InputError, Message
 from ..inputs.values import read
 
+#: Cells in all the draws of a table of classes by decisions, which bounds their memory.
+_MOST_CELLS = 4_000_000
+#: Pseudo-items, over all the classes, that allow for unseen mistakes. More would bias the cost.
+_PRIOR_ITEMS = 2
+#: The decision rule was calibrated on the labelled items, so its error rates on them vary more
+#: than binomial counts would. Each counts for this much (measured on ten classes of digits).
+_ITEM_WEIGHT = 2 / 3
+
 
 def cost_table(costs: DataLike, classes: pd.Index) -> pd.DataFrame:
     """A row for each true class, and a column for each decision: the classes, then any others."""
@@ -82,35 +90,39 @@ def performance_table(confusions: Array, costs: pd.DataFrame, prob: float) -> pd
 def draw_confusions(
     counts: Array, decided: Array, validation: Array, rng: np.random.Generator
 ) -> Array:
-    """Tables of true classes by decisions, which have both of their margins.
+    """Draws of the table of true classes by decisions, given how many items got each decision.
+
+        P(class | decision) ∝ count of the class · P(decision | class)
 
     `counts` holds draws of the class counts, `decided` each decision's count, and `validation` such
-    a table for the validation items. Each class's rates come from that, with the noise of both
-    sets. A row is then tilted towards the decisions' totals, in proportion to how uncertain it is.
+    a table for the validation items, which gives P(decision | class). The rows are not forced to
+    add up to `counts`: noise in those would then turn into mistakes, and raise the cost.
     """
-    counts, used = counts[:: max(len(counts) * validation.size // 4_000_000, 1)], decided > 0
-    # Pseudo-counts allow for unseen mistakes. Over many classes they would add up to a bias.
-    shapes = validation + min(1, 3 / len(validation)) / validation.shape[1]
-    sizes = shapes.sum(axis=1)
-    rates = rng.standard_gamma(shapes, (len(counts), *shapes.shape)) + 1e-300
+    classes, decisions = validation.shape
+    counts = counts[:: max(len(counts) * validation.size // _MOST_CELLS, 1)]
+    pseudo_count = min(1, _PRIOR_ITEMS / classes) / decisions
+    shapes = _ITEM_WEIGHT * (validation + pseudo_count)
+    rates = rng.standard_gamma(shapes, (len(counts), classes, decisions)) + 1e-200
     rates /= rates.sum(axis=2, keepdims=True)
-    noisy = rng.standard_gamma(rates * counts[..., None])[..., used] + 1e-3 * rates[..., used]
-    logs, freedom = np.log(noisy + 1e-9), 1 + counts / sizes
-    identity = np.eye(used.sum())
-    for _ in range(60):
-        shares = np.exp(logs - logs.max(axis=2, keepdims=True))
-        shares /= shares.sum(axis=2, keepdims=True)
-        table = counts[..., None] * shares
-        if np.abs(gaps := decided[used] - table.sum(axis=1)).max() < 0.02:
-            break
-        # Newton's method, in which no cell may grow more than a few times at a step.
-        weighted = table * freedom[..., None]
-        slopes = (
-            identity * (weighted.sum(axis=1)[..., None] + 1e-6) - weighted.swapaxes(1, 2) @ shares
-        )
-        step = np.linalg.solve(slopes, gaps[..., None])[..., 0]
-        step /= np.maximum(np.ptp(step, axis=1) * freedom.max(axis=1) / 2, 1)[:, None]
-        logs += freedom[..., None] * step[:, None]
-    result = np.zeros(rates.shape)
-    result[..., used] = table
-    return np.round(result)
+    joint = (counts[..., None] + 1e-9) * rates
+    given_decision = joint / joint.sum(axis=1, keepdims=True)
+    return rng.multinomial(decided, given_decision.swapaxes(1, 2)).swapaxes(1, 2)
+
+
+def draw_confusions_from_labels(
+    decided: Array, labelled: Array, expected: Array, rng: np.random.Generator
+) -> Array:
+    """As `draw_confusions`, where the items given a decision are like the labelled ones given it.
+
+    `labelled` is their table of true classes by decisions, and `expected` is the table that the
+    batch's probabilities imply. Each decision's prior is worth one item. It is spread evenly over
+    two classes. Over many, that would make most of it a mistake, so the rest follows `expected`.
+    """
+    classes = len(labelled)
+    even_share = min(1, _PRIOR_ITEMS / classes)
+    predicted = (expected + 1e-9) / (expected + 1e-9).sum(axis=0)
+    prior = even_share / classes + (1 - even_share) * predicted
+    shapes = _ITEM_WEIGHT * (labelled + prior).T
+    draws = int(np.clip(_MOST_CELLS / shapes.size, 200, 4000))
+    rates = rng.standard_gamma(shapes, (draws, *shapes.shape)) + 1e-300
+    return rng.multinomial(decided, rates / rates.sum(axis=2, keepdims=True)).swapaxes(1, 2)

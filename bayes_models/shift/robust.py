@@ -12,7 +12,7 @@ from ..distributions import Posterior
 from ..distributions.empirical import sampled_posterior
 from ..errors import InputError
 from . import features, labelled
-from .costs import cheapest
+from .costs import cheapest, draw_confusions_from_labels
 from .drift import Drift, onto_simplex
 from .routes import Calibrated, Fit, HardLabels
 
@@ -41,8 +41,9 @@ class _FromCounts(Fit):
 
 def _no_density(*_: object) -> NoReturn:
     raise InputError(
-        "With `validation_batches` or `assume_shift=False` the posterior is known only through its "
-        "draws, so it has no density and no PyMC model. Use `posterior.draw()`."
+        "With `validation_batches`, or with `labels` unless `assume_shift=True`, the posterior is "
+        "known only through its draws, so it has no density and no PyMC model. Use "
+        "`posterior.draw()`."
     )
 
 
@@ -130,11 +131,12 @@ class Labelled(_FromCounts):
         return special.softmax(power * np.log(self._predictions(rows) + floor) + intercepts, axis=1)
 
     def confusions(self, decided: Array, costs: pd.DataFrame, rng: np.random.Generator) -> Array:
-        """Those given each decision are like the labelled items that would have been given it."""
-        seen, k = self.known >= 0, len(costs)
-        shapes = np.full(costs.shape[::-1], 1 / k)
-        np.add.at(shapes, (cheapest(self.predict(self.rows[seen]), costs), self.known[seen]), 1)
-        draws = int(np.clip(4e6 / shapes.size, 200, _DRAWS))
-        rates = rng.standard_gamma(shapes, (draws, *shapes.shape)) + 1e-300
-        totals = np.bincount(decided, minlength=len(shapes))
-        return rng.multinomial(totals, rates / rates.sum(axis=2, keepdims=True)).swapaxes(1, 2)
+        probabilities = self.predict(self.rows)
+        decisions = np.eye(costs.shape[1])[cheapest(probabilities, costs)]
+        seen = self.known >= 0
+        return draw_confusions_from_labels(
+            np.bincount(decided, minlength=costs.shape[1]),
+            np.eye(len(costs))[self.known[seen]].T @ decisions[seen],
+            probabilities.T @ decisions,
+            rng,
+        )
