@@ -22,6 +22,7 @@ from .expectations import Distribution
 
 _MOST_OUTCOMES = 2**21
 _BLOCK = 2**21
+#: Fewer values than this are more likely measurements than draws from a posterior.
 _FEW_DRAWS = 20
 
 
@@ -154,7 +155,7 @@ def read_distribution(name: str, dist: DataLike, *, numbers: bool = False) -> Di
     return Sample(np.atleast_1d(values))
 
 
-def warn_if_data(name: str, given: DataLike, known: DistributionOrSample) -> None:
+def refuse_data(name: str, given: DataLike, known: DistributionOrSample) -> None:
     """Catch an experiment's counts or outcomes, passed where its posterior belongs."""
     if not isinstance(known, Sample) or hasattr(given, "dims") or hasattr(given, "cdf"):
         return
@@ -173,7 +174,10 @@ def warn_if_data(name: str, given: DataLike, known: DistributionOrSample) -> Non
         )
     else:
         return
-    warn(f"`{name}` {found}, but was taken for draws from a posterior, not for data. {remedy}", 4)
+    raise InputError(
+        f"`{name}` {found}, so it seems to be data, where a posterior or its draws belong. "
+        f"{remedy} If these are draws, pass `assume_draws=True`."
+    )
 
 
 def _pooled(name: str, draws: DataLike) -> Array:

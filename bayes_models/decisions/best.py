@@ -13,8 +13,8 @@ from .. import inputs
 from ..arrays import Array, DataLike, quietly
 from ..errors import InputError, Message
 from ..formatting import visible
-from .arguments import DistributionOrSample, Sample, read_distribution, warn, warn_if_data
-from .maximum import greatest
+from .arguments import DistributionOrSample, Sample, read_distribution, refuse_data, warn
+from .maximum import greatest, greatest_of_draws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,6 +68,8 @@ def choose_best(
     baseline: Hashable = None,
     higher_is_better: bool = True,
     prob: float = 0.95,
+    paired: bool | None = None,
+    assume_draws: bool = False,
 ) -> BestChoice:
     """Choose among any number of options, as in an experiment with several arms.
 
@@ -76,8 +78,7 @@ def choose_best(
     Parameters
     ----------
     options
-        Each option's name, and its posterior: a distribution or draws, never the data. They are
-        taken to be independent.
+        Each option's name, and its posterior: a distribution or draws, never the data.
     baseline
         The name of the option against which lift is measured. If its value may be zero or
         negative, a ratio to it means nothing: the lifts are then NaN, and a warning says so.
@@ -85,6 +86,11 @@ def choose_best(
         Pass `False` for a cost or an error rate. Lift keeps its sign.
     prob
         The intervals' probability.
+    paired
+        `True` for joint draws from one posterior, which are compared draw by draw, and `False` for
+        independent options. By default they are independent, and correlated draws are refused.
+    assume_draws
+        Accepts values that look like data: fewer than 20 of them, or only zeros and ones.
 
     Returns
     -------
@@ -93,7 +99,7 @@ def choose_best(
 
     See Also
     --------
-    choose : Two options, which may be joint draws or have many components.
+    choose : Two options, which may have many components.
     bayesian_bootstrap : The posterior of a skewed metric's mean.
 
     Examples
@@ -115,18 +121,25 @@ def choose_best(
     for name, given in options.items():
         label = f"options[{name!r}]"
         option = read_distribution(label, given, numbers=True)
-        warn_if_data(label, given, option)
+        if not assume_draws:
+            refuse_data(label, given, option)
         names.append(name)
         known.append(_scalar_with_mean(label, option))
     _check_names(names, baseline)
-    _warn_if_correlated(names, known)
+    if paired is None:
+        _refuse_correlated(names, known)
+    joint = _joint_draws(known) if paired else None
 
     index = pd.Index(names, name="option", tupleize_cols=False)
-    probabilities, losses = greatest(known, least=not higher_is_better)
+    if joint is None:
+        probabilities, losses = greatest(known, least=not higher_is_better)
+    else:
+        probabilities, losses = greatest_of_draws(joint if higher_is_better else -joint)
     table = pd.DataFrame({"prob_best": probabilities, "expected_loss": losses}, index)
     levels = np.array([0.5, (1 - prob) / 2, (1 + prob) / 2])
     if baseline is not None:
-        table[["lift", "lower", "upper"]] = _lifts(known, names.index(baseline), baseline, levels)
+        at = names.index(baseline)
+        table[["lift", "lower", "upper"]] = _lifts(known, joint, at, baseline, levels)
     rows = [[float(option.mean()), *option.quantile(levels[1:])] for option in known]
     estimates = pd.DataFrame(rows, index, ["mean", "lower", "upper"])
     choice = names[int(np.argmax(losses <= losses.min() * (1 + 1e-9)))]
@@ -159,7 +172,15 @@ def _check_names(names: list[Hashable], baseline: Hashable) -> None:
         raise InputError(Message(template, value=repr(baseline), names=shown))
 
 
-def _warn_if_correlated(names: list[Hashable], known: list[DistributionOrSample]) -> None:
+def _joint_draws(known: list[DistributionOrSample]) -> Array:
+    """A row for each draw and a column for each option. A single number stands in every row."""
+    draws = [option.values for option in known if isinstance(option, Sample)]
+    if len(draws) < len(known) or len({len(values) for values in draws} - {1}) > 1:
+        raise InputError("With `paired=True`, the options must be equally many draws.")
+    return np.column_stack(np.broadcast_arrays(*draws))
+
+
+def _refuse_correlated(names: list[Hashable], known: list[DistributionOrSample]) -> None:
     draws = {name: x.values for name, x in zip(names, known, strict=True) if isinstance(x, Sample)}
     longest = max(map(len, draws.values()), default=0)
     draws = {name: x for name, x in draws.items() if len(x) == longest and np.ptp(x) > 0}
@@ -170,15 +191,16 @@ def _warn_if_correlated(names: list[Hashable], known: list[DistributionOrSample]
     # Two arms with the same data and the same seed have the same draws.
     for i, j in np.argwhere(correlations > max(0.2, 6 / np.sqrt(longest))):
         if not np.array_equal(rows[i], rows[j]):
-            warn(
-                f"The draws of {list(draws)[i]!r} and {list(draws)[j]!r} are correlated, but were "
-                "taken as independent. That is right for separate runs that shared a seed. For "
-                "joint draws from one posterior, use `choose`, which compares them draw by draw."
+            raise InputError(
+                f"The draws of {list(draws)[i]!r} and {list(draws)[j]!r} are correlated. Pass "
+                "`paired=True` if they are joint draws from one posterior, and `paired=False` if "
+                "they come from separate runs that shared a seed."
             )
-            return
 
 
-def _lifts(known: list[DistributionOrSample], at: int, name: Hashable, levels: Array) -> Array:
+def _lifts(
+    known: list[DistributionOrSample], joint: Array | None, at: int, name: Hashable, levels: Array
+) -> Array:
     base = known[at]
     low, median = base.quantile([0.001, 0.5])
     # A density that stays above zero at zero, as after no conversion at all, is caught too.
@@ -189,6 +211,8 @@ def _lifts(known: list[DistributionOrSample], at: int, name: Hashable, levels: A
             "no lift is given. The expected losses are differences, and still hold."
         )
         return np.full((len(known), 3), np.nan)
+    if joint is not None:
+        return np.quantile(joint / joint[:, [at]], levels, axis=0).T - 1
     ratios = [
         np.ones(3) if i == at else _ratio_quantiles(option, base, levels)
         for i, option in enumerate(known)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, DataLike, Shape, leading
 from ..distributions.empirical import Empirical
-from ..errors import InputError
+from ..errors import InputError, NumericalError
 from .arguments import (
     DistributionOrSample,
     Sample,
@@ -15,10 +15,10 @@ from .arguments import (
     component,
     plain,
     read_distribution,
-    warn,
-    warn_if_data,
+    refuse_data,
 )
 from .differences import excess, probabilities
+from .maximum import greatest
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,9 @@ class Choice:
     loss_b: Any
 
 
-def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any:
+def prob_greater(
+    a: DataLike, b: DataLike, *, paired: bool | None = None, assume_draws: bool = False
+) -> Any:
     """The probability that `a` exceeds `b`.
 
         P(a > b) = ∫ F_b(x) dF_a(x), for independent a and b
@@ -58,6 +60,8 @@ def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any
         Whether draws are joint, and so compared draw by draw. By default they are if they are
         equally many, and not identical. Pass `False` for separate runs of a sampler, above all if
         those shared a seed.
+    assume_draws
+        Accepts values that look like data: fewer than 20 of them, or only zeros and ones.
 
     Returns
     -------
@@ -70,12 +74,17 @@ def prob_greater(a: DataLike, b: DataLike, *, paired: bool | None = None) -> Any
     >>> round(prob_greater(stats.beta(2, 1), stats.beta(1, 2)), 6)
     0.833333
     """
-    first, second, shape = _read(a, b, paired)
+    first, second, shape = _read(a, b, paired, assume_draws)
     return plain(probabilities(first, second, shape)[0])
 
 
 def choose(
-    a: DataLike, b: DataLike, *, higher_is_better: bool = True, paired: bool | None = None
+    a: DataLike,
+    b: DataLike,
+    *,
+    higher_is_better: bool = True,
+    paired: bool | None = None,
+    assume_draws: bool = False,
 ) -> Choice:
     """Choose between two options, as in an A/B test.
 
@@ -83,7 +92,7 @@ def choose(
 
     Parameters
     ----------
-    a, b, paired
+    a, b, paired, assume_draws
         As for `prob_greater`.
     higher_is_better
         Pass `False` for a cost or an error rate, which swaps the two losses.
@@ -101,9 +110,15 @@ def choose(
     >>> result.choice, round(result.prob_b_better, 3), round(result.loss_b, 5)
     ('b', 0.951, 0.00018)
     """
-    first, second, shape = _read(a, b, paired)
+    first, second, shape = _read(a, b, paired, assume_draws)
     orders = [(first, second), (second, first)][:: 1 if higher_is_better else -1]
-    loss_b, loss_a = (excess(*order, shape) for order in orders)
+    try:
+        loss_b, loss_a = (excess(*order, shape) for order in orders)
+    except NumericalError:
+        if shape or not np.isfinite([first.mean(), second.mean()]).all():
+            raise
+        # A tail that is too heavy to integrate is known from its distribution's mean.
+        loss_a, loss_b = greatest([first, second], least=not higher_is_better)[1]
     if (hopeless := ~(np.isfinite(loss_a) | np.isfinite(loss_b))).any():
         raise InputError(
             f"Both expected losses are infinite{component(hopeless)}, because a mean does not "
@@ -115,13 +130,14 @@ def choose(
 
 
 def _read(
-    a: DataLike, b: DataLike, paired: bool | None
+    a: DataLike, b: DataLike, paired: bool | None, assume_draws: bool
 ) -> tuple[DistributionOrSample, DistributionOrSample, Shape]:
     """Two independent quantities. Joint draws become their difference, and zero."""
     first, second = read_distribution("a", a, numbers=True), read_distribution("b", b, numbers=True)
     shape = common_shape(a=first.shape, b=second.shape)
-    warn_if_data("a", a, first)
-    warn_if_data("b", b, second)
+    if not assume_draws:
+        refuse_data("a", a, first)
+        refuse_data("b", b, second)
     if paired is None and any(isinstance(dist, Empirical) for dist in (a, b)):
         # These are distributions, and the draws behind two of them may share a seed.
         paired = False
@@ -139,7 +155,7 @@ def _read(
             # Joint draws stay paired, and the copies are paired in another order.
             y = np.where(same, np.roll(y, len(y) // 2, axis=0), y)
         if paired is None and _same_variable(a, b):
-            _warn_if_correlated(x, y)
+            _refuse_correlated(x, y)
         return Sample(x - y), Sample(np.zeros(1)), shape
     if paired:
         raise InputError("With `paired=True`, `a` and `b` must be equally many draws.")
@@ -152,13 +168,12 @@ def _same_variable(a: DataLike, b: DataLike) -> bool:
     return labelled and a.name == b.name and a.coords.to_dataset().equals(b.coords.to_dataset())
 
 
-def _warn_if_correlated(x: Array, y: Array) -> None:
+def _refuse_correlated(x: Array, y: Array) -> None:
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
     limit = max(0.1, 5 / np.sqrt(len(x))) * x.std(axis=0) * y.std(axis=0)
     if np.any(np.abs((x * y).mean(axis=0)) > limit):
-        warn(
+        raise InputError(
             "`a` and `b` have the same name and are correlated, as two runs with one seed would "
-            "be. They were compared draw by draw. Pass `paired=False` if they come from separate "
-            "runs, and `paired=True` if from one.",
-            stacklevel=4,
+            "be. Pass `paired=False` if they come from separate runs, and `paired=True` if they "
+            "are joint draws from one."
         )

@@ -2,7 +2,8 @@
 
     P(i is greatest) = ∫ Π_{j≠i} F_j dF_i,    E[max − x_i] = ∫ F_i (1 − Π_{j≠i} F_j) dx
 
-Both are summed over one grid, which holds the quantiles of every quantity.
+Both are summed over one grid, which holds the quantiles of every quantity. The losses differ by
+the differences of the means, so only the least is taken from the grid, with heavy tails added.
 """
 
 from collections.abc import Sequence
@@ -16,28 +17,33 @@ from ..errors import NumericalError
 from .arguments import DistributionOrSample, Sample
 from .differences import tail_exponent
 from .expectations import Distribution
+from .tails import excess_beyond, has_heavy_tail, require_summable
 
 _GRID_POINTS = 16_000
 _MOST_DRAWS = 50_000
+#: The tails start where no quantity has more than this probability further out.
+_TAIL = 1e-3
 
 
 def greatest(options: Sequence[DistributionOrSample], *, least: bool) -> tuple[Array, Array]:
     """Each one's probability of being the greatest (or `least`), and its expected shortfall."""
-    x, probabilities, losses = _grid(options), np.zeros(len(options)), np.zeros(len(options))
-    x, beyond = _cut_at_edges(options, x)
+    means = np.array([float(option.mean()) for option in options]) * (-1 if least else 1)
+    best = int(np.argmax(means))
+    x, beyond = _cut_at_edges(options, _grid(options))
+    probabilities = np.zeros(len(options))
+    loss = _missed_in_tails(options, x, best, least=least)
     for block in blocks(len(x), max(16, 2**18 // len(options))):
         ends = x[block.start : block.stop + 1]
         # Each cell has four rows: just below its start, at it, its middle, and just below its end.
         below, above = np.stack([_tail_areas(option, ends) for option in options], axis=-1)
         _require_resolved(options, below)
         if least:
-            below = above
+            below, above = above, below
         probabilities += _probabilities(below[::-1] if least else below)
         with np.errstate(divide="ignore"):
-            logs = np.maximum(np.log(below), -1e4)
-        shortfall = -below * np.expm1(logs.sum(axis=1, keepdims=True) - logs)
-        simpson = shortfall[1:-2:3] + 4 * shortfall[2::3] + shortfall[3::3]
-        losses += np.diff(ends) @ simpson / 6
+            # A far tail's area, which a wide cell multiplies, would be lost in 1 − area.
+            logs = np.maximum(np.where(below < 0.5, np.log(below), np.log1p(-above)), -1e4)
+        loss += _simpson(ends, -below[:, best] * np.expm1(logs.sum(axis=1) - logs[:, best]))
     # The last point's own atom, and whatever lies beyond the grid.
     below, above = np.stack([_tail_areas(option, x[[-1, -1]]) for option in options], axis=-1)
     first = np.stack([_tail_areas(option, x[[0, 0]]) for option in options], axis=-1)[0, 0]
@@ -45,7 +51,43 @@ def greatest(options: Sequence[DistributionOrSample], *, least: bool) -> tuple[A
     high = np.vstack([above[0], above[1] * beyond[1]])
     for table in (1 - low[::-1], high[::-1]) if least else (low, 1 - high):
         probabilities += _probabilities(table)
-    return probabilities / probabilities.sum(), losses
+    return probabilities / probabilities.sum(), max(loss, 0) + (means[best] - means)
+
+
+def greatest_of_draws(draws: Array) -> tuple[Array, Array]:
+    """As `greatest`, for joint draws with a column for each quantity."""
+    shortfalls = draws.max(axis=1, keepdims=True) - draws
+    wins = shortfalls == 0
+    return (wins / wins.sum(axis=1, keepdims=True)).mean(axis=0), shortfalls.mean(axis=0)
+
+
+def _simpson(ends: Array, rows: Array) -> float:
+    """The integral of a function that is given at the rows of `_tail_areas`."""
+    return float(np.diff(ends) @ (rows[1:-2:3] + 4 * rows[2::3] + rows[3::3]) / 6)
+
+
+def _missed_in_tails(
+    options: Sequence[DistributionOrSample], x: Array, best: int, *, least: bool
+) -> float:
+    """The part of the best option's loss that the grid misses in heavy tails.
+
+    Far out, the integrand is a sum of tail areas: the best option's on the bad side, and the
+    others' on the good side. The grid's integral of each is replaced by the exact one.
+    """
+    heavy = [at for at, option in enumerate(options) if has_heavy_tail(option)]
+    if not heavy:
+        return 0
+    limits = np.array([option.quantile([_TAIL, 1 - _TAIL]) for option in options])
+    lower_tail = x[: max(np.searchsorted(x, limits.min(), "right"), 1)]
+    upper_tail = x[min(int(np.searchsorted(x, limits.max())), len(x) - 1) :]
+    missed = 0.0
+    for at in heavy:
+        upper = (at == best) == least
+        ends = upper_tail if upper else lower_tail
+        missed += excess_beyond(options[at], ends[0] if upper else ends[-1], upper=upper)
+        if len(ends) > 1:
+            missed -= _simpson(ends, _tail_areas(options[at], ends)[int(upper)])
+    return missed
 
 
 def _grid(options: Sequence[DistributionOrSample]) -> Array:
@@ -56,6 +98,7 @@ def _grid(options: Sequence[DistributionOrSample]) -> Array:
             ranks = np.linspace(0, len(option.values) - 1, _MOST_DRAWS).round().astype(int)
             parts.append(option.ordered[np.unique(ranks)])
         elif option.discrete:
+            require_summable(option)
             parts.append(option.quantile(special.ndtr(scores).clip(1e-15, 1 - 1e-15)))
         else:
             reach = -special.ndtri(option.smallest_tail)

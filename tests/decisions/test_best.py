@@ -109,6 +109,8 @@ def test_no_lift_over_a_baseline_that_may_be_zero(old):
         ({"a": stats.norm(), "b": []}, {}, r"options\['b'\]` is empty"),
         ({"a": stats.norm(), "b": stats.cauchy()}, {}, "no finite mean"),
         ({"a": stats.norm(), "b": stats.norm([0, 1])}, {}, "has components"),
+        ({"a": stats.norm(), "b": stats.zipf(3.5)}, {}, "too wide to sum"),
+        ({"a": (30, 1000), "b": (44, 1000)}, {}, "the two counts 30 and 1000"),
         ([stats.norm(), stats.norm()], {}, "must map"),
         ({"a": stats.norm(1e17), "b": stats.norm(1e17, 2)}, {}, "double precision"),
     ],
@@ -118,10 +120,59 @@ def test_bad_options_are_named(options, keywords, cause):
         bm.choose_best(options, **keywords)
 
 
-def test_joint_draws_get_a_warning():
-    draws = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 2000)
-    with pytest.warns(bm.BayesModelsWarning, match="'a' and 'b' are correlated"):
-        bm.choose_best(pd.DataFrame(draws, columns=["a", "b"]))
+def test_correlated_draws_are_refused_until_they_are_called_joint_or_separate():
+    draws = np.random.default_rng(0).multivariate_normal([10.5, 10], [[1, 0.8], [0.8, 1]], 8000)
+    arms = pd.DataFrame(draws, columns=["a", "b"])
+    with pytest.raises(bm.InputError, match="'a' and 'b' are correlated.*paired=True"):
+        bm.choose_best(arms)
+    for paired, correlation in ((True, 0.8), (False, 0)):
+        table = bm.choose_best(arms, baseline="b", paired=paired).table
+        gap = stats.norm(0.5, np.sqrt(2 - 2 * correlation))
+        assert table.loc["a", "prob_best"] == pytest.approx(gap.sf(0), abs=0.015)
+        assert table.loc["b", "expected_loss"] == pytest.approx(gap.expect(lb=0), rel=0.05)
+        ratio = 1 + table.loc["a", "upper"]
+        sd = np.sqrt(1 + ratio**2 - 2 * correlation * ratio)
+        assert stats.norm.cdf(0, 10.5 - 10 * ratio, sd) == pytest.approx(0.975, abs=0.005)
+    assert bm.choose_best(arms, paired=True, higher_is_better=False).choice == "b"
+    with pytest.raises(bm.InputError, match="equally many draws"):
+        bm.choose_best({"a": draws[:, 0], "b": stats.norm()}, paired=True)
+
+
+def t_excess(df, point):
+    """The mean of max(x − point, 0) under Student's t."""
+    return (df + point**2) / (df - 1) * stats.t.pdf(point, df) - point * stats.t.sf(point, df)
+
+
+OUTLIER = np.append(np.random.default_rng(0).normal(size=200_000), [1e4, 1e6])
+
+
+@pytest.mark.parametrize("higher", [True, False])
+@pytest.mark.parametrize(
+    ("heavy", "point", "excess"),
+    [
+        (stats.pareto(1.1), 10, 10**-0.1 / 0.1),
+        (stats.pareto(1.01), 200, 200**-0.01 / 0.01),
+        (stats.t(1.2), 0.1, t_excess(1.2, 0.1)),
+        (stats.t(1.01), -0.1, t_excess(1.01, -0.1)),
+        (stats.lognorm(7), 1, np.exp(24.5) * stats.norm.cdf(7) - 0.5),
+        (OUTLIER, 3, np.maximum(OUTLIER - 3, 0).mean()),
+    ],
+)
+def test_heavy_tails_count_in_full(heavy, point, excess, higher):
+    losses = [excess - (heavy.mean() - point), excess][:: 1 if higher else -1]
+    result = bm.choose_best({"a": heavy, "b": point}, higher_is_better=higher)
+    pair = bm.choose(heavy, point, higher_is_better=higher)
+    assert result.choice == pair.choice == "ab"[np.argmin(losses)]
+    np.testing.assert_allclose(result.table["expected_loss"], losses, rtol=1e-5)
+    np.testing.assert_allclose([pair.loss_a, pair.loss_b], losses, rtol=1e-5)
+
+
+def test_many_heavy_tails():
+    # The greatest of Fréchet variables is a Fréchet variable, whose scale is their scales' norm.
+    scales = np.linspace(1, 2, 30)
+    arms = {k: stats.invweibull(1.1, scale=scale) for k, scale in enumerate(scales)}
+    wanted = (np.linalg.norm(scales, 1.1) - scales) * arms[0].mean()
+    np.testing.assert_allclose(bm.choose_best(arms).table["expected_loss"], wanted, rtol=1e-5)
 
 
 def test_bootstrap_of_outcomes_is_beta():

@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import integrate, special, stats
 
 import bayes_models as bm
@@ -144,10 +145,25 @@ def test_arms_with_equal_counts_are_a_toss_up():
         ([4.2, 5.1, 3.9], "jeffreys_normal"),
     ],
 )
-def test_data_in_place_of_a_posterior_warns_and_shows_the_call(function, data, call):
-    with pytest.warns(bm.BayesModelsWarning, match=f"`b` .* not for data.*bm.exact.{call}") as seen:
+def test_data_in_place_of_a_posterior_is_refused_with_the_call(function, data, call):
+    with pytest.raises(bm.InputError, match=f"`b` .* seems to be data.*bm.exact.{call}"):
         function(stats.beta(1, 1), data)
-    assert seen[0].filename == __file__
+
+
+def test_two_correlated_runs_of_one_variable_must_be_called_joint_or_separate():
+    noise = np.random.default_rng(0).normal(size=(2, 2000))
+    a, b = (xr.DataArray(noise + shift, dims=["chain", "draw"], name="p") for shift in (1, 0))
+    with pytest.raises(bm.InputError, match="same name and are correlated"):
+        bm.prob_greater(a, b)
+    assert bm.prob_greater(a, b, paired=True) == 1
+    assert bm.prob_greater(a, b, paired=False) == pytest.approx(stats.norm.cdf(0.5**0.5), abs=0.01)
+
+
+def test_draws_that_look_like_data_can_be_asserted():
+    outcomes = [0, 1, 1] * 50
+    assert bm.prob_greater(outcomes, 0.5, assume_draws=True) == pytest.approx(2 / 3)
+    assert bm.choose(outcomes, 0.5, assume_draws=True).loss_a == pytest.approx(1 / 6)
+    assert bm.choose_best({"a": outcomes, "b": 0.5}, assume_draws=True).choice == "a"
 
 
 @pytest.mark.parametrize("other", [np.random.default_rng(0).normal(85, 1, 4000), stats.poisson(85)])
