@@ -27,6 +27,8 @@ PURE = [
     ("hpc_data", "logistic"),
     ("digits", "naive Bayes"),
 ]
+#: The last case makes few mistakes in many classes, where a prior on them weighs the most.
+DECIDED = [*PURE, ("digits", "logistic")]
 Row = dict[str, float]
 
 
@@ -86,29 +88,44 @@ def drift(name: str, count: int, seed: int) -> Row:
     )
 
 
-def labels(name: str, seed: int) -> Row:
-    data, held, new, estimate = split(name, 30, seed, later=10)
+def unequal_costs(classes: int) -> np.ndarray:
+    """A mistake on the first class costs 5, and any other 1."""
+    return (1 - np.eye(classes)) * np.where(np.arange(classes) == 0, 5, 1)[:, None]
+
+
+def labels(name: str, count: int, seed: int) -> Row:
+    """This many random labels in each new batch. The other methods run beside 100 labels."""
+    data, _, new, estimate = split(name, 30, seed, later=10)
     new &= np.bincount(data.batches)[data.batches] >= 200
-    rng, truth = np.random.default_rng(seed), proportions(data, new)
-    chosen = pd.Series(rng.random(new.sum())).groupby(data.batches[new]).rank().to_numpy() <= 100
+    rng = np.random.default_rng(seed)
+    truth = proportions(data, new)
+    chosen = pd.Series(rng.random(new.sum())).groupby(data.batches[new]).rank().to_numpy() <= count
     known = np.where(chosen, data.labels[new], np.nan)
     # The labels alone: a beta-binomial for each class's count among the other items.
-    counts = pd.crosstab(data.batches[new][chosen], known[chosen]).to_numpy()
+    classes = np.eye(truth.shape[1])[data.labels[new]]
+    counts = pd.DataFrame(classes[chosen]).groupby(data.batches[new][chosen]).sum().to_numpy()
     sizes = np.unique(data.batches[new], return_counts=True)[1][:, None]
-    alone = stats.betabinom(sizes - 100, counts + 0.5, 100.5 - counts)
-    useless = rng.permutation(data.probabilities)
+    alone = stats.betabinom(sizes - count, counts + 0.5, count + 0.5 - counts)
+
     default = estimate(new, labels=known)
-    conflicts = [shift._fit.conflict < CONFLICT for shift in default.batches.values()]
-    both = estimate(new, labels=known, validation_batches=data.batches[held])
-    return (
+    costs = unequal_costs(truth.shape[1])
+    paid = pd.Series(costs[data.labels[new], default.decide(costs)]).groupby(data.batches[new])
+    expected = default.performance(costs).xs("cost", level="metric")
+    row = (
         scores("alone", *((counts + alone.ppf(q)) / sizes for q in (0.05, 0.95)), truth)
-        | scored("labels", estimate(new, labels=known, assume_shift=False).batch_table, truth)
-        | scored(
-            "useless", estimate(new, useless, labels=known, assume_shift=False).batch_table, truth
-        )
-        | scored("plain", default.batch_table, truth)
-        | scored("batches", both.batch_table, truth)
-        | {"plain warns": np.mean(conflicts)}
+        | scored("default", default.batch_table, truth)
+        | scored("cost", expected, paid.mean().to_numpy())
+    )
+    if count < 100:
+        return row
+    useless = estimate(new, rng.permutation(data.probabilities), labels=known)
+    assumed = estimate(new, labels=known, assume_shift=True)
+    conflicts = [shift._fit.conflict < CONFLICT for shift in assumed.batches.values()]
+    return (
+        row
+        | scored("useless", useless.batch_table, truth)
+        | scored("pure", assumed.batch_table, truth)
+        | {"pure warns": np.mean(conflicts)}
     )
 
 
@@ -131,14 +148,14 @@ def pure(name: tuple[str, str], size: int, seed: int) -> Row:
 
 
 def decisions(name: tuple[str, str], seed: int) -> Row:
-    """A mistake on the first class costs 5, and any other 1."""
+    """A batch of 500 under a pure shift, without labels and then with 100 random ones."""
     data, rng = shift_cases.case(*name), np.random.default_rng(seed)
     _, batch, held = data.draw(500, rng)
     p, truth, k = data.probabilities[batch], data.labels[batch], len(data.train_prior)
-    costs = (1 - np.eye(k)) * np.where(np.arange(k) == 0, 5, 1)[:, None]
-    shift = bm.estimate_shift(
-        p, validation=(data.probabilities[held], data.labels[held]), prob=0.9, random_seed=rng
-    )
+    costs = unequal_costs(k)
+    validation = data.probabilities[held], data.labels[held]
+    estimate = partial(bm.estimate_shift, p, validation=validation, prob=0.9, random_seed=rng)
+    shift = estimate()
     decided, table = shift.decide(costs), shift.performance(costs)
     right, row = np.bincount(truth[truth == decided], minlength=k), {}
     for metric, of in (("precision", decided), ("recall", truth)):
@@ -148,7 +165,10 @@ def decisions(name: tuple[str, str], seed: int) -> Row:
         )
     cost = costs[truth, decided].mean()
     raw = costs[truth, np.argmin(p @ costs, axis=1)].mean()
-    return row | scored("cost", table.loc[["cost"]], cost) | {"cost": cost, "uncorrected": raw}
+    row |= scored("cost", table.loc[["cost"]], cost) | {"cost": cost, "uncorrected": raw}
+    labelled = estimate(labels={at: truth[at] for at in rng.choice(500, 100, replace=False)})
+    paid = costs[truth, labelled.decide(costs)].mean()
+    return row | scored("with labels, cost", labelled.performance(costs).loc[["cost"]], paid)
 
 
 def study(title: str, trial: Callable[..., Row], cells: list[tuple], repeats: int) -> None:
@@ -181,12 +201,12 @@ if __name__ == "__main__":
             study, "Real batches", drift, [(name, n) for n in (30, 5) for name in real], few
         ),
         "labels": partial(
-            study, "Real batches with 100 labels", labels, [(name,) for name in real], few
+            study, "Random labels", labels, [(name, n) for n in (20, 100) for name in real], few
         ),
         "pure": partial(
             study, "A pure shift", pure, [(name, n) for n in (500, 50) for name in PURE], few
         ),
-        "decisions": partial(study, "Decisions", decisions, [(name,) for name in PURE], 6 * few),
+        "decisions": partial(study, "Decisions", decisions, [(name,) for name in DECIDED], 6 * few),
         "speed": speed,
     }
     for part in [word for word in sys.argv[1:] if not word[0].isdigit()] or parts:

@@ -55,6 +55,8 @@ def _spelt(part: object, origins: Mapping[str, Origin]) -> str:
             return str(origins[name])
         case Name(name, "False") if flag(f"no_{name}") in flags:
             return flag(f"no_{name}")
+        case Name("labels") if "--known" in flags:
+            return "--known"
         case Name(name, value) if flag(name) in flags:
             return f"{flag(name)} {value}".rstrip()
         case Name(name) if name in CATALOGUE:

@@ -46,12 +46,18 @@ if TYPE_CHECKING:
     "--classes", metavar="NAME,...", help="Those columns' classes. One is for the second of two."
 )
 @click.option("--predicted", metavar="COL", help="Predicted labels, in place of probabilities.")
-@click.option("--known", metavar="COL", help="Labels of a random few of FILE's items, else empty.")
 @click.option(
-    "--no-assume-shift",
-    is_flag=True,
-    help="Rest on --known alone. The classifier then only narrows the intervals, and may be wrong.",
+    "--known",
+    metavar="COL",
+    help="Labels of a random few of FILE's items, else empty. The estimate then rests on them, and "
+    "the classifier only narrows the intervals.",
 )
+@click.option(
+    "--assume-shift",
+    is_flag=True,
+    help="Take only the proportions to have changed, even with --known, which may be outvoted.",
+)
+@click.option("--no-assume-shift", is_flag=True, help="Refuse a batch that has no --known labels.")
 @options.number_list(
     "--costs",
     help="Decide each item, and give the performance to expect. Each class's cost of a miss, as "
@@ -65,9 +71,9 @@ def shift(file: str, **given: Any) -> None:
     """Estimate the class proportions among new items, and correct a classifier's probabilities.
 
     FILE has a row per item, and is CSV, TSV, xlsx or Parquet, or - for standard input. --output
-    saves it with the probabilities corrected and the other columns as they were. By default only
-    the proportions are taken to have changed (label shift). For real batches, give
-    --validation-batches, or --known with --no-assume-shift.
+    saves it with the probabilities corrected and the other columns as they were. Real batches
+    drift, so give --known or --validation-batches if you can. Without them, only the proportions
+    are taken to have changed (label shift).
 
     \b
     Example:
@@ -94,8 +100,14 @@ def _check(given: dict[str, Any]) -> None:
 
     if len(has("validation", "label")) == 1:
         raise click.UsageError("--validation and --label go together.")
-    if not has("validation", "train_prior", "no_assume_shift"):
-        raise click.UsageError("Give --validation FILE --label COL, or else --train-prior.")
+    if len(has("assume_shift", "no_assume_shift")) == 2:
+        raise click.UsageError("Give only one of --assume-shift and --no-assume-shift.")
+    rests_on_labels = has("known", "no_assume_shift") and not has("assume_shift")
+    if not has("validation", "train_prior") and not rests_on_labels:
+        raise click.UsageError(
+            "Give --validation FILE --label COL, or else --train-prior. --known needs neither, "
+            "unless --assume-shift is given."
+        )
     for name, needed in (("validation_batches", "validation"), ("no_assume_shift", "known")):
         if has(name) and not has(needed):
             raise click.UsageError(f"{options.flag(name)} needs {options.flag(needed)}.")
@@ -110,10 +122,11 @@ def _estimate(job: Job, batch: "Batch") -> None:
     from .shift_inputs import read_costs
 
     given, costs = job.options, read_costs(job.options["costs"], batch.classes)
+    has_flag = given["assume_shift"] or given["no_assume_shift"]
     settings = {
         "prob": given["prob"],
         "random_seed": given["seed"],
-        "assume_shift": not given["no_assume_shift"],
+        "assume_shift": given["assume_shift"] if has_flag else None,
     }
     result = bm.estimate_shift(**batch.arguments, classes=batch.classes, **settings)
     levels = [*result.table.index.names[:-1], "class"]

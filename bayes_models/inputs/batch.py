@@ -128,6 +128,9 @@ def label_series(name: str, labels: DataLike) -> pd.Series:
     """Labels of any type, in one dimension."""
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         return labels.iloc[:, 0]
+    if isinstance(labels, Mapping) and set(labels) == set(range(len(labels))):
+        # Keys that are the items' positions count, not the order in which they were added.
+        return pd.Series(labels).sort_index()
     if isinstance(labels, pd.Series | Mapping):
         return pd.Series(labels)
     array = labels if isinstance(labels, np.ndarray) else np.asarray(labels, dtype=object)
@@ -175,11 +178,14 @@ def batch_labels(labels: DataLike, output: Output) -> Array:
     if labels is None or (np.ndim(labels) <= 1 and hasattr(labels, "__len__") and not len(labels)):
         return np.full(len(rows), -1)
     codes = class_codes("labels", labels, output.table.index(1), partial=True)
-    if codes.labels[0] is None or len(codes.array) == len(rows):
+    one_per_item = len(codes.array) == len(rows) and not isinstance(labels, Mapping)
+    if codes.labels[0] is None or one_per_item:
         return align(output.table, codes)[1].array.astype(int)
     named = codes.distinct_labels().index()
     if not rows.is_unique:
-        raise InputError("`probabilities` repeats a row label, so `labels` must list every item.")
+        raise InputError(
+            "`probabilities` repeats a row label, so `labels` must be a list with every item."
+        )
     if ((places := rows.get_indexer(named)) < 0).any():
         raise InputError(
             f"`labels` names the item {named[places < 0].tolist()[0]!r}, which is not a row of "

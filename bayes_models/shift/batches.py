@@ -18,6 +18,8 @@ from .validation_set import ValidationSet
 FALSE_ALARM, CONFLICT = 0.001, 0.01
 #: Fewer labels than this can contradict nothing.
 _FEW_LABELS = 5
+#: The labels are checked under a prior worth at most this many items, so that they speak alone.
+_CONFLICT_PRIOR_ITEMS = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +33,12 @@ class Estimator:
     train: Array | None
     alpha: pd.Series
     hard: bool
-    assume_shift: bool
+    assume_shift: bool | None
     quick: bool
 
     def fit(self, rows: Array, known: Array, rng: np.random.Generator) -> routes.Fit:
         """The estimate for one batch, whose items have a `known` class or −1."""
-        if not self.assume_shift:
+        if not self.assume_shift and (known >= 0).any():
             return Labelled(self._ratios, rows, known, self.alpha, rng)
         validation, counted = (
             self.validation,
@@ -57,7 +59,8 @@ class Estimator:
             if fit.outweighed:
                 return Labelled(self._ratios, rows, known, self.alpha, rng)
         if counted.sum() >= _FEW_LABELS and (known < 0).any():
-            by_labels = draw_counts(fit.predict(rows), known, np.ones(len(counted)), rng)
+            weak_prior = np.full(len(counted), min(1, _CONFLICT_PRIOR_ITEMS / len(counted)))
+            by_labels = draw_counts(fit.predict(rows), known, weak_prior, rng)
             fit.conflict = conflict_p_value(fit.realised(rng), by_labels)
         return fit
 
@@ -82,10 +85,12 @@ def messages(fits: Sequence[routes.Fit], ids: pd.Index | None, drifting: bool) -
         p = f"p = {least:.1g}"
         if ids is None:
             return {"batch": "the batch", "Batch": "The batch does", "p": p}
-        names = ", ".join(map(str, ids[at[:5]])) + ", ..." * (len(at) > 5)
-        some = f"{len(at):,} of the {len(ids):,} batches ({names})"
+        some = _some_batches(ids, at)
         return {"batch": some, "Batch": f"{some} do{'es' * (len(at) == 1)}", "p": f"least {p}"}
 
+    assumed = [k for k, fit in enumerate(fits) if not isinstance(fit, Labelled)]
+    if ids is not None and not drifting and 0 < len(assumed) < len(fits):
+        found.append(Message(_UNLABELLED, batches=_some_batches(ids, assumed)))
     if fields := failing([fit.p_value for fit in fits], FALSE_ALARM):
         found.append(Message(_STRANGER if drifting else _MISFIT, **fields))
     if fields := failing([fit.conflict for fit in fits], CONFLICT):
@@ -95,21 +100,30 @@ def messages(fits: Sequence[routes.Fit], ids: pd.Index | None, drifting: bool) -
     return found
 
 
+def _some_batches(ids: pd.Index, at: list[int]) -> str:
+    names = ", ".join(map(str, ids[at[:5]])) + ", ..." * (len(at) > 5)
+    return f"{len(at):,} of the {len(ids):,} batches ({names})"
+
+
+_UNLABELLED = (
+    "In {batches} no item is labelled, so a pure shift is assumed there. Those intervals do not "
+    "allow for drift, as the others do."
+)
 _MISFIT = (
     "{Batch} not look like any mixture of the validation classes ({p}): more than the class "
     "proportions has changed, there is a new class, or the two sets of probabilities were rounded "
     "differently. These proportions and predictions may be wrong. Give {validation_batches}, or "
-    "label some new items at random and use {assume_shift:False}."
+    "give {labels} for a random few of the new items, and leave out {assume_shift}."
 )
 _STRANGER = (
     "{Batch} not look like any mixture of the validation classes, even allowing for how the "
-    "validation batches differ ({p}). These proportions and predictions may be wrong. Label some "
-    "new items at random, and use {assume_shift:False}."
+    "validation batches differ ({p}). These proportions and predictions may be wrong. Give "
+    "{labels} for a random few of the new items, and leave out {assume_shift}."
 )
 _CONFLICT = (
     "In {batch}, {labels} contradict the proportions that the classifier's output implies ({p}), "
     "and are outvoted. If they were picked at random, more than the class proportions has changed: "
-    "use {assume_shift:False}."
+    "leave out {assume_shift}."
 )
 _SLOW = (
     "The Monte Carlo mixed slowly, and its effective sample size is only {ess}, so the intervals "

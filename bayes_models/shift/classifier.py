@@ -159,7 +159,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         labels: DataLike = None,
         *,
         by: DataLike = None,
-        assume_shift: bool = True,
+        assume_shift: bool | None = None,
     ) -> Self:
         """Estimate the class proportions among these items, and predict under them from now on.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import inputs
-from ..arrays import Array, DataLike, Seed
+from ..arrays import DataLike, Seed
 from ..errors import BayesModelsWarning, InputError, Message
 from ..inputs.batch import (
     Output,
@@ -36,7 +36,7 @@ def estimate_shift(
     validation: tuple[DataLike, DataLike] | None = None,
     validation_batches: DataLike = None,
     by: DataLike = None,
-    assume_shift: bool = True,
+    assume_shift: bool | None = None,
     train_prior: DataLike = None,
     classes: DataLike = None,
     labels: DataLike = None,
@@ -46,8 +46,9 @@ def estimate_shift(
 ) -> Any:
     """Estimate the class proportions of a new batch under prior shift, also called label shift.
 
-    The task is known as quantification, or prevalence estimation. By default it assumes that each
-    class looks as it did, which real batches seldom do:
+    The task is known as quantification, or prevalence estimation. Given random `labels`, the
+    estimate rests on them. Otherwise it assumes that each class looks as it did (a pure shift),
+    which real batches seldom do:
 
         theta ~ Dirichlet(alpha),  p(item) = Σₖ theta[k] · p(item | class k)
 
@@ -65,16 +66,19 @@ def estimate_shift(
     by
         The batch of each new item. Each batch is estimated on its own, with one calibration.
     assume_shift
-        With `False`, the estimate rests on `labels`, and the classifier only reduces its variance.
-        It then holds however wrong the classifier is, and needs no `validation`.
+        By default, a pure shift is assumed only for a batch that has no `labels`. With labels, the
+        classifier only reduces the variance, so the estimate holds however wrong the classifier is,
+        and needs no `validation`. `True` assumes a pure shift even so, which lets the unlabelled
+        items outvote the labels. `False` refuses a batch that has no labels.
     train_prior
-        Needed only without `validation`: the class proportions that the classifier learnt from.
-        Its probabilities are then taken as exact, with a warning.
+        Needed only without `validation` or `labels`: the class proportions that the classifier
+        learnt from. Its probabilities are then taken as exact, with a warning.
     classes
         The names of an array's columns. By default they are the sorted validation labels.
     labels
         Labels known for items picked at random from the batch: one entry per item, with `None`
-        for the unknown, or a dict or Series for just those items.
+        for the unknown, or a dict or Series for just those items. A dict's keys are the rows'
+        labels, or their positions in an array.
     alpha
         The Dirichlet prior's pseudo-count: one number, or one per class.
     prob
@@ -115,10 +119,11 @@ def estimate_shift(
         return estimate(data.batch, request, random_seed, data, learnt)
     if validation_batches is not None:
         raise InputError(Message("{validation_batches} needs {validation}, whose items it names."))
-    if train_prior is None and assume_shift:
+    if train_prior is None and (assume_shift or (assume_shift is None and labels is None)):
         raise InputError(
             "Give `validation=(probabilities, labels)` for some held-out items, or else "
-            "`train_prior`, the class proportions that the classifier learnt from."
+            "`train_prior`, the class proportions that the classifier learnt from. Random `labels` "
+            "need neither, unless `assume_shift=True`."
         )
     seen = None if labels is None or train_prior is not None else label_series("labels", labels)
     return estimate(without_validation(probabilities, names, seen), request, random_seed)
@@ -129,7 +134,7 @@ class Request:
     """Those arguments of `estimate_shift`, unchecked."""
 
     by: DataLike
-    assume_shift: bool
+    assume_shift: bool | None
     train_prior: DataLike
     labels: DataLike
     alpha: DataLike
@@ -159,7 +164,10 @@ def estimate(
         output.table.array,
         output.table.index(1),
     )
-    parts, ids = _parts(request, output, known)
+    parts, ids = _parts(request, output)
+    unlabelled = [k for k, at in enumerate(parts) if not np.any(known[at] >= 0)]
+    if unlabelled:
+        _check_unlabelled(request, ids, unlabelled[0], has_validation=learnt is not None)
     before = np.bincount(data.labels) / len(data.labels) if data and train is None else train
     hard, only_labels = (
         (data.hard, data.only_labels) if data else (bool(rows.max(axis=1).min() == 1), False)
@@ -189,7 +197,7 @@ def estimate(
     return Shifts(table, output.like(corrected.copy()), by_id, ids, setting, corrected)
 
 
-def _parts(request: Request, output: Output, known: Array) -> tuple[list[Any], pd.Index | None]:
+def _parts(request: Request, output: Output) -> tuple[list[Any], pd.Index | None]:
     """Each batch's rows, and the batches' ids if there are any."""
     parts: list[Any] = [slice(None)]
     ids = None
@@ -199,9 +207,20 @@ def _parts(request: Request, output: Output, known: Array) -> tuple[list[Any], p
             template = "{by} names {count} batches, and the limit is {limit}."
             raise InputError(Message(template, count=f"{len(ids):,}", limit=f"{MOST_BATCHES:,}"))
         parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    for k, at in enumerate([] if request.assume_shift else parts):
-        if not np.any(known[at] >= 0):
-            where = "there are none" if ids is None else f"the batch {ids.tolist()[k]!r} has none"
-            template = "{assume_shift:False} rests on {labels} for a random few items, but {where}."
-            raise InputError(Message(template, where=where))
     return parts, ids
+
+
+def _check_unlabelled(
+    request: Request, ids: pd.Index | None, batch: int, *, has_validation: bool
+) -> None:
+    """Refuse this batch, which has no labels, unless a pure shift may and can be assumed."""
+    where = "there are none" if ids is None else f"the batch {ids.tolist()[batch]!r} has none"
+    if request.assume_shift is not None and not request.assume_shift:
+        template = "{assume_shift:False} rests on {labels} for a random few items, but {where}."
+        raise InputError(Message(template, where=where))
+    if not has_validation and request.train_prior is None:
+        template = (
+            "Without {validation} or {train_prior}, the estimate rests on {labels} for a random "
+            "few items, but {where}."
+        )
+        raise InputError(Message(template, where=where))

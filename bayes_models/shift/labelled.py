@@ -13,39 +13,52 @@ from scipy import optimize, special
 from ..arrays import Array, blocks
 from .drift import onto_simplex
 
+#: A fitted slope beyond this, in either direction, comes from too few labels to be believed.
+_STEEPEST_SLOPE = 2
+
 
 def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.Generator) -> Array:
-    """Draws of the class counts among the items without a `known` class."""
-    k, seen = len(alpha), known >= 0
-    rest, draws = int((~seen).sum()), int(np.clip(2e7 / max(int(seen.sum()), k * k), 1000, 2000))
+    """Draws of the class counts among the items without a `known` class.
+
+    The prior adds `alpha` pseudo-items of each class. They have the predictions of random items,
+    which allows for mistakes that the labelled items do not show.
+    """
+    k = len(alpha)
+    seen = known >= 0
+    rest = int((~seen).sum())
+    draws = int(np.clip(2e7 / max(int(seen.sum()), k * k), 1000, 2000))
     if not rest:
         return np.zeros((draws, k))
     centred = predictions - predictions[~seen].mean(axis=0)
-    f, y, result = centred[seen], np.eye(k)[known[seen]], np.empty((draws, k))
-    # A pseudo-item of each class, with the prediction of any item, allows for unseen mistakes.
-    pseudo_counts = alpha * min(1, 2.5 / k)
-    floor = (centred**2).sum(axis=1).mean() / (seen.sum() + 1) + 1e-300
+    f = centred[seen]
+    y = np.eye(k)[known[seen]]
+    shapes = np.append(alpha, np.ones(len(f)))
+    # A ridge, worth one item, steadies the slope.
+    ridge = (centred**2).sum(axis=1).mean() / (len(f) + 1) + 1e-300
+
+    def mean(w: Array, at_pseudo: Array, at_items: Array) -> Array:
+        return np.einsum("dk,dkj->dj", w[:, :k], at_pseudo) + w[:, k:] @ at_items
+
+    def dot(a: Array, b: Array) -> Array:
+        return (a * b).sum(axis=-1, keepdims=True)
+
+    result = np.empty((draws, k))
     for block in blocks(draws, max(2**19 // (len(f) + k * k), 1)):
         count = len(result[block])
-        pseudo = centred[rng.integers(len(centred), size=(count, k))]
-        weights = rng.standard_gamma(np.append(pseudo_counts, np.ones(len(f))), (count, k + len(f)))
-        weights = (weights + 1e-300) / (weights + 1e-300).sum(axis=1, keepdims=True)
+        weights = rng.standard_gamma(shapes, (count, len(shapes))) + 1e-300
+        weights /= weights.sum(axis=1, keepdims=True)
+        one_item = centred[rng.integers(len(centred), size=(count, k))]
+        # The mean prediction of a class's pseudo-items varies less, the more of them there are.
+        pseudo_f = one_item / np.sqrt(np.maximum(alpha, 1))[:, None]
+        pseudo_y = np.broadcast_to(np.eye(k), pseudo_f.shape)
 
-        def mean(w: Array, at_pseudo: Array, at_items: Array) -> Array:
-            return np.einsum("dk,dkj->dj", w[:, :k], at_pseudo) + w[:, k:] @ at_items
-
-        corners = np.broadcast_to(np.eye(k), pseudo.shape)
-        mean_f, mean_y = mean(weights, pseudo, f), mean(weights, corners, y)
-        square, product = (
-            mean(
-                weights, (pseudo * a).sum(axis=2, keepdims=True), (f * b).sum(axis=1, keepdims=True)
-            )
-            - (mean_f * c).sum(axis=1, keepdims=True)
-            for a, b, c in ((pseudo, f, mean_f), (corners, y, mean_y))
-        )
-        slope = np.clip(product / (square + floor), -2, 2)
+        mean_f = mean(weights, pseudo_f, f)
+        mean_y = mean(weights, pseudo_y, y)
+        variance = mean(weights, dot(one_item, one_item), dot(f, f)) - dot(mean_f, mean_f)
+        covariance = mean(weights, dot(pseudo_f, pseudo_y), dot(f, y)) - dot(mean_f, mean_y)
+        slope = np.clip(covariance / (variance + ridge), -_STEEPEST_SLOPE, _STEEPEST_SLOPE)
         copies = rng.multinomial(rest, weights) / rest
-        result[block] = mean(copies, corners, y) - slope * mean(copies, pseudo, f)
+        result[block] = mean(copies, pseudo_y, y) - slope * mean(copies, pseudo_f, f)
     return rest * onto_simplex(result)
 
 

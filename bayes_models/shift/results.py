@@ -1,6 +1,7 @@
 """What `estimate_shift` returns: for one batch, and for many."""
 
 import html
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -261,7 +262,13 @@ class Shifts(_Printed):
 
     def _heading(self) -> str:
         source = f"{len(self._corrected):,} items in {len(self._ids):,} batches"
-        return next(iter(self.batches.values()))._heading(source)
+        methods = Counter((s._fit.title, s._fit.assumption) for s in self.batches.values())
+        if len(methods) == 1:
+            return next(iter(self.batches.values()))._heading(source)
+        lines = [f"Class proportions from {source}; {100 * self._setting.prob:g}% intervals"]
+        for (title, assumption), count in methods.items():
+            lines.append(f"In {count:,} of the batches, {title}. {assumption}")
+        return "\n".join(lines)
 
 
 def stacked(ids: pd.Index, tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -41,11 +41,20 @@ def test_batches_and_costs_give_the_librarys_result(cli, mail):
 
 def test_random_labels_need_no_validation(cli, mail):
     new = mail[1]
-    result = cli.json("shift new.csv --probabilities ham,spam --known known --no-assume-shift")
+    result = cli.json("shift new.csv --probabilities ham,spam --known known")
     wanted = bm.estimate_shift(
         new[["ham", "spam"]], labels=new["known"], assume_shift=False, random_seed=0
     )
     np.testing.assert_allclose(pd.DataFrame(result["table"])["mean"], wanted.table["mean"])
+
+
+def test_a_pure_shift_is_assumed_beside_labels_only_on_request(cli, mail):
+    assert "from the random labels" in cli(f"{SHIFT} --known known").stdout
+    mail[1].assign(known=["spam"] * 40 + [None] * 260).to_csv("new.csv", index=False)
+    [warning] = cli.json(f"{SHIFT} --known known --assume-shift")["warnings"]
+    assert "--known contradict" in warning
+    assert warning.endswith("leave out --assume-shift.")
+    assert "batch 10 has none" in cli.error(f"{SHIFT} --known known --by day --no-assume-shift")
 
 
 def test_bad_batches_and_costs_are_named(cli, mail):

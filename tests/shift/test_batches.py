@@ -86,6 +86,7 @@ def test_labels_narrow_an_interval_that_allows_for_drift():
         batches(20, 1000, 2, 0.4, 1),
     )
     options = {"validation": (held, truth), "validation_batches": days, "by": ids}
+    options["assume_shift"] = True
     without = judged(estimate(new, **options).batch_table, labels, ids)
     known = judged(
         estimate(new, labels=some_labels(labels, 1000), **options).batch_table, labels, ids
@@ -131,9 +132,66 @@ def test_predicted_labels_need_no_validation_beside_random_labels():
 def test_labels_that_contradict_a_pure_shift_give_a_warning():
     (held, truth, _), (new, labels, _) = batches(4, 500), batches(1, 3000, seed=1)
     known = some_labels(labels, 3000)
-    bm.estimate_shift(new, validation=(held, truth), labels=known, random_seed=0)
-    with pytest.warns(bm.BayesModelsWarning, match="contradict.*assume_shift=False"):
-        bm.estimate_shift(new, validation=(held, truth), labels=0 * known, random_seed=0)
+    options = {"validation": (held, truth), "assume_shift": True, "random_seed": 0}
+    bm.estimate_shift(new, labels=known, **options)
+    with pytest.warns(bm.BayesModelsWarning, match="contradict.*leave out `assume_shift`"):
+        bm.estimate_shift(new, labels=0 * known, **options)
+
+
+@pytest.mark.parametrize("count", [20, 100])
+def test_by_default_labels_are_not_outvoted_under_drift(count):
+    held, truth, _ = batches(4, 500)
+    new, labels, ids = batches(40, 1000, drift=0.6, seed=1)
+    options = {"validation": (held, truth), "labels": some_labels(labels, 1000, count), "by": ids}
+    assert judged(estimate(new, **options).batch_table, labels, ids)[0] >= 0.8
+    assert judged(estimate(new, assume_shift=True, **options).batch_table, labels, ids)[0] < 0.6
+
+
+def test_only_the_batches_without_labels_assume_a_pure_shift():
+    labels = dict(enumerate(TRUTH[:40]))
+    with pytest.warns(bm.BayesModelsWarning, match=r"In 3 of the 4 batches \(1, 2, 3\) no item"):
+        result = bm.estimate_shift(
+            HELD, validation=(HELD, TRUTH), labels=labels, by=DAYS, random_seed=0
+        )
+    assert result.p_value.isna().tolist() == [True, False, False, False]
+    assert "In 1 of the batches, from the random labels" in repr(result)
+    assert "In 3 of the batches, calibrated" in repr(result)
+
+
+@pytest.mark.parametrize(("k", "alpha"), [(3, 1), (10, 0.2), (10, 50)])
+def test_with_a_constant_classifier_alpha_and_the_labels_give_the_dirichlet(k, alpha):
+    labels = np.r_[np.arange(k), np.zeros(15, int)]
+    result = estimate(np.full((2000, k), 1 / k), labels=dict(enumerate(labels)), alpha=alpha)
+    right = stats.beta(alpha + 16, (alpha + 1) * (k - 1))
+    assert stats.kstest(result.posterior["theta"].values[:, 0], right.cdf).pvalue > 1e-3
+
+
+def test_dicts_are_read_by_their_keys():
+    order = np.random.default_rng(0).permutation(400).tolist()
+    labels = [TRUTH[at] if at % 4 == 0 else None for at in range(400)]
+    wanted = estimate(HELD, validation=(HELD, TRUTH), labels=labels, by=DAYS).table
+    truth, known, days = ({at: values[at] for at in order} for values in (TRUTH, labels, DAYS))
+    found = estimate(HELD, validation=(HELD, truth), labels=known, by=days).table
+    pd.testing.assert_frame_equal(found, wanted)
+    with pytest.raises(bm.InputError, match="names the item 400, which is not a row"):
+        estimate(HELD, labels=dict(enumerate(labels, start=1)))
+
+
+@pytest.mark.parametrize("count", [0, 100])
+def test_the_cost_of_an_accurate_classifier_of_ten_classes_is_not_overstated(count):
+    def output(size, rng):
+        labels = rng.permutation(np.arange(size) % 10)
+        return special.softmax(
+            4 * (4 * np.eye(10)[labels] + rng.normal(size=(size, 10))), 1
+        ), labels
+
+    covered = []
+    for rng in np.random.default_rng(0).spawn(12):
+        new, labels = output(500, rng)
+        result = estimate(new, validation=output(600, rng), labels=dict(enumerate(labels[:count])))
+        cost = result.performance().loc["cost"]
+        covered.append(cost["lower"] <= np.mean(result.decide() != labels) <= cost["upper"])
+    assert sum(covered) >= 9
 
 
 @pytest.mark.parametrize("k", [2, 6])
@@ -178,6 +236,8 @@ HELD, TRUTH, DAYS = batches(4, 100)
         ({"by": np.where(DAYS == 1, np.nan, DAYS)}, "position 100 is missing"),
         ({"assume_shift": False}, "rests on `labels`"),
         ({"assume_shift": False, "labels": {0: 1}, "by": DAYS}, "the batch 1 has none"),
+        ({"validation": None, "labels": {0: 1}, "by": DAYS}, "Without `validation`.*batch 1 has"),
+        ({"validation": None, "labels": {0: 1}, "assume_shift": True}, "or else `train_prior`"),
         (
             {"validation": None, "train_prior": [0.5, 0.5], "validation_batches": DAYS},
             "needs `validation`",
@@ -221,11 +281,7 @@ def test_performance_covers_what_the_decisions_realise(route):
                 "probabilities": special.softmax(np.log(new) / 2, 1),
                 "train_prior": [0.5, 0.5],
             },
-            "labels": {
-                "probabilities": new,
-                "labels": some_labels(labels, 400),
-                "assume_shift": False,
-            },
+            "labels": {"probabilities": new, "labels": some_labels(labels, 400)},
         }
         result = estimate(**options[route])
         decided, table = np.asarray(result.decide(costs)), result.performance(costs)
@@ -282,6 +338,6 @@ def test_the_classifier_takes_batches_and_reuses_its_calibration(monkeypatch):
     assert model.decide(x, [1, 9], by=ids).sum() > model.predict(x, by=ids).sum()
     with pytest.raises(bm.InputError, match="Give `by` here"):
         model.predict(x)
-    model.adapt(x[:500], some_labels(labels[:500], 500), assume_shift=False)
+    model.adapt(x[:500], some_labels(labels[:500], 500))
     assert "random labels" in repr(model.shift_)
     assert len(calls) == 2

@@ -186,12 +186,14 @@ def test_no_signal_without_validation():
 
 @pytest.mark.filterwarnings("ignore:Without `validation`")
 @pytest.mark.parametrize("route", ["trusted", "calibrated", "labels"])
-def test_known_labels_are_used(route):
+@pytest.mark.parametrize("assume_shift", [None, True])
+def test_known_labels_are_used(route, assume_shift):
     rows, options = ROWS, {"validation": HELD}
     if route == "trusted":
         options = {"train_prior": [1 / 3] * 3}
     if route == "labels":
         rows, options = ROWS.argmax(axis=1), {"validation": (HELD[0].argmax(axis=1), HELD[1])}
+    options["assume_shift"] = assume_shift
     everything = bm.estimate_shift(rows, labels=TRUTH, random_seed=0, **options)
     assert_close(bm.exact.dirichlet_multinomial([350, 120, 30]).summary(), everything.table)
     np.testing.assert_allclose(everything.batch_table["lower"], [0.7, 0.24, 0.06])
