@@ -74,4 +74,16 @@ def _read_parquet(source: str, content: bytes) -> Sheet:
         column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
         for column in data.columns
     ]
-    return Sheet(source, pa.table(columns, data.column_names), np.arange(1, rows + 1))
+    table = pa.table(columns, data.column_names)
+    return Sheet(source, table, np.arange(1, rows + 1), categorical=_categorical(data.schema))
+
+
+def _categorical(schema: pa.Schema) -> list[int]:
+    """Only pandas' own metadata marks a categorical of numbers."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    marked = [c.get("field_name") for c in described if c.get("pandas_type") == "categorical"]
+    return [
+        at
+        for at, column in enumerate(schema)
+        if pa.types.is_dictionary(column.type) or column.name in marked
+    ]

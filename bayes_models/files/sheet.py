@@ -27,6 +27,7 @@ class Sheet:
 
     Where a spreadsheet's column mixes numbers and text, `typed` has the numbers, and NaN elsewhere.
     `row_names` says that the first column had no cell in the header, as R writes its row names.
+    `categorical` has the columns that a Parquet file marks as categories.
     """
 
     source: str
@@ -36,6 +37,7 @@ class Sheet:
     typed: dict[int, Array] = field(default_factory=dict)
     skipped: int = 0
     row_names: bool = False
+    categorical: Collection[int] = ()
 
     @cached_property
     def names(self) -> list[str]:

@@ -130,11 +130,28 @@ class RegressionData:
 
 
 def predictor_table(name: str, x: DataLike) -> Values:
-    """One predictor or several, as a table with a column for each."""
-    table = read(name, x.to_frame() if isinstance(x, pd.Series) else x, ndim=(1, 2)).finite()
+    """One predictor or several, as a table with a column for each.
+
+    A categorical has a column for each category but its first, used or not, so that later data of
+    the same type has the same columns.
+    """
+    labelled = not isinstance(x, pd.Categorical)
+    if isinstance(x, pd.Series | pd.Categorical):
+        x = pd.DataFrame(x)
+    if isinstance(x, pd.DataFrame) and any(isinstance(t, pd.CategoricalDtype) for t in x.dtypes):
+        x = pd.concat([_as_numbers(column) for _, column in x.items()], axis=1)
+    table = read(name, x, ndim=(1, 2)).finite()
     if table.array.ndim == 1:
         return Values(name, table.array[:, None], (*table.labels, None))
-    return table
+    return table if labelled else Values(name, table.array, (None, table.labels[1]))
+
+
+def _as_numbers(column: pd.Series) -> pd.DataFrame:
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column.to_frame(str(column.name))
+    indicators = pd.get_dummies(column, str(column.name), "=", drop_first=True, dtype=float)
+    indicators.loc[column.isna().to_numpy()] = np.nan
+    return indicators
 
 
 def regression_data(

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from numbers import Number
 from typing import cast
 
 import numpy as np
@@ -63,8 +62,8 @@ def _frame(covariates: DataLike) -> tuple[pd.DataFrame | None, bool]:
         covariates = pd.Series(covariates)
     if isinstance(covariates, pd.Series | pd.DataFrame):
         return pd.DataFrame(covariates), True
-    if isinstance(covariates, pd.Categorical):
-        return pd.DataFrame(covariates), False
+    if isinstance(covariates, pd.Categorical | pd.CategoricalIndex):
+        return pd.DataFrame(pd.Series(covariates)), False
     # Whatever is no table gets its error as one of numbers.
     with suppress(ValueError):
         if np.asarray(covariates).dtype.kind in "OUT":
@@ -73,9 +72,7 @@ def _frame(covariates: DataLike) -> tuple[pd.DataFrame | None, bool]:
 
 
 def _is_factor(column: pd.Series) -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return not all(isinstance(level, Number | np.bool_) for level in column.cat.categories)
-    return pd.api.types.infer_dtype(column, skipna=True) == "string"
+    return pd.api.types.infer_dtype(column, skipna=True) in ("categorical", "string")
 
 
 def _indicators(frame: pd.DataFrame) -> pd.DataFrame:
@@ -101,8 +98,9 @@ def _levels(name: Hashable, column: pd.Series, columns: int) -> pd.DataFrame:
         )
     elif len(levels) > MOST_LEVELS or len(levels) == len(column):
         problem = (
-            f"is text with {len(levels):,} levels in {len(column):,} rows. A factor may have up to "
-            f"{MOST_LEVELS}, and fewer than there are groups. If it holds numbers, convert it"
+            f"is a factor with {len(levels):,} levels in {len(column):,} rows. It may have up to "
+            f"{MOST_LEVELS}, and fewer than there are groups. If it holds measurements, convert "
+            "it to numbers"
         )
     else:
         prefix = "" if columns == 1 and name == 0 else f"{name}="

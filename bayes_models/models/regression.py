@@ -30,7 +30,7 @@ def linear_regression(
     Parameters
     ----------
     x
-        One predictor, or a table with a column for each.
+        One predictor, or a table with a column for each. A categorical is a factor.
     y
         The responses.
     prior_mean, prior_scale

@@ -121,7 +121,7 @@ def test_factors_are_indicators_named_by_their_levels(shrink):
     ordered = table["region"].astype(pd.CategoricalDtype(["s", "unused", "n", "e"]))
     assert list(fitted(ordered).summary().index[1:3]) == ["slopes[region=n]", "slopes[region=e]"]
     assert list(fitted(list(table["region"])).summary().index[1:3]) == ["slopes[n]", "slopes[s]"]
-    assert len(fitted(pd.Categorical([1, 2, 5] * 10)).hyperparameters["coefficients"]) == 2
+    assert len(fitted(pd.Categorical([1, 2, 5] * 10)).hyperparameters["coefficients"]) == 3
 
 
 @pytest.mark.parametrize("shrink", [*KINDS, bm.shrink_means])
