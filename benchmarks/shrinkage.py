@@ -27,6 +27,9 @@ REPEATS = {5: 2000, 20: 1000, 100: 600}
 
 MIXTURES = ("sparse", "unimodal", "nonparametric")
 
+#: The normal prior's own intervals. `benchmarks.outliers` measures the choice of prior.
+normal = partial(bm.shrink_means, prior="normal", prob=0.9)
+
 # The nonparametric fit is ashr's on 300 evenly spaced point masses, without a penalty.
 ASHR = """
 given <- commandArgs(TRUE)
@@ -52,7 +55,7 @@ def cell(groups: int, tau: float | None) -> dict[str, float]:
         se = rng.uniform(0.5, 2, groups)
         theta = rng.normal(0, tau or np.median(se) * abs(rng.standard_cauchy()), groups)
         x = rng.normal(theta, se)
-        tables = (bm.shrink_means(x, se, method=method, prob=0.9).table for method in METHODS)
+        tables = (normal(x, se, method=method).table for method in METHODS)
         covered.append([np.mean((t["lower"] <= theta) & (theta <= t["upper"])) for t in tables])
     error = np.std(covered, axis=0)[0] / np.sqrt(len(covered))
     return dict(zip(METHODS, np.mean(covered, axis=0), strict=True)) | {"se of full": error}
@@ -104,7 +107,7 @@ def ranks() -> None:
         for _ in range(repeats):
             se = rng.uniform(0.5, 2, groups)
             theta = rng.normal(0, np.median(se) * abs(rng.standard_cauchy()), groups)
-            table = bm.shrink_means(rng.normal(theta, se), se, prob=0.9).ranks()
+            table = normal(rng.normal(theta, se), se).ranks()
             true = stats.rankdata(-theta)
             covered.append(np.mean((table["lower"] <= true) & (true <= table["upper"])))
         error = np.std(covered) / np.sqrt(repeats)

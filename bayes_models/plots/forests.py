@@ -76,7 +76,11 @@ def forest(
     _overall(ax, pooled, new, unit, count)
 
     regression = "coefficients" in result.hyperparameters
-    overall = ["Pooled" + " (mean covariates)" * regression, "New group"]
+    outliers = "tail_weights" in result.hyperparameters
+    overall = [
+        "Pooled" + " less outliers" * outliers + " (mean covariates)" * regression,
+        "New group",
+    ]
     ax.set_yticks(y if named else [], list(map(as_typed, names)) if named else [])
     ax.set_yticks(unit * np.array([_POOLED, _NEW]), overall, minor=True, fontweight="bold")
     ax.set(

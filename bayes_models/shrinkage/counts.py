@@ -19,9 +19,18 @@ from ..exact.group_regression.likelihoods import (
 from ..exact.hierarchical_counts import CountBayes
 from ..exact.plug_in import PlugIn, best_count_prior, count_known
 from ..inputs.groups import Counts
+from .heavy_tails import HEAVY_TAILED, NO_MAIN_SPREAD, Choice, choose_prior, shrink_with_tails
 from .regression import count_summary, shrink_regression
 from .report import full_count_summary
-from .result import TOO_NARROW, Shrinkage, factory_arguments, labelled, warn, zero_spread_warning
+from .result import (
+    ASKED_FOR,
+    TOO_NARROW,
+    Shrinkage,
+    factory_arguments,
+    labelled,
+    warn,
+    zero_spread_warning,
+)
 from .tables import Columns, by_counts, describe_many
 
 
@@ -30,6 +39,7 @@ def shrink_proportions(
     trials: DataLike,
     *,
     covariates: DataLike = None,
+    prior: str = "auto",
     method: str = "full",
     prob: float = 0.95,
 ) -> Shrinkage:
@@ -45,8 +55,10 @@ def shrink_proportions(
         One number, or one per group. A group with none gets the population's distribution.
     covariates
         One predictor of the prior's mean, on the logit scale, or a table of them. An intercept is
-        added, and alpha + beta is the same for all groups. Text, and categoricals of anything but
-        numbers, are factors.
+        added, and alpha + beta is the same for all groups. Text and categoricals are factors.
+    prior
+        `"auto"` is `"beta"` unless the data reject that, and then `"heavy-tailed"`: a Beta
+        with a few far components added, so that a clear effect is not shrunk away.
     method
         `"full"` is `hierarchical_binomial`, which allows for not knowing alpha and beta. `"ml"`
         fits them and takes them as known.
@@ -56,7 +68,8 @@ def shrink_proportions(
     Returns
     -------
     Shrinkage
-        Its `table` has each group's posterior mean, sd and interval.
+        Its `table` has each group's posterior mean, sd and interval. `prior` and `prior_reason`
+        say which prior was used, and why.
 
     References
     ----------
@@ -68,7 +81,7 @@ def shrink_proportions(
     [0.22, 0.4, 0.25]
     """
     data = inputs.proportions(successes, trials, covariates)
-    return _shrink(data, True, method, prob, successes, trials, covariates)
+    return _shrink(data, True, prior, method, prob, successes, trials, covariates)
 
 
 def shrink_rates(
@@ -76,6 +89,7 @@ def shrink_rates(
     exposure: DataLike = 1,
     *,
     covariates: DataLike = None,
+    prior: str = "auto",
     method: str = "full",
     prob: float = 0.95,
 ) -> Shrinkage:
@@ -91,8 +105,10 @@ def shrink_rates(
         One number, or one per group. A group with none gets the population's distribution.
     covariates
         One predictor of the prior's mean, on the log scale, or a table of them. An intercept is
-        added, and alpha is the same for all groups. Text, and categoricals of anything but
-        numbers, are factors.
+        added, and alpha is the same for all groups. Text and categoricals are factors.
+    prior
+        `"auto"` is `"gamma"` unless the data reject that, and then `"heavy-tailed"`: a Gamma
+        with a few far components added, so that a clear effect is not shrunk away.
     method
         `"full"` is `hierarchical_poisson`, which allows for not knowing alpha and beta. `"ml"`
         fits them and takes them as known.
@@ -102,7 +118,8 @@ def shrink_rates(
     Returns
     -------
     Shrinkage
-        Its `table` has each group's posterior mean, sd and interval.
+        Its `table` has each group's posterior mean, sd and interval. `prior` and `prior_reason`
+        say which prior was used, and why.
 
     Examples
     --------
@@ -110,28 +127,41 @@ def shrink_rates(
     [1.1, 3.9, 2.5]
     """
     data = inputs.rates(counts, exposure, covariates)
-    return _shrink(data, False, method, prob, counts, exposure, covariates)
+    return _shrink(data, False, prior, method, prob, counts, exposure, covariates)
 
 
-def _shrink(data: Counts, binomial: bool, method: str, prob: float, *given: DataLike) -> Shrinkage:
+def _shrink(
+    data: Counts, binomial: bool, prior: str, method: str, prob: float, *given: DataLike
+) -> Shrinkage:
+    family = "Beta" if binomial else "Gamma"
+    prior = inputs.one_of("prior", prior, ("auto", family.lower(), HEAVY_TAILED))
     method = inputs.one_of("method", method, ("full", "ml"))
-    full, prob = method == "full", inputs.probability("prob", prob)
+    full = method == "full"
+    prob = inputs.probability("prob", prob)
     regression = BetaBinomialRegression if binomial else GammaPoissonRegression
-    if data.covariates is None:
+    model = regression(data)
+    choice = Choice(ASKED_FOR) if prior == family.lower() else choose_prior(model, prior, family)
+    if choice.tails:
+        columns, parts = shrink_with_tails(model, *choice.tails, method, prob)
+    elif data.covariates is None:
         likelihood = (BetaBinomial if binomial else GammaPoisson)(data)
         columns, parts = _without_covariates(likelihood, regression, full, prob)
     else:
-        columns, parts = shrink_regression(regression(data), method, prob)
+        columns, parts = shrink_regression(model, method, prob)
     if parts["hyperparameters"]["alpha"] == np.inf:
-        warn(zero_spread_warning("counts", TOO_NARROW))
+        warn(NO_MAIN_SPREAD if choice.tails else zero_spread_warning("counts", TOO_NARROW))
+    plain: dict[str, Any] = {
+        "prior": family.lower(),
+        "_title": f"{family} prior, {'full Bayes' if full else 'by ML'}",
+        "_model": partial(_model, data, binomial, full),
+    }
     return Shrinkage(
         labelled(columns, data.counts, *given),
-        _title=f"{'Beta' if binomial else 'Gamma'} prior, {'full Bayes' if full else 'by ML'}",
+        prior_reason=choice.reason,
         _prob=prob,
         _raw=data.counts.array / np.where(data.used, data.size, np.nan),
         _raw_interval=partial(_raw_interval, data, binomial),
-        _model=partial(_model, data, binomial, full),
-        **parts,
+        **(plain | parts),
     )
 
 

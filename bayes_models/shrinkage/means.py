@@ -9,7 +9,7 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.variables import describe
 from ..errors import InputError, Message
-from ..exact.group_regression.likelihoods import StudentRegression
+from ..exact.group_regression.likelihoods import NormalRegression, StudentRegression
 from ..exact.hierarchical import FullBayes
 from ..exact.mixture_priors import PRIORS
 from ..exact.moderation import moderate
@@ -18,10 +18,19 @@ from ..exact.plug_in import normal_known, normal_restricted
 from ..formatting import IN_UNITS
 from ..inputs.groups import Estimates, Hyperprior
 from ..numerics import student
+from .heavy_tails import HEAVY_TAILED, NO_MAIN_SPREAD, Choice, choose_prior, shrink_with_tails
 from .mixtures import shrink_mixture
 from .regression import shrink_regression
 from .report import fitted_normal_summary, full_normal_summary, slope_names
-from .result import TOO_NARROW, Shrinkage, factory_arguments, labelled, warn, zero_spread_warning
+from .result import (
+    ASKED_FOR,
+    TOO_NARROW,
+    Shrinkage,
+    factory_arguments,
+    labelled,
+    warn,
+    zero_spread_warning,
+)
 from .tables import describe_many
 
 
@@ -30,7 +39,7 @@ def shrink_means(
     se: DataLike,
     *,
     df: DataLike = None,
-    prior: str = "normal",
+    prior: str = "auto",
     method: str | None = None,
     covariates: DataLike = None,
     prob: float = 0.95,
@@ -56,15 +65,17 @@ def shrink_means(
         variances are then moderated across groups, as in limma. Without it the standard errors
         are taken as known, which with few replicates gives many false discoveries.
     prior
-        `"normal"`; `"sparse"`, a point mass at `center` and a mixture of normals about it;
-        `"unimodal"`, a point mass and a unimodal rest that may be skewed; or `"nonparametric"`,
+        `"auto"` is `"normal"` unless the data reject that, and then `"heavy-tailed"`: a normal
+        with a few far components added, so that a clear effect is not shrunk away. The mixture
+        priors are `"sparse"`, a point mass at `center` and a mixture of normals about it;
+        `"unimodal"`, a point mass and a unimodal rest that may be skewed; and `"nonparametric"`,
         the nonparametric maximum likelihood estimate.
     method
-        `"full"` allows for not knowing the prior, and is the normal prior's default. `"ml"` and
-        `"reml"` fit the prior and take it as known. The other priors have only `"ml"`.
+        `"full"` allows for not knowing the prior, and is the default. `"ml"` and `"reml"` fit
+        the prior and take it as known. The mixture priors have only `"ml"`.
     covariates
-        For the normal prior: one predictor of the groups' values, or a table of them. An intercept
-        is added. Text, and categoricals of anything but numbers, are factors.
+        One predictor of the groups' values, or a table of them; not for the mixture priors. An
+        intercept is added. Text and categoricals are factors.
     prob
         The intervals' probability.
     prior_mean, prior_sd, tau_prior, tau_scale
@@ -75,7 +86,8 @@ def shrink_means(
     Returns
     -------
     Shrinkage
-        Its `table` has each group's posterior mean, sd and interval.
+        Its `table` has each group's posterior mean, sd and interval. `prior` and `prior_reason`
+        say which prior was used, and why.
 
     References
     ----------
@@ -97,13 +109,13 @@ def shrink_means(
     2   7.0  9.6  -14.2   24.4
     3   8.8  7.9   -7.1   24.1
     """
-    prior = inputs.one_of("prior", prior, ("normal", *PRIORS))
+    prior = inputs.one_of("prior", prior, ("auto", "normal", HEAVY_TAILED, *PRIORS))
     family = PRIORS.get(prior)
     methods = ("ml",) if family else ("full", "ml", "reml")
     method = methods[0] if method is None else inputs.one_of("method", method, methods)
     prob = inputs.probability("prob", prob)
     if family and covariates is not None:
-        template = "The {name} prior takes no {covariates}. Use {prior:normal}."
+        template = "The {name} prior takes no {covariates}. Use {prior:auto}."
         raise InputError(Message(template, name=prior))
     if not (family and family.has_null) and not np.array_equal(center, 0):
         template = (
@@ -125,8 +137,21 @@ def shrink_means(
     _warn_of_exact_groups(data)
     if family:
         columns, parts = shrink_mixture(family, data, center, prob)
+        parts |= {"prior": prior, "prior_reason": ASKED_FOR}
     else:
-        columns, parts = _normal(data, method, priors, prob)
+        hyperprior = inputs.hyperprior(data, *priors) if method == "full" else None
+        regression = NormalRegression if data.df is None else StudentRegression
+        choice = Choice(ASKED_FOR)
+        if prior != "normal":
+            choice = choose_prior(regression(data), prior, "normal")
+        if choice.tails:
+            model = regression(data, hyperprior)
+            columns, parts = shrink_with_tails(model, *choice.tails, method, prob)
+            if parts["hyperparameters"]["tau"] == 0:
+                warn(NO_MAIN_SPREAD, stacklevel=3)
+        else:
+            columns, parts = _normal(data, method, hyperprior, tau_scale, prob)
+        parts = {"prior": "normal", "prior_reason": choice.reason} | parts
     parts["_printed"] = parts.get("_printed") or dict(parts["hyperparameters"])
     parts["hyperparameters"] |= variances
     parts["_notes"] = (_note_on_errors(data, variances), *parts.get("_notes", ()))
@@ -156,9 +181,8 @@ def _raw_interval(data: Estimates, prob: float) -> tuple[Array, Array]:
 
 
 def _normal(
-    data: Estimates, method: str, priors: tuple[Any, Any, Any, Any], prob: float
+    data: Estimates, method: str, prior: Hyperprior | None, tau_scale: float | None, prob: float
 ) -> tuple[dict[str, Array], dict[str, Any]]:
-    prior = inputs.hyperprior(data, *priors) if method == "full" else None
     if prior is None:
         data.require_groups(data.coefficients + 1, "Fitting the spread", "Give more groups.")
     if data.df is not None:
@@ -173,7 +197,7 @@ def _normal(
         model = partial(_model, data, full=False, restricted=method == "reml")
         return columns, parts | {"_title": f"Normal prior, by {method.upper()}", "_model": model}
     options = {"prior_mean": prior.mean, "prior_sd": prior.sd, "tau_prior": prior.tau_prior}
-    model = partial(_model, data, full=True, tau_scale=priors[-1], **options)
+    model = partial(_model, data, full=True, tau_scale=tau_scale, **options)
     return columns, parts | {"_title": "Normal prior, full Bayes", "_model": model}
 
 
@@ -183,7 +207,9 @@ def _warn_of_exact_groups(data: Estimates) -> None:
         warn(
             Message(
                 "{se} is zero for {count} of the groups, first at {first}. Each keeps its "
-                "estimate and is left out of the fit, whose likelihood it would make unbounded.",
+                "estimate and is left out of the fit, whose likelihood it would make unbounded. "
+                "That is right only for values that are known exactly. For proportions or rates, "
+                "shrink the counts; for equal replicates, give {df}.",
                 count=f"{known.sum():,}",
                 first=first,
             )

@@ -37,6 +37,17 @@ def shrink_regression(
     model: Regression, method: str, prob: float
 ) -> tuple[Columns, dict[str, Any]]:
     """The table's columns, and most of the rest of the result."""
+    fit, b, s, parts = fit_regression(model, method)
+    parts["log_marginal_likelihood"] = evidence(model, b, s)
+    if isinstance(fit, Known):
+        return describe(fit.posterior["theta"], prob), parts
+    return _describe(fit, b, s, prob), parts
+
+
+def fit_regression(
+    model: Regression, method: str
+) -> tuple[Known | Sampled, Array, float, dict[str, Any]]:
+    """The fit, its typical coefficients and spread, and the parts of the result that follow."""
     fit: Known | Sampled
     if method == "full":
         fit = Sampled(model)
@@ -58,7 +69,6 @@ def shrink_regression(
         hyperparameters = dict(zip(("alpha", "beta"), map(float, shapes), strict=True))
     parts = {
         "hyperparameters": hyperparameters,
-        "log_marginal_likelihood": evidence(model, b, s),
         "posterior": fit.posterior,
         "population": fit.population,
         "_summary": summary,
@@ -67,9 +77,7 @@ def shrink_regression(
         hyperparameters["coefficients"] = beta
         names = ["intercept", *slope_names(model.data), f"residual {model.names[1]}"]
         parts["_printed"] = dict(zip(names, [*beta, s], strict=True))
-    if isinstance(fit, Known):
-        return describe(fit.posterior["theta"], prob), parts
-    return _describe(fit, b, s, prob), parts
+    return fit, b, s, parts
 
 
 def _describe(fit: Sampled, b: Array, s: float, prob: float) -> Columns:
@@ -149,8 +157,9 @@ def _fitted_summary(model: Regression, mode: Expansion, population: Any, prob: f
     else:
         share = i_squared(model.data)
         rows["I2"] = from_interval(float(share(mode.s)), share(ends), prob)
-        sd = np.sqrt(mode.s**2 + covariance[0, 0])
-        population = stats.norm(model.mean(mode.b[0]), sd)
+        if not model.tails:
+            sd = np.sqrt(mode.s**2 + covariance[0, 0])
+            population = stats.norm(model.mean(mode.b[0]), sd)
     return rows | {"pooled": wald(first, model.mean), "new_group": row(population, prob)}
 
 

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.axes import Axes
 
+ASKED_FOR = "This prior was asked for."
+#: A forest plot has room for the names of so many groups.
+FOREST_GROUPS = 40
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Shrinkage:
@@ -36,12 +40,18 @@ class Shrinkage:
         The groups' common prior. With covariates, `coefficients` holds the intercept and the
         slopes; `mu` is that intercept and `tau` the residual sd, and `alpha` and `beta` are those
         at the average covariates. With `df`, `prior_df` and `prior_se` are the variances' prior.
+        A heavy-tailed prior adds `tail_shifts` and `tail_weights`; the rest then describe its
+        main component.
     log_marginal_likelihood
         The log probability of the data under that prior.
     posterior
         The whole posterior, in which the groups are `theta`.
     population
         The distribution of a new group's true value.
+    prior
+        The name of the prior that was used, such as `"normal"` or `"heavy-tailed"`.
+    prior_reason
+        A sentence that says why.
     """
 
     table: pd.DataFrame
@@ -49,6 +59,8 @@ class Shrinkage:
     log_marginal_likelihood: float
     posterior: Posterior
     population: Any
+    prior: str
+    prior_reason: str
     _title: str
     _prob: float
     _raw: Array
@@ -141,7 +153,7 @@ class Shrinkage:
         from ..plots.forests import forest
         from ..plots.groups import shrinkage
 
-        return (forest if len(self.table) <= 40 else shrinkage)(self, ax=ax)
+        return (forest if len(self.table) <= FOREST_GROUPS else shrinkage)(self, ax=ax)
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.table}"
@@ -155,7 +167,8 @@ class Shrinkage:
             f"{visible(k)} = {v:.4g}" for k, v in (self._printed or self.hyperparameters).items()
         ]
         title = f"{self._title}: {', '.join(numbers)}; {100 * self._prob:g}% intervals"
-        return "\n".join([title, *self._notes])
+        reason = [] if self.prior_reason == ASKED_FOR else [self.prior_reason]
+        return "\n".join([title, *reason, *self._notes])
 
 
 def labelled(columns: Mapping[str, Array], values: Values, *given: DataLike) -> pd.DataFrame:
@@ -180,9 +193,9 @@ def factory_arguments(data: Mapping[str, Values | None], used: Array) -> dict[st
     return arguments
 
 
-def warn(message: str) -> None:
-    """Warn the caller of a `shrink_*` function, from a function that it called."""
-    warnings.warn(message, BayesModelsWarning, stacklevel=4)
+def warn(message: str, stacklevel: int = 4) -> None:
+    """Warn the caller of a `shrink_*` function; by default, from a function that it called."""
+    warnings.warn(message, BayesModelsWarning, stacklevel=stacklevel)
 
 
 def zero_spread_warning(what: str, consequence: str) -> str:

@@ -13,6 +13,8 @@ from tests.released import interface
 
 RELEASE = Path(__file__).parent / "0.1.0"
 RECORD = json.loads((RELEASE / "interface.json").read_text())
+#: Defaults that were changed on purpose, each with its upgrade step in the changelog.
+NEW_DEFAULTS = {("bm.shrink_means", "prior"): "'auto'"}
 
 
 @pytest.fixture
@@ -33,6 +35,7 @@ def assert_callable_as_before(now, then, name):
 def test_public_names_and_signatures():
     now = interface.signatures()
     for name, then in RECORD["signatures"].items():
+        then = [[*p[:2], NEW_DEFAULTS.get((name, p[0]), p[2])] for p in then]
         assert_callable_as_before(now[name], then, name)
 
 

@@ -14,6 +14,7 @@ DATA = {
     "proportions": (bm.shrink_proportions, BATTERS["hits"], BATTERS["at_bats"]),
     "rates": (bm.shrink_rates, PUMPS["failures"], PUMPS["thousand_hours"]),
 }
+PLAIN = {"proportions": "beta", "rates": "gamma"}
 each_kind = pytest.mark.parametrize("kind", DATA)
 each_method = pytest.mark.parametrize("method", ["full", "ml"])
 
@@ -49,7 +50,7 @@ def test_batters():
 def test_ml_agrees_with_a_direct_search(kind, n):
     counts, sizes = simulate(kind, n, spread=True)
     counts[0] = np.ceil(0.8 * sizes[0])
-    result = DATA[kind][0](counts, sizes, method="ml")
+    result = DATA[kind][0](counts, sizes, prior=PLAIN[kind], method="ml")
     direct = optimize.minimize(
         lambda p: -log_likelihood(kind, counts, sizes, *np.exp(p)),
         [1, 2],
@@ -79,7 +80,8 @@ def test_no_prior_beats_the_fit(kind, seed):
     size, mean = np.geomspace(0.05, 1e6, 120)[:, None, None], np.linspace(0.1, 0.8, 141)[:, None]
     beta = size * (1 - mean) if kind == "proportions" else size
     best = log_likelihood(kind, counts, sizes, size * mean, beta).max()
-    assert DATA[kind][0](counts, sizes, method="ml").log_marginal_likelihood >= best - 1e-7
+    fit = DATA[kind][0](counts, sizes, prior=PLAIN[kind], method="ml")
+    assert fit.log_marginal_likelihood >= best - 1e-7
 
 
 @each_kind

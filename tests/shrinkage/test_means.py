@@ -106,7 +106,7 @@ def test_no_value_of_tau_beats_the_fit(method, seed):
         plain = stats.norm.logpdf(x, mean[:, None], weights**-0.5).sum(axis=1)
         return plain - (method == "reml") * np.log(weights.sum(axis=1)) / 2
 
-    tau = bm.shrink_means(x, se, method=method).hyperparameters["tau"]
+    tau = bm.shrink_means(x, se, prior="normal", method=method).hyperparameters["tau"]
     assert height(tau) >= height(np.geomspace(1e-5, 1e5, 5000)).max() - 1e-9
 
 

@@ -29,7 +29,7 @@ class Laplace:
     roots: Array
     log_densities: Array
     #: How far beyond the last `u` there may be mass.
-    beyond: float = 10
+    beyond: float
 
     def mode(self) -> float:
         """The spread of the highest density."""
@@ -79,8 +79,9 @@ def refitted(model: Regression) -> Laplace:
     def log_masses() -> Array:
         return np.array([fit.integrated() + np.log(fit.s) for fit in fits])
 
-    # With few groups, the spread has a long tail.
-    for _ in range(40):
+    # With few groups, the spread has a long tail. With heavy tails it stays within its reach:
+    # beyond that they would explain every group, and the likelihood would level off.
+    for _ in range(0 if model.tails else 40):
         if (masses := log_masses())[-1] < masses.max() - _NEGLIGIBLE:
             break
         fits.append(at(fits[-1], 1.6 * fits[-1].s))
@@ -92,7 +93,7 @@ def refitted(model: Regression) -> Laplace:
             fits.sort(key=lambda fit: fit.s)
     columns = zip(*((np.log(f.s), f.b, f.root(), f.integrated()) for f in fits), strict=True)
     u, means, roots, log_densities = map(np.array, columns)
-    return Laplace(u, means, roots, log_densities)
+    return Laplace(u, means, roots, log_densities, beyond=0.3 if model.tails else 10)
 
 
 def from_quadratic(mode: Expansion) -> Laplace | None:

@@ -120,6 +120,9 @@ def climb(model: Regression, point: Array, *, prior: bool, spread: bool) -> Expa
             step /= 2
             trial = expand(model, here.point + step, prior)
         here = trial
+    # Heavy tails can leave a ridge that is all but level, and any point on it will do.
+    if model.tails and gain < 1e-2:
+        return here
     raise NumericalError("The regression could not be fitted. Check for extreme values.")
 
 
@@ -135,6 +138,8 @@ def _newton_step(here: Expansion, spread: bool) -> Array:
 
 def first_guess(model: Regression, s: float) -> Array:
     """Weighted least squares on the raw estimates, then a few steps that discount outliers."""
+    if model.start is not None:
+        return model.start
     design, raw = model.design[model.rows], model.raw()
     widths = scale = model.widths(raw, s, model.rows)[0]
     for _ in range(4):

@@ -17,7 +17,7 @@ from ...distributions.spike_and_slab import with_atoms
 from ...distributions.weighted import WeightedDraws, from_draws
 from ...inputs.groups import Estimates
 from .likelihoods import Regression
-from .maximum import log_likelihoods
+from .maximum import log_likelihoods, log_spreads
 from .sampling import sample
 
 _TRUSTED_TAIL = 1e-6
@@ -51,7 +51,7 @@ class Nodes:
         return Terms(*(part.reshape(-1, len(rows)) for part in parts))
 
     def mixture(self, rows: Array, moments: Any = np.inf) -> Mixture:
-        model, count = self.model, len(self.weights) * self.model.terms_per_node
+        model, count = self.model, len(self.weights) * self.model.term_count
         return Mixture(model.kernel, self, count, rows, model.origin, moments, _TRUSTED_TAIL)
 
 
@@ -86,10 +86,11 @@ class Known:
 
     def __init__(self, model: Regression, b: Array, s: float, method: str) -> None:
         rows = np.arange(len(model.design))
-        nodes = Nodes(model, np.ones(1), b[None], np.array([s]))
+        nodes = Nodes(model, np.ones(1), b[None], np.array([positive_spread(model, s)]))
         self.population: Any = nodes.mixture(rows[-1, ...])
-        theta = _theta(model, nodes.mixture(rows[:-1]))
-        if s == 0:
+        self.theta = nodes.mixture(rows[:-1])
+        theta = _theta(model, self.theta)
+        if s == 0 and not model.tails:
             means = model.mean(model.design @ b)
             known = getattr(theta.marginal, "mass", 0)
             values = np.where(known, getattr(theta.marginal, "at", 0), means[:-1])
@@ -100,6 +101,11 @@ class Known:
         self.posterior = Posterior(
             {"theta": theta}, log_evidence=evidence(model, b, s), method=method
         )
+
+
+def positive_spread(model: Regression, s: float) -> float:
+    """`s`, or in place of zero a spread that the data cannot tell from it."""
+    return s or float(np.exp(log_spreads(model)[0]))
 
 
 def evidence(model: Regression, b: Array, s: float) -> float:
@@ -115,7 +121,7 @@ class Sampled:
         self.model, self.s, self.draws = model, s, sample(model, s)
         draws, rows = self.draws, np.arange(len(model.design))
         self.moments = model.moments(float(draws.s[draws.weights > 1e-6].max()))
-        count = 2 ** int(np.clip(np.log2(2**18 / len(rows) / model.terms_per_node**0.5), 10, 13))
+        count = 2 ** int(np.clip(np.log2(2**18 / len(rows) / model.term_count**0.5), 10, 13))
         moments = np.where(model.data.used, np.inf, self.moments)
         self.theta = self._first(count).mixture(rows[:-1], moments)
         finest = self._first(2**13)
@@ -145,7 +151,8 @@ class Sampled:
             for at in np.split(
                 order, np.searchsorted(scores, np.linspace(-2.5, 2.5, strata + 1)[1:-1])
             ):
-                total = draws.weights[at].sum()
+                if not (total := draws.weights[at].sum()):
+                    continue
                 mean, root = _mean_and_root(draws.weights[at] / total, draws.b[at])
                 rows.append(
                     (total, mean, np.sqrt(draws.weights[at] @ draws.s[at] ** 2 / total), root)
@@ -179,7 +186,7 @@ class Sampled:
                 Conditional("theta", given, tuple(values), self.theta.shape),
             ],
             method=f"importance sampling (effective sample size {draws.ess:,.0f})",
-            error=draws.ess**-0.5,
+            error=draws.ess**-0.5 + draws.bias,
         )
 
     def _coordinates(self, points: Points) -> tuple[Array, Array]:
@@ -212,4 +219,4 @@ class Sampled:
             return model.terms((model.design[rows] * b[point]).sum(axis=1), s[point], rows)
 
         cells = np.arange(len(s) * groups).reshape(len(s), groups)
-        return Mixture(model.kernel, terms, model.terms_per_node, cells, model.origin)
+        return Mixture(model.kernel, terms, model.term_count, cells, model.origin)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special, stats
 
 from ...arrays import Array
 from ...errors import Message, NumericalError
@@ -22,17 +22,27 @@ LogLikelihood: TypeAlias = Callable[[Array, Array], Array]
 _LEAST_ESS = 1000
 #: Where a subsample will not do, up to this many groups are summed in full at every draw.
 _MOST_SUMMED = 20_000
+#: With heavy tails a draw costs several times as much, so there are fewer.
+_DRAWS_WITH_TAILS = 2**11
+#: Their weights are tempered where they would be worth fewer draws than this.
+_LEAST_ESS_WITH_TAILS = 200
+#: A subsample's log-likelihood may then be off by this much, which moves a mean by about 0.1 sd.
+_AGREEMENT_WITH_TAILS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Any first 2ᵏ of them are a balanced sample too. `logp` is their normalised log density."""
+    """Any first 2ᵏ of them are a balanced sample too. `logp` is their normalised log density.
+
+    `bias` is the estimated error of a mean, in sds, where the weights had to be tempered.
+    """
 
     b: Array
     s: Array
     weights: Array
     logp: Array
     log_density: LogLikelihood
+    bias: float = 0.0
 
     @property
     def ess(self) -> float:
@@ -54,6 +64,14 @@ def sample(model: Regression, s: float | None = None) -> Draws:
         if laplace := from_quadratic(mode):
             transport = laplace.transport
     size = model.p + (s is None)
+    if model.tails:
+        transport = transport or refitted(model).transport
+        if mode and many:
+            estimate = Subsample(model, mode, transport, size)
+            tempered = _tempered(model, estimate, transport, size)
+            if _agree(estimate, exact, tempered, _AGREEMENT_WITH_TAILS):
+                return tempered
+        return _tempered(model, exact, transport, size)
     if many and mode and transport:
         estimate = Subsample(model, mode, transport, size)
         draws = _weighted(model, estimate, transport, size)
@@ -115,6 +133,36 @@ def _weighted(
     return draws if draws.ess > _LEAST_ESS and even else None
 
 
+def _tempered(
+    model: Regression, log_likelihood: LogLikelihood, transport: Transport, size: int
+) -> Draws:
+    """Draws from Laplace's approximation, weighted towards the posterior as far as they allow.
+
+    Under heavy tails the coefficients may have several modes, as when one of a level's two groups
+    is an outlier, and no proposal fits them all. The weights are then raised to a power below one.
+    """
+    # A proposal this much wider costs about a fifth of the draws in any dimension.
+    width = 1 + 0.4 / np.sqrt(size)
+    cube = stats.qmc.Sobol(size, rng=0).random(_DRAWS_WITH_TAILS)
+    normals = special.ndtri(cube + 2.0**-31)
+    b, s, log_jacobian = transport(width * normals)
+    log_joint = partial(_log_joint, model, log_likelihood)
+    logp = log_joint(b, s)
+    logs = logp + log_jacobian - stats.norm.logpdf(width * normals, scale=width).sum(axis=1)
+    normalizer = special.logsumexp(logs) - np.log(len(logs))
+
+    def weights_at(power: float) -> Array:
+        return special.softmax(power * logs)
+
+    def spare_ess(power: float) -> float:
+        return float(1 / np.sum(weights_at(power) ** 2) - _LEAST_ESS_WITH_TAILS)
+
+    power = 1.0 if spare_ess(1) > 0 else optimize.brentq(spare_ess, 1e-12, 1)
+    weights = weights_at(power)
+    bias = float(np.abs((weights_at(1) - weights) @ normals).max())
+    return Draws(b, s, weights, logp - normalizer, partial(log_joint, less=normalizer), bias)
+
+
 @np.errstate(all="ignore")
 def _log_joint(
     model: Regression, log_likelihood: LogLikelihood, b: Array, s: Array, less: float = 0
@@ -123,7 +171,7 @@ def _log_joint(
     return np.where(np.isfinite(result), result, -np.inf)
 
 
-def _agree(estimate: LogLikelihood, exact: LogLikelihood, draws: Draws) -> bool:
+def _agree(estimate: LogLikelihood, exact: LogLikelihood, draws: Draws, nats: float = 0.05) -> bool:
     at = np.searchsorted(np.cumsum(draws.weights), np.arange(0.1, 1, 0.2))
     points = draws.b[at], draws.s[at]
-    return bool(np.ptp(estimate(*points) - exact(*points)) < 0.05)
+    return bool(np.ptp(estimate(*points) - exact(*points)) < nats)
