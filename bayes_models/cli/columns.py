@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..files.sheet import Sheet
 
 #: These may be one number for all the rows.
-SHARED = ("trials", "se", "exposure", "df")
+SHARED = ("trials", "se", "variance", "exposure", "df")
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>")
 
 
@@ -50,10 +50,10 @@ def read_arguments(job: Job, path: str, flags: Mapping[str, Sequence[str]]) -> d
 
 
 def _factors(job: Job, sheet: "Sheet", covariates: Sequence[int]) -> list[int]:
-    """The covariates that hold only text, and those that `--factors` names."""
+    """The covariates that hold only text or are categoricals, and those that `--factors` names."""
     from ..files.numbers import holds_text
 
-    named = find_all(sheet, job.options.get("factors", ()))
+    named = [*find_all(sheet, job.options.get("factors", ())), *sheet.categorical]
     return [at for at in covariates if at in named or holds_text(sheet, at)]
 
 

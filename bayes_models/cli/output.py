@@ -58,7 +58,9 @@ def print_estimates(heading: str, table: "pd.DataFrame") -> None:
 
 
 def _plain(value: float) -> str:
-    """A probability or a rank."""
+    """A probability, a rank, or a ratio."""
+    if math.isnan(value):
+        return ""
     return f"{value:.3g}" if value < 100 else f"{value:.0f}"
 
 

@@ -9,19 +9,27 @@ import bayes_models as bm
 
 from . import options
 from .columns import read_arguments, spellings
-from .job import Job, running
+from .job import Job, note, running
 from .output import for_json, print_estimates
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ..shrinkage.result import Shrinkage
 
-# Each function's data flags: those that it needs, and those that it may take.
+# Each kind of table's data flags: those that it needs, and those that it may take.
 _KINDS = {
-    "shrink_means": (("x", "se"), ("df", "covariates")),
-    "shrink_proportions": (("successes", "trials"), ("covariates",)),
-    "shrink_rates": (("counts",), ("exposure", "covariates")),
+    "errors": (("x", "se"), ("df", "covariates")),
+    "variances": (("x", "variance"), ("df", "covariates")),
+    "limits": (("x", "lower", "upper"), ("df", "covariates")),
+    "proportions": (("successes", "trials"), ("covariates",)),
+    "rates": (("counts",), ("exposure", "covariates")),
 }
-_FOR_MEANS = ("prior", "center", "prior_mean", "prior_sd", "tau_prior", "tau_scale")
+_FOR_COUNTS = {"proportions": "shrink_proportions", "rates": "shrink_rates"}
+#: Rows of the summary that are no logarithms of ratios.
+_NO_RATIOS = ("tau", "I2", "null_proportion")
+_MIXTURES = ("sparse", "unimodal", "nonparametric")
+_FOR_MEANS = ("center", "prior_mean", "prior_sd", "tau_prior", "tau_scale")
 
 
 def _center(ctx: click.Context, param: click.Parameter, text: str | None) -> float | str | None:
@@ -32,10 +40,20 @@ def _center(ctx: click.Context, param: click.Parameter, text: str | None) -> flo
 @click.argument("file", type=options.INPUT)
 @options.column("--x", help="Each group's estimate.")
 @options.column("--se", metavar="COL|NUMBER", help="Its standard error.")
+@options.column("--variance", metavar="COL|NUMBER", help="Its variance, in place of --se.")
+@options.column("--lower", help="Its lower confidence limit, in place of --se.")
+@options.column("--upper", help="Its upper one.")
+@options.probability("--level", help="The confidence level of those limits.  [default: 0.95]")
+@click.option(
+    "--log",
+    is_flag=True,
+    help="The estimates and limits are ratios, and their logarithms are shrunk. Any --se or "
+    "--variance is that of the logarithm.",
+)
 @options.column(
     "--df",
     metavar="COL|NUMBER",
-    help="The degrees of freedom behind it. Without them, it is taken as known.",
+    help="The degrees of freedom behind the standard error. Without them, it is taken as known.",
 )
 @options.column("--successes", help="Each group's successes.")
 @options.column("--trials", metavar="COL|NUMBER", help="Its trials.")
@@ -54,8 +72,9 @@ def _center(ctx: click.Context, param: click.Parameter, text: str | None) -> flo
 @click.option(
     "--prior",
     metavar="NAME",
-    help="With --x: normal (the default); sparse or unimodal, for effects of which many are zero; "
-    "or nonparametric. The last three add error rates.",
+    help="auto (the default) is normal, beta or gamma unless the data reject it, and then "
+    "heavy-tailed. With --x there are also sparse and unimodal, for effects of which many are "
+    "zero, and nonparametric. Those three add error rates.",
 )
 @click.option(
     "--center", metavar="NUMBER|estimate", callback=_center, help="Of a sparse or unimodal prior."
@@ -84,8 +103,9 @@ def _center(ctx: click.Context, param: click.Parameter, text: str | None) -> flo
 def shrink(file: str, **given: Any) -> None:
     """Better estimates for many groups, one to a row, each borrowing strength from the rest.
 
-    Give --x with --se, --successes with --trials, or --counts with --exposure. FILE is CSV, TSV,
-    xlsx or Parquet, or - for standard input. --seed changes only the ranks.
+    Give --x with --se, --variance, or --lower and --upper; --successes with --trials; or --counts
+    with --exposure. FILE is CSV, TSV, xlsx or Parquet, or - for standard input. --seed changes
+    only the ranks.
 
     \b
     Example:
@@ -98,26 +118,33 @@ def shrink(file: str, **given: Any) -> None:
     given["covariates"] += tuple(name for name in dict.fromkeys(extra) if "," not in name)
     advice = (
         "Give one pair: --x and --se (with any --df), --successes and --trials, or --counts and "
-        "--exposure."
+        "--exposure. In place of --se, give --variance, or --lower and --upper."
     )
-    function, flags = options.one_kind(_KINDS, given, advice)
+    kind, flags = options.one_kind(_KINDS, given, advice)
     _check_flags(given)
-    settings = {name: given[name] for name in (*_FOR_MEANS, "method") if given[name] is not None}
-    if function != "shrink_means" and (extra := [name for name in _FOR_MEANS if name in settings]):
+    names = (*_FOR_MEANS, "prior", "method")
+    settings = {name: given[name] for name in names if given[name] is not None}
+    if kind in _FOR_COUNTS and (extra := [name for name in _FOR_MEANS if name in settings]):
         raise click.UsageError(f"{options.flag(extra[0])} goes with --x and --se.")
+    if kind in _FOR_COUNTS and settings.get("prior", "").lower() in _MIXTURES:
+        raise click.UsageError(f"This --prior goes with --x and --se: {settings['prior']}.")
     with running(given, file) as job:
         from ..files.writing import require_room
         from ..progress import if_slow
 
         data = read_arguments(job, file, flags)
         require_room(given["output"], count := len(next(iter(data.values()))))
+        if kind not in _FOR_COUNTS:
+            data = _with_standard_errors(job, data)
+        function = getattr(bm, _FOR_COUNTS.get(kind, "shrink_means"))
         with if_slow(f"Shrinking {count:,} groups"):
-            result = getattr(bm, function)(**data, **settings, prob=given["prob"])
+            result = function(**data, **settings, prob=given["prob"])
         _report(job, result)
 
 
 def _check_flags(given: dict[str, Any]) -> None:
-    for name, needed in (("top", "ranks"), ("plot_kind", "plot"), ("ratios", "plot")):
+    needs = {"top": "ranks", "plot_kind": "plot", "ratios": "plot", "log": "x", "level": "lower"}
+    for name, needed in needs.items():
         if given[name] is not None and given[name] is not False and not given[needed]:
             raise click.UsageError(f"{options.flag(name)} goes with {options.flag(needed)}.")
     if given["ratios"] and given["plot_kind"] not in (None, "forest"):
@@ -126,25 +153,75 @@ def _check_flags(given: dict[str, Any]) -> None:
         raise click.UsageError("--summary and --ranks give different tables. Give one, or --json.")
 
 
+def _with_standard_errors(job: Job, data: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `shrink_means`, from variances, limits or ratios."""
+    import pandas as pd
+
+    from ..inputs import published
+
+    data = dict(data)
+    x, log = data["x"], job.options["log"]
+    if "variance" in data:
+        data["se"] = published.errors_from_variances(data.pop("variance"))
+        if "variance" in job.origins:
+            job.origins["se"] = job.origins["variance"]
+    elif "lower" in data:
+        limits = data.pop("lower"), data.pop("upper")
+        level = job.options["level"] or 0.95
+        data["se"] = published.errors_from_limits(
+            x, *limits, level=level, df=data.get("df"), log=log
+        )
+    if log:
+        data["x"] = pd.Series(published.log_ratios("x", x), x.index)
+    return data
+
+
+def _with_ratios(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A table of log ratios, with the ratios beside them."""
+    import numpy as np
+
+    names = {"ratio": "mean", "ratio_lower": "lower", "ratio_upper": "upper"}
+    with np.errstate(over="ignore"):
+        return table.assign(**{name: np.exp(table[column]) for name, column in names.items()})
+
+
 def _report(job: Job, result: "Shrinkage") -> None:
+    from ..shrinkage.heavy_tails import HEAVY_TAILED
+    from ..shrinkage.result import FOREST_GROUPS
+
     given, groups, extra = job.options, result.table, {}
+    heading = result._heading()
+    if given["log"]:
+        groups = _with_ratios(groups)
+        heading += "\nAll but the columns of ratios are on the log scale."
     if given["ranks"]:
         ranks = result.ranks(
             0.1 if given["top"] is None else given["top"], random_seed=given["seed"]
         )
         groups = groups.join(ranks.rename(columns={"lower": "rank_lower", "upper": "rank_upper"}))
     if given["summary"]:
-        extra["summary"] = result.summary().rename_axis("parameter")
+        summary = result.summary().rename_axis("parameter")
+        if given["log"]:
+            summary = _with_ratios(summary)
+            summary.loc[summary.index.isin(_NO_RATIOS), "ratio":] = float("nan")
+        extra["summary"] = summary
     table, plotted = extra.get("summary", groups), result.plot
-    if given["ratios"]:
+    forest = given["plot_kind"] == "forest" or (
+        not given["plot_kind"] and len(groups) <= FOREST_GROUPS
+    )
+    if given["ratios"] or (given["log"] and forest):
         plotted = partial(bm.plots.forest, result, ratios=True)
     elif given["plot_kind"]:
         plotted = partial(getattr(bm.plots, given["plot_kind"]), result)
+    if given["output"] == "-" and result.prior == HEAVY_TAILED:
+        note(heading)
     job.finish(
         table,
-        show=lambda: print_estimates(result._heading(), table),
+        show=lambda: print_estimates(heading, table),
         plotted=plotted,
         summary=lambda: {
+            "prior": result.prior,
+            "prior_reason": result.prior_reason,
             "hyperparameters": {k: for_json(v) for k, v in result.hyperparameters.items()},
             "log_marginal_likelihood": for_json(result.log_marginal_likelihood),
             "prob": given["prob"],
