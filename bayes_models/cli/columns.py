@@ -19,11 +19,16 @@ SHARED = ("trials", "se", "variance", "exposure", "df")
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>")
 
 
-def read_arguments(job: Job, path: str, flags: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-    """A Series for each flag with one column, and a DataFrame for each with more."""
+def read_arguments(
+    job: Job, path: str, flags: Mapping[str, Sequence[str]], text: Sequence[str] = ()
+) -> dict[str, Any]:
+    """A Series for each flag with one column, and a DataFrame for each with more.
+
+    `text` names further columns, which the caller will read and which may have no empty cell.
+    """
     given = {name: words for name, words in flags.items() if words}
     wanted = [x for name in given for x in spellings(given[name]) if not _constant(name, [x])]
-    sheet = job.read(path, [*wanted, job.options["id"]])
+    sheet = job.read(path, [*wanted, *spellings(text), job.options["id"]])
     constants = {
         name: float(words[0])
         for name, words in given.items()
@@ -35,7 +40,7 @@ def read_arguments(job: Job, path: str, flags: Mapping[str, Sequence[str]]) -> d
     numeric = [
         at for name in columns for at in columns[name] if name != "covariates" or at not in factors
     ]
-    rows = job.select(sheet, numeric, [ids, *factors])
+    rows = job.select(sheet, numeric, [ids, *factors, *find_all(sheet, text)])
     index, arguments = rows.index(ids), {}
     for name, positions in columns.items():
         mixed = factors and name == "covariates"

@@ -9,12 +9,15 @@ import bayes_models as bm
 from ..errors import InputError
 from ..formatting import at_precision_of
 from . import options
-from .columns import levels, read_arguments
+from .columns import find_all, levels, read_arguments
 from .job import Job, running
+from .messages import Origin
 from .output import print_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from .experiment_checks import Experiment
 
 # Each kind of metric's data flags: those that it needs, and those that it may take.
 _KINDS = {
@@ -36,6 +39,17 @@ _MOST_ARMS = 1000
 @options.column("--amounts", help="Any metric, such as revenue, with a row per user.")
 @options.column("--x", help="Any metric's mean, with a row per arm.")
 @options.column("--se", metavar="COL|NUMBER", help="Its standard error.")
+@options.column("--by", help="Compare the arms within each day or segment that this names.")
+@options.number_list(
+    "--split",
+    metavar="SHARES",
+    help="The planned allocation, as 50,50 or old=90,new=10. A sample ratio mismatch is refused.",
+)
+@click.option(
+    "--pool",
+    is_flag=True,
+    help="Add the rows up, even if they look like running totals or show a changed split.",
+)
 @click.option("--baseline", metavar="ARM", help="The arm against which lift is measured.")
 @click.option("--lower-is-better", is_flag=True, help="For a cost or an error rate.")
 @click.option("--alpha", type=float, help="The arms' Beta or Gamma prior, as `shrink` fits it.")
@@ -46,13 +60,15 @@ _MOST_ARMS = 1000
 def ab(file: str, **given: Any) -> None:
     """Each arm's probability of being the best, its expected loss, and its lift over a baseline.
 
-    FILE has a row per user, or a row per arm. Give --successes, --counts, --amounts, or --x with
-    --se. By default conversions have a uniform prior and counts Jeffreys' prior.
+    FILE has a row per user, per arm, or per arm and day. Give --successes, --counts, --amounts, or
+    --x with --se. By default conversions have a uniform prior and counts Jeffreys' prior. If the
+    traffic split changed, as in a ramp-up, give --by.
 
     \b
     Examples:
       bayes-models ab users.csv --arm variant --successes bought --baseline control
       bayes-models ab arms.csv --arm variant --successes buyers --trials visitors
+      bayes-models ab days.csv --arm variant --successes buyers --trials visitors --by day
       bayes-models ab users.csv --arm variant --amounts revenue --plot arms.png
     """
     advice = "Give one metric: --successes, --counts, --amounts, or --x and --se."
@@ -60,17 +76,22 @@ def ab(file: str, **given: Any) -> None:
     prior = [given[name] for name in ("alpha", "beta") if given[name] is not None]
     if prior and (len(prior) == 1 or kind not in ("conversions", "counts")):
         raise click.UsageError("Give --alpha and --beta together, with --successes or --counts.")
+    if given["split"] is not None:
+        _check_shares(given["split"], kind)
     with running(given | {"id": given["arm"]}, file) as job:
         from ..decisions import arms
-        from ..files.sheet import key
+        from ..files.sheet import key, listed
+        from . import experiment_checks as checks
 
-        data = read_arguments(job, file, flags)
-        names = _arm_names(job, next(iter(data.values())).index)
-        data = {name: getattr(x, "values", x) for name, x in data.items()}
-        settings = {"random_seed": given["seed"]} if kind == "amounts" else {}
-        posteriors = getattr(arms, kind)(
-            names, **data, **settings, **({"prior": prior} if prior else {})
-        )
+        experiment, arm_column = _read(job, file, kind, flags)
+        if not given["pool"]:
+            checks.refuse_running_totals(experiment)
+        experiment = experiment.side_by_side(job)
+        if not given["pool"]:
+            checks.refuse_changed_split(experiment)
+        checks.warn_of_daily_amounts(job, experiment)
+        split = given["split"] and checks.check_split(job, experiment, given["split"])
+        posteriors = arms.posteriors(experiment.rows, prior, given["seed"])
         baseline = given["baseline"]
         if baseline is not None and baseline not in posteriors:
             baseline = {key(name): name for name in posteriors}.get(key(baseline), baseline)
@@ -79,20 +100,73 @@ def ab(file: str, **given: Any) -> None:
             baseline=baseline,
             higher_is_better=not given["lower_is_better"],
             prob=given["prob"],
+            paired=False,
+            assume_draws=True,
         )
         own = result._estimates.set_axis(["mean", "mean_lower", "mean_upper"], axis=1)
-        table = own.join(result.table).rename_axis(names.name)
+        table = own.join(result.table).rename_axis(arm_column)
+        heading = [result._heading()]
+        if experiment.by:
+            count = experiment.rows.strata.max() + 1
+            heading.append(
+                f"The arms are compared within {count:,} groups, by {listed(experiment.by)}."
+            )
+        if split:
+            heading.append(
+                f"The traffic agrees with the planned split (p = {split['p_value']:.2g})."
+            )
         job.finish(
             table,
-            show=lambda: _show(result._heading(), table),
+            show=lambda: _show("\n".join(heading), table),
             plotted=result,
             summary=lambda: {
                 "choice": result.choice,
                 "baseline": baseline,
                 "prob": given["prob"],
+                "by": experiment.by,
+                "split": split,
                 "table": table,
             },
         )
+
+
+def _check_shares(split: Any, kind: str) -> None:
+    shares = list(split.values()) if isinstance(split, dict) else split
+    if not isinstance(shares, list) or not all(
+        isinstance(share, float) and 0 < share < float("inf") for share in shares
+    ):
+        raise click.UsageError("--split needs a positive share for each arm, such as 50,50.")
+    if kind == "estimates":
+        raise click.UsageError("--split needs numbers of users, which --x and --se do not give.")
+
+
+def _read(job: Job, file: str, kind: Any, flags: dict[str, Any]) -> tuple["Experiment", str]:
+    """The experiment, and the name of the column of arms."""
+    import numpy as np
+    import pandas as pd
+
+    from ..decisions.arm_rows import arm_rows
+    from .experiment_checks import Experiment
+    from .experiment_groups import find_groupings, group_labels
+
+    data = read_arguments(job, file, flags, text=job.options["by"])
+    names = _arm_names(job, next(iter(data.values())).index)
+    selection = next(iter(job.origins.values())).rows
+    used = {at for origin in job.origins.values() for at in origin.columns}
+    used.add(selection.sheet.find(job.options["arm"]))
+    strata = np.zeros(len(names), dtype=int)
+    by = find_all(selection.sheet, job.options["by"])
+    for column in by:
+        if column in used:
+            name = selection.sheet.names[column]
+            raise InputError(f"--by names the column {name!r}, which holds the arm or the metric.")
+        codes, groups = pd.factorize(levels(group_labels(selection, column)), sort=True)
+        strata = pd.factorize(strata * len(groups) + codes, sort=True)[0]
+    if by:
+        job.origins["by"] = Origin(selection, by)
+    rows = arm_rows(kind, names, strata, **{k: getattr(x, "values", x) for k, x in data.items()})
+    groupings = find_groupings(selection, rows, used)
+    return Experiment(rows, groupings, [selection.sheet.names[at] for at in by]), str(names.name)
 
 
 def _arm_names(job: Job, index: "pd.Index") -> "pd.Series":

@@ -6,15 +6,18 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike, Seed, blocks
-from ..errors import Message
+from ..errors import InputError, Message
+from ..inputs.values import read
 from .arguments import warn
 
 _MOST_VALUES = 2000
 #: With fewer values than this away from the commonest one, the intervals are much too narrow.
-_FEW_VALUES = 10
+FEW_VALUES = 10
 
 
-def bayesian_bootstrap(x: DataLike, *, draws: int = 4000, random_seed: Seed = None) -> Array:
+def bayesian_bootstrap(
+    x: DataLike, *, prior: DataLike = None, draws: int = 4000, random_seed: Seed = None
+) -> Array:
     """Posterior draws of the mean of any metric, such as revenue per user.
 
         weights ~ Dirichlet(1, ..., 1),  mean = Σ weights · x
@@ -26,6 +29,10 @@ def bayesian_bootstrap(x: DataLike, *, draws: int = 4000, random_seed: Seed = No
     ----------
     x
         One value per unit, zeros included.
+    prior
+        Values that a unit might have, such as those of all the arms of an experiment. Give them
+        where `x` has few sales or none. They count as two more units. If most of them are equal,
+        such as zero, one unit has that value and the other has any of the rest.
     draws
         How many draws to make.
     random_seed
@@ -48,13 +55,23 @@ def bayesian_bootstrap(x: DataLike, *, draws: int = 4000, random_seed: Seed = No
     """
     data, draws = inputs.measurements(x), inputs.whole_number("draws", draws)
     data.require(np.abs(data.array) < 1e150, "lie within ±1e150", "Change the units.")
-    values, counts = np.unique(data.array, return_counts=True)
-    if (others := int(counts.sum() - counts.max())) < _FEW_VALUES:
-        template = (
-            "Only {others} of the values of {x} differ from the commonest one. The Bayesian "
-            "bootstrap knows no values but those seen, so it understates the uncertainty."
-        )
-        warn(Message(template, others=others), stacklevel=2)
+    if prior is None:
+        _check_variety(data.array)
+        return draw_means(data.array, None, draws, random_seed)
+    return draw_means(
+        data.array, read("prior", prior, ndim=(1,)).finite().array, draws, random_seed
+    )
+
+
+def draw_means(
+    x: Array, prior: Array | None, draws: int, random_seed: Seed, *, student: bool = False
+) -> Array:
+    """`bayesian_bootstrap`, without its checks.
+
+    With `student`, the draws allow for the uncertain spread of a small sample. They then have the
+    scale s / √n and the tails of Student's t, with n − 1 degrees of freedom.
+    """
+    values, counts = np.unique(x, return_counts=True)
     entropy = np.random.default_rng(random_seed).integers(2**63, size=2).tolist()
     rng = np.random.default_rng([*entropy, zlib.crc32(np.append(values + 0.0, counts).tobytes())])
 
@@ -67,7 +84,45 @@ def bayesian_bootstrap(x: DataLike, *, draws: int = 4000, random_seed: Seed = No
         weights /= weights.sum(axis=1, keepdims=True)
         within = np.sqrt(weights**2 @ sds**2) * rng.normal(size=len(weights))
         result[block] = origin + (weights @ means + within)
-    return result
+    if student:
+        widening = np.sqrt((len(x) + 1) / rng.chisquare(len(x) - 1, draws))
+        result = x.mean() + (result - x.mean()) * widening
+    if prior is None:
+        return result
+    units = _prior_units(prior, draws, rng)
+    shares = rng.dirichlet([len(x), 1, 1], draws)
+    return (shares * np.column_stack([result, *units])).sum(axis=1)
+
+
+def uncommon_count(values: Array) -> int:
+    """How many of the values differ from the commonest one: of revenues, the number of sales."""
+    return int(len(values) - np.unique(values, return_counts=True)[1].max())
+
+
+def _check_variety(values: Array) -> None:
+    remedy = "Give `prior`, the values that a unit might have, such as those of all the arms."
+    if not (others := uncommon_count(values)):
+        raise InputError(
+            f"Every value of `x` is {values[0]:g}. The Bayesian bootstrap knows no values but "
+            f"those seen, so it would be certain of the mean. {remedy}"
+        )
+    if others < FEW_VALUES:
+        template = (
+            "Only {others} of the values of {x} differ from the commonest one. The Bayesian "
+            "bootstrap knows no values but those seen, so it understates the uncertainty. {remedy}"
+        )
+        warn(Message(template, others=others, remedy=remedy))
+
+
+def _prior_units(prior: Array, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Draws of the prior's two values. For zeros and ones, they make the uniform prior."""
+    ordered = np.sort(prior)
+    usual = ordered == ordered[len(ordered) // 2]
+    if usual.all():
+        raise InputError("`prior` needs at least two different values.")
+    if usual.mean() < 0.5:
+        return rng.choice(ordered, draws), rng.choice(ordered, draws)
+    return rng.choice(ordered[usual], draws), rng.choice(ordered[~usual], draws)
 
 
 def _merged(values: Array, counts: Array) -> tuple[Array, Array, Array]:

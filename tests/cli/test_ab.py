@@ -92,3 +92,62 @@ def test_bad_input_is_named(cli, text, flags, cause):
 def test_amounts_need_a_row_per_user(cli):
     cli.write("arms.csv", ARMS)
     assert "has one row" in cli.error("ab arms.csv --arm variant --amounts buyers")
+
+
+@pytest.mark.parametrize(("sales", "chance"), [((0, 1), 0.752), ((2, 5), 0.864)])
+def test_few_sales_are_as_uncertain_as_few_conversions(cli, sales, chance):
+    old, new = (stats.beta(1 + k, 61 - k) for k in sales)
+    assert new.expect(old.cdf) == pytest.approx(chance, abs=0.005)
+    spent = np.concatenate([25 * (np.arange(60) < k) for k in sales])
+    frame = pd.DataFrame({"variant": np.repeat(["old", "new"], 60), "spent": spent})
+    result = cli.json("ab - --arm variant --amounts spent", frame.to_csv(index=False))
+    table = table_of(result)
+    assert table.loc["new", "prob_best"] == pytest.approx(chance, abs=0.015)
+    assert table.loc["old", "mean_upper"] == pytest.approx(25 * old.ppf(0.975), rel=0.04)
+    [warning] = result["warnings"]
+    assert f"In the arm 'old', only {sales[0]} of the values in column 'spent'" in warning
+
+
+def test_a_small_sample_of_amounts_gets_about_the_t_interval(cli):
+    scores = stats.norm.ppf((np.arange(8) + 0.5) / 8)
+    frame = pd.DataFrame({"variant": ["old"] * 8 + ["new"] * 8, "x": [*scores + 5, *scores + 9]})
+    result = cli.json("ab - --arm variant --amounts x", frame.to_csv(index=False))
+    found = table_of(result).loc["old", ["mean_lower", "mean_upper"]]
+    np.testing.assert_allclose(found, stats.t.interval(0.95, 7, 5, stats.sem(scores)), atol=0.04)
+    assert result["warnings"] == []
+
+
+def test_amounts_without_any_sale_are_refused(cli):
+    text = "variant,spent\n" + "old,0\nnew,0\n" * 30
+    assert "'spent' is 0 in every row" in cli.error("ab - --arm variant --amounts spent", text)
+
+
+def test_the_planned_split_is_checked(cli):
+    cli.write("arms.csv", "variant,buyers,visitors\nold,300,9030\nnew,44,970\n")
+    result = cli.json(f"{BY_ARM} --split OLD=0.9,new=0.1")
+    assert result["split"]["p_value"] == pytest.approx(2 * stats.norm.sf(30 / 30))
+    assert "agrees with the planned split (p = 0.32)" in cli(f"{BY_ARM} --split 90,10").stdout
+    assert "read as new=10,old=90" in cli.json(f"{BY_ARM} --split 90,10")["warnings"][0]
+    for split in ("50,50", "old=10,new=90", "88,12"):
+        assert "Sample ratio mismatch" in cli.error(f"{BY_ARM} --split {split}")
+
+
+def test_the_split_counts_users_and_not_their_trials(cli):
+    frame = pd.DataFrame({"variant": ["old", "new"] * 500, "visits": [2, 5] * 500, "buyers": 1})
+    flags = "--arm variant --successes buyers --trials visits --split 1,1"
+    assert cli.json(f"ab - {flags}", frame.to_csv())["split"]["p_value"] == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--successes buyers --trials visitors --split 50,50", "2 shares, but there are 3 arms"),
+        ("--successes buyers --trials visitors --split old=1,blue=1,red=1", "but the arms are"),
+        ("--successes buyers --trials visitors --split 50,0,50", "a positive share for each"),
+        ("--successes buyers --trials visitors --split 50", "a positive share for each"),
+        ("--counts buyers --split 1,1,1", "each arm's number of users"),
+        ("--x buyers --se 1 --split 1,1,1", "which --x and --se do not give"),
+    ],
+)
+def test_a_split_that_cannot_be_checked_is_named(cli, flags, cause):
+    assert cause in cli.error(f"ab - --arm variant {flags}", ARMS)

@@ -198,3 +198,10 @@ def test_bootstrap_ignores_row_order_and_keeps_arms_independent():
 def test_bootstrap_warns_where_it_has_seen_too_little():
     with pytest.warns(bm.BayesModelsWarning, match="Only 2 of the values"):
         bm.bayesian_bootstrap([0] * 500 + [3, 9], random_seed=0)
+
+
+def test_bootstrap_without_a_sale_needs_a_prior():
+    with pytest.raises(bm.InputError, match="Every value of `x` is 0.*Give `prior`"):
+        bm.bayesian_bootstrap([0] * 60)
+    draws = bm.bayesian_bootstrap([0] * 60, prior=[0] * 119 + [25], random_seed=0)
+    assert stats.kstest(draws, stats.beta(1, 61, scale=25).cdf).pvalue > 0.001
