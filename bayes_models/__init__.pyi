@@ -18,10 +18,12 @@ from .decisions.intervals import credible_interval as credible_interval
 from .decisions.peaks import map_estimate as map_estimate
 from .decisions.weighted import weighted_estimate as weighted_estimate
 from .distributions import Posterior as Posterior
+from .errors import BayesModelsError as BayesModelsError
 from .errors import BayesModelsWarning as BayesModelsWarning
 from .errors import ImproperPosteriorError as ImproperPosteriorError
 from .errors import InputError as InputError
 from .errors import NoReferenceError as NoReferenceError
+from .errors import NumericalError as NumericalError
 from .models.jeffreys import jeffreys_prior as jeffreys_prior
 from .reference.automatic import reference_posterior as reference_posterior
 from .reference.exact import exact_posterior as exact_posterior

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .. import __version__
+from ..sampling.interrupts import interruptible
 from .benchmarking import benchmark
 from .comparing import compare
 from .experiments import ab
@@ -27,7 +28,8 @@ class _Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with interruptible():
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise
         except KeyboardInterrupt:

@@ -64,12 +64,9 @@ def benchmark(
             raise InputError("None of these targets has all of those tags.")
         settings = {name: given[name] for name in ("draws", "chains", "max_seconds", "false_alarm")}
         if given["workers"] > 1:
-            from concurrent.futures import ProcessPoolExecutor
-            from multiprocessing import get_context
+            from .workers import worker_pool
 
-            pool = ProcessPoolExecutor(given["workers"], get_context("spawn"), _print_to_stderr)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            settings["executor"] = pool
+            settings["executor"] = stack.enter_context(worker_pool(given["workers"]))
         # What a sampler prints must not spoil the JSON.
         with redirect_stdout(sys.stderr):
             board = bm.benchmark(_load(sampler), targets, random_seed=given["seed"], **settings)
@@ -81,10 +78,6 @@ def benchmark(
             plotted=board,
         )
     sys.exit(EXIT_CODES[board.verdict])
-
-
-def _print_to_stderr() -> None:
-    sys.stdout = sys.stderr
 
 
 def _load(name: str) -> Sampler:

@@ -98,10 +98,9 @@ def _entries(names: tuple[str, ...], hard: bool) -> list[Entry]:
 
 
 def _run(entries: list[Entry], sampler: str, seed: int) -> list[_Result]:
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
     from rich.console import Console
+
+    from .workers import worker_pool
 
     job = partial(_validate_one, sampler=sampler, seed=seed, false_alarm=FALSE_ALARM / len(entries))
     progress, results = Console(stderr=True, markup=False, highlight=False), []
@@ -111,9 +110,7 @@ def _run(entries: list[Entry], sampler: str, seed: int) -> list[_Result]:
     with ExitStack() as stack:
         each: Callable[..., Iterator[_Result]] = map
         if workers > 1:
-            pool = ProcessPoolExecutor(workers, mp_context=get_context("spawn"))
-            stack.callback(pool.shutdown, cancel_futures=True)
-            each = pool.map
+            each = stack.enter_context(worker_pool(workers)).map
         stack.enter_context(progress.status(""))
         for result in each(job, entries):
             results.append(result)

@@ -7,16 +7,18 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pymc as pm
+import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 
 from .. import compat, inputs
 from ..arrays import DataLike, Seed
 from ..errors import InputError, NoReferenceError
-from ..graph.compilation import graph_lock
-from ..graph.log_density import rewritten, start_of, usable
+from ..graph.compilation import graph_lock, python_mode
+from ..graph.log_density import graphs_of, rewritten, start_of, usable
 from ..graph.provenance import Provenance, provenance_of, require_model
 from ..inputs.values import read
+from .interrupts import interruptible
 from .nutpie_density import CompiledDensity, compile_density, data_groups
 from .runner import check_changed_data
 
@@ -36,6 +38,7 @@ class CompiledModel:
         self._densities: dict[Hashable, CompiledDensity] = {}
         self._density = self._density_for(self._model)
 
+    @interruptible()
     def sample(
         self,
         data: Mapping[str, DataLike] | None = None,
@@ -53,7 +56,7 @@ class CompiledModel:
             New values, for this call only. For a factory's model the keys are the factory's
             arguments, and the result is that of a model newly built on them. For any other model
             they are its `pm.Data` containers, such as `"a::x"` in a part named `"a"`. A new prior,
-            or a parameter of a new shape, compiles again.
+            or a parameter or `Deterministic` of a new shape, compiles again.
         draws, chains, random_seed
             As for `bayes_models.sample`.
         **options
@@ -87,7 +90,7 @@ class CompiledModel:
         data = {variable.name: variable.get_value() for variable in _containers(model)}
         key: Hashable
         if self._provenance is None:
-            key = tuple((name, value.shape) for name, value in start_of(model).items())
+            key = _stored_shapes(model)
         else:
             # A factory's parameters run over any dim but `observation`.
             sizes = {
@@ -127,6 +130,30 @@ def compile_model(model: pm.Model) -> CompiledModel:
     0.99
     """
     return CompiledModel(model)
+
+
+@python_mode()
+def _stored_shapes(model: pm.Model) -> tuple[tuple[int, ...], ...]:
+    """The shapes of the free variables and `Deterministic`s, which nutpie fixes as it compiles.
+
+    The density is evaluated too, since compiled code checks neither shapes nor indices.
+    """
+    graphs = graphs_of(model)
+    stored = graphs.at_values([*model.free_RVs, *model.deterministics])
+    evaluate = pytensor.function(
+        list(graphs.values.values()), [*stored, graphs.log_density], on_unused_input="ignore"
+    )
+    try:
+        start = start_of(model)
+        with np.errstate(all="ignore"):
+            *values, _ = evaluate(*(start[rv.name] for rv in graphs.values))
+    except (ValueError, IndexError, AssertionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"The model cannot be evaluated on this data: {cause} Give `data` every array whose "
+            "length changes, and check any indices."
+        ) from error
+    return tuple(np.shape(value) for value in values)
 
 
 def _containers(model: pm.Model) -> list[Any]:

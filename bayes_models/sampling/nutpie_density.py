@@ -12,11 +12,12 @@ import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 
-from .. import compat
+from .. import compat, inputs
 from ..arrays import Array
 from ..errors import InputError
 from ..graph.compilation import PYTHON, graph_lock, python_mode, reproducible_numba
 from ..graph.log_density import shallow_copy
+from .interrupts import POLL_SECONDS, Interrupt, can_be_interrupted
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,35 @@ class CompiledDensity:
         self, *, draws: int, chains: int, seed: int, **options: Any
     ) -> dict[str, xr.Dataset]:
         """The groups of nutpie's result."""
-        settings = {"progress_bar": bool(options.pop("progressbar", False)), "save_warmup": False}
-        result = nutpie.sample(
-            self.compiled, draws=draws, chains=chains, seed=seed, **settings | options
-        )
-        return compat.groups(result)
+        progress_bar = bool(options.pop("progressbar", False))
+        settings = {"progress_bar": progress_bar, "save_warmup": False, **checked_options(options)}
+        settings |= {"draws": draws, "chains": chains, "seed": seed}
+        if not can_be_interrupted():
+            return compat.groups(nutpie.sample(self.compiled, **settings))
+        # Left to wait by itself, nutpie takes Ctrl-C for a request for the draws so far.
+        running = nutpie.sample(self.compiled, blocking=False, **settings)
+        try:
+            while True:
+                with suppress(TimeoutError):
+                    return compat.groups(running.wait(timeout=POLL_SECONDS))
+        except (KeyboardInterrupt, Interrupt):
+            with suppress(ValueError):
+                # It refuses if the run has just finished.
+                running.cancel()
+            raise
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """nutpie's options, without the values at which it would panic. `None` asks for a default."""
+    checked = {name: value for name, value in options.items() if value is not None}
+    if "target_accept" in checked:
+        checked["target_accept"] = inputs.probability("target_accept", checked["target_accept"])
+    if "tune" in checked:
+        # nutpie needs one step to set its step size.
+        checked["tune"] = inputs.whole_number("tune", checked["tune"] or 1)
+    if "cores" in checked:
+        checked["cores"] = inputs.whole_number("cores", checked["cores"])
+    return checked
 
 
 def compile_density(model: pm.Model) -> CompiledDensity:

@@ -19,7 +19,8 @@ from ..graph.log_density import usable
 from ..graph.provenance import provenance_of, require_model
 from . import Sampler, check_sampler
 from .advi import sample_advi
-from .nutpie_density import compile_density, data_groups
+from .interrupts import interruptible
+from .nutpie_density import checked_options, compile_density, data_groups
 
 #: The options of `pm.sample` that `_sample_nutpie` takes too.
 _NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "progressbar", "compute_convergence_checks"}
@@ -33,6 +34,7 @@ _PYMC_LOGGERS = (
 )
 
 
+@interruptible()
 def sample(
     model: pm.Model,
     *,
@@ -70,6 +72,8 @@ def sample(
     in turn and sample in parallel. The JAX samplers, and nutpie with an option other than `tune`,
     `target_accept`, `cores` or `progressbar`, take turns for the whole run.
 
+    Ctrl-C raises `KeyboardInterrupt`, where `pm.sample` would return the draws so far.
+
     Examples
     --------
     >>> import bayes_models as bm
@@ -95,6 +99,8 @@ def sample(
         return _sample_pymc(model, **settings)
     if sampler == "nutpie" and options.keys() <= _NUTPIE_OPTIONS:
         return _sample_nutpie(model, **settings)
+    if sampler == "nutpie":
+        settings |= checked_options(options)
     # Here `pm.sample` gives no sign of where compiling ends and sampling begins.
     with reproducible_numba() if sampler == "nutpie" else graph_lock():
         return pm.sample(model=model, nuts_sampler=sampler, **settings)
@@ -104,12 +110,7 @@ def _sample_nutpie(
     model: pm.Model, *, random_seed: Seed, compute_convergence_checks: bool = False, **options: Any
 ) -> Any:
     """What `pm.sample` does for nutpie, after which it too makes no convergence checks."""
-    given = {name: value for name, value in options.items() if value is not None}
-    settings = compat.nutpie_defaults(random_seed) | given
-    if "target_accept" in settings:
-        settings["target_accept"] = inputs.probability("target_accept", settings["target_accept"])
-    # nutpie needs one step to set its step size.
-    settings["tune"] = settings["tune"] or 1
+    settings = compat.nutpie_defaults(random_seed) | checked_options(options)
     density = compile_density(model)
     started = time.perf_counter()
     groups = density.sample(**settings)

@@ -1,7 +1,9 @@
 """`benchmark`: one sampler against many targets, with one false-alarm rate for them all."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -113,8 +115,8 @@ def benchmark(
     false_alarm
         The highest probability that right draws fail any of the targets.
     max_seconds
-        The time limit for each run. A sampler is stopped at its next call to the target. One that
-        makes no more calls is left behind in its thread.
+        The time limit for each run, at which the sampler is stopped. A compilation finishes first,
+        and so does any single call that your function makes to compiled code.
 
     Returns
     -------
@@ -138,8 +140,11 @@ def benchmark(
         runs[name] = Run(sampler, target._definition, *size, seed, level, float(limit))
 
     outcomes = {}
-    with progress.if_slow(f"0 of {len(runs)} targets") as report:
-        for name, outcome in _outcomes(runs, executor):
+    with (
+        progress.if_slow(f"0 of {len(runs)} targets") as report,
+        closing(_outcomes(runs, executor)) as finished,
+    ):
+        for name, outcome in finished:
             outcomes[name] = outcome
             done = f"{len(outcomes)} of {len(runs)} targets ({name}: {outcome.verdict})"
             report(done, len(outcomes) / len(runs))
@@ -172,19 +177,24 @@ def _targets(given: Any) -> dict[str, Target]:
     return chosen
 
 
-def _outcomes(runs: Mapping[str, Run], executor: Executor | None) -> Iterator[tuple[str, Outcome]]:
-    """As they finish."""
+def _outcomes(
+    runs: Mapping[str, Run], executor: Executor | None
+) -> Generator[tuple[str, Outcome], None, None]:
+    """As they finish. Closing this cancels the rest."""
     if executor is None:
         yield from ((name, outcome_of(run)) for name, run in runs.items())
         return
+    cancelled = threading.Event()
     if isinstance(executor, ThreadPoolExecutor):
-        futures = {executor.submit(outcome_of, run): name for name, run in runs.items()}
+        futures = {executor.submit(outcome_of, run, cancelled): name for name, run in runs.items()}
     else:
         packed = {name: cloudpickle.dumps(run) for name, run in runs.items()}
         futures = {executor.submit(packed_outcome, job): name for name, job in packed.items()}  # type: ignore[arg-type]
     try:
         for future in as_completed(futures):
-            if (error := future.exception()) is not None:
+            if isinstance(error := future.exception(), KeyboardInterrupt):
+                raise error
+            if error is not None:
                 result: Any = Outcome(
                     "error", f"The worker failed with {type(error).__name__}: {error}"
                 )
@@ -197,6 +207,7 @@ def _outcomes(runs: Mapping[str, Run], executor: Executor | None) -> Iterator[tu
     finally:
         for future in futures:
             future.cancel()
+        cancelled.set()
 
 
 def _row(outcome: Outcome) -> dict[str, Any]:

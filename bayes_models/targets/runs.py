@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -14,15 +15,22 @@ from .. import compat
 from ..arrays import Array, DataLike
 from ..distributions.posterior import variables_of
 from ..errors import InputError, NoReferenceError
+from ..graph.compilation import graph_lock
 from ..sampling import Sampler
+from ..sampling.interrupts import POLL_SECONDS, Interrupt, StoppableThread
 from ..sampling.runner import quiet_sampler
 from ..validation import health
 from ..validation.report import Report, Verdict
 from ..validation.verdict import compare
+from .child_process import in_child_process
 from .target import Definition, Target
 
 #: With a lower bulk ESS, the chains have shown nothing of their stationary distribution.
 _UNMIXED_ESS = 100
+#: These run a whole chain in one call to compiled code, which only killing its process can stop.
+_JAX_SAMPLERS = ("numpyro", "blackjax")
+#: How long a sampler gets to stop. Python code needs an instant, and nutpie one more draw.
+_GRACE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -50,12 +58,8 @@ class Outcome:
     gradients: float = np.nan
 
 
-class _Stopped(BaseException):
-    """Unwinds a sampler that ran out of time. Its own `except Exception` does not catch this."""
-
-
 class _Metered(Target):
-    """Counts a sampler's calls, and ends the first one after `stopped` is set."""
+    """Counts a sampler's calls. Once `stopped` is set, a call from any of its threads raises."""
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
@@ -66,13 +70,10 @@ class _Metered(Target):
         return self._evaluate(x)
 
     def _evaluate(self, x: DataLike) -> tuple[float, Array]:
-        self.check()
+        if self.stopped:
+            raise Interrupt
         self.calls += 1
         return super()._evaluate(x)
-
-    def check(self, **state: Any) -> None:
-        if self.stopped:
-            raise _Stopped
 
 
 def packed_outcome(packed: bytes) -> bytes:
@@ -80,8 +81,11 @@ def packed_outcome(packed: bytes) -> bytes:
     return cloudpickle.dumps(outcome_of(cloudpickle.loads(packed)))
 
 
-def outcome_of(run: Run) -> Outcome:
-    """Sample and judge. Nothing that the sampler does raises here."""
+def outcome_of(run: Run, cancelled: threading.Event | None = None) -> Outcome:
+    """Sample and judge. Of what the sampler raises, only `KeyboardInterrupt` is raised here.
+
+    Setting `cancelled` ends the run as its time limit does.
+    """
     target = _Metered(run.definition)
     try:
         reference = target.reference
@@ -91,16 +95,25 @@ def outcome_of(run: Run) -> Outcome:
     except (InputError, NoReferenceError) as error:
         return Outcome("error", f"The target cannot be used. {error}")
 
-    started = time.perf_counter()
-    sampling = _in_thread(lambda: _sample(run, target))
-    try:
-        finished = bool(wait([sampling], run.max_seconds if run.max_seconds < 1e6 else None).done)
-    finally:
-        target.stopped = True
-    measured: dict[str, Any] = {"dim": target.dim, "seconds": time.perf_counter() - started}
+    with ExitStack() as stack:
+        thread = StoppableThread(_sampling_call(run, target, stack))
+        started = time.perf_counter()
+        thread.start()
+        try:
+            finished = _ends_by(thread, started + run.max_seconds, cancelled or threading.Event())
+            measured: dict[str, Any] = {"dim": target.dim, "seconds": time.perf_counter() - started}
+        finally:
+            target.stopped = True
+            # An exception in the middle of a compilation could spoil the next one.
+            thread.stop(graph_lock)
+            stack.close()
+            thread.join(_GRACE_SECONDS)
     if not finished:
-        return Outcome("timeout", f"The sampler ran past {run.max_seconds:g} s.", **measured)
-    if (failure := sampling.exception()) is not None:
+        return Outcome("timeout", _await_stop(run, thread), **measured)
+    sampling = thread.future
+    if isinstance(failure := sampling.exception(), KeyboardInterrupt):
+        raise failure
+    if failure is not None:
         return Outcome(
             "error", f"The sampler raised {type(failure).__name__}: {failure}", **measured
         )
@@ -120,27 +133,40 @@ def outcome_of(run: Run) -> Outcome:
     return Outcome(report.verdict.value, note, report, gradients=gradients or np.nan, **measured)
 
 
-def _sample(run: Run, target: _Metered) -> Any:
+def _sampling_call(run: Run, target: _Metered, stack: ExitStack) -> Callable[[], object]:
+    """The call that gives the draws. Closing `stack` kills any process that was started for it."""
     if callable(run.sampler):
-        return run.sampler(target, draws=run.draws, chains=run.chains, random_seed=run.seed)
+        return partial(
+            run.sampler, target, draws=run.draws, chains=run.chains, random_seed=run.seed
+        )
+    call = partial(_sample_by_name, run)
+    return stack.enter_context(in_child_process(call)) if run.sampler in _JAX_SAMPLERS else call
+
+
+def _sample_by_name(run: Run) -> object:
     # PyMC's NUTS would fork this thread to run its chains.
-    options = {"callback": target.check, "cores": 1} if run.sampler == "pymc" else {}
+    options = {"cores": 1} if run.sampler == "pymc" else {}
+    model = run.definition.build()
     rng = np.random.default_rng(run.seed)
-    return quiet_sampler(target.model, run.sampler, run.chains, rng, options)(run.draws)
+    return quiet_sampler(model, run.sampler, run.chains, rng, options)(run.draws)
 
 
-def _in_thread(call: Callable[[], Any]) -> Future:
-    """Unlike a pool's, this thread can be left behind without keeping Python from exiting."""
-    future: Future = Future()
+def _ends_by(thread: StoppableThread, deadline: float, cancelled: threading.Event) -> bool:
+    """Wait for the thread until this `time.perf_counter`, and say whether its call ended."""
+    while thread.is_alive() and not cancelled.is_set() and time.perf_counter() < deadline:
+        thread.join(POLL_SECONDS)
+    return thread.future.done()
 
-    def work() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
 
-    threading.Thread(target=work, daemon=True).start()
-    return future
+def _await_stop(run: Run, thread: StoppableThread) -> str:
+    """Wait for a run that is out of time to stop, and give the note on it."""
+    if not callable(run.sampler):
+        # It stops once it has compiled, whereas the user's function may be blocked for good.
+        thread.join()
+    note = f"The sampler ran past {run.max_seconds:g} s."
+    if thread.is_alive():
+        note += " It is in a call that Python cannot interrupt, and stops when that returns."
+    return note
 
 
 def _wrong_shape(result: Any, wanted: tuple[int, ...]) -> str | None:

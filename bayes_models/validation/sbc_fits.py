@@ -15,6 +15,7 @@ from ..graph.compilation import graph_lock
 from ..graph.simulation import Simulation
 from ..inputs.draws import read_draws
 from ..numerics.mixing import bulk_ess_and_r_hat
+from ..sampling.interrupts import interruptible
 from ..sampling.nutpie_density import CompiledDensity, compile_density
 
 #: The draws that each fit is thinned to, so that ranks run from 0 to this.
@@ -83,6 +84,7 @@ def _fit(
     return Fit({k: v.reshape(total, *v.shape[2:])[kept] for k, v in arrays.items()}, mixed)
 
 
+@interruptible()
 def _sample(
     study: Study, density: CompiledDensity | None, data: Mapping[str, Array], draws: int, seed: int
 ) -> Any:

@@ -103,6 +103,28 @@ def test_a_labelled_prior_follows_its_labels_in_new_data():
 
 
 @pytest.mark.slow
+def test_a_deterministic_follows_the_length_of_new_data_and_tuning_may_be_skipped(compilations):
+    with pm.Model() as model:
+        x, y = pm.Data("x", np.arange(4.0)), pm.Data("y", np.arange(4.0))
+        group = pm.Data("group", [0, 0, 1, 1])
+        mean = pm.Deterministic("mu", pm.Normal("b", shape=2)[group] * x)
+        pm.Normal("obs", mean, 1, observed=y, shape=x.shape)
+    compiled = bm.compile_model(model)
+    for length, count in ((6, 2), (4, 2), (6, 2)):
+        data = {"x": np.arange(length), "y": np.ones(length), "group": np.arange(length) % 2}
+        draws = compiled.sample(data=data, draws=50, chains=1, tune=0, random_seed=0).posterior
+        slopes = draws["b"].to_numpy()[..., data["group"]]
+        np.testing.assert_allclose(draws["mu"], slopes * data["x"])
+        assert len(compilations) == count
+    for data in ({"x": np.ones(6)}, {"y": np.ones(6)}, {"group": [0, 0, 1, 2]}):
+        with pytest.raises(bm.InputError, match="cannot be evaluated on this data"):
+            compiled.sample(data=data)
+    for option in ({"tune": -1}, {"target_accept": 1.5}, {"cores": 0}):
+        with pytest.raises(bm.InputError, match=next(iter(option))):
+            compiled.sample(**option)
+
+
+@pytest.mark.slow
 def test_new_data_may_choose_another_transform():
     compiled = bm.compile_model(bm.hierarchical_poisson([20, 21, 19, 22]))
     counts = [20, 200, 60, 900]
