@@ -37,12 +37,12 @@ from .shrinkage.counts import shrink_proportions as shrink_proportions
 from .shrinkage.counts import shrink_rates as shrink_rates
 from .shrinkage.means import shrink_means as shrink_means
 from .targets.benchmark import benchmark as benchmark
+from .validation.comparison import compare as compare
 from .validation.density import check_density as check_density
 from .validation.report import Report as Report
 from .validation.report import Verdict as Verdict
 from .validation.run import validate as validate
 from .validation.sbc import sbc as sbc
-from .validation.verdict import compare as compare
 
 __version__: str
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 from .errors import InputError
+from .inputs.bambi import refuse_bambi_model
 from .reference.exact import Reference, is_model
+from .validation.comparison import compare
 from .validation.report import Report
 from .validation.run import validate
-from .validation.verdict import compare
 
 __all__ = ["assert_posterior"]
 
@@ -41,6 +42,7 @@ def assert_posterior(
     True
     """
     __tracebackhide__ = True
+    refuse_bambi_model(draws_or_model)
     if is_model(draws_or_model):
         report = validate(draws_or_model, reference, **options)
     elif reference is None:

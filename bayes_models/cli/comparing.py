@@ -21,12 +21,13 @@ from .output import EXIT_CODES, print_report
 def _compare(entry: Entry, **given: Any) -> None:
     with running(given, given["file"], *given["draws"], *given["more_draws"]) as job:
         exact = entry.exact(**model_arguments(job, entry, given))
-        _warn_of_shuffled_ids(job, exact)
         code = _judge(job, exact, "The model", {"model": entry.name})
     sys.exit(code)
 
 
-def _judge(job: Job, reference: Any, owner: str, about: dict[str, Any]) -> int:
+def _judge(
+    job: Job, reference: Any, owner: str, about: dict[str, Any], reference_draws: object = None
+) -> int:
     """Judge the draws, give the results, and return the exit code."""
     from ..files.draws import load_draws
     from ..progress import if_slow
@@ -40,6 +41,9 @@ def _judge(job: Job, reference: Any, owner: str, about: dict[str, Any]) -> int:
         paths, settings = [*given["draws"], *given["more_draws"]], _text_settings(given)
         draws = load_draws(paths, names, given["rename"], **settings)
         report = bm.compare(draws, reference, false_alarm=given["false_alarm"], var_names=names)
+    if report.verdict == "fail":
+        _require_marked_warm_up(draws)
+        _require_marked_warm_up(reference_draws)
     job.finish(
         report.table.rename_axis("variable"),
         show=lambda: print_report(report),
@@ -50,33 +54,42 @@ def _judge(job: Job, reference: Any, owner: str, about: dict[str, Any]) -> int:
 
 
 def _wanted(given: Mapping[str, Any]) -> list[str]:
-    return [name.strip() for word in given["var"] for name in word.split(",")]
+    return [name for word in given["var"] for name in _split(word, ",")]
 
 
 def _text_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: given[name] for name in ("encoding", "decimal")}
 
 
-def _warn_of_shuffled_ids(job: Job, exact: Any) -> None:
-    """Ids such as 3, 1, 2 look like a sampler's own numbering of the rows."""
-    from ..distributions.posterior import variables_of
+def _require_marked_warm_up(draws: object) -> None:
+    """For a verdict of fail, which saved warm-up would explain."""
+    from ..files.draws import UNMARKED_WARM_UP
 
-    axes = [axis for variable in variables_of(exact).values() for axis in variable.labels]
-    for ids in ([str(label) for label in axis] for axis in axes):
-        for numbers in ([str(k + start) for k in range(len(ids))] for start in (0, 1)):
-            if ids != numbers and set(ids) == set(numbers):
-                job.warn(
-                    "Numbered components are matched to the ids, which are not in the rows' order. "
-                    "If the sampler numbered the rows, leave out --id."
-                )
-                return
+    if source := getattr(draws, "attrs", {}).get(UNMARKED_WARM_UP):
+        raise InputError(
+            f"The draws differ from the reference, but the first rows of {source} may be warm-up: "
+            "a file of generated quantities does not mark it. Put the fit that its "
+            "`fitted_params` line names in the same folder, or give the draws as one table."
+        )
+
+
+def _split(word: str, separator: str) -> list[str]:
+    """Split at a character, but not inside brackets: `bs(x, df=5)` is one name."""
+    parts, depth = [""], 0
+    for character in word:
+        depth += (character in "([{") - (character in ")]}")
+        if character == separator and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts]
 
 
 def _renamed(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> dict[str, str]:
-    pairs = [part.partition("=") for word in words for part in word.split(",")]
-    if not all(theirs and ours for theirs, _, ours in pairs):
+    pairs = [_split(part, "=") for word in words for part in _split(word, ",")]
+    if not all(len(pair) > 1 and pair[0] and pair[-1] for pair in pairs):
         raise click.BadParameter("Write the draws' name and then the model's, as in lambda=lam.")
-    return {theirs.strip(): ours.strip() for theirs, _, ours in pairs}
+    return {theirs: "=".join(ours) for theirs, *ours in pairs}
 
 
 _FLAGS = options.together(
@@ -125,8 +138,9 @@ def _against_draws(file: str, **given: Any) -> None:
         from ..files.draws import load_draws
         from ..reference.given import of_draws
 
-        reference = of_draws(load_draws(paths, _wanted(given), {}, **_text_settings(given)), None)
-        code = _judge(job, reference, "The reference", {"reference": paths})
+        draws = load_draws(paths, _wanted(given), {}, **_text_settings(given))
+        reference = of_draws(draws, _wanted(given))
+        code = _judge(job, reference, "The reference", {"reference": paths}, draws)
     sys.exit(code)
 
 

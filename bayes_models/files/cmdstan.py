@@ -1,18 +1,33 @@
 """Reads the CSV files that CmdStan writes."""
 
 import math
+import os
 import re
-import warnings
-from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
 
-from ..errors import BayesModelsWarning, InputError
-from .delimited import read_delimited
+from ..errors import InputError
+from .delimited import lines_of, read_delimited
+from .reading import read_bytes, source_name
 from .sheet import Sheet
 
 _METHODS_WITH_DRAWS = ("sample", "variational", "pathfinder", "laplace", "generate_quantities")
 _VERSION = re.compile(rb"(?m)^#\s*stan_version_major\s*=")
 _HEADER = re.compile(rb"(?m)^\"?lp__\b")
+_FIT = re.compile(rb"(?m)^#\s*fitted_params\s*=[ \t]*(.*\S)")
+
+
+@dataclass(frozen=True)
+class Output:
+    """One chain's draws, and the method that made them."""
+
+    sheet: Sheet
+    method: str
+    #: How many of the file's first rows were left out.
+    skipped: int
+    #: For generated quantities whose fit was not found.
+    may_hold_warm_up: bool = False
 
 
 def is_cmdstan(content: bytes, *, one_of_many: bool) -> bool:
@@ -22,9 +37,36 @@ def is_cmdstan(content: bytes, *, one_of_many: bool) -> bool:
     return bool(_VERSION.search(head) or (_HEADER.search(head) and (commented or one_of_many)))
 
 
-def read_cmdstan(source: str, lines: Iterable[str], encoding: str) -> tuple[Sheet, str]:
-    """One chain's draws, and the method that made them."""
-    lines = list(lines)
+def read_cmdstan(path: str, content: bytes, encoding: str) -> Output:
+    """A file's draws, without warm-up. Generated quantities do not mark it, but their fit does."""
+    output = _read_output(source_name(path), content, encoding)
+    if output.method != "generate_quantities":
+        return output
+    rows = len(output.sheet.rows)
+    for fit_path in _places_of_fit(path, content):
+        with suppress(InputError, OSError):
+            fit = _read_output(fit_path, read_bytes(fit_path), encoding)
+            if (extra := rows - len(fit.sheet.rows)) in (0, fit.skipped):
+                return Output(_without_first(output.sheet, extra), output.method, extra)
+    return replace(output, may_hold_warm_up=True)
+
+
+def _places_of_fit(path: str, content: bytes) -> list[str]:
+    """The fit that a file of generated quantities names: beside that file, or where it says."""
+    if (match := _FIT.search(content)) is None:
+        return []
+    named = os.fsdecode(match[1])
+    # A Windows path takes either kind of slash.
+    beside = Path(path).parent / PureWindowsPath(named).name
+    return [str(place) for place in (beside, Path(named).absolute()) if os.path.isfile(place)]
+
+
+def _without_first(sheet: Sheet, count: int) -> Sheet:
+    return replace(sheet, data=sheet.data[count:], rows=sheet.rows[count:])
+
+
+def _read_output(source: str, content: bytes, encoding: str) -> Output:
+    lines = list(lines_of(source, content, encoding))
     comments = "".join(line for line in lines if line.startswith("#"))
     settings = dict(reversed(re.findall(r"#\s*(\w+)\s*=[ \t]*(\w+)", comments)))
     if (method := settings.get("method", "sample")) not in _METHODS_WITH_DRAWS:
@@ -46,22 +88,15 @@ def read_cmdstan(source: str, lines: Iterable[str], encoding: str) -> tuple[Shee
     start = _rows_before_draws(source, settings)
     if len(sheet.rows) <= start:
         raise InputError(f"{source} holds no draws. The run may have stopped during warm-up.")
-    return replace(sheet, data=sheet.data[start:], rows=sheet.rows[start:]), method
+    return Output(_without_first(sheet, start), method, start)
 
 
 def check_methods(methods: set[str]) -> None:
-    """Refuse files of different methods, and say what generated quantities cannot show."""
+    """Refuse files of different methods."""
     if len(methods) > 1:
         raise InputError(
             f"The files come from CmdStan's {' and '.join(sorted(methods))} methods. Give chains "
             "of one run."
-        )
-    if "generate_quantities" in methods:
-        warnings.warn(
-            "A file of generated quantities does not mark warm-up, so all its rows are judged. If "
-            "the fit saved its warm-up, generate them from a fit that did not.",
-            BayesModelsWarning,
-            stacklevel=2,
         )
 
 

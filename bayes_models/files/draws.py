@@ -14,20 +14,23 @@ import xarray as xr
 
 from .. import compat
 from ..errors import InputError
-from ..inputs.draws import (
+from ..inputs.columns import (
     CHAIN_NAMES,
     DIVERGENCE_NAMES,
     DRAW_NAMES,
     WEIGHT_NAMES,
+    indexes_by_position,
     labels_of_columns,
+    parse_column,
 )
 from .cmdstan import check_methods, is_cmdstan, read_cmdstan
-from .delimited import lines_of
 from .numbers import read_numbers
 from .reading import read_bytes, read_sheet, source_name
 from .sheet import Sheet, key, listed
 
 _NETCDF = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
+#: The attribute of a table of draws that names a file whose first rows may be warm-up.
+UNMARKED_WARM_UP = "unmarked_warm_up"
 
 
 def load_draws(
@@ -41,16 +44,20 @@ def load_draws(
     """What `compare` takes: the weights, and these `variables` under their names, or else all."""
     frames: list[pd.DataFrame] = []
     methods = set()
+    attrs = {}
     for chain, path in enumerate(paths):
         source, content = source_name(path), read_bytes(path)
         if is_cmdstan(content, one_of_many=len(paths) > 1):
-            sheet, method = read_cmdstan(source, lines_of(source, content, encoding), encoding)
+            output = read_cmdstan(path, content, encoding)
+            sheet = output.sheet
             if any(name in sheet.names for name in CHAIN_NAMES):
                 # A table of several chains, with CmdStan's columns among its own.
                 if len(paths) > 1:
                     raise _not_a_chain(source)
                 return _table(sheet, variables, renamed, decimal)
-            methods.add(method)
+            methods.add(output.method)
+            if output.may_hold_warm_up:
+                attrs[UNMARKED_WARM_UP] = source
         elif len(paths) > 1:
             raise _not_a_chain(source)
         elif content.startswith(_NETCDF):
@@ -60,12 +67,14 @@ def load_draws(
             sheet = read_sheet(source, content, wanted, encoding=encoding, name=None)
             return _table(sheet, variables, renamed, decimal)
         frame = _frame(sheet, variables, renamed, ".")
-        frame = frame.assign(chain=chain, draw=np.arange(len(frame)))
+        frame = frame.assign(chain__=chain, draw__=np.arange(len(frame)))
         if frames and set(frame) != set(frames[0]):
             raise InputError(f"{source} has other columns than {paths[0]}. Give chains of one run.")
         frames.append(frame)
     check_methods(methods)
-    return pd.concat(frames, ignore_index=True)
+    table = pd.concat(frames, ignore_index=True)
+    table.attrs.update(attrs)
+    return table
 
 
 def save_draws(draws: Any, path: Path) -> None:
@@ -89,7 +98,9 @@ def _names(
     if unknown := [name for name in renamed if name not in present]:
         raise InputError(f"{source} has no {unknown[0]!r} to rename. It has {listed(present)}.")
     free = [name for name in present if name not in renamed]
-    result = {name: "log_weight" for name in free if key(name) in map(key, WEIGHT_NAMES)}
+    # A parameter may be called log_weight too.
+    weight_keys = set(map(key, WEIGHT_NAMES)) - set(map(key, variables))
+    result = {name: "log_weight" for name in free if key(name) in weight_keys}
     result |= {theirs: ours for theirs, ours in renamed.items() if ours == "log_weight"}
     if len(result) > 1:
         raise InputError(f"{source} has more than one set of weights: {listed(list(result))}.")
@@ -121,20 +132,20 @@ def _table(
     """A table that holds every chain."""
     frame = _frame(sheet, variables, renamed, decimal)
     chain, draw = _position(sheet, CHAIN_NAMES), _position(sheet, DRAW_NAMES)
+    # The chain's column tells `compare` whether the indices are positions.
+    chain_name = "chain__" if indexes_by_position(sheet.names) else "chain"
     return frame.assign(
-        chain=sheet.text(chain).to_pandas(), draw=_complete(sheet, [draw], decimal)[draw]
+        **{chain_name: sheet.text(chain).to_pandas()},
+        draw__=_complete(sheet, [draw], decimal)[draw],
     )
 
 
 def _frame(
     sheet: Sheet, variables: Collection[str], renamed: Mapping[str, str], decimal: str | None
 ) -> pd.DataFrame:
-    # `theta[1]` and `theta.1` belong to `theta`, unless the whole name is asked for.
     variables = variables or _all_variables(sheet.names)
-    stems = [
-        n if n in renamed or n in variables else re.split(r"\s*\[|(?<=.)\.", n)[0]
-        for n in sheet.names
-    ]
+    known = set(map(key, (*renamed, *variables)))
+    stems = [_variable_of(name, known) for name in sheet.names]
     flags = {sheet.names[at]: name for name in DIVERGENCE_NAMES for at in sheet.matches(name)}
     names = flags | _names(sheet.source, stems, variables, renamed)
     columns = {
@@ -146,6 +157,14 @@ def _frame(
         raise InputError(f"{sheet.source} repeats a column's name. Rename all but one.")
     values = _complete(sheet, list(columns), decimal)
     return pd.DataFrame({name: values[at] for at, name in columns.items()})
+
+
+def _variable_of(column: str, known: Collection[str]) -> str:
+    """`theta[1]` and `theta.1` belong to `theta`, unless the whole name has a `known` key."""
+    parsed = parse_column(column).name
+    before_dots = [column[: dot.start()] for dot in re.finditer(r"(?<=.)\.", column)]
+    candidates = (column, parsed, *reversed(before_dots))
+    return next((name for name in candidates if key(name) in known), parsed)
 
 
 def _complete(sheet: Sheet, columns: list[int], decimal: str | None) -> dict[int, Any]:
@@ -188,5 +207,6 @@ def _read_netcdf(
     posterior = groups.get("posterior", tree.to_dataset())
     present = list(map(str, posterior.data_vars))
     names = _names(source, present, variables or _all_variables(present), renamed)
-    groups["posterior"] = xr.Dataset({ours: posterior[theirs] for theirs, ours in names.items()})
+    arrays = {ours: posterior[theirs] for theirs, ours in names.items()}
+    groups["posterior"] = xr.Dataset(arrays, attrs=posterior.attrs)
     return xr.DataTree.from_dict(groups)

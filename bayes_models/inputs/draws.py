@@ -1,7 +1,7 @@
 """Reads draws in any supported form into `(chain, draw, ...)` arrays in the reference's order."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,19 +11,21 @@ import xarray as xr
 from .. import compat
 from ..arrays import Array
 from ..errors import InputError
-
-# As R's posterior, CmdStanPy, ArviZ and Turing write them. The first that a table has is used.
-CHAIN_NAMES = (".chain", "chain__", "chain")
-DRAW_NAMES = (".iteration", ".draw", "iter__", "draw__", "draw", "iteration")
-DIVERGENCE_NAMES = ("diverging", "divergent__", "numerical_error")
-WEIGHT_NAMES = ("log_weight", ".log_weight")
-# Turing's statistics. Stan's end in two underscores.
-_STATISTICS = (
-    *("lp", "logjoint", "logprior", "loglikelihood", "log_density", "n_steps", "is_accept"),
-    *("acceptance_rate", "tree_depth", "step_size", "nom_step_size", "hamiltonian_energy"),
-    *("hamiltonian_energy_error", "max_hamiltonian_energy_error"),
+from .bambi import missing_from_bambi, saved_by_bambi
+from .columns import (
+    CHAIN_NAMES,
+    DIVERGENCE_NAMES,
+    DRAW_NAMES,
+    WEIGHT_NAMES,
+    Column,
+    axes_of,
+    columns_of,
+    indexes_by_position,
+    is_variable,
+    labels_of_columns,
+    parse_column,
 )
-_COMPONENT = re.compile(r"(.+?)(?:\s*\[(.*)\]|\.(\d+(?:\.\d+)*))", re.DOTALL)
+from .components import COORDINATES, POSITIONS, first_number, matches, numbered
 
 _EMCEE = "emcee's `get_chain()` is (draw, walker, parameter), so its first two axes need swapping"
 
@@ -38,22 +40,32 @@ class Labelled(Protocol):
 
 
 def read_draws(
-    draws: Any, variables: Mapping[str, Labelled], rename: Mapping[str, str] | None = None
+    draws: Any,
+    variables: Mapping[str, Labelled],
+    rename: Mapping[str, str] | None = None,
+    *,
+    likeliest: bool = True,
 ) -> dict[str, Array]:
-    """The draws of these variables, and of no others. `rename` maps the draws' names to theirs."""
-    draws = _posterior_of(draws)
-    source = _source_names(variables, rename)
+    """The draws of these variables, and of no others. `rename` maps the draws' names to theirs.
+
+    Where numbered components can be matched in two ways, `likeliest` says which way is taken.
+    """
+    draws = posterior_of(draws)
+    source = source_names(variables, rename)
     if isinstance(draws, pd.DataFrame):
         table, layout = _sorted_by_chain(draws)
+        scalars = {source[name] for name, variable in variables.items() if not variable.shape}
+        texts = map(str, table.columns)
+        columns = [Column(text, text) if text in scalars else parse_column(text) for text in texts]
         arrays = {
-            k: _from_columns(table, source[k], v).reshape(*layout, *v.shape)
+            k: _from_columns(table, columns, source[k], v, likeliest).reshape(*layout, *v.shape)
             for k, v in variables.items()
         }
     elif isinstance(draws, Mapping):
         for name in source.values():
             if name not in draws:
-                raise _missing(name, list(draws))
-        arrays = {k: _from_array(draws[source[k]], k, v) for k, v in variables.items()}
+                raise missing_from_bambi(name) if saved_by_bambi(draws) else _missing(name, draws)
+        arrays = {k: _from_array(draws[source[k]], k, v, likeliest) for k, v in variables.items()}
     else:
         raise InputError(
             "`draws` must be ArviZ data with a posterior group, a dict of (chain, draw, ...) "
@@ -70,49 +82,34 @@ def read_draws(
 
 def holds_draws(value: Any) -> bool:
     """Whether this is in one of the forms that draws take."""
-    if isinstance(value := _posterior_of(value), Mapping) and value:
+    if isinstance(value := posterior_of(value), Mapping) and value:
         return all(isinstance(v, list) or hasattr(v, "__array__") for v in value.values())
     return isinstance(value, pd.DataFrame)
 
 
-def labels_in(draws: Any) -> dict[str, tuple[pd.Index, ...]]:
-    """The labels of each variable in some draws, without the sampler's own columns."""
-    if isinstance(draws := _posterior_of(draws), pd.DataFrame):
-        return labels_of_columns(draws.columns)
+def labels_in(draws: Any, wanted: Collection[str] = ()) -> dict[str, tuple[pd.Index, ...]]:
+    """The labels of each variable in some draws, without a sampler's columns unless `wanted`."""
+    if isinstance(draws := posterior_of(draws), pd.DataFrame):
+        return labels_of_columns(draws.columns, wanted)
     result = {}
     for name, values in draws.items():
         if isinstance(values, xr.DataArray) and {"chain", "draw"} <= set(values.dims):
             dims = [dim for dim in values.dims if dim not in ("chain", "draw")]
-            result[name] = tuple(_numbered(values.get_index(dim)) for dim in dims)
+            result[name] = tuple(_reference_axis(values, dim) for dim in dims)
         else:
             result[name] = tuple(map(pd.RangeIndex, _floats(values, name).shape[2:]))
-    return {name: labels for name, labels in result.items() if _is_variable(name)}
+    return {name: labels for name, labels in result.items() if name in wanted or is_variable(name)}
 
 
-def labels_of_columns(columns: Iterable[Any]) -> dict[str, tuple[pd.Index, ...]]:
-    """The same, from columns such as `sigma`, `theta[1]` and `theta.1`."""
-    keys: dict[str, list[list[str]]] = {}
-    for column in map(str, columns):
-        name, key = column, list[str]()
-        if match := _COMPONENT.fullmatch(column):
-            name, key = match[1], match[3].split(".") if match[3] else re.split(r",\s*", match[2])
-        keys.setdefault(name, []).append(key)
-    result = {}
-    for name, rows in keys.items():
-        # A label may itself hold a comma.
-        rows = rows if len(set(map(len, rows))) == 1 else [[", ".join(row)] for row in rows]
-        axes = [pd.Index(axis).unique() for axis in zip(*rows, strict=True)]
-        result[name] = tuple(map(_numbered, axes))
-    # Only Turing keeps its statistics among the variables. Elsewhere `lp` may be a parameter.
-    turing = "iteration" in result or len(result.keys() & _STATISTICS) > 2
-    statistics = _STATISTICS if turing else ()
-    return {k: labels for k, labels in result.items() if _is_variable(k) and k not in statistics}
+def read_log_weights(
+    draws: Any, given: Any, layout: tuple[int, int], parameters: Collection[str]
+) -> Array | None:
+    """The `(chain, draw)` log weights that are given, or that the draws hold.
 
-
-def read_log_weights(draws: Any, given: Any, layout: tuple[int, int]) -> Array | None:
-    """The `(chain, draw)` log weights that are given, or that the draws hold."""
-    draws = _posterior_of(draws)
-    held = [name for name in WEIGHT_NAMES if name in draws]
+    One of the `parameters` may be called `log_weight`, and is then no weight.
+    """
+    draws = posterior_of(draws)
+    held = [name for name in WEIGHT_NAMES if name in draws and name not in parameters]
     if len(held) + (given is not None) > 1:
         raise InputError(
             f"The draws hold weights in `{held[0]}`, and more were given. Keep one set."
@@ -166,7 +163,7 @@ def checked_rename(rename: Any) -> dict[str, str]:
     return dict(rename)
 
 
-def _source_names(wanted: Iterable[str], rename: Any) -> dict[str, str]:
+def source_names(wanted: Iterable[str], rename: Any) -> dict[str, str]:
     """The draws' name for each wanted variable."""
     rename = checked_rename(rename)
     theirs = {ours: name for name, ours in rename.items()}
@@ -178,29 +175,40 @@ def _source_names(wanted: Iterable[str], rename: Any) -> dict[str, str]:
     return {name: theirs.get(name, name) for name in wanted}
 
 
-def _posterior_of(draws: Any) -> Any:
+def posterior_of(draws: Any) -> Any:
+    """The posterior group of ArviZ data, or any other form as it is."""
     if (posterior := compat.groups(draws).get("posterior")) is not None:
         return posterior
     return draws.to_dataset() if isinstance(draws, xr.DataTree) else draws
 
 
-def _is_variable(name: str) -> bool:
-    own = (*CHAIN_NAMES, *DRAW_NAMES, *DIVERGENCE_NAMES, *WEIGHT_NAMES, "")
-    return name not in own and not str(name).endswith("__")
+def _axis(values: xr.DataArray, dim: Any) -> pd.Index:
+    """A dim's coordinates. ArviZ makes up the name `theta_dim_0`, and numbers it from 0."""
+    labels = values.get_index(dim).to_flat_index()
+    made_up = str(dim).rstrip("0123456789").endswith("_dim_") and first_number(labels) == 0
+    return labels.rename(POSITIONS if made_up and labels.is_monotonic_increasing else COORDINATES)
 
 
-def _numbered(labels: pd.Index) -> pd.Index:
-    """Labels that only count the components, from 0 or from 1, as a range."""
-    for counted in (pd.RangeIndex(len(labels)), pd.RangeIndex(1, len(labels) + 1)):
-        if set(map(str, labels)) == set(map(str, counted)):
-            return counted
-    return labels
+def _reference_axis(values: xr.DataArray, dim: Any) -> pd.Index:
+    axis = _axis(values, dim)
+    return pd.RangeIndex(len(axis), name=POSITIONS) if axis.name == POSITIONS else numbered(axis)
 
 
-def _from_array(values: Any, name: str, variable: Labelled) -> Array:
+def _in_order_of(values: xr.DataArray, variable: Labelled) -> xr.DataArray:
+    """With the dims in the order that the reference's labels call for. Bambi changes that order."""
+    dims = [dim for dim in values.dims if dim not in ("chain", "draw")]
+    found = {dim: set(map(str, values.get_index(dim))) for dim in dims}
+    wanted = [set(map(str, labels)) for labels in variable.labels]
+    fitting = (
+        order for order in itertools.permutations(dims) if [*map(found.get, order)] == wanted
+    )
+    return values.transpose("chain", "draw", *next(fitting, dims))
+
+
+def _from_array(values: Any, name: str, variable: Labelled, likeliest: bool) -> Array:
     labelled = isinstance(values, xr.DataArray) and {"chain", "draw"} <= set(values.dims)
     if labelled:
-        values = values.transpose("chain", "draw", ...)
+        values = _in_order_of(values, variable)
     array = _floats(values, name)
     if array.shape[2:] == (1,) and not variable.shape:
         return array[..., 0]
@@ -215,7 +223,7 @@ def _from_array(values: Any, name: str, variable: Labelled) -> Array:
     if labelled:
         for axis, (dim, labels) in enumerate(zip(values.dims[2:], variable.labels, strict=True), 2):
             if dim in values.indexes:
-                array = array.take(_match(name, values.indexes[dim], labels), axis=axis)
+                array = array.take(_match(name, _axis(values, dim), labels, likeliest), axis=axis)
     return array
 
 
@@ -240,49 +248,51 @@ def _sorted_by_chain(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[int, int]
     return frame.iloc[order.sort_values(keys).index], layout
 
 
-def _from_columns(table: pd.DataFrame, name: str, variable: Labelled) -> Array:
+def _from_columns(
+    table: pd.DataFrame, columns: Sequence[Column], name: str, variable: Labelled, likeliest: bool
+) -> Array:
     """The columns `name`, `name[i]`, `name.i`, `name[i,j]` or `name.i.j`."""
     if not variable.shape:
         if name not in table:
             raise _missing(name, table)
         return _floats(table[name], name)
 
-    pattern, axes = (
-        re.compile(rf"{re.escape(name)}(?:\[(.*)\]|\.(.+))", re.DOTALL),
-        len(variable.shape),
-    )
-    columns, keys = [], []
-    for position, column in enumerate(table.columns):
-        if match := pattern.fullmatch(str(column)):
-            key, separator = (match[2], r"\.") if match[1] is None else (match[1], r",\s*")
-            columns.append(position)
-            keys.append(re.split(separator, key) if axes > 1 else [key])
-    if not columns:
+    own = columns_of(name, columns)
+    if not own:
         raise _missing(name, table)
-    if len(columns) != np.prod(variable.shape) or any(len(key) != axes for key in keys):
+    # The reference's labels show which commas separate the axes, and which are part of a label.
+    known = {
+        separator.join(labels): labels
+        for labels in itertools.product(*(map(str, axis) for axis in variable.labels))
+        for separator in (", ", ",")
+    }
+    keys = [
+        (c.index or "",) if len(variable.shape) == 1 else tuple(known.get(c.index or "", c.labels))
+        for c in own.values()
+    ]
+    found = dict(zip(keys, own, strict=True))
+    fits = all(len(key) == len(variable.shape) for key in keys)
+    if not fits or not len(own) == len(found) == np.prod(variable.shape):
         raise InputError(
             f"{name!r} has the shape {variable.shape} in the reference, but the draws have the "
-            f"columns {_some(table.columns[columns])}."
+            f"columns {_some([column.text for column in own.values()])}."
         )
 
-    found = pd.Series(columns, pd.MultiIndex.from_tuples(map(tuple, keys)))
-    levels = [found.index.unique(axis) for axis in range(axes)]
-    wanted = [x[_match(name, x, labels)] for x, labels in zip(levels, variable.labels, strict=True)]
-    return _floats(table.iloc[:, found.loc[pd.MultiIndex.from_product(wanted)].to_numpy()], name)
+    # No tool that numbers the components would write them in the order of shuffled labels.
+    in_label_order = keys == list(dict.fromkeys(known.values()))
+    positional = indexes_by_position(table.columns) and not in_label_order
+    axes = axes_of(own.values(), keys, positional)
+    wanted = [
+        axis[_match(name, axis, labels, likeliest)]
+        for axis, labels in zip(axes, variable.labels, strict=True)
+    ]
+    return _floats(table.iloc[:, [found[key] for key in itertools.product(*wanted)]], name)
 
 
-def _match(name: str, found: pd.Index, wanted: pd.Index) -> list[int]:
-    """Where each wanted label is: by label, else by position if counted from 0 or from 1."""
-    place = {str(label): i for i, label in enumerate(found)}
-    count = len(wanted)
-    for labels in (wanted, range(count), range(1, count + 1)):
-        keys = [str(label) for label in labels]
-        if len(found) == count and place.keys() == set(keys):
-            return [place[key] for key in keys]
-    # A reference without labels has only its order to offer to draws with names.
-    named = not all(label.isdecimal() for label in place)
-    if named and len(place) == count and isinstance(wanted, pd.RangeIndex):
-        return list(range(count))
+def _match(name: str, found: pd.Index, wanted: pd.Index, likeliest: bool) -> list[int]:
+    """Where each wanted component is."""
+    if readings := matches(found, wanted):
+        return readings[0 if likeliest else -1]
     raise InputError(
         f"The components of {name!r} are labelled {_some(found)} in the draws and "
         f"{_some(wanted)} in the reference. Use the same labels, or number them from 0 or 1."

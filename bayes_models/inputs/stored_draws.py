@@ -1,6 +1,6 @@
 """`Draws`: a sampler's output as `(chain, draw, ...)` arrays, with the precision of each."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,7 +9,16 @@ from scipy import special
 
 from ..arrays import Array, Points
 from ..numerics.weights import Weights
-from .draws import Labelled, count_divergences, read_draws, read_log_weights
+from .bambi import saved_by_bambi
+from .draws import (
+    Labelled,
+    checked_rename,
+    count_divergences,
+    posterior_of,
+    read_draws,
+    read_log_weights,
+    source_names,
+)
 from .precision import Precision, full_precision, stored_precision
 
 
@@ -18,12 +27,14 @@ class Draws:
     """The draws of each variable, how they were rounded when they were stored, and any weights.
 
     `divergences` counts the divergent transitions, and is `None` where the sampler does not say.
+    `bambi_names` has every variable of draws that Bambi saved, and is empty for any others.
     """
 
     arrays: Mapping[str, Array]
     precisions: Mapping[str, Precision]
     divergences: int | None = None
     weights: Weights | None = None
+    bambi_names: tuple[str, ...] = ()
 
     @classmethod
     def read(
@@ -32,10 +43,19 @@ class Draws:
         variables: Mapping[str, Labelled],
         log_weights: Any = None,
         rename: Mapping[str, str] | None = None,
+        *,
+        parameters: Collection[str] = (),
+        likeliest: bool = True,
     ) -> Self:
-        """These variables' draws, from ArviZ data, a dict of arrays or a DataFrame."""
-        arrays, weights = read_draws(result, variables, rename), None
-        logs = read_log_weights(result, log_weights, next(iter(arrays.values())).shape[:2])
+        """These variables' draws, from ArviZ data, a dict of arrays or a DataFrame.
+
+        `parameters` names the model's other variables, and `likeliest` is as for `read_draws`.
+        """
+        arrays = read_draws(result, variables, rename, likeliest=likeliest)
+        layout = next(iter(arrays.values())).shape[:2]
+        parameters = {*parameters, *source_names(variables, rename).values()}
+        logs = read_log_weights(result, log_weights, layout, parameters)
+        weights = None
         if logs is not None and np.ptp(logs) > 0:
             weights = Weights(special.softmax(logs))
             # A draw without weight may be anything, even NaN. It stands in for a draw with some.
@@ -45,7 +65,10 @@ class Draws:
             for array in arrays.values():
                 array[unused] = array[np.unravel_index(stand_ins, unused.shape)]
         precisions = {name: stored_precision(array) for name, array in arrays.items()}
-        return cls(arrays, precisions, count_divergences(result), weights)
+        posterior, rename = posterior_of(result), checked_rename(rename)
+        saved = posterior if saved_by_bambi(posterior) else ()
+        bambi_names = tuple(rename.get(name, name) for name in saved)
+        return cls(arrays, precisions, count_divergences(result), weights, bambi_names)
 
     def exactly(self, arrays: Mapping[str, Array]) -> Self:
         """With these variables' draws replaced, and taken as free of rounding."""

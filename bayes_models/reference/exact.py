@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..distributions import Posterior
 from ..errors import InputError
+from ..inputs.bambi import refuse_bambi_model
 from ..inputs.draws import holds_draws
 from .given import of_distributions, of_draws
 
@@ -52,6 +53,7 @@ def as_posterior(reference: Reference, var_names: list[str] | None = None) -> Po
         from .automatic import reference_posterior
 
         return reference_posterior(reference, var_names=var_names)
+    refuse_bambi_model(reference)
     if holds_draws(reference):
         return of_draws(reference, var_names)
     if not isinstance(reference, Mapping) or not reference:

@@ -11,6 +11,7 @@ from scipy import stats
 from ..arrays import Array, DataLike
 from ..distributions import Conditional, Dirichlet, Posterior, Variable, continuous
 from ..distributions.adapters import adapted
+from ..distributions.circular import circular
 from ..distributions.gaussian import Gaussian, GaussianConditional
 from ..distributions.marginals import Marginal
 from ..distributions.multivariate_t import MultivariateT
@@ -37,7 +38,7 @@ def of_distributions(reference: Mapping[str, Any]) -> Posterior:
 
 def of_draws(reference: Any, var_names: list[str] | None) -> Posterior:
     """The empirical distribution of these variables, or of all but the sampler's statistics."""
-    labels = labels_in(reference)
+    labels = labels_in(reference, var_names or ())
     wanted = [name for name in var_names or () if name in labels] or list(labels)
     variables = {name: Variable(None, labels[name]) for name in wanted}
     try:
@@ -67,7 +68,9 @@ def _variable(name: str, given: Any) -> Variable:
         return Variable(marginal, _positions(alpha), simplex=True, joint=Dirichlet(name, alpha))
     if isinstance(given, _NORMAL | _STUDENT):
         return _elliptical(name, given)
-    marginal = _Discrete(given) if _is_discrete(given) else adapted(what, given)
+    marginal = (
+        _Discrete(given) if _is_discrete(given) else circular(what, given) or adapted(what, given)
+    )
     if not all(hasattr(marginal, method) for method in ("cdf", "ppf", "logpdf", "support")):
         raise InputError(
             f"{what} must be a SciPy frozen distribution, such as `stats.beta(3, 9)`, but it is a "

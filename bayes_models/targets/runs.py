@@ -20,8 +20,8 @@ from ..sampling import Sampler
 from ..sampling.interrupts import POLL_SECONDS, Interrupt, StoppableThread
 from ..sampling.runner import quiet_sampler
 from ..validation import health
+from ..validation.comparison import compare
 from ..validation.report import Report, Verdict
-from ..validation.verdict import compare
 from .child_process import in_child_process
 from .target import Definition, Target
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array, Points
 from ..distributions import Conditional, Factor, Variable
+from ..distributions.circular import Circular
 from ..distributions.empirical import Resampled, reference_ess
 from ..distributions.marginals import PointMass
 from ..distributions.sample import Sample
@@ -91,6 +92,16 @@ def pit_columns(
         )
         if label not in constants
     ] + joint
+
+
+def on_one_turn(draws: Draws, variables: Mapping[str, Variable]) -> Draws:
+    """Move angles by whole turns to where their reference lies."""
+    angles = {
+        name: variable.marginal.wrapped(draws.arrays[name])
+        for name, variable in variables.items()
+        if isinstance(variable.marginal, Circular)
+    }
+    return replace(draws, arrays={**draws.arrays, **angles})
 
 
 def on_atoms(draws: Draws, variables: Mapping[str, Variable]) -> Draws:

@@ -12,8 +12,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..arrays import Array
+from ..arrays import Array, Points
 from ..distributions import Posterior, Variable
+from ..distributions.circular import Circular, wrapped
 from ..distributions.posterior import factors_of, variables_of
 from ..graph.compilation import python_mode
 from ..graph.log_density import graphs_of, start_of
@@ -47,7 +48,7 @@ def check_against_posterior(
         variables, factors = variables_of(posterior), factors_of(posterior)
         if not factors or any(k not in variables for factor in factors for k in factor.needs):
             raise Unchecked("the reference has marginals but no joint density")
-        log_model = in_variables(model, variables)
+        log_model = _on_any_turn(in_variables(model, variables), variables)
         points = _test_points(posterior, eps, rng)
         nudged = {k: v + 1e-4 * (np.roll(v, 1, axis=0) - v) for k, v in points.items()}
         with np.errstate(all="ignore"):
@@ -82,6 +83,22 @@ def check_against_posterior(
         f"{np.ptp(gap):.2g} over {count} points{_trend(gap, points, posterior)}. Check the priors, "
         "the likelihood and the Jacobian of any change of variables.",
     )
+
+
+def _on_any_turn(
+    log_density: Callable[[Points], Array], variables: Mapping[str, Variable]
+) -> Callable[[Points], Array]:
+    """A model may keep each angle on the reference's turn, from −π to π, or from 0 to 2π."""
+    angles = [name for name, v in variables.items() if isinstance(v.marginal, Circular)]
+
+    def on_the_models_turn(points: Points) -> Array:
+        result = log_density(points)
+        for start in (-np.pi, 0) if angles else ():
+            moved = {name: wrapped(points[name], start) for name in angles}
+            result = np.where(np.isfinite(result), result, log_density({**points, **moved}))
+        return result
+
+    return on_the_models_turn
 
 
 def _test_points(posterior: Posterior, eps: float, rng: np.random.Generator) -> dict[str, Array]:

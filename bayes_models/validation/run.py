@@ -1,7 +1,7 @@
 """`validate`: checks a model's density, samples it, and samples again where in doubt."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from .. import inputs
 from ..arrays import Seed
-from ..distributions import Posterior, Variable
 from ..distributions.posterior import limits_of
 from ..errors import InputError
 from ..reference.exact import Reference, as_posterior
+from .comparison import listed, read_and_judge, select
 from .report import Report, Verdict
-from .verdict import judge, listed, select
+from .verdict import Judgement
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -98,26 +98,28 @@ def validate(
             "`pm.Deterministic` will do), or leave it out with `var_names`."
         )
 
+    def judge(result: Any, level: float) -> Judgement:
+        return read_and_judge(result, posterior, variables, level, model)
+
     if sampler_only:
-        report = judge_runs(run, posterior, variables, draws, max_draws, false_alarm)
+        report = judge_runs(run, judge, draws, max_draws, false_alarm)
         return _sampler_only(report)
     density = check_against_posterior(model, posterior, rng)
     if density.agrees is not False:
-        return _blame(judge_runs(run, posterior, variables, draws, max_draws, false_alarm), density)
+        return _blame(judge_runs(run, judge, draws, max_draws, false_alarm), density)
     # The verdict is settled. One run shows how much the fault matters, if the model can be sampled.
     try:
         result = run(draws)
     except (SamplingError, RuntimeError):
         result = {name: np.empty((0, 0, *variable.shape)) for name, variable in variables.items()}
-    report = judge(result, posterior, variables, false_alarm).report
+    report = judge(result, false_alarm).report
     symptoms = report.reasons if report.verdict is Verdict.FAIL else ()
     return replace(report, verdict=Verdict.FAIL, fault="model", reasons=(density.reason, *symptoms))
 
 
 def judge_runs(
     run: Callable[[int], Any],
-    posterior: Posterior,
-    variables: Mapping[str, Variable],
+    judge: Callable[[Any, float], Judgement],
     draws: int,
     max_draws: int,
     false_alarm: float,
@@ -131,7 +133,7 @@ def judge_runs(
 
     rejections, notes = 0, []
     for number, length in enumerate([*lengths, max_draws], 1):
-        judgement = judge(run(length), posterior, variables, level)
+        judgement = judge(run(length), level)
         report = judgement.report
         rejected = report.verdict is Verdict.FAIL
         rejections += rejected

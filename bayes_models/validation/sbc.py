@@ -167,8 +167,11 @@ def sbc(
 
     columns = [row for name in names for row in Variable(None, labels[name]).rows(name)]
     below, tied = _count_below(simulation, truths, data, fits, len(columns) + 1)
+    likelihood = _LIKELIHOOD
+    while likelihood in columns:
+        likelihood += "_"
     # A tie takes any of the ranks that it spans.
-    ranks = pd.DataFrame(below + rng.integers(tied + 1), columns=[*columns, _LIKELIHOOD])
+    ranks = pd.DataFrame(below + rng.integers(tied + 1), columns=[*columns, likelihood])
     verdict, reasons = _judge(ranks, tied, fits, false_alarm, rng)
     return Calibration(verdict=verdict, reasons=tuple(reasons), ranks=ranks)
 
@@ -246,7 +249,7 @@ def _judge(
         for f in rejected
         if f.kind == "location" and special.ndtri(pit[f.label]).std() < 1.2
     }
-    shown = sorted(worst.values(), key=lambda f: (f.label == _LIKELIHOOD, f.adjusted))
+    shown = sorted(worst.values(), key=lambda f: (f.label == ranks.columns[-1], f.adjusted))
     reasons = [_describe(finding, ranks) for finding in shown]
     return Verdict.FAIL, [*reasons[:4], *notes]
 
@@ -254,9 +257,9 @@ def _judge(
 def _describe(finding: Finding, ranks: pd.DataFrame) -> str:
     """What the ranks of the truth say about the fits: high ranks mean low draws."""
     evidence = f"({finding.label}: {finding.kind}, z = {abs(finding.z):.1f})."
-    if finding.label != _LIKELIHOOD:
+    if finding.label != ranks.columns[-1]:
         return f"The fits {_direction(finding, ranks[finding.label])} {evidence}"
-    if ranks[_LIKELIHOOD].mean() > KEPT / 2:
+    if ranks[finding.label].mean() > KEPT / 2:
         return f"The fits match the data worse than the truth does, as if ignoring data {evidence}"
     return f"The fits match the data better than the truth does, as if reusing data {evidence}"
 

@@ -1,25 +1,22 @@
-"""`compare`: tests whether a sampler's draws come from a reference posterior."""
+"""Tests whether a sampler's draws come from a reference posterior."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from .. import inputs
 from ..arrays import Points
 from ..distributions import Factor, Posterior, Variable
-from ..distributions.posterior import factors_of, limits_of, variables_of
-from ..errors import InputError
-from ..inputs.draws import checked_rename, swapped_axes
+from ..distributions.posterior import factors_of, limits_of
+from ..inputs.draws import swapped_axes
 from ..inputs.precision import unrounded
 from ..inputs.stored_draws import Draws
-from ..reference.exact import Reference, as_posterior
 from . import health, outliers
-from .pit import blurred_by_rounding, on_atoms, pit_columns, with_repeats
+from .pit import blurred_by_rounding, on_atoms, on_one_turn, pit_columns, with_repeats
 from .report import Report, Verdict
 from .table import comparison_table, summary_of_draws
 from .two_samples import rank_columns, reference_draws
@@ -48,102 +45,11 @@ class _Outcome:
     spread: float | None = None
 
 
-def compare(
-    draws: Any,
-    reference: Reference,
-    *,
-    log_weights: Any = None,
-    rename: Mapping[str, str] | None = None,
-    false_alarm: float = 0.01,
-    var_names: str | Iterable[str] | None = None,
-) -> Report:
-    """Judge whether draws come from a reference posterior.
-
-    Each draw goes through the reference's conditional CDFs, the Rosenblatt transform:
-
-        u[k] = F(x[k] | x[1], ..., x[k-1])
-
-    For right draws these probability integral transform (PIT) values are independent uniforms.
-    Their location, spread, tails, shape and dependence are tested, allowing for autocorrelation.
-
-    Parameters
-    ----------
-    draws
-        ArviZ data of either generation, a dict of `(chain, draw, ...)` arrays, or a DataFrame with
-        `chain`, `draw` and a column per component (`theta[1]` or `theta.1`). The tables of R's
-        posterior, CmdStanPy and Turing are taken as they are. Components match by label, or else
-        by position if they are numbered from 0 or 1. Rounded draws are allowed for.
-    reference
-        A `Posterior`; a PyMC model, which stands for its `reference_posterior`; other draws, in any
-        of those forms; or a dict from variable name to SciPy distribution, which may be discrete,
-        `multivariate_normal`, `multivariate_t` or `dirichlet`. A dict says nothing of how its
-        entries depend on each other, so that is not judged.
-    log_weights
-        The draws' `(chain, draw)` log weights, up to one constant. A `log_weight` column or
-        variable means the same. Keep nested sampling's draws in their order.
-    rename
-        A dict from the draws' names to the reference's.
-    false_alarm
-        The highest probability with which right draws fail.
-    var_names
-        The reference's variables to judge; by default, all.
-
-    Returns
-    -------
-    Report
-        Draws that are stuck, short or outside the support get a verdict, not an exception.
-
-    References
-    ----------
-    Rosenblatt (1952). Remarks on a multivariate transformation. Annals of Mathematical Statistics
-    23(3), 470-472.
-
-    Examples
-    --------
-    >>> import bayes_models as bm
-    >>> exact = bm.exact.beta_binomial(2, 10)
-    >>> draws = exact.draw(random_seed=0)
-    >>> print(compare(draws, exact).verdict, compare({"p": draws["p"] * 0.9}, exact).verdict)
-    pass fail
-    """
-    false_alarm = inputs.probability("false_alarm", false_alarm)
-    var_names = None if var_names is None else listed(var_names, [])
-    posterior = as_posterior(reference, var_names)
-    variables = select(posterior, var_names)
-    unknown = [name for name in checked_rename(rename).values() if name not in posterior]
-    if unknown and var_names is None:
-        raise InputError(
-            f"`rename` must map the draws' names to the reference's, {list(posterior)}, and "
-            f"{unknown[0]!r} is not one."
-        )
-    read = Draws.read(draws, variables, log_weights, rename)
-    return judge(read, posterior, variables, false_alarm).report
-
-
-def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[str, Variable]:
-    """The variables to judge."""
-    variables = variables_of(posterior)
-    names = listed(var_names, list(variables))
-    if not names or any(name not in variables for name in names):
-        raise InputError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
-    return {name: variable for name, variable in variables.items() if name in names}
-
-
-def listed(var_names: str | Iterable[str] | None, default: list[str]) -> list[str]:
-    """One name, several, or the default ones."""
-    return (
-        [var_names]
-        if isinstance(var_names, str)
-        else list(default if var_names is None else var_names)
-    )
-
-
 def judge(
-    result: Any, posterior: Posterior, variables: Mapping[str, Variable], false_alarm: float
+    draws: Draws, posterior: Posterior, variables: Mapping[str, Variable], false_alarm: float
 ) -> Judgement:
-    """`compare`, on arguments that are already checked."""
-    draws = result if isinstance(result, Draws) else Draws.read(result, variables)
-    draws = on_atoms(draws, variables)
+    """The verdict on these variables' draws."""
+    draws = on_atoms(on_one_turn(draws, variables), variables)
     table = comparison_table(draws, variables)
     outcome = _screen(draws, variables) or _test(draws, posterior, variables, table, false_alarm)
     chains, length = draws.layout

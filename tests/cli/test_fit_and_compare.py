@@ -197,16 +197,24 @@ def test_compare_reads_one_table(cli, chains):
     assert cli(line, table.to_csv(na_rep="nan")).exit_code == 1
 
 
-def test_ids_that_look_like_a_samplers_numbering_get_a_warning(cli):
+@pytest.mark.parametrize(
+    ("columns", "chain", "code"),
+    [
+        ("p.1 p.2 p.3", "chain", 0),
+        ("p[1] p[2] p[3]", "chain__", 0),
+        ("p[1] p[2] p[3]", ".chain", 0),
+        ("p[3] p[1] p[2]", "chain", 0),
+        ("p[1] p[2] p[3]", "chain", 3),
+    ],
+)
+def test_ids_that_look_like_a_samplers_numbering(cli, columns, chain, code):
     cli.write("ids.csv", "id,c\n3,10\n1,20\n2,70\n")
     proportions = bm.exact.dirichlet_multinomial([10, 20, 70]).draw(2000, 1, random_seed=0)["p"][0]
-    draws = pd.DataFrame(proportions, columns=["p.1", "p.2", "p.3"]).assign(chain=1)
-    line, text = (
-        "compare dirichlet-multinomial ids.csv --counts c --draws -",
-        draws.to_csv(index_label="draw"),
-    )
-    assert cli(line, text).exit_code == 0
-    assert "leave out --id" in cli(line + " --id id", text).stderr
+    draws = pd.DataFrame(proportions, columns=columns.split()).assign(**{chain: 1})
+    line = "compare dirichlet-multinomial ids.csv --counts c --id id --draws -"
+    result = cli(line, draws.to_csv(index_label="draw"))
+    assert result.exit_code == code
+    assert ("labels or positions" in result.stdout) == (code == 3)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,22 @@ def test_cmdstans_files_give_the_draws_that_were_asked_for(cli, names, kept):
     assert (found["chains"], found["draws"]) == (len(chains), kept)
     means = [row["mean"] for row in found["table"].values()]
     assert means == pytest.approx(pd.concat(chains)[["p.1", "p.2", "p.3"]].mean().tolist())
-    assert any("warm-up" in text for text in found["warnings"]) == (names == "quantities.csv")
+    assert found["warnings"] == []
+
+
+def test_generated_quantities_lose_the_warm_up_of_their_fit(cli):
+    fit = pd.read_csv("thinned_1.csv", comment="#")[["p.1", "p.2", "p.3"]]
+    fit.iloc[:-67] = [0.98, 0.01, 0.01]
+    head = Path("quantities.csv").read_text().partition("p.1")[0]
+    head = head.replace("sample.csv", "/elsewhere/thinned_1.csv")
+    expected = report(cli, PROPORTIONS, "thinned_1.csv") | {"divergences": None}
+    for name, rows in (("all.csv", fit), ("kept.csv", fit.tail(67))):
+        cli.write(name, head + rows.to_csv(index=False))
+        assert report(cli, PROPORTIONS, name) == expected
+    assert cli(f"compare {PROPORTIONS} --alpha 100 --draws all.csv").exit_code == 1
+    Path("thinned_1.csv").unlink()
+    assert "may be warm-up" in cli.error(f"compare {PROPORTIONS} --draws all.csv")
+    assert report(cli, PROPORTIONS, "kept.csv") == expected
 
 
 def test_a_laplace_approximation_of_a_normal_posterior_passes(cli):
