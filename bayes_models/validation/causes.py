@@ -1,5 +1,6 @@
 """Explains a gap between log densities by undoing common slips, one at a time."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,13 +9,16 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
-from scipy import special
+from scipy import optimize, special
 
 from ..arrays import Array, Points
 from ..graph.compilation import python_mode
+from ..graph.containers import Tensor
 from ..graph.folding import Folder
 from ..graph.joint_density import JointDensity
 from .gaps import Gaps
@@ -37,26 +41,39 @@ _POWERS = {
     "a precision is given as an sd": -0.5,
     "an sd is given as a precision": -2,
 }
+#: The values among which a constant's right one is sought, by sign changes: any sign and unit.
+_CONSTANTS = np.sort([0, *np.outer([-1, 1], np.logspace(-9, 12, 43)).ravel()])
 
 
 @python_mode()
 @np.errstate(all="ignore")
-def likely_cause(density: JointDensity, gaps: Gaps) -> str | None:
-    """The first slip that accounts for the whole gap, or else a suspicious broadcast."""
+def fitting_causes(density: JointDensity, gaps: Gaps) -> list[str]:
+    """Every slip that accounts for the whole gap. Different slips can give the same density."""
+    if _fits(gaps, np.zeros(len(gaps.values))):
+        # The gap is so close to its error that any small slip would fit.
+        return []
     inputs = density.to_inputs(gaps.points)
     terms = [term for term, scope in density.scopes.items() if scope >= set(gaps.along)]
-    suspects = [_jacobians(density, gaps), _slips_in_terms(density, terms, inputs)]
-    suspects += [_slips_in_distribution(density, term, inputs) for term in terms]
-    for description, added in (suspect for kind in suspects for suspect in kind):
-        left = np.abs(gaps.values - (added - added[0]))
-        if np.all(left <= 10 * gaps.tolerances + 1e-6 * np.abs(gaps.values)):
-            return description
-    return next(filter(None, (_broadcast(density, term) for term in terms)), None)
+    jacobians = [text for text, added in _jacobians(gaps) if _fits(gaps, added)]
+    suspects = [*_slips_in_terms(density, terms, inputs)]
+    for term in terms:
+        suspects += _slips_in_distribution(density, term, inputs, gaps)
+        suspects += _broadcasts(density, term, inputs)
+    others = [text for text, added in suspects if _fits(gaps, added)]
+    if jacobians and not others:
+        others = [f"the prior of {', '.join(gaps.along)} differs by the same factor"]
+    return list(dict.fromkeys([*jacobians, *others]))
 
 
-def _jacobians(density: JointDensity, gaps: Gaps) -> Iterator[Suspect]:
+def _fits(gaps: Gaps, added: Array) -> bool:
+    """Whether adding this to the log density, at each of the points, makes the whole gap."""
+    left = np.abs(gaps.values - (added - added[0]))
+    return bool(np.all(left <= 10 * gaps.tolerances + 1e-6 * np.abs(gaps.values)))
+
+
+def _jacobians(gaps: Gaps) -> Iterator[Suspect]:
     """The same one may be missing for each of the variables along which there is a gap."""
-    if not gaps.along:
+    if not gaps.along or any(gaps.points[name].dtype.kind != "f" for name in gaps.along):
         return
     x = np.hstack([gaps.points[name].reshape(len(gaps.values), -1) for name in gaps.along])
     for form, log_derivative in _JACOBIANS.items():
@@ -78,7 +95,9 @@ def _slips_in_terms(density: JointDensity, terms: list[str], inputs: Points) -> 
                     yield f"an index into {name} is off by one, in the term of {term}", logp - moved
 
 
-def _slips_in_distribution(density: JointDensity, term: str, inputs: Points) -> Iterator[Suspect]:
+def _slips_in_distribution(
+    density: JointDensity, term: str, inputs: Points, gaps: Gaps
+) -> Iterator[Suspect]:
     rv = density.model[term]
     if rv not in density.model.basic_RVs or not isinstance(rv.owner.op, RandomVariable):
         return
@@ -89,9 +108,21 @@ def _slips_in_distribution(density: JointDensity, term: str, inputs: Points) -> 
         return
     written = logp(value, parameters)
     for k, parameter in enumerate(parameters):
-        for slip, power in _POWERS.items() if np.all(parameter > 0) else ():
-            meant = [*parameters[:k], parameter ** float(power), *parameters[k + 1 :]]
-            yield f"{slip} in the distribution of {term}", written - logp(value, meant)
+
+        def added(meant: Array, k: int = k) -> Array:
+            return written - logp(value, [*parameters[:k], meant, *parameters[k + 1 :]])
+
+        powers = [
+            (f"{slip} in the distribution of {term}", added(parameter ** float(power)))
+            for slip, power in (_POWERS.items() if np.all(parameter > 0) else ())
+        ]
+        yield from powers
+        if np.ptp(parameter) == 0 and not any(_fits(gaps, change) for _, change in powers):
+            role = "prior" if rv in density.model.free_RVs else "distribution"
+            named = f"the {role} of {term} has {_parameter_name(rv, k)} = {parameter.flat[0]:.6g}"
+            for constant in _constants_that_fit(logp, value, parameters, k, gaps):
+                change = added(np.full(parameter.shape, constant))
+                yield f"{named} where the reference has {constant:.6g}", change
     if rv not in density.model.observed_RVs or not (
         cdf := _Method.of(pm.logcdf, rv, value, parameters)
     ):
@@ -113,6 +144,39 @@ def _slips_in_distribution(density: JointDensity, term: str, inputs: Points) -> 
                 f"the truncation of {term} to {ends} is missing",
                 kept.reshape(len(value), -1).sum(1),
             )
+
+
+def _constants_that_fit(
+    logp: "_Method", value: Array, parameters: list[Array], k: int, gaps: Gaps
+) -> Iterator[float]:
+    """The values of the kth parameter that would remove the gap where it is clearest."""
+    rows = [0, int(np.argmax(np.abs(gaps.values) / gaps.tolerances))]
+    value, parameters = value[rows], [parameter[rows] for parameter in parameters]
+    wanted = np.diff(logp(value, parameters) - gaps.values[rows])[0]
+
+    def miss(constant: float) -> float:
+        meant = [*parameters[:k], np.full(parameters[k].shape, constant), *parameters[k + 1 :]]
+        return float(np.diff(logp(value, meant))[0] - wanted)
+
+    # A probability may lie close to 1.
+    grid = np.union1d(_CONSTANTS, [parameters[k].flat[0], 1 - 1e-9])
+    misses = np.array([miss(constant) for constant in grid])
+    finite = np.isfinite(misses[:-1] + misses[1:])
+    for at in np.flatnonzero(finite & (misses[:-1] * misses[1:] <= 0) & (np.diff(misses) != 0)):
+        with suppress(ValueError, RuntimeError):
+            root = optimize.brentq(miss, grid[at], grid[at + 1], xtol=1e-18)
+            # What rounding leaves of a zero is not worth showing.
+            yield 0.0 if abs(root) < 1e-8 * abs(parameters[k].flat[0]) else root
+
+
+def _parameter_name(rv: Tensor, k: int) -> str:
+    """PyMC's name for the kth parameter, as the distribution's `logp` takes it."""
+    for family in vars(pm.distributions).values():
+        if getattr(family, "rv_type", None) is type(rv.owner.op) and "logp" in vars(family):
+            _, *names = inspect.signature(family.logp).parameters
+            if k < len(names):
+                return names[k]
+    return f"parameter {k + 1}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,15 +202,28 @@ class _Method:
         return result.reshape(len(value), -1).sum(axis=1) if total else result
 
 
-def _broadcast(density: JointDensity, term: str) -> str | None:
-    """A column and a row of one length, which NumPy's rules turn into a square."""
-    for node in toposort([density.terms[term]]):
-        shapes = {density.fold.shape(variable)[-2:] for variable in node.inputs}
-        size = max((max(shape, default=0) for shape in shapes), default=0)
-        crossed = (size, 1) in shapes and not shapes.isdisjoint({(1, size), (size, size)})
-        if isinstance(node.op, Elemwise) and size > 1 and crossed:
-            return (
+def _broadcasts(density: JointDensity, term: str, inputs: Points) -> Iterator[Suspect]:
+    """A column and a row of one length make a square, of which only the diagonal was meant."""
+    graph = density.terms[term]
+    nodes = list(toposort([graph]))
+    summed = [graph, *(node.inputs[0] for node in nodes if isinstance(node.op, Sum))]
+    for size in {_crossed_size(density, node) for node in nodes} - {0}:
+        for square in (v for v in summed if density.fold.shape(v)[-2:] == (size, size)):
+            diagonal = pt.where(np.eye(size, dtype=bool), square, 0)
+            meant = diagonal if square is graph else graph_replace(graph, {square: diagonal})
+            [added] = density.function([graph.sum() - meant.sum()], few=True)(inputs)
+            text = (
                 f"a ({size:,}, 1) array is broadcast against a ({size:,},) one in {term}, which "
                 f"makes {size**2:,} terms of {size:,}"
             )
-    return None
+            yield text, added
+
+
+def _crossed_size(density: JointDensity, node: Any) -> int:
+    """The length of a column that this step broadcasts against a row, or 0."""
+    if not isinstance(node.op, Elemwise):
+        return 0
+    shapes = {density.fold.shape(variable)[-2:] for variable in node.inputs}
+    size = max((max(shape, default=0) for shape in shapes), default=0)
+    crossed = (size, 1) in shapes and not shapes.isdisjoint({(1, size), (size, size)})
+    return size if crossed and size > 1 else 0

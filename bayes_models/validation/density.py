@@ -16,15 +16,19 @@ from ..errors import InputError, NoReferenceError
 from ..graph.joint_density import JointDensity, joint_density
 from ..graph.log_density import labels_of, usable
 from ..graph.provenance import require_model, require_tensor_model
+from ..inputs.bambi import refuse_bambi_model
 from ..inputs.draws import checked_rename
 from ..inputs.stored_draws import Draws
 from ..reference.exact import is_model
-from .causes import likely_cause
-from .gaps import Gaps, LogDensity, measure_gaps
+from .causes import fitting_causes
+from .gaps import Gaps, measure_gaps
 from .posterior_density import Unchecked, check_against_posterior, in_variables
 from .report import Report, Verdict
+from .rounding import LogDensity
 
 _CHECK = "Check the priors, the likelihood and the Jacobian of any change of variables."
+#: A function that raises at this many points before it gives any answer has a bug.
+_MOST_FIRST_ERRORS = 15
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,8 +53,9 @@ def check_density(
 
         log p_model(θ, y) − log p_reference(θ, y) = constant
 
-    It is tried at draws of the prior, and along each parameter from the likeliest of those. Where
-    it fails, common slips are undone one at a time, to see which of them explains the gap.
+    It is tried at draws of the prior, about the posterior's bulk, along each parameter from there,
+    and at the rare values of discrete parameters too. Where it fails, common slips are undone one
+    at a time, to see which of them explain the gap.
 
     Parameters
     ----------
@@ -68,9 +73,9 @@ def check_density(
     Returns
     -------
     Report
-        A failure names the parameters along which the densities differ, and any likely cause. The
-        `table` has the largest `gap` along each component. The verdict is inconclusive if the two
-        cannot be compared.
+        A failure names the parameters along which the densities differ, and each cause that fits
+        the gap. The `table` has the largest `gap` along each component. The verdict is
+        inconclusive if the two cannot be compared.
 
     Examples
     --------
@@ -99,6 +104,7 @@ def check_density(
         if is_model(reference):
             require_tensor_model(reference, "`check_density`")
             return _against_model(model, usable(reference), rename, rng)
+        refuse_bambi_model(reference)
         if not callable(reference):
             raise InputError(
                 "`reference` must be a PyMC model, a Posterior, or a function that gives the log "
@@ -112,16 +118,27 @@ def check_density(
 
 
 def _of_function(function: Callable[..., Any], rename: Mapping[str, str]) -> LogDensity:
+    """The function at many points. An error gives NaN, unless it has never done anything else."""
+    errors: list[Exception] = []
+    calls = 0
+
     def at(point: dict[str, Any]) -> float:
+        nonlocal calls
+        calls += 1
         try:
-            result = np.asarray(function(point), dtype=float)
+            returned = function(point)
         except KeyError as error:
             raise InputError(
                 f"The reference asked for {error}, and it is given the model's free variables, "
                 f"{list(point)}. Use those, or `rename` them."
             ) from error
-        except OverflowError:
+        except (ArithmeticError, ValueError, IndexError) as error:
+            # Plain Python raises at an extreme point, as in `math.log(0)`.
+            errors.append(error)
+            if len(errors) == calls == _MOST_FIRST_ERRORS:
+                raise errors[0] from None
             return np.nan
+        result = np.asarray(returned, dtype=float)
         if result.size != 1:
             raise InputError(
                 f"The reference must return one log density, but returned the shape "
@@ -226,6 +243,12 @@ def _report(
 ) -> Report:
     """`sides` says whose points the gaps were measured at, and who the other is."""
     table, (own, other) = gaps.largest.to_frame("gap"), sides
+    if gaps.agree is None and gaps.undefined:
+        reason = (
+            f"The {other}'s log density is NaN, or raises an error, at a likely value of "
+            f"{gaps.undefined}."
+        )
+        return _bare(Verdict.INCONCLUSIVE, [reason], table)
     if gaps.agree is None:
         reason = (
             f"Both log densities were finite and free of rounding noise at only {gaps.count} "
@@ -239,12 +262,10 @@ def _report(
     if gaps.along or not gaps.excluded:
         where = f"along {', '.join(gaps.along)}" if gaps.along else "where several parameters move"
         moved = gaps.largest[gaps.largest > 0]
-        worst = f", most of all at {moved.idxmax()}" if len(moved) > len(gaps.along) else ""
-        cause = likely_cause(density, gaps) if density is not None else None
-        reasons += [
-            f"The log densities differ {where}{worst}.",
-            f"Likely cause: {cause}." if cause else _CHECK,
-        ]
+        singled_out = len(moved) > len(gaps.along) and moved.idxmax() not in gaps.along
+        worst = f", most of all at {moved.idxmax()}" if singled_out else ""
+        causes = fitting_causes(density, gaps) if density is not None else []
+        reasons += [f"The log densities differ {where}{worst}.", _advice(causes)]
     for label, value, by_other in gaps.excluded[:3]:
         zero, positive = (other, own) if by_other else (own, other)
         reasons.append(
@@ -252,6 +273,12 @@ def _report(
             "Likely cause: a forgotten truncation, or another bound."
         )
     return _bare(Verdict.FAIL, reasons, table)
+
+
+def _advice(causes: list[str]) -> str:
+    if len(causes) > 1:
+        return f"Each of these causes fits the gap: {'; '.join(causes[:-1])}; or {causes[-1]}."
+    return f"Likely cause: {causes[0]}." if causes else _CHECK
 
 
 def _bare(verdict: Verdict, reasons: list[str], table: pd.DataFrame | None = None) -> Report:

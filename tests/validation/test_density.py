@@ -11,6 +11,7 @@ import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
 from tests.helpers import SCHOOLS
 from tests.reference.brute_force import built
+from tests.validation.density_cases import RIGHT, WRONG
 from tests.validation.planted_bugs import CASES, Y
 
 norm = stats.norm
@@ -73,6 +74,90 @@ def test_a_reference_that_rounds_or_underflows_convicts_nobody(seed):
 
     assert (report := bm.check_density(model, naive, random_seed=seed)), report
     assert not bm.check_density(model, lambda p: naive(p) + 0.01 * p["a"], random_seed=seed)
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_density_passes_whatever_its_units_and_rounding(name):
+    body, meant = RIGHT[name]
+    assert (report := bm.check_density(built(body), meant, random_seed=0)), report
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_fault_shows_in_any_units_and_at_rare_values(name):
+    body, meant = WRONG[name]
+    report = bm.check_density(built(body), meant, random_seed=0)
+    assert report.verdict == "fail"
+    assert ("density is zero" in str(report)) == (name.split()[0] in ("bound", "truncated"))
+
+
+def test_a_rare_value_is_tried_against_any_reference():
+    def shifted(step):
+        return built(
+            lambda: pm.Normal("y", pm.Normal("mu") + step * pm.Bernoulli("z", 1e-5), observed=Y)
+        )
+
+    for reference in (shifted(3), bm.reference_posterior(shifted(3))):
+        assert bm.check_density(shifted(3), reference, random_seed=0)
+        assert "along z" in bm.check_density(shifted(-3), reference, random_seed=0).reasons[0]
+
+
+def test_a_function_that_raises():
+    model = built(lambda: pm.Categorical("k", [0.9, 0.099, 0.001]))
+    report = bm.check_density(model, lambda p: np.log([0.9, 0.099][p["k"]]), random_seed=0)
+    assert report.verdict == "inconclusive"
+    assert "at a likely value of k" in report.reasons[0]
+    with pytest.raises(ValueError, match="could not be broadcast"):
+        bm.check_density(model, lambda p: np.sum(Y + Y[:2]))
+
+
+@pytest.mark.parametrize(
+    ("prior", "meant", "causes"),
+    [
+        (
+            lambda: pm.Normal("x"),
+            norm(1),
+            ["change to exp(x)", "prior of x has mu = 0 where the reference has 1."],
+        ),
+        (
+            lambda: pm.Gamma("x", 2, 1),
+            stats.gamma(3),
+            ["change to log(x)", "prior of x has alpha = 2 where the reference has 3."],
+        ),
+        (
+            lambda: pm.Beta("x", 2, 2),
+            stats.beta(3, 3),
+            ["change to logit(x)", "prior of x differs"],
+        ),
+        (lambda: pm.Normal("x", 0, 1e6), norm(3e5, 1e6), ["where the reference has 300000."]),
+    ],
+)
+def test_each_cause_that_fits_is_given(prior, meant, causes):
+    advice = bm.check_density(built(prior), lambda p: meant.logpdf(p["x"]), random_seed=0).reasons[
+        1
+    ]
+    assert all(cause in advice for cause in causes), advice
+    assert advice.count(";") == len(causes) - 1
+
+
+def test_a_broadcast_is_blamed_only_if_undoing_it_removes_the_gap():
+    x = np.linspace(0, 1, 6)
+
+    def process():
+        length = pm.Gamma("length", 2, 2)
+        kernel = pm.math.exp(-((x[:, None] / length - x / length) ** 2))
+        pm.MvNormal("y", np.zeros(6), kernel + 0.1 * np.eye(6), observed=Y)
+
+    def with_a_half(p):
+        kernel = np.exp(-(((x[:, None] - x) / p["length"]) ** 2) / 2)
+        likelihood = stats.multivariate_normal.logpdf(Y, None, kernel + 0.1 * np.eye(6))
+        return stats.gamma.logpdf(p["length"], 2, scale=0.5) + likelihood
+
+    report = bm.check_density(built(process), with_a_half, random_seed=0)
+    assert report.verdict == "fail"
+    assert "broadcast" not in str(report)
+    squares = built(lambda: pm.Potential("fit", -((Y - pm.Flat("b") * x[:, None]) ** 2).sum() / 2))
+    report = bm.check_density(squares, lambda p: norm.logpdf(Y, p["b"] * x).sum(), random_seed=0)
+    assert "makes 36 terms of 6" in report.reasons[1]
 
 
 def test_a_small_slip_shows_beside_much_data():

@@ -87,6 +87,7 @@ def test_a_stan_variable_may_be_called_draw(cli):  # noqa: F811
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:log_likelihood variable found in posterior")
 def test_every_check_takes_every_name():
     with pm.Model() as model:
         means = [pm.Normal(name) for name in NAMES]
