@@ -87,8 +87,19 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return checked
 
 
+def require_storable_names(model: pm.Model) -> None:
+    """ArviZ silently drops a variable that has the name of one of the draws' own dims."""
+    for name in ("chain", "draw"):
+        if name in model and model[name] in model.free_RVs:
+            raise InputError(
+                f"ArviZ keeps the name {name!r} for a dim of the draws, so it cannot hold those of "
+                "the variable. Give the variable another name."
+            )
+
+
 def compile_density(model: pm.Model) -> CompiledDensity:
     """Compile a model's log density and its gradient."""
+    require_storable_names(model)
     if model.discrete_value_vars or not model.free_RVs:
         raise InputError(
             "NUTS needs a model whose parameters are all continuous, and at least one. "

@@ -20,7 +20,7 @@ from ..graph.provenance import provenance_of, require_model
 from . import Sampler, check_sampler
 from .advi import sample_advi
 from .interrupts import interruptible
-from .nutpie_density import checked_options, compile_density, data_groups
+from .nutpie_density import checked_options, compile_density, data_groups, require_storable_names
 
 #: The options of `pm.sample` that `_sample_nutpie` takes too.
 _NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "progressbar", "compute_convergence_checks"}
@@ -92,6 +92,7 @@ def sample(
     }
     if callable(sampler):
         return sampler(model, **settings)
+    require_storable_names(model)
     settings.setdefault("progressbar", False)
     if sampler == "advi":
         return sample_advi(model, **settings)

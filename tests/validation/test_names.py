@@ -118,6 +118,16 @@ def test_every_check_takes_every_name():
     assert list(result.ranks) == [*NAMES, "log_likelihood_"]
 
 
+@pytest.mark.parametrize("name", ["chain", "draw"])
+def test_a_name_that_arviz_would_drop_is_refused(name):
+    with pm.Model() as model:
+        pm.Normal(name)
+    for call in (bm.validate, bm.compile_model, lambda m: bm.sample(m, sampler="pymc")):
+        with pytest.raises(bm.InputError, match=f"ArviZ keeps the name '{name}'"):
+            call(model)
+    assert bm.compare({name: normal(0)}, model)
+
+
 def test_a_parameter_called_log_weight_is_no_weight_even_if_it_is_not_judged():
     with pm.Model() as model:
         pm.Deterministic("log_weight", 2 * pm.Normal("x"))
