@@ -20,7 +20,14 @@ Points: TypeAlias = Mapping[str, Array]
 Function: TypeAlias = Callable[[Array], Array]
 LogDensity: TypeAlias = Function
 
+#: Is told how many elements a step is about to build, and raises if that is too many.
+Reserve: TypeAlias = Callable[[float], None]
+
 Seed: TypeAlias = int | np.random.Generator | None
+
+
+def unlimited(elements: float) -> None:
+    """The `Reserve` that allows every step."""
 
 
 def blocks(count: int, size: int = 2**13) -> list[slice]:

@@ -13,6 +13,13 @@ from ..numerics.grid_quadrature import Grid
 from ..numerics.transforms import Blockwise, Bounded, Chain, MultiSinh
 from .marginals import Marginal
 
+#: A density that ends this many times further out than its side's median has a tail that was cut.
+_DISTANT = 1e3
+#: About how well a power-law tail's exponent is measured, and how far it must exceed a moment's
+#: power for the sum over the rest of the tail to be reliable.
+_EXPONENT_ERROR = 0.005
+_EXPONENT_MARGIN = 0.02
+
 
 @dataclass(frozen=True, eq=False)
 class GridMarginal(Marginal):
@@ -98,7 +105,14 @@ def _one_side(distance: Array, weights: Array, power: int, size: float) -> float
     remaining = np.cumsum(weights[::-1])[::-1]
     # Further out than these, the grid's other axes may have cut the weights short.
     near, middle, far = (int(np.sum(remaining > level)) for level in (1e-6, 3e-8, 1e-9))
-    if terms[np.sum(remaining > 1e-12) :].sum() <= 1e-5 * size:
+    # Rounding, or the range of a double, may have cut a long tail off before the grid ends.
+    last = np.count_nonzero(remaining) - 1
+    is_cut = (
+        last > 0
+        and distance[last] > _DISTANT * distance[min(np.sum(remaining > remaining[0] / 2), last)]
+    )
+    beyond_reach = min(np.sum(remaining > 1e-12), last if is_cut else len(terms))
+    if terms[beyond_reach:].sum() <= 1e-5 * size:
         return float(terms.sum())
     if not 0 < near < middle < far < len(distance) - 1:
         return np.nan
@@ -108,8 +122,8 @@ def _one_side(distance: Array, weights: Array, power: int, size: float) -> float
     inner, outer = -np.diff(log_density) / np.diff(logs[at])
     if abs(inner - outer) > 0.02 * outer:
         return np.nan
-    if outer < power + 0.02:
-        return np.inf
+    if outer < power + _EXPONENT_MARGIN:
+        return np.inf if outer < power + _EXPONENT_ERROR else np.nan
     beyond = np.exp(log_density[-1] + power * logs[far]) / (outer - power)
     return float(terms[:far].sum() + terms[far] / 2 + beyond)
 

@@ -53,6 +53,8 @@ class Mixture(Marginal):
     moments: Any = np.inf
     trusted_tail: float = SMALLEST_TAIL
     precision: float = 1e-12
+    #: Whether the further moments are known to diverge. If not, they are unsettled, and NaN.
+    diverges: bool = True
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,13 +70,13 @@ class Mixture(Marginal):
         return replace(self, rows=np.asarray(self.rows[at]), moments=moments)
 
     def mean(self) -> Any:
-        lacking = np.nan if self.kernel.transform.support[0] < 0 else np.inf
+        is_positive = self.kernel.transform.support[0] >= 0
+        lacking = np.inf if is_positive and self.diverges else np.nan
         return np.where(self.moments < 1, lacking, self.origin + self._mean_and_variance[0])[()]
 
     def var(self) -> Any:
-        lacking = np.where(
-            (self.moments < 1) & (self.kernel.transform.support[0] < 0), np.nan, np.inf
-        )
+        has_no_mean = (self.moments < 1) & (self.kernel.transform.support[0] < 0)
+        lacking = np.where(has_no_mean | (not self.diverges), np.nan, np.inf)
         return np.where(self.moments < 2, lacking, self._mean_and_variance[1])[()]
 
     @cached_property

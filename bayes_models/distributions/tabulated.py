@@ -22,16 +22,18 @@ class Tabulated(Marginal):
     transform: Transform
     moments: float = np.inf
     smallest_tail: float = SMALLEST_TAIL
+    #: Whether the next moment is known to diverge. If not, it is unsettled, and NaN.
+    diverges: bool = True
 
     def mean(self) -> Any:
         if self.moments < 1:
-            return np.float64(np.inf)
+            return np.float64(np.inf if self.diverges else np.nan)
         nodes, weights = self.curve.rule()
         return weights @ self.transform.forward(nodes)
 
     def var(self) -> Any:
         if self.moments < 2:
-            return np.float64(np.inf)
+            return np.float64(np.inf if self.diverges else np.nan)
         nodes, weights = self.curve.rule()
         values = self.transform.forward(nodes)
         return weights @ (values - weights @ values) ** 2

@@ -14,6 +14,13 @@ from ..numerics.transforms import Bounded, Chain, Sinh, Transform
 from .tabulated import Tabulated
 
 _DEPTH = 170.0
+#: A moment is settled if the table's remote end, which lies at about this tail area and so many
+#: typical distances out, holds at most this share of it.
+_REMOTE_TAIL = 1e-70
+_DISTANT = 100
+_SETTLED = 1e-6
+#: About how well the exponent of a power-law tail is measured.
+_EXPONENT_ERROR = 0.005
 _LOGS = np.concatenate([np.arange(-300, -30, 10), np.arange(-30, 30, 0.2), np.arange(30, 301, 10)])
 
 
@@ -81,7 +88,8 @@ def normalise(
         ends = np.clip([-10, 10], *transform.limits)
         t = np.interp((np.arange(probes) + attempt * 2**0.5 % 1) / probes, [0, 1], ends)
         if not len(missed := _missed(curve, t, over_transformed(t))):
-            return Tabulated(curve, transform, _moments(curve, transform))
+            moments, diverges = _moments(curve, transform)
+            return Tabulated(curve, transform, moments, diverges=diverges)
         edges = np.union1d(edges, missed)
     raise NumericalError(f"{what} is too rough to integrate: each check finds new features in it.")
 
@@ -153,16 +161,38 @@ def _require_ends(
         )
 
 
-def _moments(curve: LogDensityInterpolant, transform: Transform) -> int:
-    """How many of the first two moments have settled where the table ends."""
+def _moments(curve: LogDensityInterpolant, transform: Transform) -> tuple[int, bool]:
+    """How many of the first two moments settle within the table, and whether the next diverges."""
     nodes, weights = curve.rule()
     distance = np.abs(transform.forward(nodes) - transform.forward(np.zeros(1)))
-    infinite = np.isinf(transform.support)
-    remote = (infinite[0] & (np.cumsum(weights) < 1e-60)) | (
-        infinite[1] & (np.cumsum(weights[::-1])[::-1] < 1e-60)
-    )
+    outwards = [slice(None, None, -1), slice(None)]
+    open_sides = [
+        side for side, end in zip(outwards, transform.support, strict=True) if np.isinf(end)
+    ]
     for power in (1, 2):
-        terms = weights * distance**power
-        if not terms[remote].sum() <= 1e-7 * terms.sum():
-            return power - 1
-    return 2
+        with np.errstate(over="ignore"):
+            size = weights @ distance**power
+        exponents = [
+            _tail_exponent(distance[side], weights[side], power, size) for side in open_sides
+        ]
+        if not np.all(np.isposinf(exponents)):
+            return power - 1, any(exponent < power + _EXPONENT_ERROR for exponent in exponents)
+    return 2, True
+
+
+@np.errstate(all="ignore")
+def _tail_exponent(distance: Array, weights: Array, power: int, size: float) -> float:
+    """For nodes that run outwards, the α of a tail P(X > x) ∝ x^−α that unsettles this moment.
+
+    It is infinite if the tail leaves the moment, of this size, settled; NaN if it is no power law.
+    """
+    log_tails = np.log(np.cumsum(weights[::-1])[::-1])
+    # A table ends at a tiny tail, or sooner if the range of a double ends first.
+    end = max(log_tails[-1], np.log(_REMOTE_TAIL))
+    near, middle, far = (int(np.sum(log_tails > share * end)) for share in (0.4, 0.6, 0.8))
+    is_distant = distance[far:].max(initial=0) > _DISTANT * (weights @ np.sqrt(distance)) ** 2
+    if not is_distant or weights[far:] @ distance[far:] ** power <= _SETTLED * size < np.inf:
+        return np.inf
+    at = [near, middle, far]
+    inner, outer = -np.diff(log_tails[at]) / np.diff(np.log(distance[at]))
+    return float(outer) if abs(inner - outer) < _EXPONENT_ERROR * outer else np.nan

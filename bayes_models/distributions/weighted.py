@@ -15,6 +15,11 @@ from .marginals import Marginal
 
 #: The tail area beyond which a moment must not gather most of its value.
 _FAR = 1e-3
+#: The most of the variance that may lie there. A Student-t with 3 degrees of freedom has 0.22, a
+#: standard log-normal 0.2, and a Student-t with 2.5, whose sd no sample settles, has 0.4.
+_MOST_IN_FAR = 0.25
+#: The same for the mean's absolute deviations. A sample of a Cauchy has about a half.
+_MOST_OF_MEAN_IN_FAR = 0.15
 _MOST_AXES = 8
 
 
@@ -114,7 +119,7 @@ def from_draws(values: Array, weights: Array, ess: float, bounds: Any = None) ->
         x, w = column[order], weights[order]
         below = np.cumsum(w) - w / 2
         quantiles[:, *at] = np.interp(special.ndtr(scores), below, x)
-        moments[:, *at] = settled_moments(x, w, np.minimum(below, 1 - below) < _FAR, 0.6)
+        moments[:, *at] = settled_moments(x, w, np.minimum(below, 1 - below) < _FAR, _MOST_IN_FAR)
     return Interpolated(
         scores, quantiles, (moments[0, ...], moments[1, ...]), bounds or (-np.inf, np.inf), ess
     )
@@ -122,11 +127,14 @@ def from_draws(values: Array, weights: Array, ess: float, bounds: Any = None) ->
 
 @np.errstate(all="ignore")
 def settled_moments(x: Array, weights: Array, far: Array, most: float) -> tuple[float, float]:
-    """The mean and variance of sorted values, or NaN if the `far` ones give `most` of either."""
+    """The mean and variance of sorted values, or NaN if the `far` ones hold too much of either.
+
+    `most` is the share of the variance that they may hold, and the mean's is in proportion.
+    """
     median = x[np.searchsorted(np.cumsum(weights), 0.5)]
     mean = median + weights @ (x - median)
     first, second = weights * np.abs(x - median), weights * (x - mean) ** 2
-    if not first[far].sum() <= most / 4 * first.sum():
+    if not first[far].sum() <= most * _MOST_OF_MEAN_IN_FAR / _MOST_IN_FAR * first.sum():
         return np.nan, np.nan
     return mean, second.sum() if second[far].sum() <= most * second.sum() else np.nan
 

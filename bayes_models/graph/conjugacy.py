@@ -16,6 +16,7 @@ from .elementwise import NONE, SEVERAL, source_positions
 from .folding import depends_on
 from .joint_density import JointDensity
 from .linearity import fixed_exponent, moved_inputs
+from .random_variables import distribution_name
 
 #: Likelihoods of the form θ^a exp(−b θ^q). Each has the place of θ among its parameters, q, and
 #: (a, b) from the value and the parameters.
@@ -95,7 +96,7 @@ class _Child:
 def conjugate_block(density: JointDensity, name: str) -> ConjugateBlock | None:
     """The variable's conditional posterior, or `None` if it is not of a conjugate family."""
     model, fold, variable = density.model, density.fold, density.inputs[name]
-    if (kind := getattr(model[name].owner.op, "name", None)) not in _PRIORS:
+    if (kind := distribution_name(model[name])) not in _PRIORS:
         return None
     prior = density.parameters(name)
     if kind == "uniform" and not (_equals(prior[0], 0) and _equals(prior[1], 1)):
@@ -114,7 +115,7 @@ def conjugate_block(density: JointDensity, name: str) -> ConjugateBlock | None:
 
 def _child(density: JointDensity, name: str, parent: Tensor) -> _Child | None:
     rv = density.model[name]
-    if getattr(rv.owner.op, "name", None) not in {*_SCALES, *_PROBABILITIES, *_COUNTS, "uniform"}:
+    if distribution_name(rv) not in {*_SCALES, *_PROBABILITIES, *_COUNTS, "uniform"}:
         return None
     parameters = density.parameters(name)
     slots = [k for k, p in enumerate(parameters) if depends_on([p], [parent])]
@@ -134,7 +135,7 @@ def _updated(
     fold, kind, y = density.fold, child.distribution, child.value
     shape, elements = density.start(name).shape, fold.shape(fold.one(y))
 
-    def total(amount: Any, elements: tuple[int, ...] = elements) -> Tensor:
+    def total(amount: Any) -> Tensor:
         return fold.one(sum_into(amount, np.broadcast_to(child.positions, elements), shape))
 
     if family in ("Gamma", "InverseGamma") and kind in _SCALES:
@@ -156,8 +157,13 @@ def _updated(
         firsts = child.positions[..., :1]
         if np.any(firsts % shape[-1]) or not np.array_equal(child.positions, firsts + categories):
             return None
-        counts = y if kind == "multinomial" else pt.eq(y[..., None], categories)
-        return [prior[0] + total(counts, fold.shape(fold.one(counts)))]
+        if kind == "multinomial":
+            return [prior[0] + total(y)]
+        # Each observation adds one to the place of its category in its row.
+        rows = np.broadcast_to(firsts[..., 0], elements)
+        places = (rows + y.astype("int64").clip(0, shape[-1] - 1)).ravel()
+        counts = pt.as_tensor(np.zeros(shape).ravel())[places].inc(1.0)
+        return [prior[0] + counts.reshape(shape)]
     y = fold.one(y)
     if (
         family == "Pareto"

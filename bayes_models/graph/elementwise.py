@@ -12,6 +12,7 @@ from ..arrays import Array
 from .containers import Tensor
 from .folding import Folder
 from .linearity import move, moved_inputs
+from .random_variables import distribution_name
 
 #: In place of a position, for an element that does not depend on the input, or on several.
 NONE, SEVERAL = -1, -2
@@ -63,7 +64,7 @@ def _merged(positions: Array, axis: Any) -> Array:
 
 def finite_support(rv: Any, parameters: Sequence[Tensor], fold: Folder) -> Array | None:
     """The values that a discrete variable can take, if they are fixed and finite."""
-    name = getattr(rv.owner.op, "name", None)
+    name = distribution_name(rv)
     if name == "bernoulli":
         return np.arange(2)
     if name == "categorical":

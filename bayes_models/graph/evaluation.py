@@ -11,10 +11,11 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
+from pytensor.sparse import SparseTensorType
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.math import Dot
@@ -73,16 +74,28 @@ def batch_function(
 ) -> BatchFunction:
     """`outputs`, which have these `shapes`, as a function of `inputs`. PyTensor stabilises it."""
     outputs = stabilised(outputs)
+    nodes = list(toposort(outputs))
+    one_by_one = _OneByOne(_Interpreted(inputs, nodes, outputs, shapes))
     if few:
-        return BatchFunction(
-            _OneByOne(_Interpreted(inputs, list(toposort(outputs)), outputs, shapes)), cost, width
-        )
-    if cost < _COMPILE_FROM and not any(map(_is_sequential, toposort(outputs))):
+        return BatchFunction(one_by_one, cost, width)
+    if not all(is_dense(v) for node in nodes for v in node.inputs):
+        return BatchFunction(one_by_one, cost + _CALL * len(nodes), width)
+    if cost < _COMPILE_FROM and not any(map(_is_sequential, nodes)):
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
         vectorised = vectorize_graph(outputs, dict(zip(inputs, stacked, strict=True)))
         if all(map(_runs_in_numpy, nodes := list(toposort(vectorised)))):
             return BatchFunction(_Interpreted(stacked, nodes, vectorised, shapes), cost, width)
     return BatchFunction(_Compiled(inputs, outputs, shapes), cost + _CALL, width)
+
+
+def is_dense(variable: Tensor) -> bool:
+    """Whether this is no sparse matrix, which can be neither vectorised nor always compiled."""
+    return not isinstance(variable.type, SparseTensorType)
+
+
+def is_if_else(op: Op) -> bool:
+    """By name, since PyTensor 2 and 3 keep the class in different modules."""
+    return type(op).__name__ == "IfElse"
 
 
 def stabilised(outputs: Sequence[Tensor]) -> list[Tensor]:
@@ -104,6 +117,9 @@ def run_node(node: Any, arguments: Sequence[Any]) -> list[Any]:
         return [np.matmul(*arguments)]
     if isinstance(op, CAReduce) and isinstance(op.scalar_op, ps.Add):
         return [np.asarray(np.sum(arguments[0], axis=op.axis))]
+    if is_if_else(op):
+        branches = arguments[1 : 1 + op.n_outs] if arguments[0] else arguments[1 + op.n_outs :]
+        return list(branches)
     storage: dict[Any, list[Any]] = {v: [None] for v in node.outputs}
     if isinstance(op, HasInnerGraph | Elemwise | Blockwise):
         storage |= {v: [x] for v, x in zip(node.inputs, arguments, strict=True)}
@@ -125,7 +141,8 @@ def _ufunc(op: Any) -> Callable[..., Array] | None:
 
 
 def _is_sequential(node: Any) -> bool:
-    return isinstance(getattr(node.op, "core_op", node.op), HasInnerGraph)
+    op = getattr(node.op, "core_op", node.op)
+    return isinstance(op, HasInnerGraph) or is_if_else(op)
 
 
 def _runs_in_numpy(node: Any) -> bool:

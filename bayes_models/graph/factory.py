@@ -20,6 +20,7 @@ from .compilation import graph_lock
 from .containers import whole
 from .parameters import Parameter, is_random
 from .provenance import Provenance
+from .sufficient import collapse_into
 
 Arguments = ParamSpec("Arguments")
 Collapse = Callable[[pm.Model], None]
@@ -117,8 +118,7 @@ def _move(full: pm.Model, model: pm.Model, collapse: Collapse | None) -> None:
     for rv in full.free_RVs:
         model.register_rv(rv, rv.name, dims=dims[rv], default_transform=full.rvs_to_transforms[rv])
     if collapse:
-        with model:
-            return collapse(full)
+        return collapse_into(model, full, collapse)
     for rv in full.observed_RVs:
         [data] = (v for v in ancestors([full.rvs_to_values[rv]]) if isinstance(v, SharedVariable))
         observed = whole(data) if rv.dtype.startswith("int") else data

@@ -1,5 +1,6 @@
 """Copies graphs with their data and shapes as constants, and knows a value of every step."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,25 +11,31 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
+from pytensor.sparse import as_sparse_variable
 from pytensor.tensor.basic import Alloc, ARange, Nonzero, Split
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Sum
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
+from pytensor.tensor.shape import Shape as ShapeOf
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import Array, Reserve, Shape, unlimited
 from ..errors import NoReferenceError
 from .compilation import python_mode
 from .containers import Tensor
-from .evaluation import BatchFunction, batch_function, run_node
+from .evaluation import BatchFunction, batch_function, is_dense, is_if_else, run_node
 
 #: Steps made of a linear graph, which is opened up so that its structure can be seen.
 _INLINED = {"OpFromGraph", "Einsum", "AllocDiag", "KroneckerProduct"}
+_SPARSE_PRODUCTS = {"Dot", "StructuredDot"}
 
 
 class Folder:
@@ -37,8 +44,9 @@ class Folder:
     The copies are in double precision. A parameter that fails PyMC's check gives −inf.
     """
 
-    def __init__(self, examples: Mapping[Tensor, Array]) -> None:
+    def __init__(self, examples: Mapping[Tensor, Array], reserve: Reserve = unlimited) -> None:
         self.examples = dict(examples)
+        self.reserve = reserve
         #: Variables whose shape depends on the inputs' values, such as `y[:change_point]`.
         self.ragged: set[Tensor] = set()
 
@@ -53,7 +61,7 @@ class Folder:
             if variable in copies:
                 return copies[variable]
             if isinstance(variable, SharedVariable):
-                if not isinstance(variable.type, pt.TensorType):
+                if isinstance(variable.type, RandomType):
                     raise NoReferenceError(
                         "The model draws random numbers, as a minibatch or a simulator does, so "
                         "it has no fixed density. Give it all of its data, or check it with `sbc`."
@@ -124,6 +132,7 @@ class Folder:
             if added:
                 folded = dict(zip(added, self(added), strict=True))
                 node = node.clone_with_new_inputs([folded.get(v, v) for v in node.inputs])
+        self.reserve(self._output_size(node))
         try:
             values = run_node(node, [*map(self.example, node.inputs)])
         except np.linalg.LinAlgError as error:
@@ -136,6 +145,14 @@ class Folder:
         if self.ragged.intersection(inputs) or _sets_shape_by_value(node):
             self.ragged.update(node.outputs)
         return list(node.outputs)
+
+    def _output_size(self, node: Apply) -> float:
+        """The size of a step's result where broadcasting can make it vast, and else 0."""
+        if isinstance(node.op, Elemwise):
+            return math.prod(np.broadcast_shapes(*map(self.shape, node.inputs)))
+        if isinstance(node.op, Alloc):
+            return math.prod(int(self.example(length)) for length in node.inputs[1:])
+        return 0
 
     def _simpler(self, node: Any, inputs: list[Tensor]) -> list[Any] | None:
         """A graph that does the work of this step, if there is a plainer one."""
@@ -154,9 +171,15 @@ class Folder:
             return [pt.switch(all_hold(inputs[1:]), inputs[0], invalid)]
         if self.ragged.intersection(inputs):
             return None
-        if isinstance(op, Shape | Shape_i):
+        if (product := _sparse_product(node, inputs, [*map(self.shape, inputs)])) is not None:
+            return [product]
+        if is_if_else(op):
+            branches = list(zip(inputs[1 : 1 + op.n_outs], inputs[1 + op.n_outs :], strict=True))
+            if all(self.shape(yes) == self.shape(no) for yes, no in branches):
+                return [pt.switch(inputs[0], yes, no) for yes, no in branches]
+        if isinstance(op, ShapeOf | Shape_i):
             sizes = np.array(self.shape(inputs[0]), dtype="int64")
-            return [pt.constant(sizes if isinstance(op, Shape) else np.array(sizes[op.i]))]
+            return [pt.constant(sizes if isinstance(op, ShapeOf) else np.array(sizes[op.i]))]
         chosen = inputs[1] if isinstance(scalar, ps.Second) else None
         if isinstance(scalar, ps.Switch) and isinstance(condition := inputs[0], Constant):
             chosen = (
@@ -183,11 +206,29 @@ def depends_on(outputs: Sequence[Tensor], inputs: Iterable[Tensor]) -> bool:
     return not set(inputs).isdisjoint(ancestors(outputs))
 
 
+def _sparse_product(node: Apply, inputs: list[Tensor], shapes: list[Shape]) -> Tensor | None:
+    """A product with a constant sparse matrix as a sum over its nonzeros, which can be analysed."""
+    if type(node.op).__name__ not in _SPARSE_PRODUCTS or len(inputs) != 2:
+        return None
+    is_sparse = [sparse.issparse(getattr(v, "data", None)) for v in inputs]
+    if is_sparse.count(True) != 1 or not is_dense(inputs[is_sparse.index(False)]):
+        return None
+    on_left = is_sparse[0]
+    matrix = sparse.coo_array(inputs[0].data if on_left else inputs[1].data.T)
+    dense = inputs[1] if on_left else inputs[0].T
+    columns = shapes[1][1:] if on_left else shapes[0][:-1]
+    terms = matrix.data.astype(float).reshape(-1, *[1] * len(columns)) * dense[matrix.col]
+    product = pt.as_tensor(np.zeros((matrix.shape[0], *columns)))[matrix.row].inc(terms)
+    return product if on_left else product.T
+
+
 def _is_single(variable: Tensor) -> bool:
     return isinstance(variable, Constant) and getattr(variable, "dtype", "") == "float32"
 
 
 def _constant(like: Tensor, value: Any) -> Tensor:
+    if sparse.issparse(value):
+        return as_sparse_variable(value.astype("float64"))
     if not isinstance(like.type, pt.TensorType):
         return like.type.make_constant(value)
     value = np.array(value, "float64" if like.dtype.startswith("float") else like.dtype)

@@ -9,23 +9,20 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.censored import CensoredRV
-from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import _HurdleRV
+from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.transforms import ZeroSumTransform
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import CheckParameterValue, replace_rvs_by_values
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.math import GammaLn
 
-from ..arrays import Array, Points
-from ..errors import NoReferenceError
+from ..arrays import Array, Points, Reserve, unlimited
 from .compilation import PYTHON, python_mode
 from .containers import Tensor
 from .folding import Folder, all_hold, depends_on
 from .log_density import observation_count, start_of, usable
-
-_ATOMIC = CensoredRV, DiracDeltaRV, _HurdleRV
+from .point_masses import require_densities, require_no_isolated_value
+from .random_variables import is_improper, nodes_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +100,14 @@ class JointDensity:
     def scopes(self) -> dict[str, set[str]]:
         """The free variables that each term or its check depends on."""
         return {k: set(self.names_in([v, self.checks[k]])) for k, v in self.terms.items()}
+
+    @cached_property
+    def may_be_improper(self) -> bool:
+        """Whether some prior is flat or hand-written, or a `Potential` may undo one."""
+        nodes = nodes_of(self.model.free_RVs)
+        return bool(self.model.potentials) or any(
+            is_improper(node.op) or isinstance(node.op, CustomDistRV) for node in nodes
+        )
 
     def terms_of(self, names: Iterable[str]) -> list[str]:
         """The terms that depend on any of these free variables."""
@@ -199,9 +204,9 @@ class JointDensity:
 
 
 @python_mode()
-def joint_density(model: pm.Model) -> JointDensity:
+def joint_density(model: pm.Model, reserve: Reserve = unlimited) -> JointDensity:
     """Take a model's log density apart. The model is left as it is."""
-    _require_densities(model)
+    require_densities(model)
     model, start = usable(model), start_of(model)
     placeholders = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
     every_value = placeholders | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
@@ -219,7 +224,7 @@ def joint_density(model: pm.Model) -> JointDensity:
         variable = inputs[rv.name] = pt.TensorType(value.dtype, value.shape)(rv.name)
         examples[variable] = value
         values[placeholder] = transform.backward(variable) if zero_sum else variable
-    fold = Folder(examples)
+    fold = Folder(examples, reserve)
     values = dict(zip(values, fold(list(values.values())), strict=True))
 
     unchecked, checks = zip(*map(_without_checks, raw.values()), strict=True)
@@ -230,21 +235,10 @@ def joint_density(model: pm.Model) -> JointDensity:
         # Its check is that it sums to zero, which its free coordinates ensure.
         if depends_on([legal[rv.name]], [inputs[rv.name]]):
             legal[rv.name] = pt.constant(np.array(True))
+    for rv in model.free_RVs:
+        require_no_isolated_value(rv, terms[rv.name], inputs[rv.name], fold)
     original = sum((term.sum() for term in raw.values()), pt.zeros((), dtype="float64"))
     return JointDensity(model, inputs, terms, legal, fold, original, placeholders, values)
-
-
-def _require_densities(model: pm.Model) -> None:
-    """Refuse a continuous variable with a point mass, which an integral would leave out."""
-    for rv in model.free_RVs:
-        others = [other for other in model.basic_RVs if other is not rv]
-        parts = [v for v in ancestors([rv], blockers=others) if v.owner and v not in others]
-        if rv.dtype.startswith("float") and any(isinstance(v.owner.op, _ATOMIC) for v in parts):
-            raise NoReferenceError(
-                f"The prior of {rv.name} has a point mass, so the model has no density to "
-                "integrate. Use `pm.Truncated` for a bounded prior, a Bernoulli indicator for a "
-                "spike, or `pm.do` for a fixed value."
-            )
 
 
 def _without_checks(term: Tensor) -> tuple[Tensor, Tensor]:

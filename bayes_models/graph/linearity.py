@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.graph.basic import Constant
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.subtensor import indices_from_subtensor
 
+from ..arrays import Array
 from .containers import Tensor
 from .evaluation import run_node
 from .folding import Folder
@@ -47,7 +50,22 @@ def move(node: Any, fold: Folder, arrays: dict[int, Any]) -> list[Any]:
     arguments = [arrays.get(k, fold.example(v)) for k, v in enumerate(node.inputs)]
     if type(node.op).__name__ == "MakeVector":
         return [np.array(arguments, dtype=np.int64)]
+    # A step casts its result to its own type, which for booleans would lose the positions.
+    retyped = [
+        pt.TensorType("int64", v.type.shape)() if k in arrays else v
+        for k, v in enumerate(node.inputs)
+    ]
+    node = node.op.make_node(*retyped)
     return [np.asarray(result, np.int64) for result in run_node(node, arguments)]
+
+
+def incremented_places(node: Apply, fold: Folder, positions: Array) -> Array:
+    """For a step `x[indices] += y`, what `x[indices]` is when x holds these positions."""
+    indices = [fold.example(index) for index in node.inputs[2:]]
+    # PyTensor 2 passes advanced indices as they are, and keeps the layout of others in the op.
+    if getattr(node.op, "idx_list", None):
+        indices = indices_from_subtensor(indices, node.op.idx_list)
+    return positions[tuple(indices)]
 
 
 def is_product(node: Any) -> bool:
@@ -65,7 +83,8 @@ def is_accumulation(node: Any) -> bool:
     if isinstance(node.op, CumOp):
         return node.op.mode == "add"
     fixed = all(isinstance(v, Constant) for v in node.inputs[2:])
-    return type(node.op).__name__ in _UPDATES and fixed
+    adds_repeats = not getattr(node.op, "ignore_duplicates", False)
+    return type(node.op).__name__ in _UPDATES and fixed and adds_repeats
 
 
 def fixed_exponent(node: Any) -> float | None:

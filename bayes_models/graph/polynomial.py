@@ -8,19 +8,27 @@ from typing import Any
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Sum
 from scipy import sparse
 
 from ..arrays import Array, Shape
 from ..numerics.affine import Affine, stacked
-from ..numerics.sparse_cholesky import summing
+from ..numerics.sparse_cholesky import require_few_dense, summing
 from .containers import Tensor
-from .evaluation import run_node
 from .folding import Folder
-from .linearity import degrees, fixed_exponent, is_product, is_solve, move, moved_inputs
+from .linearity import (
+    degrees,
+    fixed_exponent,
+    incremented_places,
+    is_product,
+    is_solve,
+    move,
+    moved_inputs,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,14 +116,32 @@ class Polynomials:
             positions[k] = start + _positions(self._fold.shape(node.inputs[k]))
             start += positions[k].size
         if moved:
-            return [together.take(rows.ravel()) for rows in move(node, self._fold, positions)]
-        # An accumulation's matrix is what it makes of each unit vector.
-        examples, columns = [*map(self._fold.example, node.inputs)], []
-        for position in range(together.size):
-            unit = [np.asarray(positions[k] == position, float) for k in parts]
-            [column] = run_node(node, [*unit, *examples[len(unit) :]])
-            columns.append(sparse.csr_array(column.reshape(1, -1)))
-        return [together.combined(sparse.vstack(columns).T)]
+            return [
+                self._rows(together, rows.ravel()) for rows in move(node, self._fold, positions)
+            ]
+        if isinstance(node.op, CumOp):
+            return [self._cumulative_sum(together, positions[0], node.op.axis)]
+        return [together.combined(self._increment(node, positions[0], positions[1]))]
+
+    def _cumulative_sum(self, terms: Affine, positions: Array, axis: int | None) -> Affine:
+        lines = positions.ravel() if axis is None else np.moveaxis(positions, axis, -1)
+        length = lines.shape[-1]
+        # The last sum ties together all the variables that its line holds.
+        require_few_dense(min(length, len(terms.used)))
+        self._fold.reserve(max(terms.matrix.nnz, lines.size) * (length + 1) / 2)
+        later, earlier = np.tril_indices(length)
+        places = lines[..., later].ravel(), lines[..., earlier].ravel()
+        sums = sparse.csr_array((np.ones(places[0].size), places), (lines.size, lines.size))
+        return terms.combined(sums)
+
+    def _increment(self, node: Apply, base: Array, added: Array) -> sparse.csr_array:
+        """The matrix of `base[indices] += added`, from the positions of both in one vector."""
+        targets = incremented_places(node, self._fold, base)
+        rows = np.append(base, targets)
+        columns = np.append(base, np.broadcast_to(added, targets.shape))
+        return sparse.csr_array(
+            (np.ones(len(rows)), (rows, columns)), (base.size, base.size + added.size)
+        )
 
     def _elementwise(self, node: Any, shape: Shape) -> Affine:
         scalar, inputs = node.op.scalar_op, node.inputs
@@ -157,17 +183,21 @@ class Polynomials:
     def _sum_of_products(self, left: Tensor, right: Tensor, i: Array, j: Array) -> Affine:
         """The sums along the last axis of left[i] · right[j], for flat positions i and j."""
         i, j = np.broadcast_arrays(i, j)
+        self._fold.reserve(i.size)
         if left in self._known and right not in self._known:
             left, right, i, j = right, left, j, i
         count, rows = i.size // i.shape[-1], np.arange(i.size) // i.shape[-1]
         i, j, other = i.ravel(), j.ravel(), self._of(right)
         if isinstance(left, Constant):
             entries = left.data.ravel()[i].astype(float), (rows, j)
-            return other.combined(sparse.csr_array(entries, (count, other.size)))
+            matrix = sparse.csr_array(entries, (count, other.size))
+            matrix.eliminate_zeros()
+            self._fold.reserve(other.size_of_combination(matrix))
+            return other.combined(matrix)
         if left in self._known:
-            products = self._product(self._of(left).take(i), other.take(j))
+            products = self._product(self._rows(self._of(left), i), self._rows(other, j))
         else:
-            products = self._times(other.take(j), left, i)
+            products = self._times(self._rows(other, j), left, i)
         return products.combined(summing(rows, count))
 
     def _solution(self, node: Any) -> Affine:
@@ -190,7 +220,12 @@ class Polynomials:
         return np.broadcast_to(_positions(self._fold.shape(variable)), shape).ravel()
 
     def _spread(self, variable: Tensor, shape: Shape) -> Affine:
-        return self._of(variable).take(self._at(variable, shape))
+        return self._rows(self._of(variable), self._at(variable, shape))
+
+    def _rows(self, affine: Affine, rows: Array) -> Affine:
+        """These rows, whose repeats can multiply the coefficients."""
+        self._fold.reserve(affine.row_lengths[rows].sum())
+        return affine.take(rows)
 
     def _times(self, affine: Affine, factor: Tensor, at: Array) -> Affine:
         """Each row times the element `at` of a graph that is free of x."""

@@ -7,6 +7,7 @@ The record is a tag on `obs`, because tags survive `model.copy()`. They also sur
 import hashlib
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
@@ -149,6 +150,13 @@ def provenance_of(model: pm.Model) -> Provenance:
             "from the new density."
         )
     return provenance
+
+
+def factory_posterior(model: pm.Model) -> Posterior | None:
+    """The exact posterior, if the model is still as a factory built it."""
+    with suppress(NoReferenceError):
+        return provenance_of(model).exact_posterior(model)
+    return None
 
 
 def _labelled_container(model: pm.Model, name: str) -> Any:

@@ -1,14 +1,31 @@
 """For `sufficient=True`: each likelihood, rewritten to observe only its sufficient statistics.
 
-Each function reads a factory's finished model, and states the new likelihood in the current one.
+Each collapse reads a factory's finished model, and states the new likelihood in the current one.
 None shares code with `exact/`, which is therefore a check on them.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from .containers import Tensor, as_integers, whole
+
+
+def collapse_into(model: pm.Model, full: pm.Model, collapse: Callable[[pm.Model], None]) -> None:
+    """State the likelihood of `full` in `model`, by one of the collapses below."""
+    earlier = set(model.observed_RVs)
+    with model:
+        collapse(full)
+    for rv in set(model.observed_RVs) - earlier:
+        # A tag survives when the model is nested, extended or copied.
+        rv.tag.bayes_models_statistic = True
+
+
+def observes_statistics(rv: Tensor) -> bool:
+    """Whether a variable stands for data by a statistic, whose density is not the data's."""
+    return hasattr(rv.tag, "bayes_models_statistic")
 
 
 def binomial(full: pm.Model) -> None:

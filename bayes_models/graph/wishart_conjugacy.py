@@ -17,6 +17,7 @@ from .conjugacy import ConjugateBlock
 from .containers import Tensor
 from .folding import Folder, depends_on
 from .joint_density import JointDensity
+from .random_variables import distribution_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ def wishart_family(density: JointDensity, name: str) -> str | None:
         return None
     if isinstance(transform, inverse_wishart.LogCholesky):
         return "InverseWishart"
-    return "Wishart" if density.model[name].owner.op.name == "wishart" else None
+    return "Wishart" if distribution_name(density.model[name]) == "wishart" else None
 
 
 def wishart_block(density: JointDensity, name: str) -> WishartBlock | None:
@@ -63,7 +64,9 @@ def wishart_block(density: JointDensity, name: str) -> WishartBlock | None:
     for term in density.terms_of([name]):
         if term == name:
             continue
-        if model[term] not in model.basic_RVs or model[term].owner.op.name != "multivariate_normal":
+        if model[term] not in model.basic_RVs:
+            return None
+        if distribution_name(model[term]) != "multivariate_normal":
             return None
         (mean, cov), [value] = density.parameters(term), density.graphs([model[term]])
         power = _matrix_power(cov, variable, fold)

@@ -12,10 +12,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import Array, Reserve, unlimited
 from .sparse_cholesky import pairs_within_rows, summing
 
 _SHIFT = 32
+#: A sparse matrix product adds up this many terms in the time that it takes to store one.
+_PRODUCTS_PER_ELEMENT = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,15 @@ class Affine:
     @cached_property
     def column_of(self) -> Array:
         return self.keys & (2**_SHIFT - 1)
+
+    @property
+    def row_lengths(self) -> Array:
+        """The number of nonzeros in each row."""
+        return np.diff(self.matrix.indptr).astype(np.int64)
+
+    def size_of_combination(self, rows: sparse.csr_array) -> int:
+        """The most nonzeros that `combined` can give."""
+        return min(int(self.row_lengths[rows.indices].sum()), rows.shape[0] * len(self.keys))
 
     def nonzeros(self) -> tuple[Array, Array, Array, Array]:
         """Their rows, values, scales and columns."""
@@ -127,19 +138,23 @@ class Gram:
     Unless it is `weighted`, every wᵢ is 1. `cost` is about the operations for each point.
     """
 
-    def __init__(self, left: Affine, right: Affine, *, weighted: bool) -> None:
+    def __init__(
+        self, left: Affine, right: Affine, *, weighted: bool, reserve: Reserve = unlimited
+    ) -> None:
         self.left, self.right, self.weighted = left, right, weighted
-        pairs = float(np.diff(left.matrix.indptr).astype(float) @ np.diff(right.matrix.indptr))
+        pairs = float(left.row_lengths.astype(float) @ right.row_lengths)
         self.cost = 3 * (pairs if weighted else min(pairs, len(left.keys) * len(right.keys)))
         widths = len(left.used), len(right.used)
         dense_cost = left.size * (widths[0] * widths[1] / 20 + 2 * sum(widths))
         if is_dense := dense_cost < self.cost:
+            reserve(max(widths[0] * widths[1], left.size * max(widths)))
             self.cost = dense_cost
             self.rows, self.columns = (
                 np.repeat(left.used, widths[1]),
                 np.tile(right.used, widths[0]),
             )
         else:
+            reserve(max(self.cost / 3, pairs / _PRODUCTS_PER_ELEMENT))
             self._collect_pairs()
         self.is_dense = is_dense
 

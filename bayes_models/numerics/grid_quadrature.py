@@ -12,8 +12,8 @@ from scipy import ndimage
 from scipy.interpolate import BSpline, make_interp_spline
 
 from ..arrays import Array, LogDensity, blocks
-from ..errors import ImproperPosteriorError, NumericalError
-from .modes import IMPROPER, Mode
+from ..errors import NumericalError
+from .modes import Mode
 from .transforms import MultiSinh, Transform
 
 _MOST_POINTS = {1: 300_000, 2: 1_500_000, 3: 6_000_000}
@@ -137,12 +137,12 @@ def integrate(
             box += open_faces * [[-1.5], [1.5]] * len(modes)
             # Beyond this, a coordinate would pass 1e100 times its mode's width.
             if np.abs(box).max() > 19 * len(modes):
-                raise ImproperPosteriorError(IMPROPER)
+                raise NumericalError("The density dies away too slowly for a grid to hold it.")
             continue
         if grid.lost > effort.acceptable / 10:
-            raise ImproperPosteriorError(
-                "The posterior is improper, or presses on a parameter's bound so hard that double "
-                "precision cannot resolve it. Use a prior with less mass at the bound."
+            raise NumericalError(
+                "The posterior presses on a parameter's bound so hard that double precision "
+                "cannot resolve it. Use a prior with less mass at the bound."
             )
         if previous is not None:
             errors.append(_difference(previous, grid))
@@ -157,8 +157,8 @@ def integrate(
         error = max(error, _lattice_difference(second_route, previous, effort))
     if previous is None or error > effort.acceptable:
         raise UnresolvedError(
-            "Quadrature could not resolve this posterior: it may be improper, or have a jump, a "
-            "gap or a thin curved ridge. Reparameterise it, or give a reference of your own."
+            "Quadrature could not resolve this posterior: it has a jump, a gap, a thin curved "
+            "ridge or detail too fine for the grid."
         )
     return previous, error + previous.lost
 
@@ -188,7 +188,7 @@ def _evaluate(
     )
     logs = log_density(u).reshape(v.shape[:-1]) - sum(slopes)
     if not np.isfinite(peak := logs.max()):
-        raise ImproperPosteriorError(IMPROPER)
+        raise NumericalError("The density is infinite at a node of the grid, or zero at all.")
     density = np.exp(logs - peak)
     beyond = ((u < limits[0]) | (u > limits[1])).any(axis=1)
     return Grid(frame, nodes, density, peak, float(density.ravel()[beyond].sum() / density.sum()))

@@ -50,12 +50,32 @@ class Proposal:
         return points
 
     def logpdf(self, points: Array) -> Array:
-        squares = self.squared_distances(points)
+        logs = self._log_kernel(self.squared_distances(points), self.means.shape[1])
+        return special.logsumexp(logs + self.log_factors[:, None], axis=0)
+
+    def logpdf_without_each(self, points: Array) -> Array:
+        """For each `(point, coordinate)`, the marginal log density of the other coordinates.
+
+        With precision P and deviation x, leaving out coordinate k takes (Px)ₖ² / Pₖₖ from the
+        squared distance, and multiplies the covariance's determinant by Pₖₖ.
+        """
         size = self.means.shape[1]
+        result = np.full(points.shape, -np.inf)
+        for mean, root, log_factor in zip(self.means, self.roots, self.log_factors, strict=True):
+            whitening = linalg.solve_triangular(root, np.eye(size), lower=True)
+            whitened = (points - mean) @ whitening.T
+            diagonal = (whitening**2).sum(axis=0)
+            squares = (whitened**2).sum(axis=1)[:, None] - (whitened @ whitening) ** 2 / diagonal
+            logs = self._log_kernel(squares.clip(0), size - 1) + log_factor - np.log(diagonal) / 2
+            result = np.logaddexp(result, logs)
+        return result
+
+    def _log_kernel(self, squares: Array, size: int) -> Array:
+        """A standardised component with its wide copy, at these squared distances."""
         narrow = np.log1p(-_DEFENSIVE) + _log_t(squares, self.degrees, size)
         wide = _log_t(squares / _WIDENING**2, _DEFENSIVE_DEGREES, size)
         wide += np.log(_DEFENSIVE) - size * np.log(_WIDENING)
-        return special.logsumexp(np.logaddexp(narrow, wide) + self.log_factors[:, None], axis=0)
+        return np.logaddexp(narrow, wide)
 
     @property
     def log_factors(self) -> Array:

@@ -5,20 +5,38 @@ of points at once, because a call to the model costs far more than a point in it
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, LogDensity
-from ..errors import ImproperPosteriorError, NumericalError
+from ..errors import NumericalError
 
-IMPROPER = (
-    "The posterior is improper, or too spread out to integrate: its density does not die away in "
-    "some direction. Give every parameter a proper prior."
-)
-_MOST_MODES = 8
+#: The most modes that a grid or a proposal is fitted to.
+MOST_MODES = 8
 _NEGLIGIBLE = 45.0
+
+
+class ManyModesError(NumericalError):
+    """There are too many modes to cover, or to be sure that all were found."""
+
+
+class NoFiniteDensityError(NumericalError):
+    """No start was found."""
+
+    def __init__(
+        self, message: str = "The model's density is zero or undefined at every point tried."
+    ) -> None:
+        super().__init__(message)
+
+
+class LevelDensityError(NumericalError):
+    """Along some line, the density's integral diverges as far as it can be followed."""
+
+    def __init__(self, message: str = "The density does not die away in some direction.") -> None:
+        super().__init__(message)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +46,16 @@ class Mode:
     centre: Array
     logp: float
     basis: Array
+    #: How many starts climbed to it.
+    hits: float = 0
+
+    @property
+    def sds(self) -> Array:
+        return np.linalg.norm(self.basis, axis=1)
+
+    def distances(self, points: Array) -> Array:
+        """The Mahalanobis distance of each point."""
+        return np.linalg.norm(np.linalg.solve(self.basis, (points - self.centre).T), axis=0)
 
     @property
     def log_mass(self) -> float:
@@ -35,33 +63,40 @@ class Mode:
 
 
 def find_modes(log_density: LogDensity, starts: Array) -> list[Mode]:
-    """The distinct modes that these starts climb to, the heaviest first."""
+    """The distinct modes that these starts climb to, the heaviest first.
+
+    The search ends at one more than `MOST_MODES`, so a list that long is not complete.
+    """
+    log_density = partial(without_poles, log_density)
     starts = starts[np.isfinite(log_density(starts))]
     if not len(starts):
-        raise NumericalError(
-            "The model's density is zero or undefined at every point that was tried."
-        )
+        raise NoFiniteDensityError
     # Nelder and Mead's method can stall on a narrow ridge; a fresh simplex frees it.
     ends, logps = _nelder_mead(log_density, _nelder_mead(log_density, starts, 0.5)[0], 0.05)
-    if np.isposinf(logps).any():
-        raise ImproperPosteriorError(IMPROPER)
 
     modes: list[Mode] = []
     left = logps > logps.max() - _NEGLIGIBLE
-    while left.any():
-        if len(modes) == _MOST_MODES:
-            raise NumericalError(
-                f"The posterior has more than {_MOST_MODES} modes, or a long curved ridge, which "
-                "quadrature cannot resolve."
-            )
-        modes.append(fit_mode(log_density, ends[np.argmax(np.where(left, logps, -np.inf))]))
+    while left.any() and len(modes) <= MOST_MODES:
+        mode = fit_mode(log_density, ends[np.argmax(np.where(left, logps, -np.inf))])
         # An end belongs to this mode if the straight way there never dips.
-        way = np.linspace(ends, modes[-1].centre, 17)[1:-1]
+        way = np.linspace(ends, mode.centre, 17)[1:-1]
         lowest = log_density(way.reshape(-1, way.shape[-1])).reshape(15, -1).min(axis=0)
-        left &= lowest < logps - 0.05
-        left &= (ends != modes[-1].centre).any(axis=1)
+        joined = left & ((lowest >= logps - 0.05) | (ends == mode.centre).all(axis=1))
+        modes.append(replace(mode, hits=joined.sum()))
+        left &= ~joined
     modes.sort(key=lambda mode: -mode.log_mass)
+    if left.any():
+        return modes
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE / 2]
+
+
+def without_poles(log_density: LogDensity, points: Array) -> Array:
+    """Rounding can give +inf far from any mode, as in PyMC's LKJ density at unequal scales.
+
+    A density that really rises without bound shows that by its finite values.
+    """
+    logps = log_density(points)
+    return np.where(np.isposinf(logps), -np.inf, logps)
 
 
 def fit_mode(log_density: LogDensity, centre: Array) -> Mode:
@@ -88,7 +123,7 @@ def _to_unit_fall(log_density: LogDensity, centre: Array, logp: float, basis: Ar
     for k, direction in enumerate(basis.T):
         fallen = _fall(log_density, centre, logp, np.exp(ladder)[:, None] * direction) > 0.5
         if not fallen.any():
-            raise ImproperPosteriorError(IMPROPER)
+            raise LevelDensityError
         high[k] = ladder[np.argmax(fallen)]
 
     def excess(log_step: Array, *direction: Array) -> Array:

@@ -4,16 +4,23 @@ Every start climbs at once, because a call to the model costs far more than a po
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ..arrays import Array, LogDensity
-from ..errors import ImproperPosteriorError, NumericalError
-from .modes import IMPROPER, Mode
+from ..errors import NumericalError
+from .modes import MOST_MODES, LevelDensityError, Mode, NoFiniteDensityError, without_poles
 
-_MOST_MODES = 8
+#: A mode with this many nats less mass than the heaviest is dropped.
 _NEGLIGIBLE = 20.0
+#: An image that is within this many nats of its mode's height is taken for a mode too.
+_SYMMETRY = 3.0
+#: A climb that ends this many sds from every mode is followed up, however low, and at most so many.
+_FAR = 50.0
+_MOST_WIDE_TRIES = 3
 _STEP_SIZES = np.array([3, 1, 0.3, 0.05, 3e-3, 1e-4])
 _DIFFERENCE = 1e-3
 
@@ -23,63 +30,96 @@ def search_modes(
 ) -> list[Mode]:
     """The modes that these starts climb to, the heaviest first.
 
-    `images` gives the points that a symmetry may map a mode to. If only one start finds some mode,
-    others like it have probably been missed, and the search is refused.
+    `images` gives the points that a symmetry may map a mode to. The search ends at one more than
+    `MOST_MODES`, so a list that long is not complete.
     """
-    log_density = partial(_without_poles, log_density)
+    log_density = partial(without_poles, log_density)
     logps = log_density(starts)
     if not np.isfinite(logps).any():
-        raise NumericalError(
-            "The model's density is zero or undefined at every point that was tried."
-        )
-    modes = [_polished_mode(log_density, starts[np.argmax(logps)])]
-    ends, logps = _climb(log_density, starts[np.isfinite(logps)], modes[0].basis, modes[0].centre)
-    hits, left, votes = [], np.ones(len(ends), bool), np.ones(len(ends))
-    while True:
-        mode = modes[-1]
-        joined = left & _joined(log_density, ends, logps, mode)
-        hits.append(votes[joined].sum())
-        left &= ~joined
-        mirrored = images(mode.centre)
-        heights = log_density(mirrored) if len(mirrored) else np.empty(0)
-        new = np.abs(heights - mode.logp) < 3
-        for other in modes:
-            new[new] = ~_joined(log_density, mirrored[new], heights[new], other)
-        ends, logps = np.vstack([ends, mirrored[new]]), np.append(logps, heights[new])
-        left, votes = np.append(left, new[new]), np.append(votes, 2 * new[new])
-        while (
-            left := left & (logps > max(m.logp for m in modes) - _NEGLIGIBLE - len(mode.basis))
-        ).any():
-            best = np.argmax(np.where(left, logps, -np.inf))
-            mode = _polished_mode(log_density, ends[best], mode.basis)
-            ends[best], logps[best] = mode.centre, mode.logp
-            same = [_joined(log_density, ends[[best]], logps[[best]], other)[0] for other in modes]
-            if not any(same):
-                break
-            left[best] = False
-            hits[same.index(True)] += 1
-        else:
-            break
-        modes.append(mode)
-        heaviest = max(m.log_mass for m in modes)
-        if sum(m.log_mass > heaviest - _NEGLIGIBLE for m in modes) > _MOST_MODES:
-            raise NumericalError(f"The posterior has more than {_MOST_MODES} modes.")
+        raise NoFiniteDensityError
+    first = _polished_mode(log_density, starts[np.argmax(logps)])
+    ends, logps = _climb(log_density, starts[np.isfinite(logps)], first.basis, first.centre)
+    modes = _high_modes(log_density, first, ends, logps, images)
+    if len(_heavy(modes)) <= MOST_MODES:
+        modes += _wide_modes(log_density, modes, ends, logps)
+    return sorted(_heavy(modes), key=lambda mode: -mode.log_mass)
+
+
+def _heavy(modes: list[Mode]) -> list[Mode]:
     heaviest = max(mode.log_mass for mode in modes)
-    if any(n < 2 and mode.log_mass > heaviest - 7 for mode, n in zip(modes, hits, strict=True)):
-        raise NumericalError(
-            "The posterior has modes that are hard to find, so some may be missing."
-        )
-    kept = [mode for mode in modes if mode.log_mass > heaviest - _NEGLIGIBLE]
-    return sorted(kept, key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > heaviest - _NEGLIGIBLE]
 
 
-def _without_poles(log_density: LogDensity, points: Array) -> Array:
-    """Rounding can give +inf far from any mode, as in PyMC's LKJ density at unequal scales.
+def _high_modes(
+    log_density: LogDensity,
+    first: Mode,
+    ends: Array,
+    logps: Array,
+    images: Callable[[Array], Array],
+) -> list[Mode]:
+    """Sort the climbs' ends into modes, the highest end first, down to a negligible height."""
+    modes: list[Mode] = []
+    # An image is as sure as the mode that it mirrors, so it counts for two starts.
+    votes = np.ones(len(ends))
+    left = np.ones(len(ends), bool)
+    mode = first
+    while True:
+        known = [k for k, other in enumerate(modes) if _is_same(log_density, mode, other)]
+        if known:
+            modes[known[0]] = replace(modes[known[0]], hits=modes[known[0]].hits + mode.hits)
+        else:
+            joined = left & _joined(log_density, ends, logps, mode)
+            modes.append(replace(mode, hits=mode.hits + votes[joined].sum()))
+            mirrored, heights = _new_images(log_density, images(mode.centre), modes)
+            ends = np.vstack([ends, mirrored])
+            logps = np.append(logps, heights)
+            votes = np.append(votes, np.full(len(heights), 2))
+            left = np.append(left & ~joined, np.ones(len(heights), bool))
+        left &= logps > max(other.logp for other in modes) - _NEGLIGIBLE - len(first.basis)
+        if not left.any() or len(_heavy(modes)) > MOST_MODES:
+            return modes
+        highest = np.argmax(np.where(left, logps, -np.inf))
+        left[highest] = False
+        mode = _polished_mode(log_density, ends[highest], modes[-1].basis)
+        mode = replace(mode, hits=votes[highest])
 
-    A density that really rises without bound shows that by its finite values.
-    """
-    logps = log_density(points)
-    return np.where(np.isposinf(logps), -np.inf, logps)
+
+def _is_same(log_density: LogDensity, mode: Mode, other: Mode) -> bool:
+    return bool(_joined(log_density, mode.centre[None], np.array([mode.logp]), other)[0])
+
+
+def _new_images(log_density: LogDensity, images: Array, modes: list[Mode]) -> tuple[Array, Array]:
+    """Those images of the last mode that are about as high and belong to no mode, with heights."""
+    heights = log_density(images) if len(images) else np.empty(0)
+    new = np.abs(heights - modes[-1].logp) < _SYMMETRY
+    for mode in modes:
+        new[new] = ~_joined(log_density, images[new], heights[new], mode)
+    return images[new], heights[new]
+
+
+def _wide_modes(
+    log_density: LogDensity, modes: list[Mode], ends: Array, logps: Array
+) -> list[Mode]:
+    """Modes far lower than these, but perhaps wide enough to weigh as much, as a slab is."""
+
+    def is_far(points: Array, others: list[Mode]) -> Array:
+        return np.min([other.distances(points) for other in others], axis=0) > _FAR
+
+    wide: list[Mode] = []
+    left = is_far(ends, modes)
+    for _ in range(_MOST_WIDE_TRIES):
+        if not left.any():
+            break
+        highest = np.argmax(np.where(left, logps, -np.inf))
+        left[highest] = False
+        # A climb may also have ended here only because it was lost.
+        with suppress(NumericalError):
+            mode = _polished_mode(log_density, ends[highest])
+            if is_far(mode.centre[None], modes + wide)[0]:
+                near = left & ~is_far(ends, [mode])
+                wide.append(replace(mode, hits=1 + int(near.sum())))
+                left &= ~near
+    return wide
 
 
 def _polished_mode(log_density: LogDensity, start: Array, basis: Array | None = None) -> Mode:
@@ -97,7 +137,7 @@ def _polished_mode(log_density: LogDensity, start: Array, basis: Array | None = 
 
 def _joined(log_density: LogDensity, points: Array, logps: Array, mode: Mode) -> Array:
     """Whether the straight way from each point to the mode never dips."""
-    joined = np.linalg.norm(np.linalg.solve(mode.basis, (points - mode.centre).T), axis=0) < 1
+    joined = mode.distances(points) < 1
     if not joined.all():
         way = np.linspace(points[~joined], mode.centre, 11)[1:-1]
         lowest = log_density(way.reshape(-1, way.shape[-1])).reshape(9, -1).min(axis=0)
@@ -126,7 +166,9 @@ def _whitening_basis(log_density: LogDensity, centre: Array, logp: float, basis:
             steps[active] *= np.exp(change)[:, None]
             if not len(active := active[np.abs(change) > 0.1]):
                 return steps
-        raise ImproperPosteriorError(IMPROPER)
+        if np.any(last[active] >= np.log(8)):
+            raise LevelDensityError
+        raise NumericalError("The density is too rough about its mode to measure its width.")
 
     steps, size = stretched(basis.T.copy()), len(centre)
     i, j = np.triu_indices(size, 1)

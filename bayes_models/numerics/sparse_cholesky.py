@@ -17,7 +17,21 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ..arrays import Array
+from ..arrays import Array, Reserve, unlimited
+from ..errors import TooLargeError
+
+#: The most variables that may all depend directly on each other. One factorisation of so many
+#: takes about a second, and a route needs thousands.
+LARGEST_DENSE = 3000
+
+
+def require_few_dense(count: int) -> None:
+    """Refuse this many variables that all depend directly on each other, if they are too many."""
+    if count > LARGEST_DENSE:
+        raise TooLargeError(
+            f"{count:,} Gaussian variables depend directly on each other, and the limit is "
+            f"{LARGEST_DENSE:,}."
+        )
 
 
 def summing(targets: Array, count: int) -> Any:
@@ -61,9 +75,12 @@ class _Level:
 class Pattern:
     """An order of elimination, and a place for each entry that is nonzero or becomes so."""
 
-    def __init__(self, size: int, rows: Array, columns: Array) -> None:
+    def __init__(
+        self, size: int, rows: Array, columns: Array, reserve: Reserve = unlimited
+    ) -> None:
         self.size = size
-        steps, self.dense = _eliminate(size, rows, columns)
+        steps, self.dense = _eliminate(size, rows, columns, reserve)
+        require_few_dense(len(self.dense))
         dense = self._key(self.dense[:, None], self.dense)
         links = [self._key(np.repeat(p, np.diff(m.indptr)), m.indices) for p, m in steps]
         diagonal = self._key(np.arange(size), np.arange(size))
@@ -181,10 +198,13 @@ class Factors:
         return result
 
 
-def _eliminate(size: int, rows: Array, columns: Array) -> tuple[list[tuple[Array, Any]], Array]:
+def _eliminate(
+    size: int, rows: Array, columns: Array, reserve: Reserve
+) -> tuple[list[tuple[Array, Any]], Array]:
     """Each level's pivots with their links to later variables, and the variables left over."""
     graph = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (size, size))
     graph, left, steps = graph + graph.T, np.arange(size), []
+    pairs = 0
     while len(left):
         graph = sparse.triu(graph, 1, format="csr").sign()
         graph = (graph + graph.T).tocsr()
@@ -197,6 +217,9 @@ def _eliminate(size: int, rows: Array, columns: Array) -> tuple[list[tuple[Array
                 chosen[k] = True
                 barred[graph.indices[graph.indptr[k] : graph.indptr[k + 1]]] = True
         links = graph[chosen][:, ~chosen]
+        # Every pair of one pivot's links is stored, for all the levels.
+        pairs += int((degrees[chosen].astype(np.int64) ** 2).sum())
+        reserve(pairs)
         rest = left[~chosen]
         parts = links.data, rest[links.indices], links.indptr
         steps.append((left[chosen], sparse.csr_array(parts, (links.shape[0], size))))

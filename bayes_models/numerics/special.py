@@ -142,3 +142,11 @@ def _deviance(count: DataLike, mean: Array) -> Array:
     odd_powers = v**3 * np.polynomial.polynomial.polyval(v**2, 1 / np.arange(3, 19, 2))
     series = (count - mean) * v + 2 * count * odd_powers
     return np.where(np.abs(v) < 0.1, series, special.kl_div(count, mean))
+
+
+def sums_of_the_others(x: Array) -> Array:
+    """For each element, the sum of the rest along the last axis, with no digits lost to it."""
+    result = np.zeros(np.shape(x))
+    result[..., 1:] += np.cumsum(x[..., :-1], axis=-1)
+    result[..., :-1] += np.cumsum(x[..., :0:-1], axis=-1)[..., ::-1]
+    return result

@@ -1,8 +1,6 @@
 """`reference_posterior`: the posterior of any model, by the most accurate route that applies."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterable
 
 import numpy as np
 import pymc as pm
@@ -12,23 +10,16 @@ from ..arrays import Seed
 from ..distributions import Posterior
 from ..distributions.posterior import selected
 from ..distributions.weighted import WeightedDraws
-from ..errors import ImproperPosteriorError, InputError, NoReferenceError, NumericalError
+from ..errors import InputError
 from ..graph.compilation import python_mode
-from ..graph.containers import Tensor
-from ..graph.joint_density import JointDensity, joint_density
-from ..graph.provenance import provenance_of, require_model, require_tensor_model
-from .budget import Budget, OutOfTimeError
-from .coordinates import Coordinates, is_normalised
-from .importance import by_importance_sampling
-from .integrand import Integrand
-from .marginal_density import marginal_density
+from ..graph.joint_density import joint_density
+from ..graph.provenance import factory_posterior, require_model, require_tensor_model
+from .budget import Budget
+from .evidence import log_evidence
 from .marginals import labelled
-from .routes import Found, closed_form, on_grids, quadrature_is_affordable
-from .structure import Structure, exact_structure, laplace_structure, renormalised
-
-#: An error at which no further route is tried.
-_GOOD_ENOUGH = 0.02
-_MOST_SAMPLED = 64
+from .plan import best_route
+from .refusals import as_refusal, require_complete_data
+from .routes import Found
 
 
 def reference_posterior(
@@ -103,34 +94,27 @@ def reference_posterior(
     if not model.free_RVs:
         raise InputError("The model has no free variables, so it has no posterior.")
     added = [name for name in names or () if model[name] not in model.free_RVs]
-    with progress.if_slow("Reading the model's graph") as report:
+    with progress.if_slow("Reading the model's graph") as report, as_refusal():
         budget = Budget(float(seconds), report)
         with python_mode():
-            density = joint_density(model)
+            density = joint_density(model, budget.reserve)
+            require_complete_data(density)
             graphs = dict(zip(added, density.graphs([model[name] for name in added]), strict=True))
-        found = _best(density, graphs, budget, rng)
+        found = best_route(density, graphs, budget, rng)
         budget.running, budget.report = False, Budget(0).report
+        evidence = log_evidence(model, density, found.log_normalizer)
     posterior = Posterior(
         {
             name: labelled(density, name, found.marginals[name])
             for name in (*density.inputs, *added)
         },
         found.factors,
-        log_evidence=found.log_normalizer
-        if is_normalised(density) and not renormalised(density)
-        else None,
+        log_evidence=evidence,
         method=_method(found),
         error=found.error,
         limits=_limits(found),
     )
     return posterior if names is None or names == added else selected(posterior, names)
-
-
-def factory_posterior(model: pm.Model) -> Posterior | None:
-    """The exact posterior, if the model is still as a factory built it."""
-    with suppress(NoReferenceError):
-        return provenance_of(model).exact_posterior(model)
-    return None
 
 
 def _checked_names(
@@ -145,89 +129,6 @@ def _checked_names(
     if not names or not set(names) <= set(known):
         raise InputError(f"`var_names` must name some of {known}, but it is {names}.")
     return names
-
-
-class _ImproperError(NoReferenceError, ImproperPosteriorError):
-    """There is no reference, because there is no posterior."""
-
-
-def _best(
-    density: JointDensity, graphs: Mapping[str, Tensor], budget: Budget, rng: np.random.Generator
-) -> Found:
-    """The first route that is good enough, or else the one with the least error."""
-    results: list[Found] = []
-    failures: list[tuple[Structure, ValueError]] = []
-    for structure, route in _routes(density, budget):
-        try:
-            budget.check()
-            results.append(route(graphs, rng))
-        except (NoReferenceError, NumericalError, ImproperPosteriorError) as error:
-            failures.append((structure, error))
-            # With exact blocks, a density that does not fall is the posterior's own.
-            final = isinstance(error, ImproperPosteriorError) and not structure.predictors
-            if isinstance(error, OutOfTimeError) or (
-                final and density.size(structure.continuous) <= 3
-            ):
-                break
-        if results and results[-1].error <= _GOOD_ENOUGH:
-            break
-    if results:
-        return min(results, key=lambda found: found.error)
-    raise _refusal(density, failures) from failures[0][1]
-
-
-def _routes(
-    density: JointDensity, budget: Budget
-) -> Iterator[tuple[Structure, Callable[..., Found]]]:
-    """The routes that apply, the most accurate first. Nothing is built before it is needed."""
-    with python_mode():
-        exact = exact_structure(density)
-    if not exact.continuous:
-        yield exact, lambda *rest: closed_form(_integrand(density, exact, budget).marginal, *rest)
-        return
-    size, built = density.size(exact.continuous), None
-    # A simplex has one component more than it has coordinates.
-    if size <= 6:
-        built = _integrand(density, exact, budget)
-        if quadrature_is_affordable(built):
-            yield exact, partial(on_grids, built)
-    with python_mode():
-        laplace = laplace_structure(density)
-    structures = [exact]
-    if laplace is not None and density.size(laplace.continuous) < size:
-        first = size > 30 or (size > 3 and _is_hierarchical(density, laplace))
-        structures.insert(0 if first else 1, laplace)
-    for structure in structures:
-        yield (
-            structure,
-            partial(_sampled, density, structure, budget, built if structure is exact else None),
-        )
-
-
-@python_mode()
-def _integrand(density: JointDensity, structure: Structure, budget: Budget) -> Integrand:
-    return Integrand(
-        marginal_density(density, structure), Coordinates(density, structure.continuous), budget
-    )
-
-
-def _sampled(
-    density: JointDensity,
-    structure: Structure,
-    budget: Budget,
-    built: Integrand | None,
-    graphs: Mapping[str, Tensor],
-    rng: np.random.Generator,
-) -> Found:
-    if (size := density.size(structure.continuous)) > _MOST_SAMPLED:
-        raise NoReferenceError(f"That is {size:,} parameters, too many for importance sampling.")
-    return by_importance_sampling(built or _integrand(density, structure, budget), graphs, rng)
-
-
-def _is_hierarchical(density: JointDensity, laplace: Structure) -> bool:
-    """Whether other parameters scale the latent ones, which makes a funnel of the joint density."""
-    graphs = [*laplace.predictors.values(), *(density.terms[name] for name in laplace.gaussian)]
-    return not set(density.names_in(graphs)).isdisjoint(laplace.continuous)
 
 
 def _method(found: Found) -> str:
@@ -264,41 +165,8 @@ def _limits(found: Found) -> str:
     if isinstance(first, WeightedDraws):
         text += (
             f" The dependence within {density.listed(first.needs)} is tested only along principal "
-            "axes and by the log density. The reference lacks any mode that its search missed."
+            "axes and by the log density."
         )
     if states := found.marginal_density.structure.states:
         text += f" Only the marginals of {density.listed(states)} are tested."
     return text
-
-
-def _refusal(
-    density: JointDensity, failures: list[tuple[Structure, ValueError]]
-) -> NoReferenceError:
-    """Say what each route had left to integrate, what stopped it, and what to try."""
-    sentences: dict[str, None] = {}
-    for structure, error in failures:
-        left = density.listed(structure.continuous or structure.gaussian or density.inputs)
-        if structure.predictors:
-            latent = f" for {density.listed(structure.gaussian)}" if structure.continuous else ""
-            left += f", with a Laplace proposal{latent}"
-        sentences[f"Integrating over {left}: {error}"] = None
-    errors = [error for _, error in failures]
-    advice = (
-        "Raise `max_seconds`, or use less of the data."
-        if isinstance(errors[-1], OutOfTimeError)
-        else "Try a smaller version of the model, with fewer groups or some of those variables "
-        "fixed by `pm.do`, or order a mixture's components. `sbc` can check a sampler without a "
-        "reference."
-    )
-    if all(isinstance(error, ImproperPosteriorError) for error in errors):
-        return _ImproperError(" ".join(["No reference was found.", *sentences]))
-    flat = [
-        name
-        for name in density.inputs
-        if isinstance(density.model[name].owner.op, pm.Flat | pm.HalfFlat)
-    ]
-    if flat and not isinstance(errors[-1], OutOfTimeError):
-        advice = (
-            f"A flat prior on {density.listed(flat)} may leave the posterior improper. {advice}"
-        )
-    return NoReferenceError(" ".join(["No reference was found.", *sentences, advice]))

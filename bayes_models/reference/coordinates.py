@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.custom import CustomDistRV
-from pymc.distributions.multivariate import LKJCorrRV, _LKJCholeskyCovRV
 from pymc.logprob import transforms
-from pytensor.graph.traversal import ancestors
 
-from ..arrays import Array, Points
+from ..arrays import Array, Points, leading
 from ..errors import NoReferenceError
 from ..graph.compilation import python_mode
+from ..graph.containers import Tensor
 from ..graph.joint_density import JointDensity
+from ..graph.random_variables import is_improper, mixture_components, nodes_of
 from ..numerics.transforms import Block, Blockwise, Bounded, StickBreaking
 
 _ELEMENTWISE = (
@@ -25,10 +24,6 @@ _ELEMENTWISE = (
     transforms.IntervalTransform,
     pm.distributions.transforms.LogExpM1,
 )
-#: PyMC leaves the constant out of the first two. PyMC 5 gives the LKJ constant the wrong sign.
-_UNNORMALISED: Any = (pm.CAR, pm.ICAR)
-if pm.__version__.startswith("5."):
-    _UNNORMALISED += (LKJCorrRV, _LKJCholeskyCovRV)
 _REACH = 300.0
 
 
@@ -59,7 +54,7 @@ class Coordinates:
             self.components[name] = columns
         self.fixed, self._split = Blockwise(tuple(blocks)), sum(block.size for block in blocks)
         self._by_pymc = _ByPyMC.of(density, list(self.components), self.others)
-        self.size = self._split + (self._by_pymc.size if self._by_pymc else 0)
+        self.size = self._split + (len(self._by_pymc.owners) if self._by_pymc else 0)
         reach = np.outer([-1, 1], np.full(self.size - self._split, _REACH))
         self.limits = np.hstack([self.fixed.limits, reach]) if blocks else reach
 
@@ -100,22 +95,31 @@ class Coordinates:
 
     def prior_draws(self, count: int = 256) -> Array:
         """Draws of the prior. A variable whose prior is improper stays at the start."""
-        model, density = self.density.model, self.density
-        points = {name: np.stack([density.start(name)] * count) for name in self.names}
-        proper = [name for name in self.names if not _needs_flat_prior(model[name])]
-        draws = drawn([model[name] for name in proper], count)
+        draws = prior_inputs(self.density, self.names, count)
         if not draws:
             return np.empty((0, self.size))
-        for name, values in zip(proper, draws, strict=True):
-            transform = density.transform(name)
-            steps = getattr(transform, "transform_list", [transform])
-            ordering = [s for s in steps if isinstance(s, pm.distributions.transforms.Ordered)]
-            if ordering:
-                values = np.sort(values)[..., :: 1 if ordering[0].ascending else -1]
-            points |= density.to_inputs({name: values})
+        points = {name: np.stack([self.density.start(name)] * count) for name in self.names}
         with np.errstate(all="ignore"):
-            u = self.position(points, count)
+            u = self.position(points | draws, count)
         return u[np.isfinite(u).all(axis=1)]
+
+    def labels(self) -> list[str]:
+        """For messages, the component that each coordinate sets, or else its variable."""
+        components = [
+            f"{name}{list(at)}" if at else name
+            for name, columns in self.components.items()
+            for at in np.ndindex(columns.shape)
+        ]
+        return self._by_coordinate(components)
+
+    def owners(self) -> list[str]:
+        """The variable that each coordinate belongs to."""
+        components = [name for name, columns in self.components.items() for _ in columns.flat]
+        return self._by_coordinate(components)
+
+    def _by_coordinate(self, components: list[str]) -> list[str]:
+        fixed = [components[k] for block in self.fixed.blocks for k in block.columns[: block.size]]
+        return fixed + (self._by_pymc.owners if self._by_pymc else [])
 
     def relabelled(self, u: Array) -> Array:
         """One point with two neighbouring labels swapped, in every way that a mixture might."""
@@ -153,19 +157,50 @@ def fixed_bounds(density: JointDensity, name: str) -> tuple[Array, Array] | None
     return np.asarray(lower), np.asarray(upper)
 
 
-def is_normalised(density: JointDensity) -> bool:
-    """Whether every prior is proper. A potential, like a flat prior, may leave out a constant."""
+def prior_inputs(density: JointDensity, names: Sequence[str], count: int) -> dict[str, Array]:
+    """Draws of those of these variables whose prior can be drawn, for a search to start from.
+
+    Half the draws of a mixture take its components with equal weights, so that none is too rare.
+    """
     model = density.model
-    custom = [rv for rv in model.free_RVs if isinstance(rv.owner.op, CustomDistRV)]
-    if model.potentials or any(map(_needs_flat_prior, model.free_RVs)):
-        return False
-    if any(v.owner and isinstance(v.owner.op, _UNNORMALISED) for v in ancestors(model.basic_RVs)):
-        return False
-    return not custom or bool(drawn(custom, 1))
+    proper = [name for name in names if not _needs_improper_prior(model[name])]
+    draws = drawn([model[name] for name in proper], count)
+    if not draws:
+        # One prior that cannot be drawn must not hide the others.
+        singly = {name: drawn([model[name]], count) for name in proper if len(proper) > 1}
+        proper = [name for name, values in singly.items() if values]
+        draws = [singly[name][0] for name in proper]
+    points = {}
+    for name, values in zip(proper, draws, strict=True):
+        values = _with_every_component(model[name], values)
+        transform = density.transform(name)
+        steps = getattr(transform, "transform_list", [transform])
+        ordering = [s for s in steps if isinstance(s, pm.distributions.transforms.Ordered)]
+        if ordering:
+            values = np.sort(values)[..., :: 1 if ordering[0].ascending else -1]
+        points[name] = values
+    return density.to_inputs(points)
 
 
-def _needs_flat_prior(rv: Any) -> bool:
-    return any(v.owner and isinstance(v.owner.op, pm.Flat | pm.HalfFlat) for v in ancestors([rv]))
+def _with_every_component(rv: Tensor, values: Array) -> Array:
+    """A variable's draws, half of which come from its components in turn if it is a mixture."""
+    half = len(values) // 2
+    parts = drawn(mixture_components(rv), half)
+    if not parts:
+        return values
+    # The components go along the last axis that is not one of a single draw's own.
+    axis = -1 - rv.owner.op.ndim_supp
+    if len(parts) == 1:
+        parts = list(np.moveaxis(parts[0], axis, 0))
+    result = values.copy()
+    for first, part in enumerate(parts):
+        rows = slice(first, half, len(parts))
+        result[rows] = leading(part, values.shape[1:])[rows]
+    return result
+
+
+def _needs_improper_prior(rv: Tensor) -> bool:
+    return any(is_improper(node.op) for node in nodes_of([rv]))
 
 
 def drawn(rvs: list[Any], count: int) -> list[Array]:
@@ -181,7 +216,8 @@ def drawn(rvs: list[Any], count: int) -> list[Array]:
 class _ByPyMC:
     """`backward` takes the fixed variables and the coordinates, and `forward` every variable."""
 
-    size: int
+    #: The variable that each coordinate belongs to.
+    owners: list[str]
     backward: Any
     forward: Any
 
@@ -224,4 +260,5 @@ class _ByPyMC:
             values[density.inputs[name]], more = fold(density.graphs(graphs), values)
             log_jacobian = log_jacobian + more
         backward = fold.function([*given[: len(fixed)], u], [*values.values(), log_jacobian])
-        return cls(end, backward, fold.function(given, [flat]))
+        sizes = [np.size(fold.example(part)) for part in free]
+        return cls(np.repeat(names, sizes).tolist(), backward, fold.function(given, [flat]))

@@ -10,20 +10,28 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import linalg, sparse, special
 
 from ..arrays import Array, Points, blocks
-from ..errors import NoReferenceError
+from ..errors import NumericalError
 from ..graph.containers import Tensor
 from ..graph.joint_density import JointDensity
 from ..graph.polynomial import Polynomials
-from ..numerics.affine import Affine, Gram
+from ..numerics.affine import Affine, Gram, stacked
 from ..numerics.sparse_cholesky import Factors, Pattern
 from .structure import Structure
 
-_LARGEST_DENSE = 3000
 #: The operations in one pass, which suits the processor's cache.
 _CHUNK = 2**22
+#: The largest design, in numbers, whose rank is found. A larger one is not shown to be singular.
+_LARGEST_DESIGN = 10**7
+#: A singular value this small, with columns of unit length, is zero but for rounding. Timestamps in
+#: milliseconds, a day apart, leave a thousand times as much.
+_SINGULAR = 1e-14
+
+
+class IllConditionedError(NumericalError):
+    """A Gaussian block's precision matrix is singular to double precision, or nearly so."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +81,24 @@ class GaussianBlock:
     def _centre_on(self, centre: Array) -> None:
         """Measure x from here, so that a large mean costs the residuals no digits."""
         self.centre = centre
+        reserve = self.density.fold.reserve
+
+        def squared(affine: Affine) -> Gram:
+            centred = affine.about(centre)
+            return Gram(centred, centred, weighted=True, reserve=reserve)
+
         self.grams = [
-            Gram(a.about(centre), b.about(centre), weighted=False) for a, b in self._pairs
+            Gram(a.about(centre), b.about(centre), weighted=False, reserve=reserve)
+            for a, b in self._pairs
         ]
-        self.outputs = {k: _squared(v.about(centre)) for k, v in self._outputs.items()}
-        self.predictors = {k: _squared(v.about(centre)) for k, v in self._predictors.items()}
+        self.outputs = {name: squared(affine) for name, affine in self._outputs.items()}
+        self.predictors = {name: squared(affine) for name, affine in self._predictors.items()}
         every = [*self.grams, *self.outputs.values(), *self.predictors.values()]
         rows, columns = (
             np.concatenate(x) - 1 for x in zip(*((g.rows, g.columns) for g in every), strict=True)
         )
         inner = (rows >= 0) & (columns >= 0)
-        self.pattern = Pattern(self.size, rows[inner], columns[inner])
-        if len(self.pattern.dense) > _LARGEST_DENSE:
-            raise NoReferenceError(
-                f"{self.density.listed(self.names)} are Gaussian, but more than "
-                f"{_LARGEST_DENSE:,} of them depend directly on each other. Use fewer."
-            )
+        self.pattern = Pattern(self.size, rows[inner], columns[inner], reserve)
         self.collectors = {gram: self._collector(gram) for gram in every}
         self.cost = self._sources.cost + 2 * self._scales.count + 2 * self.pattern.cost
         self.cost += sum(gram.cost for gram in self.grams)
@@ -131,6 +141,50 @@ class GaussianBlock:
         """The sizes of the terms that cancel, times the precision. NaN if Q is singular."""
         sizes = entries[self.pattern.diagonal] * (mode**2 + 1 / factors.pivots)
         return np.finfo(float).eps / 2 * (np.abs(constants).sum(axis=0) + sizes.sum(axis=0))
+
+    @np.errstate(all="ignore")
+    def conditioning_error(self, point: Points) -> float:
+        """How far rounding may move a mean or an sd at one point, in sds. NaN if Q is singular.
+
+        If each entry of Q is off by a relative ε, a variance is off by at most ε Σᵢⱼ |Qᵢⱼ| sdᵢ sdⱼ
+        of itself. A mean cannot be held closer than ε |mean|.
+        """
+        _, entries, linear, _ = self.coefficients(point, 1)
+        factors = self.pattern.factorise(entries)
+        sds = np.sqrt(factors.covariances()[self.pattern.diagonal, 0])
+        rows, columns = np.divmod(self.pattern.keys, self.size)
+        products = (
+            np.abs(entries[:, 0]) * sds[rows] * sds[columns] * np.where(rows == columns, 1, 2)
+        )
+        offsets = factors.solve(linear)[:, 0]
+        # A mean is solved for from the centre, so it shares the variances' error from there.
+        of_solving = products.sum() * (1 + np.max(np.abs(offsets) / sds))
+        of_holding = np.max(np.abs(self.centre + offsets) / sds)
+        return float(np.finfo(float).eps * (of_solving + of_holding))
+
+    def ill_conditioned(self) -> IllConditionedError:
+        return IllConditionedError(
+            f"The posterior of {self.density.listed(self.names)} is too ill-conditioned for double "
+            "precision. Centre and scale the predictors, and look for collinear ones."
+        )
+
+    @np.errstate(all="ignore")
+    def is_level_somewhere(self, point: Points) -> bool:
+        """Whether some direction of x enters no square, by the design's rank rather than Q's."""
+        factors = [left for left, _ in self._pairs[1:]]
+        rows = sum(factor.size for factor in factors)
+        if not self.density.may_be_improper or rows * self.size > _LARGEST_DESIGN:
+            return False
+        if rows < self.size:
+            return True
+        scales = self._scales(self._sources(point, 1), 1)[:, 0]
+        row, values, scale, column = stacked(factors).nonzeros()
+        entries = values * scales[scale], (row, column)
+        design = sparse.coo_array(entries, (rows, self.size + 1)).toarray()[:, 1:]
+        if not np.isfinite(design).all():
+            return False
+        lengths = np.linalg.norm(design, axis=0)
+        return not lengths.all() or linalg.svdvals(design / lengths).min() < _SINGULAR
 
     def chunks(self, points: Points, count: int) -> Iterator[tuple[slice, Conditioned]]:
         """`conditioned`, for as many points at a time as fit in the processor's cache."""
@@ -199,7 +253,3 @@ class GaussianBlock:
 def with_one(x: Array) -> Array:
     """x under a row of ones, as an `Affine` function takes it."""
     return np.vstack([np.ones(x.shape[1]), x])
-
-
-def _squared(affine: Affine) -> Gram:
-    return Gram(affine, affine, weighted=True)

@@ -114,9 +114,12 @@ def _by_panels(
             normalise(partial(_on_line, route), bounds, "The posterior", centres.ravel(), count)
             for route, count in ((integrand, probes), (integrand.stricter(), probes + 1))
         )
-    except (ImproperPosteriorError, NumericalError):
+    except (ImproperPosteriorError, NumericalError) as failure:
         if by_grid is None:
-            raise
+            raise NumericalError(
+                "Quadrature could not resolve this posterior: its density is too rough, or still "
+                "has mass where it can no longer be evaluated."
+            ) from failure
         return by_grid
     error = max(
         marginal.curve.error, abs(marginal.curve.log_normalizer - second.curve.log_normalizer)
@@ -124,9 +127,9 @@ def _by_panels(
     if by_grid is not None and (error > by_grid.error or marginal.moments < 2):
         return by_grid
     if error > effort.acceptable:
-        raise ImproperPosteriorError(
-            "The posterior is improper, or has mass where the model's log density is lost to "
-            "rounding, as it is at a huge shape or concentration. Give that a narrower prior."
+        raise NumericalError(
+            "The posterior has mass where the model's log density is lost to rounding, as it is at "
+            "a huge shape or concentration. Give that a narrower prior."
         )
     return Quadrature(integrand, [marginal], None, marginal.curve.log_normalizer, error)
 

@@ -14,22 +14,29 @@ from ..graph.containers import Tensor
 from ..graph.joint_density import PointFunction
 from ..numerics.importance_sampling import (
     MOST_PARETO_K,
-    Proposal,
     adapted_proposal,
     effective_size,
     pareto_k,
 )
-from ..numerics.modes import Mode
+from ..numerics.modes import without_poles
 from ..numerics.quasi_newton import search_modes
+from ..numerics.spread import DefendedProposal
 from .integrand import Integrand
 from .laplace import LaplaceBlock
 from .routes import MOST_NUMBERS, Found, derived, extended, sampled_marginals
+from .search import Search, search
 
-_AIM, _ENOUGH_DRAWS = 0.005, 25_000
+_ENOUGH_DRAWS = 25_000
 _ACCEPTABLE, _LEAST_DRAWS = 0.05, 500
 _LEAST_REPLICATES = 32
+#: The fewest points in a replicate that leave room for one drawn from all over the prior.
+_LEAST_POINTS = 32
 #: The draws of the latent variables for each point of the others. They come in antithetic pairs.
 _LATENT_DRAWS = 4
+
+
+class PoorProposalError(NoReferenceError):
+    """The weights show that the proposal does not fit the posterior."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,24 +56,34 @@ def by_importance_sampling(
 ) -> Found:
     """Sample the parameters that are left, and then the exact conditionals of the rest."""
     budget, density = integrand.budget, integrand.marginal.density
-    proposal = None
+    proposal, search_error = None, 0.0
+    typical = np.empty((1, 0))
     if integrand.coordinates.size:
-        modes = _modes(integrand)
-        integrand = integrand.centred_at(modes[0].centre)
-        integrand.require_falling_tails(modes[0])
+        searched = _search(integrand)
+        integrand, search_error = searched.integrand, searched.error
         budget.report("Adapting the proposal", 0)
         count = _power_of_two(budget.points(4, integrand.marginal.cost), 2**9, 2**13)
-        proposal = adapted_proposal(integrand, modes, count, rng)
+        adapted = adapted_proposal(partial(without_poles, integrand), searched.modes, count, rng)
+        proposal = DefendedProposal(adapted, searched.spread)
+        typical = np.vstack([searched.modes[0].centre, adapted.draw(4, rng)])
     marginal, joint = integrand.marginal, None
     if isinstance(marginal.gaussian, LaplaceBlock):
         joint = density.function([density.total(density.terms)])
-        for u in proposal.draw(4, rng) if proposal else np.empty((1, 0)):
-            marginal.gaussian.require_one_mode(integrand.coordinates.inputs(u[None])[0], rng)
+        points = [integrand.point(u) for u in typical]
+        marginal.gaussian.require_no_underflow(points[0], joint)
+        marginal.gaussian.require_one_mode(points, rng)
+        search_error += marginal.gaussian.error_from_tails(points[0], joint, rng)
+        if search_error > _ACCEPTABLE:
+            raise PoorProposalError(
+                f"The posterior of {density.listed(marginal.gaussian.names)} has mass far out in "
+                "the tails of its Laplace approximation, where no draw would find it."
+            )
     rest = [*marginal.conditionals(), *derived(density, graphs)]
 
     width = density.size(density.inputs) + sum(
         np.size(density.fold.example(g)) for g in graphs.values()
     )
+    budget.reserve(_LEAST_REPLICATES * _LEAST_POINTS * width * (_LATENT_DRAWS if joint else 1))
     replicates = _sample(integrand, proposal, joint, width, rng)
     log_weights = np.concatenate([replicate.log_weights for replicate in replicates])
     ess, k = _diagnosed(replicates, joint is not None)
@@ -92,26 +109,27 @@ def by_importance_sampling(
             "at a huge shape or a vanishing scale. Give that a narrower prior."
         )
     if error > _ACCEPTABLE:
-        raise NoReferenceError(f"Importance sampling left an error of {error:.2g} sd.")
+        raise PoorProposalError(f"Importance sampling left an error of {error:.2g} sd.")
     marginals = sampled_marginals(density, draws, weights, ess)
     logp = np.concatenate([replicate.logp for replicate in replicates])[kept] - log_normalizer
     log_density = partial(_log_density, integrand, joint, log_normalizer)
     factors = [WeightedDraws(drawn, weights, ess, log_density, logp, marginals), *rest]
     rule = f"importance sampling ({ess:,.0f} effective draws, Pareto k {max(k, -9):.2f})"
-    return Found(marginal, marginals, factors, log_normalizer, error + 4 * lost, rule)
+    return Found(
+        marginal, marginals, factors, log_normalizer, error + 4 * lost + search_error, rule
+    )
 
 
-def _modes(integrand: Integrand) -> list[Mode]:
-    budget, coordinates = integrand.budget, integrand.coordinates
-    budget.report("Searching for modes", 0)
+def _search(integrand: Integrand) -> Search:
+    coordinates = integrand.coordinates
     each = (30 + coordinates.size) * (2 * coordinates.size + 6)
-    most = int(np.clip(budget.points(8, integrand.marginal.cost) / each, 8, 96))
-    return search_modes(integrand, integrand.starts(most, reach=3), coordinates.relabelled)
+    most = int(np.clip(integrand.budget.points(8, integrand.marginal.cost) / each, 8, 96))
+    return search(integrand, partial(search_modes, images=coordinates.relabelled), most, reach=3)
 
 
 def _sample(
     integrand: Integrand,
-    proposal: Proposal | None,
+    proposal: DefendedProposal | None,
     joint: PointFunction | None,
     width: int,
     rng: np.random.Generator,
@@ -120,7 +138,7 @@ def _sample(
     budget, copies = integrand.budget, 1 if joint is None else _LATENT_DRAWS
     cost = integrand.marginal.cost + (0 if joint is None else copies * (joint.cost + 10 * width))
     most = min(budget.points(150, cost), MOST_NUMBERS / width / copies, 2**19 / copies)
-    count = _power_of_two(most / _LEAST_REPLICATES, 2**5, 2**10 // copies)
+    count = _power_of_two(most / _LEAST_REPLICATES, _LEAST_POINTS, 2**10 // copies)
     replicates: list[_Replicate] = []
     planned, started = _LEAST_REPLICATES, budget.left
     while len(replicates) < planned:
@@ -140,13 +158,14 @@ def _sample(
 @np.errstate(all="ignore")
 def _replicate(
     integrand: Integrand,
-    proposal: Proposal | None,
+    proposal: DefendedProposal | None,
     joint: PointFunction | None,
     count: int,
     rng: np.random.Generator,
 ) -> _Replicate:
     coordinates, block = integrand.coordinates, integrand.marginal.gaussian
     u = proposal.draw(count, rng) if proposal else np.empty((count, 0))
+    count = len(u)
     inside = np.clip(u, *coordinates.limits)
     inputs, log_jacobian = coordinates.inputs(inside)
     log_ratio = (
@@ -186,13 +205,16 @@ def _diagnosed(replicates: list[_Replicate], laplace: bool) -> tuple[float, floa
     log_weights = np.concatenate([replicate.log_weights for replicate in replicates])
     ess = _effective_draws(log_weights, _LATENT_DRAWS if laplace else 1)
     if ess < _LEAST_DRAWS:
-        raise NoReferenceError(
-            f"Importance sampling left {ess:.0f} effective draws of {len(log_weights):,}."
+        raise PoorProposalError(
+            f"The posterior is too far from normal for importance sampling, which left {ess:.0f} "
+            f"effective draws of {len(log_weights):,}."
         )
     k = pareto_k(weights := special.softmax(log_weights))
     # Among nearly equal weights, k measures differences that do not matter.
     if k > MOST_PARETO_K and weights.max() * len(weights) > 5:
-        raise NoReferenceError(f"Importance sampling is unreliable: its Pareto k is {k:.2f}.")
+        raise PoorProposalError(
+            f"The posterior has tails that importance sampling misses: its Pareto k is {k:.2f}."
+        )
     return ess, k
 
 

@@ -7,8 +7,6 @@ import numpy as np
 from scipy.stats import qmc
 
 from ..arrays import Array, LogDensity, Points, blocks
-from ..errors import ImproperPosteriorError
-from ..numerics.modes import IMPROPER, Mode
 from ..numerics.transforms import Blockwise
 from .budget import OPERATIONS_PER_SECOND, Budget
 from .coordinates import Coordinates
@@ -69,15 +67,22 @@ class Integrand:
 
     def centred_at(self, u: Array) -> Self:
         """A copy that is most accurate near this point."""
-        point = self.coordinates.inputs(np.clip(u[None], *self.coordinates.limits))[0]
-        return replace(self, marginal=self.marginal.centred_at(point))
+        return replace(self, marginal=self.marginal.centred_at(self.point(u)))
 
-    def starts(self, most: int, reach: float) -> Array:
-        """PyMC's start, points up to e^`reach` from it, and points in and over the prior's range.
+    def point(self, u: Array) -> dict[str, Array]:
+        """The variables' inputs at one point's coordinates."""
+        return self.coordinates.inputs(np.clip(u[None], *self.coordinates.limits))[0]
+
+    def affordable(self, seconds: float, within: tuple[int, int]) -> int:
+        """How many points fit in these seconds of the default budget, held within a range."""
+        return int(np.clip(self.budget.points(seconds, self.marginal.cost), *within))
+
+    def starts(self, drawn: Array, most: int, reach: float) -> Array:
+        """PyMC's start, points up to e^`reach` from it, and points at and about the prior's draws.
 
         Of more than `most`, it keeps the best few and an even selection of the rest.
         """
-        centre, drawn = self.coordinates.start(), self.coordinates.prior_draws()
+        centre = self.coordinates.start()
         cube = qmc.Sobol(centre.shape[1], rng=0).random(256)
         groups = [centre + np.sinh(2 * reach * (cube - 0.5))]
         if len(drawn):
@@ -93,39 +98,3 @@ class Integrand:
         rest = ranked[most // 4 : 3 * len(ranked) // 4]
         spaced = rest[:: max(1, len(rest) // (most - most // 4))]
         return starts[np.union1d([0], [*ranked[: most // 4], *spaced]).astype(int)]
-
-    @np.errstate(all="ignore")
-    def require_falling_tails(self, mode: Mode) -> None:
-        """Refuse a plateau that is too low for any integrator to notice, yet has infinite mass."""
-        axes = np.diag(np.linalg.norm(mode.basis, axis=1))
-        directions = np.vstack([axes, mode.basis.T]) if len(axes) > 1 else axes
-        directions = np.vstack([directions, -directions])
-        room = np.where(directions > 0, *self.coordinates.limits[::-1]) - mode.centre
-        furthest = np.abs(room / directions).min(axis=1).clip(max=1e15)
-
-        def at(distances: Array) -> tuple[Array, Array]:
-            logp, rounding = self.with_rounding(mode.centre + distances[:, None] * directions)
-            trusted = rounding <= self.most_rounding
-            return np.where(trusted, logp, -np.inf), trusted
-
-        # Find, to 5%, how far out the density can be evaluated.
-        near, far, cut = np.ones(len(directions)), furthest, np.zeros(len(directions), bool)
-        for step in range(11):
-            middle = np.sqrt(near * far) if step else far
-            logp, trusted = at(middle)
-            near, far = (
-                np.where(finite := np.isfinite(logp), middle, near),
-                np.where(finite, far, middle),
-            )
-            cut = np.where(finite, cut, ~trusted)
-        last = at(near)[0]
-        # Rounding can turn a falling tail into level steps. Where it is too far down to bear on
-        # the variance, the fall is measured over a longer way.
-        remote = (near > 1e6) & (last + 3 * np.log(near) < mode.logp - 15)
-        ratio = np.select([cut, remote], [0.75, 1 / 32], 0.5)
-        # A finite mass needs a density that falls faster than 1 / distance.
-        level = last > at(ratio * near)[0] + np.log(ratio) - 1e-6
-        # Deep down, an oblique line may cross valleys that say nothing of the tails.
-        level &= (np.count_nonzero(directions, axis=1) == 1) | (last > mode.logp - 100)
-        if np.any(level & (near > np.where(cut, 4, 30))):
-            raise ImproperPosteriorError(IMPROPER)

@@ -6,6 +6,7 @@ Rue, Martino and Chopin (2009). Approximate Bayesian inference for latent Gaussi
 integrated nested Laplace approximations. JRSS B 71(2), 319-392.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,14 +18,37 @@ from ..arrays import Array, Points
 from ..errors import NoReferenceError
 from ..graph.compilation import python_mode
 from ..graph.evaluation import stabilised
-from ..graph.joint_density import JointDensity
+from ..graph.joint_density import JointDensity, PointFunction
+from ..numerics.modes import ManyModesError
 from ..numerics.sparse_cholesky import summing
+from .coordinates import prior_inputs
+from .edges import require_no_underflow
 from .gaussian_block import Conditioned, GaussianBlock, with_one
 from .structure import Structure
 
 _MOST_STEPS = 60
 #: The cost of the usual six steps, as measured, in units of one step's count of operations.
 _STEPS_COST = 1.3
+
+#: The search for a second mode starts this many sds from the first, at so many draws of the prior,
+#: and with single elements moved to such draws: a few times each, and between so many in all.
+_REACHES = np.repeat([3, 10, 30, 100], 6)
+_PRIOR_STARTS = 24
+_MOVES_PER_ELEMENT = 4
+_MOVES = 16, 128
+_NEWTON_RUNS = 4
+#: A mode this many sds from the first is another. It matters unless it is so many nats lower, and
+#: so many lighter: a slab is far lower than its spike, and as heavy.
+_SAME_MODE = 2
+_NEGLIGIBLE_HEIGHT = 20
+_NEGLIGIBLE_MASS = 10
+
+#: The sds at which a predictor's tails are looked at. Half a million draws hold about one beyond
+#: the first.
+_FAR_STEPS = np.geomspace(4.75, 100, 30)
+#: The work that this may take for one predictor, and the least and most of its elements.
+_TAIL_OPERATIONS = 3e8
+_TAIL_ELEMENTS = 16, 2048
 
 
 class LaplaceBlock(GaussianBlock):
@@ -52,7 +76,7 @@ class LaplaceBlock(GaussianBlock):
             logp, gradient, curvature = self._expansion(
                 trial, others, scales[:, active], entries[:, active], linear[:, active]
             )
-            # A step that overshoots is halved.
+            # A step that overshoots is cut to a quarter.
             better = logp >= best[active] - 1e-11 * np.abs(logp)
             better &= np.isfinite(logp)
             step[:, active[~better]] /= 4
@@ -99,25 +123,89 @@ class LaplaceBlock(GaussianBlock):
             np.append(columns, rows[off]),
         )
 
-    def require_one_mode(self, point: Points, rng: np.random.Generator) -> None:
-        """Refuse if Newton's method finds another mode that matters, from scattered starts."""
-        reaches = np.repeat([0, 3, 10, 30, 100], [1, 6, 6, 6, 6])
-        points = {name: np.repeat(values, len(reaches), axis=0) for name, values in point.items()}
-        usual = self.conditioned(points, len(reaches))
-        offsets = usual.factors.unwhiten(reaches * rng.standard_normal(usual.mode.shape))
-        starts = usual.mode + offsets
+    def require_no_underflow(self, point: Points, joint: PointFunction) -> None:
+        """Refuse if the `joint` density underflows near the latent variables' mode at one point."""
+        given = self.conditioned(point, 1)
+
+        def inputs_at(z: Array) -> Points:
+            offsets = np.hstack([given.factors.unwhiten(row[:, None]) for row in z])
+            others = {name: np.repeat(values, len(z), axis=0) for name, values in point.items()}
+            return others | self.inputs_at(given.mode + offsets)
+
+        require_no_underflow(self.density, lambda z: joint(inputs_at(z))[0], inputs_at, self.size)
+
+    @np.errstate(all="ignore")
+    def error_from_tails(
+        self, point: Points, joint: PointFunction, rng: np.random.Generator
+    ) -> float:
+        """How far, in sds, mass beyond the reach of normal draws would move a predictor's mean.
+
+        For an element aᵀx of a predictor, the line x(t) = mode + t Q⁻¹a / √(aᵀQ⁻¹a) moves it by t
+        sds. The result is the largest ∫ |t| p(x(t)) dt / (√(2π) p(mode)) over the far t.
+        """
+        steps = np.concatenate([[0], _FAR_STEPS, -_FAR_STEPS])
+        widths = np.concatenate([[0], *[np.gradient(_FAR_STEPS)] * 2])
+        affordable = _TAIL_OPERATIONS / (len(steps) * joint.cost + self.cost)
+        most = int(np.clip(affordable, *_TAIL_ELEMENTS))
+        errors = []
+        for gram in self.predictors.values():
+            elements = rng.permutation(gram.left.size)[:most]
+            points = {name: np.repeat(x, len(elements), axis=0) for name, x in point.items()}
+            for rows, given in self.chunks(points, len(elements)):
+                chosen = 1.0 * (np.arange(gram.left.size)[:, None] == elements[rows])
+                slopes = gram.left.gradient(given.scales, chosen, self.size + 1)[1:]
+                directions = given.factors.solve(slopes)
+                directions /= np.sqrt((slopes * directions).sum(axis=0))
+                others = {name: values[rows] for name, values in points.items()}
+                logps = np.array(
+                    [joint(others | self.inputs_at(given.mode + t * directions))[0] for t in steps]
+                )
+                ratios = np.exp(np.where(np.isfinite(logps), logps, -np.inf) - logps[0])
+                errors.append((np.abs(steps) * widths) @ ratios / np.sqrt(2 * np.pi))
+                self.density.fold.reserve(directions.size)
+        return float(np.nanmax(np.concatenate([[0], *errors])))
+
+    def require_one_mode(self, points: Sequence[Points], rng: np.random.Generator) -> None:
+        """Refuse if, at any of these single points, Newton's method finds a second mode."""
+        draws = prior_inputs(self.density, self.names, _PRIOR_STARTS)
+        parts = [draws.get(name, self.density.start(name)[None]) for name in self.names]
+        rows = [
+            np.resize(part.reshape(len(part), -1), (_PRIOR_STARTS, part[0].size)) for part in parts
+        ]
+        prior = np.nan_to_num(np.hstack(rows) - self.centre).T
+        if any(self._has_second_mode(point, prior, rng) for point in points):
+            raise ManyModesError(
+                f"Given the other variables, {self.density.listed(self.names)} have more than one "
+                "mode, which a Laplace approximation cannot cover."
+            )
+
+    @np.errstate(all="ignore")
+    def _has_second_mode(self, point: Points, prior: Array, rng: np.random.Generator) -> bool:
+        """Start about the mode, at the prior's draws, and with one element moved to such a draw."""
+        moves = int(np.clip(_MOVES_PER_ELEMENT * self.size, *_MOVES))
+        count = len(_REACHES) + _PRIOR_STARTS + moves
+        points = {name: np.repeat(values, count, axis=0) for name, values in point.items()}
+        usual = self.conditioned(points, count)
+        normal = np.zeros((self.size, count))
+        normal[:, : len(_REACHES)] = _REACHES * rng.standard_normal((self.size, len(_REACHES)))
+        starts = usual.mode + usual.factors.unwhiten(normal)
+        starts[:, len(_REACHES) : -moves] = prior
+        moved = np.resize(rng.permutation(self.size), moves)
+        starts[moved, np.arange(-moves, 0)] = prior[moved, rng.integers(_PRIOR_STARTS, size=moves)]
         # From far out, one run of Newton's method may stop short of the mode.
-        for _ in range(4):
-            found = self.conditioned(points, len(reaches), starts)
-            with np.errstate(invalid="ignore"):
-                apart = np.abs(usual.factors.whiten(found.mode - usual.mode)).max(axis=0) > 2
-                if not np.any(apart & (found.log_peak > usual.log_peak - 20)):
-                    return
+        for _ in range(_NEWTON_RUNS):
+            self.density.fold.reserve(starts.size)
+            found = self.conditioned(points, count, starts)
+            apart = np.abs(usual.factors.whiten(found.mode - usual.mode)).max(axis=0) > _SAME_MODE
+            if not apart.any():
+                return False
+            at_rest = np.isclose(found.mode, starts).all(axis=0) & np.isfinite(found.log_integral)
             starts = found.mode
-        raise NoReferenceError(
-            f"Given the other variables, {self.density.listed(self.names)} have more than one "
-            "mode, which a Laplace approximation cannot cover."
-        )
+        high = found.log_peak > usual.log_peak - _NEGLIGIBLE_HEIGHT
+        heavy = found.log_integral > usual.log_integral - _NEGLIGIBLE_MASS
+        # If most of the prior leads to other modes, however low, a higher one may be among them.
+        astray = (apart & at_rest)[len(_REACHES) : -moves].mean() > 1 / 2
+        return bool(astray or np.any(apart & (high | heavy)))
 
 
 @python_mode()

@@ -13,7 +13,7 @@ from ..arrays import Array, Points, blocks
 from ..distributions import Conditional, Dirichlet, Factor, continuous
 from ..distributions.finite import Finite
 from ..distributions.inverse_wishart import ConditionalWishart
-from ..errors import NoReferenceError
+from ..errors import UnreadableError
 from ..exact import families
 from ..graph.folding import all_hold
 from ..graph.joint_density import JointDensity, PointFunction
@@ -21,6 +21,10 @@ from .gaussian_block import GaussianBlock
 from .laplace import LaplaceBlock
 from .structure import Structure
 
+#: Beyond this, the estimate of a Gaussian block's rounding error is itself unreliable.
+_MOST_CONDITIONING_ERROR = 0.02
+#: A rounding error below this is reported as none, so that an ordinary closed form is exact.
+_NO_ERROR = 1e-9
 #: Each conjugate family's marginals, from its parameters. A joint family passes those on.
 FAMILIES: dict[str, Callable[..., Any]] = {
     "Beta": lambda alpha, beta: families.Beta(alpha, beta).marginal(),
@@ -85,9 +89,22 @@ class MarginalDensity:
         """A copy that is most accurate near this one point."""
         if self.gaussian is None:
             return self
+        point = {**point, **self.likeliest_states(point)}
+        return replace(self, gaussian=self.gaussian.centred_at(point))
+
+    def likeliest_states(self, point: Points) -> dict[str, Array]:
+        """At one point, the likeliest joint value of the discrete variables in `states`."""
         likeliest = [self.by_state(point, 1)[0].argmax()] if self.structure.states else []
-        states = {name: values[likeliest] for name, values in self.structure.states.items()}
-        return replace(self, gaussian=self.gaussian.centred_at({**point, **states}))
+        return {name: values[likeliest] for name, values in self.structure.states.items()}
+
+    def conditioning_error(self, point: Points) -> float:
+        """What rounding in an exact Gaussian block adds to the error at one point, in sds."""
+        if self.gaussian is None or self.structure.predictors:
+            return 0.0
+        error = self.gaussian.conditioning_error({**point, **self.likeliest_states(point)})
+        if not error <= _MOST_CONDITIONING_ERROR:
+            raise self.gaussian.ill_conditioned()
+        return error if error > _NO_ERROR else 0.0
 
     def conditionals(self) -> list[Factor]:
         """The chain of exact distributions of the other variables, given the continuous ones."""
@@ -140,10 +157,9 @@ class MarginalDensity:
                 np.abs(logp - theirs) > tolerance * (100 if single else 1)
             )
         if np.any(compared & wrong & (np.isfinite(theirs) | wrong.all())):
-            raise NoReferenceError(
+            raise UnreadableError(
                 f"The structure found for {self.density.listed(self.density.inputs)} does not "
-                "reproduce the model's log density, probably because of rounding. Centre and "
-                "scale the data."
+                "reproduce the model's log density."
             )
 
 

@@ -19,6 +19,7 @@ from ..graph.joint_density import JointDensity, PointFunction
 from ..graph.linearity import degrees
 from ..graph.log_density import labels_of
 from ..graph.wishart_conjugacy import wishart_family
+from ..numerics.special import sums_of_the_others
 from .gaussian_block import GaussianBlock
 from .marginal_density import FAMILIES, MarginalDensity
 
@@ -28,6 +29,12 @@ _KERNELS: dict[str, kernels.Kernel] = {
     "Gamma": kernels.Gamma(),
     "InverseGamma": kernels.InverseGamma(),
 }
+#: Nodes this light beside the heaviest are the last of a rule, which ends a thousand times lower.
+_LIGHT = 1e-10
+#: A moment is settled if those nodes hold no more than this share. What lies beyond is then less.
+_MOST_IN_LIGHT = 1e-3
+#: The same for the last half sd of a table of quantiles.
+_MOST_IN_TABLE_END = 0.01
 
 
 def labelled(density: JointDensity, name: str, marginal: Any) -> Variable:
@@ -132,8 +139,8 @@ class Averager:
                     result[block.name] = InverseWishartEntries(*(p[0] for p in parameters))
                 continue
             if family == "Dirichlet":
-                alpha, others = parameters[0], 1 - np.eye(parameters[0].shape[-1])
-                family, parameters = "Beta", [alpha, alpha @ others]
+                family = "Beta"
+                parameters = [parameters[0], sums_of_the_others(parameters[0])]
             result[block.name] = _mixed(family, weights, *parameters)
         for array in structure.indicators:
             [logs] = marginal.parameters[array.name](points, count)
@@ -149,15 +156,17 @@ def _mixed(family: str, weights: Array, a: Array, b: Array) -> Any:
         return (stats.norm if family == "Normal" else FAMILIES[family])(a[0], b[0])
     if family not in _KERNELS or (family == "InverseGamma" and a.min() <= 2):
         return None
-    # Where the lightest nodes hold much of a moment, the integral over all of them diverges.
+    # Where the lightest nodes hold much of a moment, more of it lies beyond them.
     means, variances = _KERNELS[family].moments(a, b)
     squares = (means - means[weights.argmax()]) ** 2 + variances
-    light, moments = weights < 1e-10 * weights.max(), 0
+    light, moments = weights < _LIGHT * weights.max(), 0
     for sizes in (np.sqrt(squares), squares):
         moments = moments + (
-            np.tensordot(weights * light, sizes, 1) <= 0.01 * np.tensordot(weights, sizes, 1)
+            np.tensordot(weights * light, sizes, 1)
+            <= _MOST_IN_LIGHT * np.tensordot(weights, sizes, 1)
         )
-    return stored(_KERNELS[family], weights, a, b, moments=np.where(moments < 2, moments, np.inf))
+    settled = np.where(moments < 2, moments, np.inf)
+    return stored(_KERNELS[family], weights, a, b, moments=settled, diverges=False)
 
 
 @np.errstate(all="ignore")
@@ -197,7 +206,7 @@ def transformed(marginal: Any, function: PointFunction) -> tuple[Interpolated, f
     ):
         return None
     weights, far = special.softmax(-(scores**2) / 2), np.abs(scores) > reach - 0.5
-    mean, variance = settled_moments(values, weights, far, 0.02)
+    mean, variance = settled_moments(values, weights, far, _MOST_IN_TABLE_END)
     # The table's last stretch stands for what lies beyond it, and its even rows for its steps.
     coarse = values[::2] @ weights[::2] / weights[::2].sum()
     error = (abs(weights[far] @ (values[far] - mean)) + abs(coarse - mean)) / np.sqrt(variance)

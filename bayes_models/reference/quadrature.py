@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 
 from ..distributions import Posterior
-from ..errors import NoReferenceError
+from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
 from ..graph.compilation import python_mode
 from ..graph.joint_density import joint_density
 from ..graph.provenance import require_tensor_model
@@ -12,11 +12,14 @@ from ..numerics.grid_quadrature import THOROUGH
 from ..numerics.log_density import quadrature_method
 from ..numerics.modes import find_modes
 from .budget import Budget
-from .coordinates import Coordinates, is_normalised
+from .coordinates import Coordinates
+from .evidence import log_evidence
 from .grids import by_quadrature
 from .integrand import Integrand
 from .marginal_density import marginal_density
 from .marginals import labelled
+from .refusals import advice, as_refusal, diagnosed, require_complete_data
+from .search import search
 from .structure import Structure
 
 
@@ -61,21 +64,31 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
             f"Quadrature needs continuous parameters, and {model.discrete_value_vars[0]} is "
             "discrete. `reference_posterior` can sum it out."
         )
-    with python_mode():
-        density = joint_density(model)
+    budget = Budget(np.inf)
+    with python_mode(), as_refusal():
+        density = joint_density(model, budget.reserve)
+        require_complete_data(density)
         coordinates = Coordinates(density, list(density.inputs))
         _require_few_and_fixed(coordinates)
         marginal = marginal_density(density, Structure(continuous=coordinates.names))
-    integrand = Integrand(marginal, coordinates, Budget(np.inf))
-    modes = find_modes(integrand, integrand.starts(most=1000, reach=8))
-    integrand.require_falling_tails(modes[0])
-    found = by_quadrature(integrand, modes, THOROUGH)
+    try:
+        with as_refusal():
+            integrand = Integrand(marginal, coordinates, budget)
+            searched = search(integrand, find_modes, most_starts=1000, reach=8)
+            found = by_quadrature(searched.integrand, searched.modes, THOROUGH)
+    except NumericalError as failure:
+        cause = diagnosed(failure, density, marginal)
+        kind = (
+            ImproperPosteriorError if isinstance(cause, ImproperPosteriorError) else NumericalError
+        )
+        raise kind(" ".join([str(cause), *advice(density, [cause])])) from failure
+    error = found.error + searched.error
     return Posterior(
         {name: labelled(density, name, marginal) for name, marginal in found.marginals.items()},
         [found.factor],
-        log_evidence=found.log_normalizer if is_normalised(density) else None,
-        method=quadrature_method(found.error),
-        error=found.error,
+        log_evidence=log_evidence(model, density, found.log_normalizer),
+        method=quadrature_method(error),
+        error=error,
     )
 
 

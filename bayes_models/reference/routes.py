@@ -10,19 +10,22 @@ from ..arrays import Array, Points
 from ..distributions import Factor
 from ..distributions.finite import Finite
 from ..distributions.weighted import from_draws
-from ..errors import ImproperPosteriorError, NoReferenceError
+from ..errors import NoReferenceError
 from ..graph.containers import Tensor
 from ..graph.joint_density import JointDensity
 from ..numerics.grid_quadrature import Effort
-from ..numerics.modes import find_modes
+from ..numerics.modes import NoFiniteDensityError, find_modes
 from .coordinates import fixed_bounds
 from .grids import Quadrature, by_quadrature
 from .integrand import Integrand
 from .marginal_density import MarginalDensity
 from .marginals import Averager, Derived, discrepancy, transformed
+from .search import search
 
 #: The most numbers that the draws, or the terms of the mixtures, may hold.
 MOST_NUMBERS = 40_000_000
+#: The fewest draws for a marginal that has no formula, which leave an error of 0.016 sd.
+_LEAST_SIMULATED = 2**12
 #: By the number of parameters: the error aimed at, and about the evaluations that it takes.
 _AIMS = {1: (1e-7, 4_000), 2: (1e-7, 40_000), 3: (1e-4, 250_000)}
 
@@ -45,17 +48,16 @@ def closed_form(
     marginal: MarginalDensity, graphs: Mapping[str, Tensor], rng: np.random.Generator
 ) -> Found:
     """For a model that leaves no continuous parameter."""
-    [logp], [rounding] = marginal({}, 1)
-    if not np.isfinite(logp) or np.isnan(rounding) or (marginal.gaussian and rounding > 0.01):
-        raise ImproperPosteriorError(
-            "The posterior is improper, or too ill-conditioned for double precision, or the data "
-            "is impossible under the model. Give every parameter a proper prior, and look for "
-            "collinear predictors."
-        )
+    # A second centring refines the first one's solution.
+    with np.errstate(all="ignore"):
+        marginal = marginal.centred_at({})
+    [logp], _ = marginal({}, 1)
+    if not np.isfinite(logp):
+        raise NoFiniteDensityError("The data has no finite, positive probability under the model.")
+    error = marginal.conditioning_error({})
     marginal.cross_check({}, 8, rng)
     averager = Averager(marginal, graphs)
     marginals = averager(*averager.with_states({}, np.ones(1)))
-    error = rounding if marginal.gaussian and rounding > 1e-9 else 0.0
     return _completed(Found(marginal, marginals, marginal.conditionals(), logp, error), graphs, rng)
 
 
@@ -70,18 +72,16 @@ def quadrature_is_affordable(integrand: Integrand) -> bool:
 def on_grids(integrand: Integrand, graphs: Mapping[str, Tensor], rng: np.random.Generator) -> Found:
     """Quadrature over the continuous parameters, and mixtures over its nodes for the rest."""
     budget, size, cost = integrand.budget, integrand.coordinates.size, integrand.marginal.cost
-    budget.report("Searching for modes", 0)
     most = int(np.clip(budget.points(1.5, cost + 1000) / (300 * size**2), 16, 1000))
-    modes = find_modes(integrand, integrand.starts(most, reach=8))
-    integrand = integrand.centred_at(modes[0].centre)
-    integrand.require_falling_tails(modes[0])
+    searched = search(integrand, find_modes, most, reach=8)
+    integrand, modes = searched.integrand, searched.modes
     aim, usual = _AIMS[size]
     lattice = int(np.clip(budget.points(1, cost), 2**10, 2**16))
     effort = Effort(aim, 1e-3, max(usual, budget.points(10, cost)), lattice)
     quadrature, marginal = by_quadrature(integrand, modes, effort), integrand.marginal
 
     factors = [quadrature.factor, *marginal.conditionals()]
-    marginals, error = dict(quadrature.marginals), quadrature.error
+    marginals, error = dict(quadrature.marginals), quadrature.error + searched.error
     if len(factors) > 1:
         budget.report("Averaging over the grid", 0)
         marginal.cross_check(factors[0].draw({}, 8, rng), 8, rng)
@@ -131,8 +131,9 @@ def _completed(found: Found, graphs: Mapping[str, Tensor], rng: np.random.Genera
         width = density.size(density.inputs) + sum(
             np.size(density.fold.example(g)) for g in graphs.values()
         )
+        density.fold.reserve(_LEAST_SIMULATED * width)
         affordable = 3e9 / (found.marginal_density.cost + 1)
-        count = int(np.clip(min(MOST_NUMBERS / width, affordable), 2**12, 2**16))
+        count = int(np.clip(min(MOST_NUMBERS / width, affordable), _LEAST_SIMULATED, 2**16))
         draws = extended({}, factors, count, rng)
         marginals |= sampled_marginals(
             density, {k: draws[k] for k in lacking}, np.full(count, 1 / count), count

@@ -83,6 +83,13 @@ def exact_structure(density: JointDensity) -> Structure:
     )
 
 
+def plain_structure(density: JointDensity) -> Structure:
+    """No blocks, for a graph whose blocks cannot be read: only its values are needed."""
+    discrete = [name for name in density.inputs if _is_discrete(density, name)]
+    continuous = [name for name in density.inputs if name not in discrete]
+    return Structure(states=_states(density, discrete), continuous=continuous)
+
+
 def laplace_structure(density: JointDensity) -> Structure | None:
     """Latent variables on which each term depends quadratically, or through a linear predictor."""
     if density.model.discrete_value_vars:
@@ -171,13 +178,15 @@ def _indicators(density: JointDensity, name: str) -> Indicators | None:
 
 def _states(density: JointDensity, names: list[str]) -> dict[str, Array]:
     """Every joint value of these discrete variables."""
-    axes = [_support(density, name) for name in names for _ in range(density.size([name]))]
-    if sum(np.log(len(axis)) for axis in axes) > np.log(MOST_STATES + 0.5):
+    supports = {name: _support(density, name) for name in names}
+    log_count = sum(density.size([name]) * np.log(len(supports[name])) for name in names)
+    if log_count > np.log(MOST_STATES + 0.5):
         raise NoReferenceError(
             f"{density.listed(names)} can take more than {MOST_STATES:,} joint values, which is "
             "too many to sum over. Marginalise them in the model, as `pm.Mixture` does, or check "
             "the sampler with `sbc`."
         )
+    axes = [supports[name] for name in names for _ in range(density.size([name]))]
     grid = iter(np.meshgrid(*axes, indexing="ij"))
     return {
         name: np.stack([next(grid).ravel() for _ in range(density.size([name]))], axis=1).reshape(

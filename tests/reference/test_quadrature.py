@@ -162,7 +162,7 @@ REFUSED = {
         "improper|ridge",
     ),
     "low plateau": (low_plateau, "improper"),
-    "beyond doubles": (lambda: pm.Gamma("x", 0.001, 1), "improper"),
+    "beyond doubles": (lambda: pm.Gamma("x", 0.001, 1), "too close to its bound"),
     "many modes": (
         lambda: pm.Normal("y", pt.sin(pm.Normal("x", 0, 30)), 0.01, observed=0),
         "modes",

@@ -1,0 +1,176 @@
+"""Says why a model has no reference, with only the advice that follows from what was found."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors
+
+from ..errors import (
+    BayesModelsError,
+    ImproperPosteriorError,
+    NoReferenceError,
+    NumericalError,
+    TooLargeError,
+    UnreadableError,
+)
+from ..graph.joint_density import JointDensity
+from ..graph.random_variables import improper_priors, mixture_components
+from ..numerics.modes import LevelDensityError, ManyModesError, NoFiniteDensityError
+from .budget import OutOfTimeError
+from .edges import UnderflowError
+from .gaussian_block import IllConditionedError
+from .importance import PoorProposalError
+from .marginal_density import MarginalDensity
+from .search import IncompleteSearchError
+from .structure import Structure
+
+#: A Gaussian block that loses this much at PyMC's start is taken for the cause of a failure.
+_ILL_CONDITIONED = 1e-3
+
+
+class NoPosteriorError(NoReferenceError, ImproperPosteriorError):
+    """There is no reference, because there is no posterior."""
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """What a route had left to integrate, and what stopped it."""
+
+    structure: Structure
+    error: BayesModelsError
+
+
+@contextmanager
+def as_refusal() -> Iterator[None]:
+    """Turn another library's exception into a refusal, which keeps it as its cause."""
+    try:
+        yield
+    except (BayesModelsError, Warning):
+        raise
+    except MemoryError as error:
+        raise TooLargeError("The work does not fit in memory.") from error
+    except Exception as error:
+        detail = str(error).strip().partition("\n")[0]
+        raise UnreadableError(
+            f"The model's graph could not be read or evaluated ({type(error).__name__}: {detail})."
+        ) from error
+
+
+def require_complete_data(density: JointDensity) -> None:
+    """Refuse a term that a NaN or an infinity in its data makes undefined."""
+    model = density.model
+    for name in _terms_undefined_at_start(density):
+        parents = [rv for rv in model.basic_RVs if rv is not model[name]]
+        graphs = [model[name], model.rvs_to_values.get(model[name], model[name])]
+        for leaf in ancestors(graphs, blockers=parents):
+            if not isinstance(leaf, Constant | SharedVariable) or not getattr(leaf, "ndim", 0):
+                continue
+            values = leaf.data if isinstance(leaf, Constant) else leaf.get_value(borrow=True)
+            if isinstance(values, np.ndarray) and values.size > 1 and np.isnan(values).any():
+                first = np.argwhere(np.isnan(np.squeeze(values)))[0].tolist()
+                raise NoReferenceError(
+                    f"The log density of {name} is undefined, because {leaf.name or 'its data'} "
+                    f"has a missing value (NaN) at position {', '.join(map(str, first))}. Leave "
+                    "out those rows, or give the missing values a prior."
+                )
+
+
+def diagnosed(
+    error: BayesModelsError, density: JointDensity, marginal: MarginalDensity | None
+) -> BayesModelsError:
+    """A route's error, or the cause behind it that the route could not see."""
+    if isinstance(error, LevelDensityError):
+        is_exact = marginal is not None and not marginal.structure.predictors
+        if is_exact and density.may_be_improper:
+            return ImproperPosteriorError(
+                f"{error} So the posterior is improper. Give every parameter a proper prior."
+            )
+    if not isinstance(error, NumericalError):
+        return error
+    if marginal is not None and marginal.gaussian and not marginal.structure.predictors:
+        start = {name: density.start(name)[None] for name in density.inputs}
+        if not _terms_undefined_at_start(density):
+            if marginal.gaussian.is_level_somewhere(start):
+                return ImproperPosteriorError(
+                    f"Some combination of {density.listed(marginal.gaussian.names)} is bounded by "
+                    "neither the data nor a prior, so the posterior is improper. Give every "
+                    "parameter a proper prior, or drop a collinear predictor."
+                )
+            if not marginal.gaussian.conditioning_error(start) < _ILL_CONDITIONED:
+                return marginal.gaussian.ill_conditioned()
+    if isinstance(error, NoFiniteDensityError) and (terms := _terms_undefined_at_start(density)):
+        return NoFiniteDensityError(
+            f"{error} At PyMC's starting point that comes from {', '.join(terms)}. Look there for "
+            "data outside the distribution's support, an infinite predictor or an illegal "
+            "parameter; else give `initval`."
+        )
+    return error
+
+
+def refusal(density: JointDensity, failures: Sequence[Failure]) -> NoReferenceError:
+    """Say what each route had left to integrate, what stopped it, and what to try."""
+    sentences = {
+        f"Integrating over {_left(density, failure.structure)}: {failure.error}": None
+        for failure in failures
+    }
+    errors = [failure.error for failure in failures]
+    if any(isinstance(error, ImproperPosteriorError) for error in errors):
+        return NoPosteriorError(" ".join(["No reference was found.", *sentences]))
+    return NoReferenceError(
+        " ".join(["No reference was found.", *sentences, *advice(density, errors)])
+    )
+
+
+def advice(density: JointDensity, errors: Sequence[BayesModelsError]) -> Iterator[str]:
+    """What to try, beyond what the errors say themselves."""
+
+    def met(*kinds: type[Exception]) -> bool:
+        return any(isinstance(error, kinds) for error in errors)
+
+    flat = improper_priors(density.model)
+    explained = NoFiniteDensityError, IllConditionedError, UnderflowError, IncompleteSearchError
+    if flat and met(NumericalError, PoorProposalError) and not met(*explained):
+        yield f"A flat prior on {density.listed(flat)} may leave the posterior improper."
+    if met(ManyModesError) and (mixtures := _unordered_mixtures(density.model)):
+        yield f"If the labels of the mixture {mixtures[0]} can be swapped, order its components."
+    if met(TooLargeError, PoorProposalError):
+        yield "Try a smaller version of the model, or fix some of those variables with `pm.do`."
+    if met(TooLargeError, PoorProposalError, ManyModesError, UnreadableError, OutOfTimeError):
+        yield "`sbc` can check a sampler without a reference."
+
+
+def _left(density: JointDensity, structure: Structure) -> str:
+    left = density.listed(structure.continuous or structure.gaussian or density.inputs)
+    if not structure.predictors:
+        return left
+    latent = f" for {density.listed(structure.gaussian)}" if structure.continuous else ""
+    return f"{left}, with a Laplace proposal{latent}"
+
+
+def _unordered_mixtures(model: pm.Model) -> list[str]:
+    """The mixtures whose components have free parameters, none of them ordered."""
+    names = []
+    for rv in model.basic_RVs:
+        parameters = set(ancestors(mixture_components(rv))) & set(model.free_RVs)
+        transforms = [model.rvs_to_transforms[parameter] for parameter in parameters]
+        steps = [step for t in transforms for step in getattr(t, "transform_list", [t])]
+        if parameters and not any(
+            isinstance(s, pm.distributions.transforms.Ordered) for s in steps
+        ):
+            names.append(rv.name)
+    return names
+
+
+def _terms_undefined_at_start(density: JointDensity) -> list[str]:
+    """The terms whose log density is not finite at PyMC's starting point."""
+    example = density.fold.example
+    return [
+        name
+        for name, term in density.terms.items()
+        if not (example(density.checks[name]) and np.isfinite(example(term)).all())
+    ]

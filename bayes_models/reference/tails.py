@@ -1,0 +1,93 @@
+"""Follows a density outwards from its mode, as far as a double reaches, to see that it falls."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import NumericalError
+from ..numerics.modes import LevelDensityError, Mode
+from .integrand import Integrand
+
+#: The furthest that a ray is followed, in sds of the mode, and the bisections that find to 5% where
+#: the density can no longer be evaluated.
+_FURTHEST = 1e15
+_BISECTIONS = 11
+#: A ray must be this many sds long for its end to count as a tail; fewer if rounding cut it short.
+_SHORTEST = 30
+_SHORTEST_IF_CUT = 4
+#: A tail is remote beyond this many sds, if it is also this many nats too low to move the variance.
+_REMOTE = 1e6
+_REMOTE_DEPTH = 15
+#: Further below the mode than this, a slanted ray may cross valleys that say nothing of the tails.
+_SLANTED_DEPTH = 100
+#: A change of the log density that may be only rounding.
+_NOISE = 1e-6
+#: When the distance doubles, the fall of an exponential tail doubles, and a power law's stays.
+_EXPONENTIAL = 1.5
+#: The most mass that may lie beyond a double's range, and about how many sds away that mass is.
+_MOST_LOST = 1e-3
+_DISTANCE_OF_LOST = 10
+
+
+@np.errstate(all="ignore")
+def mass_beyond_reach(integrand: Integrand, mode: Mode) -> float:
+    """The error, in sds, from mass that lies further out than a double can represent.
+
+    It refuses a plateau that is too low for any integrator to notice, yet has infinite mass.
+    """
+    axes = np.diag(mode.sds)
+    directions = np.vstack([axes, mode.basis.T]) if len(axes) > 1 else axes
+    directions = np.vstack([directions, -directions])
+    along_axis = np.count_nonzero(directions, axis=1) == 1
+    labels = np.array(integrand.coordinates.labels())[np.abs(directions / mode.sds).argmax(axis=1)]
+    lengths, cut, at_limit = _ray_lengths(integrand, mode, directions)
+
+    def at(fractions: Array | float) -> Array:
+        return integrand(mode.centre + (fractions * lengths)[:, None] * directions)
+
+    last, half, quarter = at(1), at(1 / 2), at(1 / 4)
+    last_fall, earlier_fall = half - last, quarter - half
+    exponential = (earlier_fall > _NOISE) & (last_fall > _EXPONENTIAL * earlier_fall)
+
+    # Rounding can turn a falling tail into level steps, so a remote one is measured over more.
+    remote = (lengths > _REMOTE) & (last + 3 * np.log(lengths) < mode.logp - _REMOTE_DEPTH)
+    fractions = np.select([cut, remote], [3 / 4, 1 / 32], 1 / 2)
+    # A finite mass needs a density that falls faster than 1 / distance.
+    level = (last > at(fractions) + np.log(fractions) - _NOISE) & ~exponential
+    level &= along_axis | (last > mode.logp - _SLANTED_DEPTH)
+    level &= lengths > np.where(cut, _SHORTEST_IF_CUT, _SHORTEST)
+    if not integrand.marginal.density.may_be_improper:
+        # The mass is finite, so a plateau ends somewhere, and matters only if it holds much.
+        level &= last + np.log(lengths) > mode.logp + np.log(_MOST_LOST)
+    if level.any():
+        raise LevelDensityError(f"The density does not die away along {labels[level][0]}.")
+
+    # An exponential tail holds its last density over its rate, and the mode about √(2π) its own.
+    beyond = np.exp(last - mode.logp) * lengths / (2 * last_fall) / np.sqrt(2 * np.pi)
+    beyond = np.where(at_limit & along_axis & exponential & np.isfinite(beyond), beyond, 0)
+    if beyond.sum() > _MOST_LOST:
+        label = labels[beyond.argmax()]
+        raise NumericalError(
+            f"Part of the posterior of {label} lies too close to its bound, or too far out, for "
+            f"double precision. Give {label} a prior with less mass there."
+        )
+    return _DISTANCE_OF_LOST * float(beyond.sum())
+
+
+def _ray_lengths(integrand: Integrand, mode: Mode, directions: Array) -> tuple[Array, Array, Array]:
+    """How far along each direction the density is finite, in units of the direction.
+
+    Also whether rounding ends each ray, and whether the coordinates' limits do.
+    """
+    room = np.where(directions > 0, *integrand.coordinates.limits[::-1]) - mode.centre
+    furthest = np.fmin(np.nanmin(np.abs(room / directions), axis=1, initial=np.inf), _FURTHEST)
+    near, far = np.ones(len(directions)), furthest
+    cut = np.zeros(len(directions), bool)
+    for step in range(_BISECTIONS):
+        middle = np.sqrt(near * far) if step else far
+        logp, rounding = integrand.with_rounding(mode.centre + middle[:, None] * directions)
+        trusted = rounding <= integrand.most_rounding
+        finite = trusted & np.isfinite(logp)
+        near = np.where(finite, middle, near)
+        far = np.where(finite, far, middle)
+        cut = np.where(finite, cut, ~trusted)
+    return near, cut, np.isclose(near, furthest)
