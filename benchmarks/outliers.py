@@ -17,6 +17,7 @@ from scipy import special
 import bayes_models as bm
 from bayes_models import inputs
 from bayes_models.exact.group_regression import likelihoods
+from bayes_models.exact.group_regression.model import Regression
 from bayes_models.exact.group_regression.tail_fit import TailSearch
 from bayes_models.exact.group_regression.tail_tests import rejection
 from bayes_models.exact.moderation import moderate
@@ -113,7 +114,7 @@ def coverage() -> None:
 def rejects(call: partial) -> bool:
     """Whether the default would switch, without the time that its posterior takes."""
     given = call.keywords
-    model: likelihoods.Regression
+    model: Regression
     if call.func is bm.shrink_proportions:
         model = likelihoods.BetaBinomialRegression(inputs.proportions(**given))
     elif call.func is bm.shrink_rates:

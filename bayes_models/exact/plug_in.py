@@ -21,9 +21,9 @@ from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
 from .group_regression.likelihoods import (
     BetaBinomialRegression,
     GammaPoissonRegression,
-    Regression,
     StudentRegression,
 )
+from .group_regression.model import Regression
 from .group_regression.posterior import Known, Sampled
 from .hierarchical import Coefficients, GroupEffects, theta_variable
 from .normal_groups import GroupTerms, NormalGroups

@@ -15,9 +15,9 @@ from ..distributions.mixture import Mixture, Terms, moments_of
 from ..exact.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
-    Regression,
     StudentRegression,
 )
+from ..exact.group_regression.model import Regression
 from ..exact.group_regression.posterior import Known, Sampled, positive_spread
 from ..exact.group_regression.tails import NO_TAILS
 from ..formatting import IN_UNITS

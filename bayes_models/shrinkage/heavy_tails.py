@@ -6,19 +6,22 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import InputError, Message, NumericalError
-from ..exact.group_regression.likelihoods import CountRegression, Regression
+from ..exact.group_regression.likelihoods import CountRegression
+from ..exact.group_regression.model import Regression
 from ..exact.group_regression.posterior import evidence
 from ..exact.group_regression.tail_fit import TailFit, TailSearch
 from ..exact.group_regression.tail_tests import LEAST_SPARE_GROUPS, rejection
 from ..formatting import visible
 from .heavy_tail_table import describe_with_tails
 from .regression import fit_regression
-from .result import ASKED_FOR
+from .result import ASKED_FOR, warn
 from .tables import Columns
 
 HEAVY_TAILED = "heavy-tailed"
 #: So many of the farthest groups are named.
 _NAMED = 3
+#: The fit takes fourth powers of the data's scale, which must stay within double precision.
+_LARGEST = 1e65
 #: An error in sds that shows in a printed summary.
 _ROUGH = 0.2
 _APPROXIMATE = (
@@ -48,6 +51,14 @@ def choose_prior(model: Regression, prior: str, plain: str) -> Choice:
             template = "{prior:heavy-tailed} needs at least {needed} groups with data here."
             raise InputError(Message(template, needed=needed))
         return Choice(f"There are too few groups to test the {plain} prior.")
+    if not 1 / _LARGEST < model.scale < _LARGEST:
+        reason = (
+            f"The values are too large or too small to test the {plain} prior. Change the units."
+        )
+        if prior == HEAVY_TAILED:
+            raise InputError(reason)
+        warn(reason)
+        return Choice(reason)
     search = TailSearch(model)
     if prior == HEAVY_TAILED:
         fit = search.for_all_groups(search.refined(search.first_fit()))

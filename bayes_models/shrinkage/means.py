@@ -1,5 +1,6 @@
 """Shrinks estimates that come with standard errors."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,9 @@ from .result import (
     zero_spread_warning,
 )
 from .tables import describe_many
+
+#: The test of the prior raises errors to this share of the median, below which its steps round off.
+_LEAST_ERROR = 1e-7
 
 
 def shrink_means(
@@ -143,7 +147,7 @@ def shrink_means(
         regression = NormalRegression if data.df is None else StudentRegression
         choice = Choice(ASKED_FOR)
         if prior != "normal":
-            choice = choose_prior(regression(data), prior, "normal")
+            choice = choose_prior(regression(_resolvable(data)), prior, "normal")
         if choice.tails:
             model = regression(data, hyperprior)
             columns, parts = shrink_with_tails(model, *choice.tails, method, prob)
@@ -162,6 +166,12 @@ def shrink_means(
         _raw_interval=partial(_raw_interval, given),
         **parts,
     )
+
+
+def _resolvable(data: Estimates) -> Estimates:
+    least = _LEAST_ERROR * np.median(data.errors[data.used])
+    errors = np.where(data.used, np.maximum(data.errors, least), data.errors)
+    return replace(data, se=replace(data.se, array=errors, labels=data.x.labels))
 
 
 def _note_on_errors(data: Estimates, variances: dict[str, float]) -> str:

@@ -9,8 +9,9 @@ from scipy import optimize, special, stats
 
 from ..arrays import Array
 from ..distributions.variables import describe
-from ..exact.group_regression.likelihoods import CountRegression, Regression
+from ..exact.group_regression.likelihoods import CountRegression
 from ..exact.group_regression.maximum import Expansion, climb, inverse, maximum
+from ..exact.group_regression.model import Regression
 from ..exact.group_regression.posterior import Known, Sampled, evidence
 from ..exact.group_regression.sampling import restricted_maximum
 from ..exact.plug_in import FITTED_METHOD

@@ -210,3 +210,25 @@ def test_either_prior_can_be_asked_for():
     assert "too few groups" in bm.shrink_means(x[:4], 1).prior_reason
     with pytest.raises(bm.InputError, match="needs at least 5 groups"):
         bm.shrink_means(x[:4], 1, prior="heavy-tailed")
+
+
+def test_one_group_with_all_the_events_or_all_the_failures():
+    assert covered(bm.shrink_rates(np.append(np.zeros(300), 50)), 50)[-1]
+    assert covered(bm.shrink_proportions(np.append(np.full(30, 100), 20), 100), 0.2)[-1]
+
+
+def test_a_cluster_among_rare_events():
+    counts = np.concatenate([np.zeros(20_000), np.ones(60), [50]])
+    assert covered(bm.shrink_rates(counts, method="ml"), 50)[-1]
+    assert covered(bm.shrink_proportions(counts, 100, method="ml"), 0.5)[-1]
+
+
+def test_an_error_that_stands_for_zero():
+    assert bm.shrink_means(nulls_and(count=30), np.append(1e-99, np.ones(29))).prior == "normal"
+
+
+def test_units_in_which_the_test_would_overflow():
+    x = nulls_and(count=20)
+    with pytest.warns(bm.BayesModelsWarning, match="Change the units"):
+        result = bm.shrink_means(1e-90 * x, 1e-90)
+    np.testing.assert_allclose(1e90 * result.table, bm.shrink_means(x, 1).table, rtol=1e-4)

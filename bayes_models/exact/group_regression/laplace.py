@@ -10,8 +10,8 @@ from scipy import special
 from scipy.interpolate import CubicSpline
 
 from ...arrays import Array, blocks
-from .likelihoods import Regression
 from .maximum import Expansion, climb, inverse, profile
+from .model import Regression
 
 #: From rows of standard normals to the coefficients, the spread and the log Jacobian.
 Transport: TypeAlias = Callable[[Array], tuple[Array, Array, Array]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array, blocks
 from ...errors import NumericalError
-from .likelihoods import Regression
+from .model import Regression
 
 #: Up to this many groups, the spread's whole range is searched with the coefficients refitted.
 FEW_GROUPS = 600

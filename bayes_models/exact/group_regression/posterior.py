@@ -16,8 +16,8 @@ from ...distributions.mixture import Mixture, Terms
 from ...distributions.spike_and_slab import with_atoms
 from ...distributions.weighted import WeightedDraws, from_draws
 from ...inputs.groups import Estimates
-from .likelihoods import Regression
 from .maximum import log_likelihoods, log_spreads
+from .model import Regression
 from .sampling import sample
 
 _TRUSTED_TAIL = 1e-6

@@ -13,8 +13,8 @@ from ...errors import Message, NumericalError
 from ...numerics.importance_sampling import MOST_PARETO_K, adapted_proposal, pareto_k
 from ...numerics.modes import Mode
 from .laplace import Transport, from_quadratic, refitted
-from .likelihoods import Regression
 from .maximum import FEW_GROUPS, Expansion, climb, first_guess, log_likelihoods, maximum
+from .model import Regression
 from .subsample import Subsample
 
 LogLikelihood: TypeAlias = Callable[[Array, Array], Array]

@@ -9,8 +9,8 @@ from scipy import special, stats
 
 from ...arrays import Array, blocks
 from .laplace import Transport
-from .likelihoods import Regression
 from .maximum import Expansion, log_likelihoods, summed
+from .model import Regression
 
 _GROUPS = 250
 

@@ -8,8 +8,8 @@ from scipy import optimize
 
 from ...arrays import Array, blocks
 from ...numerics.mixsqp import mixsqp
-from .likelihoods import Regression
 from .maximum import Expansion, climb, log_spreads
+from .model import Regression
 from .tails import Tails
 
 #: The prior is fitted to at most about this many groups, which keeps a million within seconds.
@@ -162,7 +162,7 @@ class TailSearch:
         widths = model.widths(eta, min(self.robust_spread, self.trimmed.s), model.rows)[0]
         rank = min(_PRECISE_RANK, len(widths) // 2)
         nearest = _NEAREST * np.partition(widths, rank)[rank]
-        residuals = model.raw() - eta
+        residuals = model.unsmoothed() - eta
         sides = []
         for sign in (-1, 1):
             farthest = np.max(sign * residuals)

@@ -9,8 +9,8 @@ from scipy import special
 
 from ...arrays import Array
 from .laplace import from_quadratic, refitted
-from .likelihoods import Regression
 from .maximum import FEW_GROUPS, climb, maximum
+from .model import Regression
 from .tail_fit import TailFit, TailSearch
 
 #: With fewer groups than this beyond the coefficients, no outlier can be told from a wide prior.
