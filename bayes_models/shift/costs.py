@@ -95,18 +95,35 @@ def draw_confusions(
         P(class | decision) ∝ count of the class · P(decision | class)
 
     `counts` holds draws of the class counts, `decided` each decision's count, and `validation` such
-    a table for the validation items, which gives P(decision | class). The rows are not forced to
+    a table for each validation batch, which gives P(decision | class). The rows are not forced to
     add up to `counts`: noise in those would then turn into mistakes, and raise the cost.
     """
-    classes, decisions = validation.shape
-    counts = counts[:: max(len(counts) * validation.size // _MOST_CELLS, 1)]
+    classes, decisions = validation.shape[1:]
+    counts = counts[:: max(len(counts) * classes * decisions // _MOST_CELLS, 1)]
     pseudo_count = min(1, _PRIOR_ITEMS / classes) / decisions
-    shapes = _ITEM_WEIGHT * (validation + pseudo_count)
+    shapes = _ITEM_WEIGHT * (validation.sum(axis=0) + pseudo_count)
+    # A Dirichlet's variance is about 1 / its total, and the drift's variance adds to that.
+    shapes /= 1 + _intraclass_correlations(validation)[:, None] * shapes.sum(axis=1, keepdims=True)
     rates = rng.standard_gamma(shapes, (len(counts), classes, decisions)) + 1e-200
     rates /= rates.sum(axis=2, keepdims=True)
     joint = (counts[..., None] + 1e-9) * rates
     given_decision = joint / joint.sum(axis=1, keepdims=True)
     return rng.multinomial(decided, given_decision.swapaxes(1, 2)).swapaxes(1, 2)
+
+
+def _intraclass_correlations(tables: Array) -> Array:
+    """How far each class's decisions drift, from `(batch, class, decision)` counts.
+
+    With m items of the class in a batch, Pearson's statistic is about df · (1 + (m − 1) · that).
+    """
+    sizes = tables.sum(axis=2)
+    pooled = tables.sum(axis=0)
+    expected = sizes[..., None] * pooled / pooled.sum(axis=1, keepdims=True)
+    pearson = np.sum((tables - expected) ** 2 / np.maximum(expected, 1e-300), axis=(0, 2))
+    df = (np.count_nonzero(sizes, axis=0) - 1) * (np.count_nonzero(pooled, axis=1) - 1)
+    typical_size = sizes.sum(axis=0) / np.count_nonzero(sizes, axis=0)
+    excess = np.where(df > 0, pearson / np.maximum(df, 1) - 1, 0)
+    return np.clip(excess / np.maximum(typical_size - 1, 1), 0, 1)
 
 
 def draw_confusions_from_labels(

@@ -172,10 +172,12 @@ class _Validated(Fit):
         rng: np.random.Generator,
     ) -> Array:
         """`confusions`, under these draws of the class counts and of the proportions."""
-        table = np.zeros(costs.shape)
+        batches = self.validation.batches
+        batches = np.zeros(len(self.validation.labels), int) if batches is None else batches
+        tables = np.zeros((batches.max() + 1, *costs.shape))
         held = cheapest(averaged(self._held_out(), _thinned(theta)), costs)
-        np.add.at(table, (self.validation.labels, held), 1)
-        return draw_confusions(counts, np.bincount(decided, minlength=table.shape[1]), table, rng)
+        np.add.at(tables, (batches, self.validation.labels, held), 1)
+        return draw_confusions(counts, np.bincount(decided, minlength=costs.shape[1]), tables, rng)
 
 
 def _thinned(draws: Array) -> Array:

@@ -299,6 +299,28 @@ def test_performance_covers_what_the_decisions_realise(route):
     assert np.mean(saved) > 0 or route == "hard"
 
 
+def test_validation_batches_let_the_error_rates_drift():
+    def output(count, rng):
+        # Only the classifier's accuracy changes, so the proportions show nothing of it.
+        labels = rng.integers(2, size=(count, 500))
+        scores = rng.uniform(0.3, 1.5, (count, 1)) * (2 * labels - 1) + rng.normal(
+            size=labels.shape
+        )
+        return special.expit(scores).ravel(), labels.ravel(), np.repeat(np.arange(count), 500)
+
+    rng = np.random.default_rng(0)
+    held, truth, days = output(30, rng)
+    new, labels, ids = output(20, rng)
+    covered = []
+    for given in (None, days):
+        result = estimate(new, validation=(held, truth), validation_batches=given, by=ids)
+        cost = result.performance().xs("cost", level="metric")
+        paid = pd.Series(result.decide() != labels).groupby(ids).mean()
+        covered.append(paid.between(cost["lower"], cost["upper"]).mean())
+    assert covered[0] < 0.5
+    assert covered[1] >= 0.65
+
+
 def test_costs_are_matched_by_their_labels():
     names = np.array(["ham", "spam"])
     result = estimate(pd.DataFrame(HELD, columns=names), validation=(HELD, names[TRUTH]))
