@@ -16,9 +16,9 @@ from .marginals import Marginal
 #: A density that ends this many times further out than its side's median has a tail that was cut.
 _DISTANT = 1e3
 #: About how well a power-law tail's exponent is measured, and how far it must exceed a moment's
-#: power for the sum over the rest of the tail to be reliable.
+#: power for the sum over the rest of the tail to be right to 0.1%.
 _EXPONENT_ERROR = 0.005
-_EXPONENT_MARGIN = 0.02
+_EXPONENT_MARGIN = 0.2
 
 
 @dataclass(frozen=True, eq=False)

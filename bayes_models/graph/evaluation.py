@@ -29,6 +29,8 @@ from .containers import Tensor
 _BLOCK = 2**15
 #: Past this cost for each point, Numba's fused loops repay their compilation.
 _COMPILE_FROM = 300_000
+#: Numba takes minutes over more steps than this, as a loop in Python makes, so NumPy is preferred.
+_MOST_COMPILED_STEPS = 500
 #: The cost of one call to a compiled function.
 _CALL = 5_000
 
@@ -80,7 +82,8 @@ def batch_function(
         return BatchFunction(one_by_one, cost, width)
     if not all(is_dense(v) for node in nodes for v in node.inputs):
         return BatchFunction(one_by_one, cost + _CALL * len(nodes), width)
-    if cost < _COMPILE_FROM and not any(map(_is_sequential, nodes)):
+    repays_compiling = cost >= _COMPILE_FROM and len(nodes) <= _MOST_COMPILED_STEPS
+    if not repays_compiling and not any(map(_is_sequential, nodes)):
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
         vectorised = vectorize_graph(outputs, dict(zip(inputs, stacked, strict=True)))
         if all(map(_runs_in_numpy, nodes := list(toposort(vectorised)))):

@@ -18,7 +18,7 @@ from scipy.special import expit, log_expit
 from ..arrays import Array
 
 # Squares of exp(±300) still fit in a double.
-_LOG_LIMIT = 300.0
+LOG_LIMIT = 300.0
 _STRETCH = 4.0
 
 
@@ -121,8 +121,8 @@ class Bounded(Transform):
 
         def reach(bound: float) -> float:
             if np.isinf(bound):
-                return 1e100 if self.whole_line else _LOG_LIMIT
-            return _LOG_LIMIT if bound == 0 else -np.log(4 * np.spacing(abs(bound)) / unit)
+                return 1e100 if self.whole_line else LOG_LIMIT
+            return LOG_LIMIT if bound == 0 else -np.log(4 * np.spacing(abs(bound)) / unit)
 
         return np.array([-reach(self.lower), reach(self.upper)])
 
@@ -208,7 +208,7 @@ class StickBreaking(Transform):
 
     @property
     def limits(self) -> Array:
-        return np.array([-_LOG_LIMIT, _LOG_LIMIT]) / 3
+        return np.array([-LOG_LIMIT, LOG_LIMIT]) / 3
 
 
 @dataclass(frozen=True)

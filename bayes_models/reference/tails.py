@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import NumericalError
 from ..numerics.modes import LevelDensityError, Mode
+from ..numerics.transforms import LOG_LIMIT
 from .integrand import Integrand
 
 #: The furthest that a ray is followed, in sds of the mode, and the bisections that find to 5% where
@@ -34,6 +35,8 @@ def mass_beyond_reach(integrand: Integrand, mode: Mode) -> float:
 
     It refuses a plateau that is too low for any integrator to notice, yet has infinite mass.
     """
+    if integrand.marginal.density.may_be_improper:
+        _require_falling_at_limits(integrand, mode)
     axes = np.diag(mode.sds)
     directions = np.vstack([axes, mode.basis.T]) if len(axes) > 1 else axes
     directions = np.vstack([directions, -directions])
@@ -71,6 +74,24 @@ def mass_beyond_reach(integrand: Integrand, mode: Mode) -> float:
             f"double precision. Give {label} a prior with less mass there."
         )
     return _DISTANCE_OF_LOST * float(beyond.sum())
+
+
+def _require_falling_at_limits(integrand: Integrand, mode: Mode) -> None:
+    """Refuse a logarithm whose density is level or rising all the way to the end of its range.
+
+    The mode is then anywhere on that plateau, and its width says nothing.
+    """
+    limits = integrand.coordinates.limits
+    sides, coordinates = np.nonzero(np.abs(limits) == LOG_LIMIT)
+    if not len(sides):
+        return
+    points = np.tile(mode.centre, (2, len(sides), 1))
+    points[:, np.arange(len(sides)), coordinates] = np.outer([1 / 2, 1], limits[sides, coordinates])
+    half, last = integrand(np.vstack(points)).reshape(2, -1)
+    level = (last > half - _NOISE) & (half > mode.logp - _SLANTED_DEPTH)
+    if level.any():
+        label = integrand.coordinates.labels()[coordinates[level][0]]
+        raise LevelDensityError(f"The density does not die away along {label}.")
 
 
 def _ray_lengths(integrand: Integrand, mode: Mode, directions: Array) -> tuple[Array, Array, Array]:

@@ -1,0 +1,111 @@
+"""The evidence, the moments and the stated error are right, or are withheld."""
+
+import mpmath
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import stats
+
+import bayes_models as bm
+from tests.reference.brute_force import built
+
+X = np.array([1.0, 2, 4, 7])
+PRIOR = {"sigma": 2, "prior_mean": 0, "prior_sd": 5}
+EVIDENCE = stats.multivariate_normal(np.zeros(4), 4 * np.eye(4) + 25).logpdf(X)
+ROUTES = [bm.reference_posterior, bm.quadrature_posterior]
+transforms = pm.distributions.transforms
+
+
+def flat_inside():
+    x = pm.CustomDist("x", dist=lambda size: 2 * pm.Flat.dist(size=size), initval=0.0)
+    pm.Normal("y", x, observed=X)
+
+
+def extended_statistics():
+    part = bm.normal_normal(X, **PRIOR, sufficient=True, name="part")
+    pm.Normal("more", part["mu"], observed=1)
+
+
+WITHOUT_EVIDENCE = {
+    "a flat prior inside a CustomDist": flat_inside,
+    "a transform that cuts a prior": lambda: pm.Normal(
+        "y", pm.Normal("x", default_transform=transforms.log, initval=1), observed=X
+    ),
+    "a likelihood raised to a power": lambda: pm.Normal(
+        "y", pm.Normal("x"), observed=X, total_size=100
+    ),
+    "sufficient statistics in a larger model": extended_statistics,
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("case", WITHOUT_EVIDENCE)
+def test_no_evidence_where_the_density_lacks_a_constant(case, route):
+    assert route(built(WITHOUT_EVIDENCE[case])).log_evidence is None
+
+
+def test_sufficient_statistics_give_the_evidence_of_the_data_or_none():
+    with bm.normal_normal(X, **PRIOR, sufficient=True) as model:
+        pm.Deterministic("twice", 2 * model["mu"])
+    assert bm.reference_posterior(model, var_names="twice").log_evidence == pytest.approx(EVIDENCE)
+    assert bm.quadrature_posterior(model).log_evidence == pytest.approx(EVIDENCE)
+    with model:
+        pm.Normal("more", model["mu"], observed=1)
+    assert bm.reference_posterior(model.copy()).log_evidence is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sds", [lambda: pm.Gamma.dist(5, 5), lambda: pm.Normal.dist(1, 1)], ids=["positive", "cut"]
+)
+def test_an_lkj_prior_alone_has_the_evidence_zero_or_none(sds):
+    model = built(lambda: pm.LKJCholeskyCov("x", n=2, eta=3, sd_dist=sds(), compute_corr=False))
+    evidence = bm.reference_posterior(model).log_evidence
+    assert evidence is None or abs(evidence) < 0.02
+
+
+@pytest.mark.parametrize("nu", [1.5, 2, 2.5])
+def test_an_sd_that_draws_cannot_settle_is_nan(nu):
+    posterior = bm.reference_posterior(built(lambda: pm.StudentT("x", nu=nu, shape=4)))
+    assert np.isnan(posterior["x"].std()).all()
+
+
+def test_an_sd_that_they_can_is_given():
+    posterior = bm.reference_posterior(built(lambda: pm.StudentT("x", nu=4, shape=4)))
+    np.testing.assert_allclose(posterior["x"].std(), 2**0.5, rtol=0.02)
+
+
+def test_a_mixture_over_a_heavy_tail_has_its_sd_or_nan():
+    def sd(shape):
+        model = built(lambda: pm.Normal("x", 0, pm.InverseGamma("t", shape, 1)))
+        return bm.reference_posterior(model)["x"].std()
+
+    # It is 1 / sqrt((shape − 1)(shape − 2)), much of which at 2.3 lies beyond any grid.
+    assert np.isnan(sd(2.3))
+    assert sd(3.5) == pytest.approx((2.5 * 1.5) ** -0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize("shape", [0.5, 1.8, 2.1, 3.5])
+def test_a_power_law_after_a_jump_has_no_false_moment(shape):
+    model = built(lambda: pm.Pareto("x", shape, 1, default_transform=transforms.log, initval=2))
+    marginal, law = bm.quadrature_posterior(model)["x"], stats.pareto(shape)
+    assert marginal.mean() == pytest.approx(law.mean(), rel=1e-5)
+    unsettled = 2 < shape < 2.5 and np.isnan(marginal.var())
+    assert unsettled or marginal.var() == pytest.approx(law.var(), rel=1e-4)
+
+
+@pytest.mark.parametrize(("degree", "prior_sd"), [(2, 1e3), (2, 1e6), (3, 1e3), (3, 1e6)])
+def test_an_ill_conditioned_regression_states_its_error(degree, prior_sd):
+    design = np.vander(np.arange(1990, 2021.0), degree + 1, increasing=True)
+    y = np.linspace(0, 3, 31) + np.random.default_rng(0).normal(size=31)
+    with mpmath.workdps(60):
+        matrix = mpmath.matrix(design.tolist())
+        covariance = (matrix.T * matrix + mpmath.eye(degree + 1) / mpmath.mpf(prior_sd) ** 2) ** -1
+        mean = np.array(covariance * (matrix.T * mpmath.matrix(y.tolist())), float).ravel()
+        sd = np.array([float(mpmath.sqrt(covariance[k, k])) for k in range(degree + 1)])
+    with pm.Model() as model:
+        pm.Normal("y", pt.dot(design, pm.Normal("b", 0, prior_sd, shape=degree + 1)), observed=y)
+    posterior = bm.reference_posterior(model)
+    np.testing.assert_array_less(abs(posterior["b"].mean() - mean) / sd, 4 * posterior.error)
+    np.testing.assert_array_less(abs(posterior["b"].std() / sd - 1), 4 * posterior.error)

@@ -1,0 +1,15 @@
+"""On random small models the reference agrees with brute force, or refuses.
+
+`benchmarks/random_models.py` runs thousands more.
+"""
+
+import pytest
+
+from tests.reference.random_models import trial
+
+
+@pytest.mark.parametrize("seeds", [range(5), pytest.param(range(5, 25), marks=pytest.mark.slow)])
+def test_none_is_wrong_and_most_are_answered(seeds):
+    outcomes = {seed: trial(seed) for seed in seeds}
+    assert {seed: o.detail for seed, o in outcomes.items() if o.result == "wrong"} == {}
+    assert sum(outcome.result == "answered" for outcome in outcomes.values()) > len(seeds) / 2

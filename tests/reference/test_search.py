@@ -1,0 +1,139 @@
+"""A mode that is hard to find is found, or the model is refused: never a wrong answer."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import bayes_models as bm
+from tests.reference.brute_force import built, midpoints, on_grid, total
+
+norm = stats.norm
+
+
+def signal(seed, span, frequency, count=60):
+    rng = np.random.default_rng(seed)
+    t = np.sort(rng.uniform(0, span, count))
+    return t, np.sin(2 * np.pi * frequency * t + 1) + rng.normal(0, 0.2, count)
+
+
+def sinusoid(frequency, t, y):
+    a, b = pm.Normal("a"), pm.Normal("b")
+    angle = 2 * np.pi * frequency * t
+    pm.Normal("y", a * pt.sin(angle) + b * pt.cos(angle), 0.2, observed=y)
+
+
+def log_likelihood(frequencies, t, y):
+    """With both amplitudes integrated out."""
+    angles = 2 * np.pi * frequencies * t
+    design = np.stack([np.sin(angles), np.cos(angles)], axis=-1)
+    covariances = design @ design.mT + 0.04 * np.eye(len(t))
+    squares = np.linalg.solve(covariances, y) @ y
+    return -(squares + np.linalg.slogdet(2 * np.pi * covariances)[1]) / 2
+
+
+@pytest.mark.slow
+def test_one_frequency_among_six_thousand_peaks():
+    t, y = signal(1, 3000, 1.185)
+    posterior = bm.reference_posterior(built(lambda: sinusoid(pm.Uniform("f", 0, 2), t, y)))
+    truth = on_grid(lambda f: log_likelihood(f, t, y) - np.log(2), f=midpoints(1.1849, 1.1851, 200))
+    truth.assert_match(posterior, 1e-5)
+    assert posterior.log_evidence == pytest.approx(truth.log_evidence, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_a_period_where_the_peaks_crowd_together():
+    t, y = signal(0, 200, 1 / 1.37)
+    posterior = bm.reference_posterior(built(lambda: sinusoid(1 / pm.Uniform("p", 0, 50), t, y)))
+    truth = on_grid(lambda p: log_likelihood(1 / p, t, y), p=midpoints(1.367, 1.373, 200))
+    truth.assert_match(posterior, 1e-5)
+
+
+def test_a_frequency_among_other_parameters():
+    t, y = signal(0, 1000, 0.731)
+    with pm.Model() as model:
+        angle = 2 * np.pi * pm.Uniform("f", 0, 2) * t + pm.Uniform("phase", 0, 2 * np.pi)
+        pm.Normal("y", pm.HalfNormal("size", 2) * pt.sin(angle), pm.HalfNormal("sd"), observed=y)
+    assert bm.reference_posterior(model)["f"].mean() == pytest.approx(0.731, abs=1e-4)
+
+
+def test_more_peaks_than_can_be_searched_are_refused():
+    t, y = signal(0, 3e7, 0.731, count=20)
+    with pm.Model() as model:
+        pm.Normal("y", pt.sin(2 * np.pi * pm.Uniform("f", 0, 2) * t + 1), 0.2, observed=y)
+    with pytest.raises(bm.NoReferenceError, match="too many peaks along f"):
+        bm.reference_posterior(model, max_seconds=30)
+
+
+def test_many_peaks_along_two_parameters_are_refused():
+    # No line through the lesser mode at zero, which most starts reach, meets the true one.
+    t = np.random.default_rng(0).uniform(0, 100, 40)
+    with pm.Model() as model:
+        cycles = pm.Uniform("f", 0, 2) * t + pm.Uniform("g", 0, 0.05) * t**2
+        y = np.sin(2 * np.pi * (0.7 * t + 0.013 * t**2))
+        pm.Normal("y", pt.sin(2 * np.pi * cycles), 0.2, observed=y)
+    with pytest.raises(bm.NoReferenceError, match="many peaks along each of f, g"):
+        bm.reference_posterior(model, max_seconds=60)
+
+
+def spike_and_slab(y, spike):
+    """The model, and each effect's mean and sd in closed form."""
+    sds = np.array([spike, 3])
+    with pm.Model() as model:
+        pm.Normal("y", pm.NormalMixture("b", [0.5, 0.5], [0, 0], sds, shape=len(y)), observed=y)
+    weights = special.softmax(norm.logpdf(y[:, None], 0, np.hypot(sds, 1)), axis=1)
+    variances = sds**2 / (1 + sds**2)
+    mean = weights @ variances * y
+    squares = (weights * (variances + (variances * y[:, None]) ** 2)).sum(axis=1)
+    return model, mean, np.sqrt(squares - mean**2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("y", "spike"),
+    [([1.5, -2, 2.5, 0.5], 1e-3), ([9] * 7 + [1.5], 1e-3), (np.linspace(-2, 2, 70), 0.01)],
+    ids=["sixteen modes", "one effect in doubt", "a Laplace proposal"],
+)
+def test_a_slab_is_not_lost(y, spike):
+    model, mean, sd = spike_and_slab(np.array(y), spike)
+    try:
+        posterior = bm.reference_posterior(model, max_seconds=100)
+    except bm.NoReferenceError as error:
+        assert "mode" in str(error)
+    else:
+        np.testing.assert_array_less(abs(posterior["b"].mean() - mean) / sd, 4 * posterior.error)
+
+
+def test_a_slab_far_lower_than_its_spike_has_its_share():
+    y, variances = np.full(6, 1.2), np.array([1e-6, 1])
+    with pm.Model() as model:
+        parts = [pm.MvNormal.dist(np.zeros(6), variance * np.eye(6)) for variance in variances]
+        pm.Normal("y", pm.Mixture("b", [0.5, 0.5], parts), observed=y)
+    weights = special.softmax(6 * norm.logpdf(1.2, 0, np.sqrt(1 + variances)))
+    mean = weights @ (1.2 * variances / (1 + variances))
+    posterior = bm.reference_posterior(model)
+    np.testing.assert_allclose(posterior["b"].mean(), mean, atol=4 * posterior.error * 0.6)
+
+
+def test_a_spike_that_the_prior_makes_rare():
+    weights, means, sds = np.array([0.9999, 0.0001]), np.array([0, 5]), np.array([1, 1e-5])
+    model = built(
+        lambda: pm.Normal("y", pm.NormalMixture("b", weights, means, sds), 0.5, observed=4.9)
+    )
+    evidence = weights @ norm.pdf(4.9, means, np.hypot(sds, 0.5))
+    assert bm.reference_posterior(model).log_evidence == pytest.approx(np.log(evidence), abs=1e-6)
+
+
+def test_a_needle_on_a_plateau():
+    y = np.array([13.3, 13.301, -4])
+    with pm.Model() as model:
+        parts = [pm.Normal.dist(pm.Normal("x", 0, 10), 0.003), pm.Normal.dist(0, 30)]
+        pm.Mixture("y", [0.5, 0.5], parts, observed=y)
+
+    def log_density(x):
+        each = np.logaddexp(norm.logpdf(y, x, 0.003), norm.logpdf(y, 0, 30))
+        return each.sum(axis=1, keepdims=True) + total(norm, x, 0, 10)
+
+    truth = on_grid(log_density, x=midpoints(-80, 80, 100_000))
+    truth.assert_match(bm.reference_posterior(model), 1e-5)
