@@ -119,7 +119,7 @@ def shrink_means(
     method = methods[0] if method is None else inputs.one_of("method", method, methods)
     prob = inputs.probability("prob", prob)
     if family and covariates is not None:
-        template = "The {name} prior takes no {covariates}. Use {prior:auto}."
+        template = "The {name} prior takes no {covariates}. Use {prior:normal} or {prior:auto}."
         raise InputError(Message(template, name=prior))
     if not (family and family.has_null) and not np.array_equal(center, 0):
         template = (
