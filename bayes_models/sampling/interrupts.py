@@ -49,11 +49,15 @@ def interruptible() -> Iterator[None]:
 
 
 class StoppableThread(threading.Thread):
-    """Runs one call, whose result or exception goes to `future`. Python's exit does not wait."""
+    """Runs one call, whose result or exception goes to `future`. Python's exit does not wait.
+
+    Wait for `ended`. On Python 3.11, Ctrl-C during `join` marks a running thread as stopped.
+    """
 
     def __init__(self, call: Callable[[], object]) -> None:
         super().__init__(daemon=True)
         self.future: Future = Future()
+        self.ended = threading.Event()
         self._call = call
         self._returned = False
         self._guard = threading.Lock()
@@ -73,6 +77,8 @@ class StoppableThread(threading.Thread):
                 self.future.set_exception(error)
             else:
                 self.future.set_result(result)
+        with self._guard:
+            self.ended.set()
 
     def stop(self, lock: Callable[[], AbstractContextManager[None]]) -> None:
         """Raise `Interrupt` in the thread until it ends, but never while it holds `lock`.
@@ -82,13 +88,13 @@ class StoppableThread(threading.Thread):
         """
 
         def interrupt_until_ended() -> None:
-            while self.is_alive():
+            while not self.ended.is_set():
                 with lock(), self._guard:
-                    if self.is_alive() and not self._returned:
+                    if not (self._returned or self.ended.is_set()):
                         ctypes.pythonapi.PyThreadState_SetAsyncExc(
                             ctypes.c_ulong(self.ident or 0), ctypes.py_object(Interrupt)
                         )
-                self.join(POLL_SECONDS)
+                self.ended.wait(POLL_SECONDS)
 
         threading.Thread(target=interrupt_until_ended, daemon=True).start()
 

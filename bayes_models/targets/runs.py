@@ -107,7 +107,7 @@ def outcome_of(run: Run, cancelled: threading.Event | None = None) -> Outcome:
             # An exception in the middle of a compilation could spoil the next one.
             thread.stop(graph_lock)
             stack.close()
-            thread.join(_GRACE_SECONDS)
+            thread.ended.wait(_GRACE_SECONDS)
     if not finished:
         return Outcome("timeout", _await_stop(run, thread), **measured)
     sampling = thread.future
@@ -153,8 +153,8 @@ def _sample_by_name(run: Run) -> object:
 
 def _ends_by(thread: StoppableThread, deadline: float, cancelled: threading.Event) -> bool:
     """Wait for the thread until this `time.perf_counter`, and say whether its call ended."""
-    while thread.is_alive() and not cancelled.is_set() and time.perf_counter() < deadline:
-        thread.join(POLL_SECONDS)
+    while not (thread.ended.is_set() or cancelled.is_set()) and time.perf_counter() < deadline:
+        thread.ended.wait(POLL_SECONDS)
     return thread.future.done()
 
 
@@ -162,9 +162,9 @@ def _await_stop(run: Run, thread: StoppableThread) -> str:
     """Wait for a run that is out of time to stop, and give the note on it."""
     if not callable(run.sampler):
         # It stops once it has compiled, whereas the user's function may be blocked for good.
-        thread.join()
+        thread.ended.wait()
     note = f"The sampler ran past {run.max_seconds:g} s."
-    if thread.is_alive():
+    if not thread.ended.is_set():
         note += " It is in a call that Python cannot interrupt, and stops when that returns."
     return note
 

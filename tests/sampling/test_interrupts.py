@@ -46,7 +46,8 @@ def ctrl_c_during_nutpie(monkeypatch):
 
 
 def running_samplers():
-    return [thread for thread in threading.enumerate() if isinstance(thread, StoppableThread)]
+    threads = [thread for thread in threading.enumerate() if isinstance(thread, StoppableThread)]
+    return [thread for thread in threads if not thread.ended.is_set()]
 
 
 @pytest.mark.slow
@@ -115,15 +116,18 @@ def test_ctrl_c_ends_a_commands_workers(tmp_path):
 
 
 @pytest.mark.slow
-def test_ctrl_c_stops_a_benchmarks_threads():
+@pytest.mark.parametrize("pooled", [False, True])
+def test_ctrl_c_stops_a_benchmarks_threads(pooled):
     def sampler(target, **settings):
+        time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGINT)
         while True:
             time.sleep(0.01)
 
+    others = set(running_samplers())
     with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
-        bm.benchmark(sampler, "gentle_banana", executor=pool, max_seconds=float("inf"))
-    assert not running_samplers()
+        bm.benchmark(sampler, "gentle_banana", executor=pool if pooled else None)
+    assert set(running_samplers()) <= others
 
 
 def never_calls_the_target(target, **settings):
@@ -135,12 +139,13 @@ def never_calls_the_target(target, **settings):
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", [never_calls_the_target, "nutpie", "numpyro"])
 def test_a_run_that_times_out_stops(sampler):
+    others = set(running_samplers())
     board = bm.benchmark(sampler, "beta_binomial", draws=ENDLESS, max_seconds=0.5)
     assert list(board.table.iloc[0][["verdict", "note"]]) == [
         "timeout",
         "The sampler ran past 0.5 s.",
     ]
-    assert not running_samplers()
+    assert set(running_samplers()) <= others
     # nutpie's threads are not Python's, and would show as processor time.
     before = time.process_time()
     time.sleep(0.5)
