@@ -30,6 +30,8 @@ class GridMarginal(Marginal):
     nodes: Array
     weights: Array
     cumulative: BSpline
+    #: How many of the first two moments may be given as numbers. Any other is NaN, or infinite.
+    settled: int = 2
     smallest_tail = 1e-7
 
     @classmethod
@@ -42,12 +44,14 @@ class GridMarginal(Marginal):
         return cls(transform, mode, nodes, weights / weights.sum(), cumulative)
 
     def mean(self) -> Any:
-        return self.mode + self._moment(self.mode, 1)
+        mean = self.mode + self._moment(self.mode, 1)
+        return np.float64(np.nan) if np.isfinite(mean) and self.settled < 1 else mean
 
     def var(self) -> Any:
         if not np.isfinite(mean := self.mean()):
             return np.abs(mean)
-        return self._moment(mean, 2)
+        variance = self._moment(mean, 2)
+        return np.float64(np.nan) if np.isfinite(variance) and self.settled < 2 else variance
 
     def support(self) -> tuple[Any, Any]:
         return self.transform.support

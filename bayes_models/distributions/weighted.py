@@ -1,9 +1,9 @@
 """Distributions that are known through a table of quantiles, or through weighted draws."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -53,6 +53,12 @@ class Interpolated(Marginal):
 
     def var(self) -> Any:
         return self.moments[1].copy()[()]
+
+    def with_settled(self, settled: Array) -> Self:
+        """A copy in which each component keeps only this many of its first two moments."""
+        mean, variance = self.moments
+        moments = np.where(settled < 1, np.nan, mean), np.where(settled < 2, np.nan, variance)
+        return replace(self, moments=moments)
 
     def support(self) -> tuple[Any, Any]:
         return self._broadcast(self.bounds[0])[()], self._broadcast(self.bounds[1])[()]

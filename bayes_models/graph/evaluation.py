@@ -34,6 +34,9 @@ _MOST_COMPILED_STEPS = 500
 #: The cost of one call to a compiled function.
 _CALL = 5_000
 
+#: PyTensor 3 keeps each of these as an inner graph, which NumPy cannot run on many points at once.
+_WITH_FORMULAS = {"LogSumExp", "LogAddExp", "Softmax", "LogSoftmax", "XLogY", "XLog1PY"}
+
 _WITHOUT_UFUNC: dict[type, Callable[..., Array]] = {
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
@@ -76,8 +79,9 @@ def batch_function(
 ) -> BatchFunction:
     """`outputs`, which have these `shapes`, as a function of `inputs`. PyTensor stabilises it."""
     outputs = stabilised(outputs)
-    nodes = list(toposort(outputs))
-    one_by_one = _OneByOne(_Interpreted(inputs, nodes, outputs, shapes))
+    plain = inlined(outputs)
+    nodes = list(toposort(plain))
+    one_by_one = _OneByOne(_Interpreted(inputs, nodes, plain, shapes))
     if few:
         return BatchFunction(one_by_one, cost, width)
     if not all(is_dense(v) for node in nodes for v in node.inputs):
@@ -85,7 +89,7 @@ def batch_function(
     repays_compiling = cost >= _COMPILE_FROM and len(nodes) <= _MOST_COMPILED_STEPS
     if not repays_compiling and not any(map(_is_sequential, nodes)):
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
-        vectorised = vectorize_graph(outputs, dict(zip(inputs, stacked, strict=True)))
+        vectorised = vectorize_graph(plain, dict(zip(inputs, stacked, strict=True)))
         if all(map(_runs_in_numpy, nodes := list(toposort(vectorised)))):
             return BatchFunction(_Interpreted(stacked, nodes, vectorised, shapes), cost, width)
     return BatchFunction(_Compiled(inputs, outputs, shapes), cost + _CALL, width)
@@ -105,6 +109,18 @@ def stabilised(outputs: Sequence[Tensor]) -> list[Tensor]:
     """Copies in which, for example, log(sigmoid(x)) cannot underflow."""
     graph = pytensor.graph.FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
     rewrite_graph(graph, include=("canonicalize", "stabilize"))
+    return list(graph.outputs)
+
+
+def inlined(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """Copies of stabilised graphs, with each special function replaced by its own formula."""
+    if not any(type(node.op).__name__ in _WITH_FORMULAS for node in toposort(outputs)):
+        return list(outputs)
+    graph = pytensor.graph.FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
+    for node in graph.toposort():
+        if isinstance(node.op, HasInnerGraph) and type(node.op).__name__ in _WITH_FORMULAS:
+            formulas = node.op.build_inner_graph(*node.inputs)
+            graph.replace_all(list(zip(node.outputs, formulas, strict=True)), import_missing=True)
     return list(graph.outputs)
 
 

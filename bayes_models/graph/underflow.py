@@ -12,7 +12,7 @@ from pytensor.tensor.elemwise import Elemwise
 from ..arrays import Array, Points
 from .compilation import python_mode
 from .containers import Tensor
-from .evaluation import run_node, stabilised
+from .evaluation import inlined, run_node, stabilised
 from .joint_density import JointDensity
 
 #: A logarithm beyond this is that of a number about to be lost: 1 − p has no digits left at e^−37.
@@ -46,7 +46,8 @@ class Tracer:
     @python_mode()
     def __init__(self, density: JointDensity) -> None:
         self._density = density
-        self._terms = dict(zip(density.terms, stabilised([*density.terms.values()]), strict=True))
+        graphs = inlined(stabilised([*density.terms.values()]))
+        self._terms = dict(zip(density.terms, graphs, strict=True))
         self._nodes = list(toposort(self._terms.values()))
 
     @python_mode()

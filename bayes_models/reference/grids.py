@@ -1,6 +1,6 @@
 """Integrates one to three parameters on grids, or one on adaptive panels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,8 +13,9 @@ from ..distributions.marginals import Marginal, Stacked
 from ..distributions.unnormalized import normalise
 from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
 from ..numerics.grid_quadrature import Effort, UnresolvedError, integrate
-from ..numerics.modes import Mode, fit_mode
+from ..numerics.modes import fit_mode
 from .integrand import Integrand
+from .search import Search
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +67,15 @@ class Quadrature:
         return coordinates.from_columns(x), weights / weights.sum()
 
 
-def by_quadrature(integrand: Integrand, modes: list[Mode], effort: Effort) -> Quadrature:
+def by_quadrature(searched: Search, effort: Effort) -> Quadrature:
     """The parameters must all have fixed bounds, or lie on a simplex."""
+    integrand, modes = searched.integrand, searched.modes
     transform = integrand.coordinates.fixed
     centres = transform.forward(np.clip([mode.centre for mode in modes], *transform.limits))
     if centres.shape[1] > 1:
-        return _by_grids(integrand, centres, effort)
+        return _by_grids(searched, centres, effort)
     try:
-        found = _by_grids(integrand, centres, effort)
+        found = _by_grids(searched, centres, effort)
     except UnresolvedError:
         return _by_panels(integrand, centres, None, effort)
     return (
@@ -81,8 +83,9 @@ def by_quadrature(integrand: Integrand, modes: list[Mode], effort: Effort) -> Qu
     )
 
 
-def _by_grids(integrand: Integrand, centres: Array, effort: Effort) -> Quadrature:
+def _by_grids(searched: Search, centres: Array, effort: Effort) -> Quadrature:
     """One grid for each component, which then lies along the first axis."""
+    integrand = searched.integrand
     coordinates = integrand.coordinates
     marginals: list[Marginal] = []
     errors, log_normalizers = [], []
@@ -96,7 +99,9 @@ def _by_grids(integrand: Integrand, centres: Array, effort: Effort) -> Quadratur
         if component == 0:
             unknown_if_cut = partial(integrand.at_columns, untrusted=np.nan)
             joint = GridJoint(grid, reordered, unknown_if_cut, coordinates.components)
-        marginals.append(GridMarginal.of(grid, bounds))
+        marginal = GridMarginal.of(grid, bounds)
+        settled = int(searched.far.settled(component, marginal.var()))
+        marginals.append(replace(marginal, settled=settled))
         errors.append(error)
         log_normalizers.append(grid.log_normalizer)
     if (disagreement := np.ptp(log_normalizers)) > 2 * effort.acceptable:

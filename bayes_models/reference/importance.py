@@ -111,6 +111,9 @@ def by_importance_sampling(
     if error > _ACCEPTABLE:
         raise PoorProposalError(f"Importance sampling left an error of {error:.2g} sd.")
     marginals = sampled_marginals(density, draws, weights, ess)
+    for name, columns in integrand.coordinates.components.items():
+        settled = searched.far.settled(columns, marginals[name].var())
+        marginals[name] = marginals[name].with_settled(settled)
     logp = np.concatenate([replicate.logp for replicate in replicates])[kept] - log_normalizer
     log_density = partial(_log_density, integrand, joint, log_normalizer)
     factors = [WeightedDraws(drawn, weights, ess, log_density, logp, marginals), *rest]

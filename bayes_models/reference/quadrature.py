@@ -75,7 +75,7 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
         with as_refusal():
             integrand = Integrand(marginal, coordinates, budget)
             searched = search(integrand, find_modes, most_starts=1000, reach=8)
-            found = by_quadrature(searched.integrand, searched.modes, THOROUGH)
+            found = by_quadrature(searched, THOROUGH)
     except NumericalError as failure:
         cause = diagnosed(failure, density, marginal)
         kind = (

@@ -74,11 +74,11 @@ def on_grids(integrand: Integrand, graphs: Mapping[str, Tensor], rng: np.random.
     budget, size, cost = integrand.budget, integrand.coordinates.size, integrand.marginal.cost
     most = int(np.clip(budget.points(1.5, cost + 1000) / (300 * size**2), 16, 1000))
     searched = search(integrand, find_modes, most, reach=8)
-    integrand, modes = searched.integrand, searched.modes
     aim, usual = _AIMS[size]
     lattice = int(np.clip(budget.points(1, cost), 2**10, 2**16))
     effort = Effort(aim, 1e-3, max(usual, budget.points(10, cost)), lattice)
-    quadrature, marginal = by_quadrature(integrand, modes, effort), integrand.marginal
+    quadrature = by_quadrature(searched, effort)
+    marginal = searched.integrand.marginal
 
     factors = [quadrature.factor, *marginal.conditionals()]
     marginals, error = dict(quadrature.marginals), quadrature.error + searched.error

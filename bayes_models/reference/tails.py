@@ -1,11 +1,14 @@
 """Follows a density outwards from its mode, as far as a double reaches, to see that it falls."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from ..arrays import Array
 from ..errors import NumericalError
-from ..numerics.modes import LevelDensityError, Mode
-from ..numerics.transforms import LOG_LIMIT
+from ..numerics.modes import LevelDensityError, Mode, without_poles
+from ..numerics.transforms import LOG_LIMIT, Bounded
 from .integrand import Integrand
 
 #: The furthest that a ray is followed, in sds of the mode, and the bisections that find to 5% where
@@ -27,6 +30,59 @@ _EXPONENTIAL = 1.5
 #: The most mass that may lie beyond a double's range, and about how many sds away that mass is.
 _MOST_LOST = 1e-3
 _DISTANCE_OF_LOST = 10
+
+#: The distances, in sds, over which a tail's share of the moments is summed.
+_LADDER = np.geomspace(30, _FURTHEST, 64)
+#: A line's tail is only roughly the marginal's, so it must hold this many times a variance to
+#: show that the variance lacks it.
+_VARIANCE_MARGIN = 3
+#: A mean is unsettled if the tail beyond this many sds adds so many sds to it.
+_MEAN_FROM = 1e3
+_MOST_MEAN_SHIFT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class FarMoments:
+    """What the far tails along each component's own axis hold of its moments.
+
+    A grid or a sample loses a faint power-law tail, though that can make a variance infinite.
+    """
+
+    #: By the column of each component with fixed bounds. The first is in sds of the mode.
+    first: Array
+    second: Array
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, integrand: Integrand, mode: Mode) -> Self:
+        blocks = integrand.coordinates.fixed.blocks
+        first, second = np.zeros((2, sum(len(block.columns) for block in blocks)))
+        coordinates = np.cumsum([0, *(block.size for block in blocks)])
+        # A single parameter's own grid follows its tails.
+        for block, k in zip(blocks if len(mode.centre) > 1 else (), coordinates, strict=False):
+            bounds = block.transform
+            if not isinstance(bounds, Bounded) or np.isfinite(bounds.support).all():
+                continue
+            sd = mode.sds[k] * np.exp(bounds.log_det_jacobian(mode.centre[k]))
+            steps = np.concatenate([side * _LADDER for side in (-1, 1)])
+            u = bounds.inverse(bounds.forward(mode.centre[k]) + sd * steps)
+            steps, u = steps[np.isfinite(u)], u[np.isfinite(u)]
+            points = np.tile(mode.centre, (len(u), 1))
+            points[:, k] = u
+            logps = without_poles(integrand, points) - bounds.log_det_jacobian(u) - mode.logp
+            widths = sd * np.abs(steps) * np.log(_LADDER[1] / _LADDER[0])
+            masses = np.exp(logps) * widths / (np.sqrt(2 * np.pi) * mode.sds[k])
+            first[block.columns] = masses @ np.where(np.abs(steps) > _MEAN_FROM, np.abs(steps), 0)
+            second[block.columns] = masses @ (sd * steps) ** 2
+        return cls(first, second)
+
+    def settled(self, columns: Array | int, variances: Array) -> Array:
+        """How many of the first two moments are settled, given the variances of a route."""
+        has_variance = ~(self.second[columns] > _VARIANCE_MARGIN * variances)
+        has_mean = (has_variance & np.isfinite(variances)) | (
+            self.first[columns] < _MOST_MEAN_SHIFT
+        )
+        return np.where(has_mean, 1 + has_variance, 0)
 
 
 @np.errstate(all="ignore")

@@ -145,6 +145,21 @@ def _choice(rng, options):
     return list(options)[rng.integers(len(options))]
 
 
+#: A grid is refined, up to so many times, until no row of its cells holds more of the mass.
+MOST_IN_A_CELL = 0.04
+MOST_REFINEMENTS = 3
+
+
+@dataclass
+class Truth:
+    means: np.ndarray
+    sds: np.ndarray
+    #: For each variance, whether much of it comes from beyond the prior's 1e-11 quantiles.
+    diverges: np.ndarray
+    log_evidence: float
+    is_resolved: bool
+
+
 @dataclass
 class Part:
     """One or two parameters, and data that depend on them alone."""
@@ -217,25 +232,28 @@ class Part:
 
     @np.errstate(all="ignore")
     def brute_force(self, cells):
-        """The means, sds and log evidence by the midpoint rule, on about so many cells an axis.
+        """The midpoint rule, on about so many cells along each axis.
 
-        The cells follow the prior's quantiles, and then also a first estimate of each marginal.
+        The cells follow the prior's quantiles, and then also each estimate of the marginals.
         """
-        edges = [_prior_edges(law, cells // 2) for _, law in self.priors]
-        for is_last in (False, True):
+        first_edges = edges = [_prior_edges(law, cells // 2) for _, law in self.priors]
+        for refinements in range(MOST_REFINEMENTS + 1):
             points = np.ix_(*[(e[1:] + e[:-1]) / 2 for e in edges])
             logs = self.log_density(points) + sum(np.ix_(*[np.log(np.diff(e)) for e in edges]))
             logs = np.where(np.isfinite(logs), logs, -np.inf)
             weights = special.softmax(logs)
             marginals = [weights.sum(axis=1), weights.sum(axis=0)] if logs.ndim == 2 else [weights]
-            if not is_last:
-                edges = [_refined(e, m, cells // 2) for e, m in zip(edges, marginals, strict=True)]
-        means = [m @ p.ravel() for m, p in zip(marginals, points, strict=True)]
-        sds = [
-            np.sqrt(m @ (p.ravel() - mean) ** 2)
-            for m, p, mean in zip(marginals, points, means, strict=True)
-        ]
-        return np.array(means), np.array(sds), special.logsumexp(logs)
+            is_resolved = max(map(np.max, marginals)) < MOST_IN_A_CELL
+            if refinements and is_resolved:
+                break
+            edges = [_refined(e, m, cells // 2) for e, m in zip(edges, marginals, strict=True)]
+        rows = []
+        for masses, x, prior in zip(marginals, map(np.ravel, points), first_edges, strict=True):
+            squares = masses * (x - masses @ x) ** 2
+            remote = (x < prior[len(prior) // 12]) | (x > prior[-len(prior) // 12])
+            diverges = (squares @ remote > 0.1 * squares.sum()) and masses @ remote < 1e-4
+            rows.append((masses @ x, np.sqrt(squares.sum()), diverges))
+        return Truth(*map(np.array, zip(*rows, strict=True)), special.logsumexp(logs), is_resolved)
 
 
 def _prior_edges(law, count):
@@ -274,12 +292,14 @@ class Outcome:
 
 #: What the reference may be off by beside its `error`, in sds or nats: the grid's own rounding.
 FLOOR = 1e-6
+#: The same for an sd, relative to itself, whose tail the reference may have extrapolated.
+SD_FLOOR = 1e-3
 #: A grid whose own error is larger than this confirms nothing.
 MOST_GRID_ERROR = 0.01
 
 
 def trial(seed, max_seconds=300):
-    """Hold each mean to four times the stated error, and the sds and the evidence less tightly.
+    """Hold each mean and the evidence to four times the stated error, and each sd to eight times.
 
     The grid's own error, which is its change from two coarser ones, is allowed for four times too.
     """
@@ -294,30 +314,33 @@ def trial(seed, max_seconds=300):
         is_wrong = isinstance(error, bm.ImproperPosteriorError)
         return Outcome("wrong" if is_wrong else "refused", str(error))
 
-    faults, grid_errors, evidences = [], [], 0
+    faults, grid_errors, log_evidence = [], [], 0
     for part in parts:
         cells = 20_000 if len(part.names) == 1 else 500
         grids = [part.brute_force(int(share * cells)) for share in (1, 0.7, 0.5)]
-        means, sds, evidence = (np.array(values) for values in zip(*grids, strict=True))
-        evidences += evidence
+        truth = grids[0]
+        log_evidence += truth.log_evidence
         # One mean can stay put by chance, so the grid's error is the largest of these changes.
-        grid_errors.append(max(np.ptp(evidence), *np.ptp(means, axis=0) / sds[0]))
+        changes = np.ptp([[g.log_evidence, *g.means / truth.sds] for g in grids], axis=0)
+        grid_errors.append(changes.max() if truth.is_resolved else np.inf)
+        allowed = 4 * (posterior.error + grid_errors[-1]) + FLOOR
+        sd_changes = np.ptp([g.sds / truth.sds for g in grids], axis=0)
         for k, name in enumerate(part.names):
-            sd, marginal = sds[0, k], posterior[name]
-            if (
-                abs(marginal.mean() - means[0, k]) / sd
-                > 4 * (posterior.error + grid_errors[-1]) + FLOOR
-            ):
-                faults.append(f"mean of {name}: {marginal.mean()}, not {means[0, k]} ± {sd}")
-            # `error` is that of a mean. A finite sd is held to ten times it, and 0.1%.
-            allowed = 10 * posterior.error + 4 * np.ptp(sds[:, k]) / sd + 1e-3
-            if np.isfinite(marginal.std()) and abs(marginal.std() / sd - 1) > allowed:
-                faults.append(f"sd of {name}: {marginal.std()}, not {sd}")
+            mean, sd = posterior[name].mean(), posterior[name].std()
+            if truth.diverges[k]:
+                is_wrong = np.isfinite(sd)
+            else:
+                # NaN is no claim. `error` is that of a mean, so an sd may be off by a little more.
+                is_wrong = abs(mean - truth.means[k]) / truth.sds[k] > allowed
+                is_wrong |= abs(sd / truth.sds[k] - 1) > 2 * allowed + 4 * sd_changes[k] + SD_FLOOR
+            if is_wrong:
+                faults.append(f"{name}: {mean} ± {sd}, not {truth.means[k]} ± {truth.sds[k]}")
     if (
-        abs(posterior.log_evidence - evidences[0])
-        > 4 * (posterior.error + np.ptp(evidences)) + 1e-4
+        abs(posterior.log_evidence - log_evidence)
+        > 4 * (posterior.error + sum(grid_errors)) + FLOOR
     ):
-        faults.append(f"log evidence: {posterior.log_evidence}, not {evidences[0]}")
+        faults.append(f"log evidence: {posterior.log_evidence}, not {log_evidence}")
+    if max(grid_errors) > MOST_GRID_ERROR:
+        return Outcome("unjudged", posterior.method, max(grid_errors))
     detail = "; ".join([*faults, posterior.method])
-    result = "unjudged" if max(grid_errors) > MOST_GRID_ERROR else "answered"
-    return Outcome("wrong" if faults else result, detail, max(grid_errors))
+    return Outcome("wrong" if faults else "answered", detail, max(grid_errors))

@@ -109,3 +109,14 @@ def test_an_ill_conditioned_regression_states_its_error(degree, prior_sd):
     posterior = bm.reference_posterior(model)
     np.testing.assert_array_less(abs(posterior["b"].mean() - mean) / sd, 4 * posterior.error)
     np.testing.assert_array_less(abs(posterior["b"].std() / sd - 1), 4 * posterior.error)
+
+
+@pytest.mark.parametrize("others", [1, 4], ids=["on a grid", "by importance sampling"])
+def test_a_faint_cauchy_tail_leaves_no_finite_sd(others):
+    # Below zero the likelihood is level, so about 1e-5 of the posterior keeps the prior's tail.
+    with pm.Model() as model:
+        rest = pm.Logistic("rest", 0, 0.2, shape=others).sum()
+        pm.Logistic("y", pt.maximum(pm.Cauchy("x", 0, 1), 0) + rest, 0.5, observed=X + 1)
+    posterior = bm.reference_posterior(model, max_seconds=60)
+    assert not np.isfinite(posterior["x"].std())
+    assert np.isfinite(posterior["rest"].std()).all()
