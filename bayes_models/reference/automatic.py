@@ -57,14 +57,14 @@ def reference_posterior(
     -------
     Posterior
         Its `method` says what was integrated how, and its `error` estimates the error of the worst
-        component's mean, in posterior sds. `log_evidence` is `None` unless every prior is proper
-        and there is no `Potential`.
+        component's mean, in posterior sds. `log_evidence` is `None` if the density lacks a
+        constant, as with a flat prior or a `Potential`. A moment that is not settled is NaN.
 
     Raises
     ------
     NoReferenceError
         If no route gives an answer that passes its own checks. The message names the variables in
-        the way. An improper posterior raises one that is also an `ImproperPosteriorError`.
+        the way. It is also an `ImproperPosteriorError` if the posterior is shown to be improper.
 
     References
     ----------

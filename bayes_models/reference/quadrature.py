@@ -45,11 +45,11 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
     Raises
     ------
     ImproperPosteriorError
-        If the posterior has infinite mass.
+        If the posterior is shown to have infinite mass.
     NoReferenceError
         If the model has other parameters.
     NumericalError
-        If the posterior cannot be resolved.
+        If the posterior cannot be resolved, or its modes cannot all be found.
 
     Examples
     --------
