@@ -25,6 +25,7 @@ from ..arrays import Array
 from ..distributions import Posterior
 from ..errors import InputError, NoReferenceError
 from ..exact.statistics import Stored
+from ..inputs.bambi import refuse_bambi_model
 from ..inputs.values import ANY_NDIM, read
 from .containers import Tensor
 
@@ -109,6 +110,7 @@ class Provenance:
 
 def require_model(model: object) -> None:
     """Refuse anything but a PyMC model."""
+    refuse_bambi_model(model)
     if not isinstance(model, pm.Model):
         raise InputError(f"`model` must be a PyMC model, but it is a {type(model).__name__}.")
 

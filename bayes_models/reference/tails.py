@@ -143,7 +143,7 @@ def _require_falling_at_limits(integrand: Integrand, mode: Mode) -> None:
         return
     points = np.tile(mode.centre, (2, len(sides), 1))
     points[:, np.arange(len(sides)), coordinates] = np.outer([1 / 2, 1], limits[sides, coordinates])
-    half, last = integrand(np.vstack(points)).reshape(2, -1)
+    half, last = integrand(points.reshape(-1, len(mode.centre))).reshape(2, -1)
     level = (last > half - _NOISE) & (half > mode.logp - _SLANTED_DEPTH)
     if level.any():
         label = integrand.coordinates.labels()[coordinates[level][0]]

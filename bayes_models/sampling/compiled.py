@@ -17,7 +17,6 @@ from ..errors import InputError, NoReferenceError
 from ..graph.compilation import graph_lock, python_mode
 from ..graph.log_density import graphs_of, rewritten, start_of, usable
 from ..graph.provenance import Provenance, provenance_of, require_model
-from ..inputs.bambi import refuse_bambi_model
 from ..inputs.values import read
 from .interrupts import interruptible
 from .nutpie_density import CompiledDensity, compile_density, data_groups
@@ -28,7 +27,6 @@ class CompiledModel:
     """What `compile_model` returns. It never changes the model that it was given."""
 
     def __init__(self, model: pm.Model) -> None:
-        refuse_bambi_model(model)
         require_model(model)
         check_changed_data(usable(model))
         self._model = rewritten(model, pm.Model.copy)

@@ -17,7 +17,6 @@ from ..errors import NoReferenceError
 from ..graph.compilation import graph_lock, reproducible_numba
 from ..graph.log_density import usable
 from ..graph.provenance import provenance_of, require_model
-from ..inputs.bambi import refuse_bambi_model
 from . import Sampler, check_sampler
 from .advi import sample_advi
 from .interrupts import interruptible
@@ -81,7 +80,6 @@ def sample(
     >>> sample(bm.beta_binomial(2, 10), random_seed=0).posterior["p"].shape
     (4, 1000)
     """
-    refuse_bambi_model(model)
     require_model(model)
     check_sampler(sampler)
     model = usable(model)

@@ -15,7 +15,6 @@ from ..errors import InputError
 from ..graph.log_density import rewritten, usable
 from ..graph.provenance import require_model, require_tensor_model
 from ..graph.unconstrained import UnconstrainedDensity
-from ..inputs.bambi import refuse_bambi_model
 from ..reference.exact import Reference, as_posterior
 
 
@@ -176,7 +175,6 @@ def from_model(
     >>> from_model(model).constrain([0, 0])["p"].round(2)
     array([0.33, 0.33, 0.33])
     """
-    refuse_bambi_model(model)
     require_model(model)
     require_tensor_model(model, "A target")
     build = partial(rewritten, rewritten(usable(model), pm.Model.copy), pm.Model.copy)

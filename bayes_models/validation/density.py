@@ -88,7 +88,6 @@ def check_density(
     >>> print(check_density(model, meant, random_seed=0).reasons[1])
     Likely cause: a rate is taken for a scale, or the reverse, in the distribution of rate.
     """
-    refuse_bambi_model(model)
     require_model(model)
     require_tensor_model(model, "`check_density`")
     model, rename, rng = usable(model), checked_rename(rename), np.random.default_rng(random_seed)

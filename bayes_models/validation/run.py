@@ -11,7 +11,6 @@ from .. import inputs
 from ..arrays import Seed
 from ..distributions.posterior import limits_of
 from ..errors import InputError
-from ..inputs.bambi import refuse_bambi_model
 from ..reference.exact import Reference, as_posterior
 from .comparison import listed, read_and_judge, select
 from .report import Report, Verdict
@@ -80,7 +79,6 @@ def validate(
     from ..sampling.runner import quiet_sampler
     from .posterior_density import check_against_posterior
 
-    refuse_bambi_model(model)
     require_model(model)
     model = usable(model)
     draws = inputs.whole_number("draws", draws)

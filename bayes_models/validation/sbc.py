@@ -23,7 +23,6 @@ from ..graph.generator import Generator, generated
 from ..graph.log_density import batched, graphs_of, labels_of, usable
 from ..graph.provenance import require_tensor_model
 from ..graph.simulation import Simulation, simulation_of
-from ..inputs.bambi import refuse_bambi_model
 from ..sampling import Sampler
 from .report import Verdict
 from .sbc_fits import KEPT, Fit, Study, fit_all
@@ -140,7 +139,6 @@ def sbc(
     >>> sbc(bm.beta_binomial(2, 10), replications=50, sampler=conjugate, random_seed=0).passed
     True
     """
-    refuse_bambi_model(model)
     require_tensor_model(model, "Calibration")
     if sampler != "nutpie" and not callable(sampler):
         raise InputError(f"`sampler` must be 'nutpie' or a function, not {sampler!r}.")
