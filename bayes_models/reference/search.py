@@ -39,7 +39,7 @@ _LEAST_HITS = 2
 
 
 class IncompleteSearchError(ManyModesError):
-    """There are more peaks than can be searched, so the highest may be missing on any route."""
+    """There are more peaks than any route can search or cover."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,9 +181,14 @@ def _with_peaks(
 
 def _require_complete(integrand: Integrand, modes: list[Mode], rugged: bool) -> None:
     if len(modes) > MOST_MODES:
+        along = _differing(integrand, modes)
+        if rugged:
+            raise IncompleteSearchError(
+                f"The posterior has more than {MOST_MODES} modes along {along}."
+            )
+        # Another route's climber may yet follow a ridge to one mode.
         raise ManyModesError(
-            f"The posterior has more than {MOST_MODES} modes, or a long curved ridge, along "
-            f"{_differing(integrand, modes)}."
+            f"The posterior has more than {MOST_MODES} modes, or a curved ridge, along {along}."
         )
     fewest = min(mode.hits for mode in modes if mode.log_mass > modes[0].log_mass - _LIGHT)
     # One line covers a single parameter, and a single rugged one among several.
