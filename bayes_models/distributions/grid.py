@@ -43,6 +43,11 @@ class GridMarginal(Marginal):
         mode = np.float64(bounds.forward(origin))
         return cls(transform, mode, nodes, weights / weights.sum(), cumulative)
 
+    @property
+    def values(self) -> Array:
+        """The component at each node."""
+        return self._value(self.nodes)
+
     def mean(self) -> Any:
         mean = self.mode + self._moment(self.mode, 1)
         return np.float64(np.nan) if np.isfinite(mean) and self.settled < 1 else mean
@@ -92,7 +97,7 @@ class GridMarginal(Marginal):
 
     def _moment(self, centre: float, power: int) -> float:
         """The mean of (x − centre) to this power, one side at a time."""
-        distance = self._value(self.nodes) - centre
+        distance = self.values - centre
         below, above = distance < 0, distance > 0
         size = self.weights @ np.abs(distance) ** power
         lower = _one_side(-distance[below][::-1], self.weights[below][::-1], power, size)

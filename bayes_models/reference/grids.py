@@ -17,6 +17,9 @@ from ..numerics.modes import fit_mode
 from .integrand import Integrand
 from .search import Search
 
+#: The share of a variance that a grid may lose in a far tail, which moves an sd by 0.05%.
+_SLACK = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
 class Quadrature:
@@ -100,8 +103,10 @@ def _by_grids(searched: Search, centres: Array, effort: Effort) -> Quadrature:
             unknown_if_cut = partial(integrand.at_columns, untrusted=np.nan)
             joint = GridJoint(grid, reordered, unknown_if_cut, coordinates.components)
         marginal = GridMarginal.of(grid, bounds)
-        settled = int(searched.far.settled(component, marginal.var()))
-        marginals.append(replace(marginal, settled=settled))
+        if tail := searched.far_tails.get(component):
+            settled = tail.settled(marginal.var(), marginal.values, marginal.weights, _SLACK)
+            marginal = replace(marginal, settled=settled)
+        marginals.append(marginal)
         errors.append(error)
         log_normalizers.append(grid.log_normalizer)
     if (disagreement := np.ptp(log_normalizers)) > 2 * effort.acceptable:

@@ -25,9 +25,12 @@ from .integrand import Integrand
 from .laplace import LaplaceBlock
 from .routes import MOST_NUMBERS, Found, derived, extended, sampled_marginals
 from .search import Search, search
+from .tails import FarTail
 
 _ENOUGH_DRAWS = 25_000
 _ACCEPTABLE, _LEAST_DRAWS = 0.05, 500
+#: The share of a variance that may lie beyond the draws, which moves an sd by about its own error.
+_SLACK = 0.02
 _LEAST_REPLICATES = 32
 #: The fewest points in a replicate that leave room for one drawn from all over the prior.
 _LEAST_POINTS = 32
@@ -112,7 +115,7 @@ def by_importance_sampling(
         raise PoorProposalError(f"Importance sampling left an error of {error:.2g} sd.")
     marginals = sampled_marginals(density, draws, weights, ess)
     for name, columns in integrand.coordinates.components.items():
-        settled = searched.far.settled(columns, marginals[name].var())
+        settled = _settled(searched.far_tails, columns, marginals[name].var(), draws[name], weights)
         marginals[name] = marginals[name].with_settled(settled)
     logp = np.concatenate([replicate.logp for replicate in replicates])[kept] - log_normalizer
     log_density = partial(_log_density, integrand, joint, log_normalizer)
@@ -195,6 +198,17 @@ def _replicate(
     usable = (rounding <= integrand.most_rounding) & np.isfinite(logp + log_ratio)
     near_cut = beyond | (rounding > integrand.stricter().most_rounding)
     return _Replicate(inputs, np.where(usable, logp + log_ratio, -np.inf), logp, near_cut)
+
+
+def _settled(
+    tails: Mapping[int, FarTail], columns: Array, variances: Array, values: Array, weights: Array
+) -> Array:
+    """How many of the first two moments each of a variable's components keeps."""
+    settled = np.full(columns.shape, 2)
+    for at in np.ndindex(columns.shape):
+        if tail := tails.get(int(columns[at])):
+            settled[at] = tail.settled(float(variances[at]), values[:, *at], weights, _SLACK)
+    return settled
 
 
 def _effective_draws(log_weights: Array, copies: int) -> float:

@@ -13,7 +13,7 @@ from ..numerics.modes import MOST_MODES, ManyModesError, Mode, without_poles
 from ..numerics.spread import Spread
 from .edges import require_no_underflow
 from .integrand import Integrand
-from .tails import FarMoments, mass_beyond_reach
+from .tails import FarTail, far_tails, mass_beyond_reach
 
 #: From a log density and some starts, the modes that they climb to, the heaviest first.
 Climber = Callable[[LogDensity, Array], list[Mode]]
@@ -52,7 +52,7 @@ class Search:
     spread: Spread
     #: What rounding and the range of a double add to any answer's error, in sds.
     error: float
-    far: FarMoments
+    far_tails: dict[int, FarTail]
 
 
 def search(integrand: Integrand, climb: Climber, most_starts: int, reach: float) -> Search:
@@ -81,7 +81,7 @@ def search(integrand: Integrand, climb: Climber, most_starts: int, reach: float)
     error = mass_beyond_reach(integrand, modes[0])
     error += integrand.marginal.conditioning_error(integrand.point(modes[0].centre))
     _require_complete(integrand, modes, rugged)
-    return Search(integrand, modes, spread, error, FarMoments.of(integrand, modes[0]))
+    return Search(integrand, modes, spread, error, far_tails(integrand, modes[0]))
 
 
 def _require_no_underflow(integrand: Integrand, mode: Mode) -> None:

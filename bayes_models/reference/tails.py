@@ -1,7 +1,6 @@
 """Follows a density outwards from its mode, as far as a double reaches, to see that it falls."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -33,8 +32,8 @@ _DISTANCE_OF_LOST = 10
 
 #: The distances, in sds, over which a tail's share of the moments is summed.
 _LADDER = np.geomspace(30, _FURTHEST, 64)
-#: A line's tail is only roughly the marginal's, so it must hold this many times a variance to
-#: show that the variance lacks it.
+#: A line's tail is only roughly the marginal's, so it must hold this many times what a route
+#: found there to show that some was lost.
 _VARIANCE_MARGIN = 3
 #: A mean is unsettled if the tail beyond this many sds adds so many sds to it.
 _MEAN_FROM = 1e3
@@ -42,47 +41,60 @@ _MOST_MEAN_SHIFT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class FarMoments:
-    """What the far tails along each component's own axis hold of its moments.
+class FarTail:
+    """The masses far out along one component's own axis, as shares of the mode's.
 
-    A grid or a sample loses a faint power-law tail, though that can make a variance infinite.
+    A grid or a sample can lose a faint power-law tail, though that holds much of a variance.
     """
 
-    #: By the column of each component with fixed bounds. The first is in sds of the mode.
-    first: Array
-    second: Array
+    centre: float
+    sd: float
+    distances: Array
+    masses: Array
 
-    @classmethod
-    @np.errstate(all="ignore")
-    def of(cls, integrand: Integrand, mode: Mode) -> Self:
-        blocks = integrand.coordinates.fixed.blocks
-        first, second = np.zeros((2, sum(len(block.columns) for block in blocks)))
-        coordinates = np.cumsum([0, *(block.size for block in blocks)])
-        # A single parameter's own grid follows its tails.
-        for block, k in zip(blocks if len(mode.centre) > 1 else (), coordinates, strict=False):
-            bounds = block.transform
-            if not isinstance(bounds, Bounded) or np.isfinite(bounds.support).all():
-                continue
-            sd = mode.sds[k] * np.exp(bounds.log_det_jacobian(mode.centre[k]))
-            steps = np.concatenate([side * _LADDER for side in (-1, 1)])
-            u = bounds.inverse(bounds.forward(mode.centre[k]) + sd * steps)
-            steps, u = steps[np.isfinite(u)], u[np.isfinite(u)]
-            points = np.tile(mode.centre, (len(u), 1))
-            points[:, k] = u
-            logps = without_poles(integrand, points) - bounds.log_det_jacobian(u) - mode.logp
-            widths = sd * np.abs(steps) * np.log(_LADDER[1] / _LADDER[0])
-            masses = np.exp(logps) * widths / (np.sqrt(2 * np.pi) * mode.sds[k])
-            first[block.columns] = masses @ np.where(np.abs(steps) > _MEAN_FROM, np.abs(steps), 0)
-            second[block.columns] = masses @ (sd * steps) ** 2
-        return cls(first, second)
+    def settled(self, variance: float, values: Array, weights: Array, slack: float) -> int:
+        """How many of the first two moments stand, for a route's variance and weighted values.
 
-    def settled(self, columns: Array | int, variances: Array) -> Array:
-        """How many of the first two moments are settled, given the variances of a route."""
-        has_variance = ~(self.second[columns] > _VARIANCE_MARGIN * variances)
-        has_mean = (has_variance & np.isfinite(variances)) | (
-            self.first[columns] < _MOST_MEAN_SHIFT
-        )
-        return np.where(has_mean, 1 + has_variance, 0)
+        `slack` is the share of the variance that may be missing.
+        """
+        if self.masses @ self.distances**2 < slack * variance < np.inf:
+            return 2
+        own_distances = np.abs(values - self.centre)
+        squares = weights * (values - weights @ values) ** 2
+        # Only the rungs beyond twice a distance are set against all that the route has beyond it.
+        rungs = np.unique(self.distances)
+        needed = (self.distances > 2 * rungs[:, None]) @ (self.masses * self.distances**2)
+        held = variance - np.array([squares[own_distances <= rung].sum() for rung in rungs])
+        has_variance = not np.any(needed > _VARIANCE_MARGIN * held + slack * variance)
+        if has_variance and np.isfinite(variance):
+            return 2
+        shift = self.masses @ np.where(self.distances > _MEAN_FROM * self.sd, self.distances, 0)
+        return 1 + has_variance if shift < _MOST_MEAN_SHIFT * self.sd else 0
+
+
+@np.errstate(all="ignore")
+def far_tails(integrand: Integrand, mode: Mode) -> dict[int, FarTail]:
+    """The tails of each unbounded component, by its column. One parameter's grid needs none."""
+    blocks = integrand.coordinates.fixed.blocks if len(mode.centre) > 1 else ()
+    coordinates = np.cumsum([0, *(block.size for block in blocks)])
+    tails = {}
+    for block, k in zip(blocks, coordinates, strict=False):
+        bounds = block.transform
+        if not isinstance(bounds, Bounded) or np.isfinite(bounds.support).all():
+            continue
+        centre = float(bounds.forward(mode.centre[k]))
+        sd = float(mode.sds[k] * np.exp(bounds.log_det_jacobian(mode.centre[k])))
+        steps = sd * np.append(-_LADDER, _LADDER)
+        u = bounds.inverse(centre + steps)
+        distances, u = np.abs(steps[np.isfinite(u)]), u[np.isfinite(u)]
+        points = np.tile(mode.centre, (len(u), 1))
+        points[:, k] = u
+        logps = without_poles(integrand, points) - bounds.log_det_jacobian(u) - mode.logp
+        widths = distances * np.log(_LADDER[1] / _LADDER[0])
+        masses = np.exp(logps) * widths / (np.sqrt(2 * np.pi) * mode.sds[k])
+        if masses.any():
+            tails[block.columns[0]] = FarTail(centre, sd, distances[masses > 0], masses[masses > 0])
+    return tails
 
 
 @np.errstate(all="ignore")
