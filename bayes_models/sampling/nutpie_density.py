@@ -1,13 +1,14 @@
 """Runs nutpie in two steps: compiling, which threads take turns at, and sampling, in parallel."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import nutpie
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
@@ -18,6 +19,9 @@ from ..errors import InputError
 from ..graph.compilation import PYTHON, graph_lock, python_mode, reproducible_numba
 from ..graph.log_density import shallow_copy
 from .interrupts import POLL_SECONDS, Interrupt, can_be_interrupted
+
+#: Stands for a comma in a dim's name, at which nutpie would split it. Bambi's splines have one.
+_COMMA = "\N{SMALL COMMA}"
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,26 @@ class CompiledDensity:
         progress_bar = bool(options.pop("progressbar", False))
         settings = {"progress_bar": progress_bar, "save_warmup": False, **checked_options(options)}
         settings |= {"draws": draws, "chains": chains, "seed": seed}
+        groups = self._without_commas()._run(settings)
+        return {name: _with_commas(group) for name, group in groups.items()}
+
+    def _without_commas(self) -> Self:
+        """A copy with `_COMMA` in its dims' names, and in those that nutpie would add."""
+        compiled = self.compiled
+        dims = {
+            name: tuple(dim and dim.replace(",", _COMMA) for dim in own)
+            for name, own in (compiled.dims or {}).items()
+        }
+        coords = {dim.replace(",", _COMMA): labels for dim, labels in compiled.coords.items()}
+        for name, shape in compiled.shapes.items():
+            if "," in name and name not in dims:
+                dims[name] = tuple(
+                    f"{name}_dim_{k}".replace(",", _COMMA) for k in range(len(shape))
+                )
+                coords |= dict(zip(dims[name], map(pd.RangeIndex, shape), strict=True))
+        return replace(self, compiled=replace(compiled, dims=dims, _coords=coords))
+
+    def _run(self, settings: Mapping[str, object]) -> dict[str, xr.Dataset]:
         if not can_be_interrupted():
             return compat.groups(nutpie.sample(self.compiled, **settings))
         # Left to wait by itself, nutpie takes Ctrl-C for a request for the draws so far.
@@ -72,6 +96,22 @@ class CompiledDensity:
                 # It refuses if the run has just finished.
                 running.cancel()
             raise
+
+
+def _with_commas(group: xr.Dataset) -> xr.Dataset:
+    changed = [dim for dim in map(str, group.dims) if _COMMA in dim]
+    return group.rename({dim: dim.replace(_COMMA, ",") for dim in changed})
+
+
+def require_no_commas(model: pm.Model, options: Iterable[str]) -> None:
+    """For `options` that only `pm.sample` takes, which hands nutpie the dims as they are."""
+    arrays = [v.name for v in (*model.free_RVs, *model.deterministics) if v.ndim]
+    unlabelled = [name for name in arrays if name not in model.named_vars_to_dims]
+    if names := [name for name in (*model.coords, *unlabelled) if "," in name]:
+        raise InputError(
+            f"With {sorted(options)}, nutpie cannot store {names[0]!r}, whose name has a comma. "
+            "Leave those options out, or use another sampler."
+        )
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,13 @@ from ..graph.provenance import provenance_of, require_model
 from . import Sampler, check_sampler
 from .advi import sample_advi
 from .interrupts import interruptible
-from .nutpie_density import checked_options, compile_density, data_groups, require_storable_names
+from .nutpie_density import (
+    checked_options,
+    compile_density,
+    data_groups,
+    require_no_commas,
+    require_storable_names,
+)
 
 #: The options of `pm.sample` that `_sample_nutpie` takes too.
 _NUTPIE_OPTIONS = {"tune", "target_accept", "cores", "progressbar", "compute_convergence_checks"}
@@ -101,6 +107,7 @@ def sample(
     if sampler == "nutpie" and options.keys() <= _NUTPIE_OPTIONS:
         return _sample_nutpie(model, **settings)
     if sampler == "nutpie":
+        require_no_commas(model, options.keys() - _NUTPIE_OPTIONS)
         settings |= checked_options(options)
     # Here `pm.sample` gives no sign of where compiling ends and sampling begins.
     with reproducible_numba() if sampler == "nutpie" else graph_lock():

@@ -179,3 +179,15 @@ def test_positions_in_the_reference_or_from_zero_or_along_two_axes():
     coords = {"row": [2, 1], "column": [2, 1]}
     matrix = xr.Dataset({"m": (("chain", "draw", *coords), normal(means, 1))}, coords)
     assert bm.compare(table(["m.1.1", "m.2.1", "m.1.2", "m.2.2"], normal(means.T)), matrix)
+
+
+@pytest.mark.slow
+def test_nutpie_stores_arrays_whose_names_have_commas():
+    with pm.Model(coords={"bs(x, df=3)_dim": list("abc")}) as model:
+        labelled = pm.Normal("bs(x, df=3)", dims="bs(x, df=3)_dim")
+        pm.Normal("y", labelled, pm.LogNormal("f(a, b)", 0, 0.1, shape=(1, 3)), observed=[MEANS])
+    draws = bm.sample(model, draws=20, chains=1, random_seed=0, progressbar=False).posterior
+    assert draws["bs(x, df=3)"]["bs(x, df=3)_dim"].values.tolist() == list("abc")
+    assert draws["f(a, b)"].dims[2:] == ("f(a, b)_dim_0", "f(a, b)_dim_1")
+    with pytest.raises(bm.InputError, match="has a comma"):
+        bm.sample(model, var_names=["f(a, b)"])
