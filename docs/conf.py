@@ -12,6 +12,7 @@ project = html_title = "bayes_models"
 root_doc = "docs/index"
 include_patterns = [
     "README.md",
+    "CHANGELOG.md",
     "docs/*.md",
     "docs/api/*",
     "notebooks/README.md",
