@@ -143,7 +143,7 @@ class Posterior(Mapping[str, Any]):
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """A row per component: `mean`, `sd` and the equal-tailed interval `lower`, `upper`.
 
-        A moment that diverges is `inf`, and one that does not exist is NaN.
+        A moment that diverges is `inf`, and one that does not exist or cannot be settled is NaN.
         """
         return summarise(self._variables, inputs.probability("prob", prob))
 
