@@ -314,9 +314,15 @@ def trial(seed, max_seconds=300):
         is_wrong = isinstance(error, bm.ImproperPosteriorError)
         return Outcome("wrong" if is_wrong else "refused", str(error))
 
+    outcome = _judged(posterior, parts, fineness=1)
+    # Coarse grids can agree with each other and still step over a feature, so finer ones decide.
+    return outcome if outcome.result == "answered" else _judged(posterior, parts, fineness=4)
+
+
+def _judged(posterior, parts, fineness):
     faults, grid_errors, log_evidence = [], [], 0
     for part in parts:
-        cells = 20_000 if len(part.names) == 1 else 500
+        cells = fineness * (20_000 if len(part.names) == 1 else 500)
         grids = [part.brute_force(int(share * cells)) for share in (1, 0.7, 0.5)]
         truth = grids[0]
         log_evidence += truth.log_evidence
