@@ -120,8 +120,8 @@ def integrate(
     limits: Array,
     second_route: LogDensity | None = None,
     effort: Effort = THOROUGH,
-) -> tuple[Grid, float]:
-    """The grid, and how far its log normaliser and first CDF moved at the last refinement.
+) -> tuple[Grid, Grid, float]:
+    """The last grid and the one before, and how far the log normaliser and first CDF moved.
 
     Successive grids can agree because both step over a feature. Given the density a second time,
     the grid must also agree with a dense lattice that shares none of its nodes.
@@ -129,7 +129,8 @@ def integrate(
     frame, step = _frame(modes)
     centres = frame.inverse(np.array([mode.centre for mode in modes]))
     box = np.array([centres.min(axis=0) - 3, centres.max(axis=0) + 3])
-    previous, errors = None, [np.inf]
+    coarser = previous = None
+    errors = [np.inf]
     aim, most_points = effort.aim, min(effort.most_points, _MOST_POINTS[box.shape[1]])
     while np.prod((box[1] - box[0]) / step) <= most_points:
         grid = _evaluate(log_density, frame, box, step, limits)
@@ -146,7 +147,8 @@ def integrate(
             )
         if previous is not None:
             errors.append(_difference(previous, grid))
-        previous, step = grid, step / 1.5
+        coarser, previous = previous, grid
+        step /= 1.5
         if errors[-1] < aim and second_route is not None:
             errors[-1] = max(errors[-1], _lattice_difference(second_route, grid, effort))
         if errors[-1] < aim:
@@ -155,12 +157,12 @@ def integrate(
     error = errors[-1] if errors[-1] < aim else max(2 * errors[-1], errors[-2:][0] / 3)
     if previous is not None and second_route is not None and aim <= error <= effort.acceptable:
         error = max(error, _lattice_difference(second_route, previous, effort))
-    if previous is None or error > effort.acceptable:
+    if previous is None or coarser is None or error > effort.acceptable:
         raise UnresolvedError(
             "Quadrature could not resolve this posterior: it has a jump, a gap, a thin curved "
             "ridge or detail too fine for the grid."
         )
-    return previous, error + previous.lost
+    return previous, coarser, error + previous.lost
 
 
 def _frame(modes: list[Mode]) -> tuple[Frame, float]:

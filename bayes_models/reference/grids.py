@@ -16,9 +16,12 @@ from ..numerics.grid_quadrature import Effort, UnresolvedError, integrate
 from ..numerics.modes import fit_mode
 from .integrand import Integrand
 from .search import Search
+from .tails import FarTail
 
 #: The share of a variance that a grid may lose in a far tail, which moves an sd by 0.05%.
 _SLACK = 1e-3
+#: A light-tailed variance changes by up to this many times the error of the CDF.
+_VARIANCE_PER_ERROR = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +89,7 @@ def by_quadrature(searched: Search, effort: Effort) -> Quadrature:
     )
 
 
+@np.errstate(invalid="ignore")
 def _by_grids(searched: Search, centres: Array, effort: Effort) -> Quadrature:
     """One grid for each component, which then lies along the first axis."""
     integrand = searched.integrand
@@ -98,20 +102,39 @@ def _by_grids(searched: Search, centres: Array, effort: Effort) -> Quadrature:
         log_density = integrand.over(reordered)
         fitted = [fit_mode(log_density, centre) for centre in reordered.inverse(centres)]
         second_route = None if component else integrand.stricter().over(reordered)
-        grid, error = integrate(log_density, fitted, reordered.limits, second_route, effort)
+        grid, coarser, error = integrate(
+            log_density, fitted, reordered.limits, second_route, effort
+        )
         if component == 0:
             unknown_if_cut = partial(integrand.at_columns, untrusted=np.nan)
             joint = GridJoint(grid, reordered, unknown_if_cut, coordinates.components)
-        marginal = GridMarginal.of(grid, bounds)
-        if tail := searched.far_tails.get(component):
-            settled = tail.settled(marginal.var(), marginal.values, marginal.weights, _SLACK)
-            marginal = replace(marginal, settled=settled)
-        marginals.append(marginal)
-        errors.append(error)
+        fine, coarse = GridMarginal.of(grid, bounds), GridMarginal.of(coarser, bounds)
+        settled = _settled(fine, coarse, error, searched.far_tails.get(component), coordinates.size)
+        marginals.append(replace(fine, settled=settled))
+        shift = abs(fine.mean() - coarse.mean()) / marginals[-1].std() if settled == 2 else 0
+        errors.append(np.fmax(error, shift))
         log_normalizers.append(grid.log_normalizer)
     if (disagreement := np.ptp(log_normalizers)) > 2 * effort.acceptable:
         raise NoReferenceError("Quadrature could not resolve this posterior: its grids disagree.")
     return Quadrature(integrand, marginals, joint, log_normalizers[0], max(disagreement, *errors))
+
+
+def _settled(
+    fine: GridMarginal, coarse: GridMarginal, error: float, tail: FarTail | None, size: int
+) -> int:
+    """How many of a component's first two moments stand, on grids over `size` parameters.
+
+    Far out, a grid is too sparse for a thin ridge, and a finer one follows it further.
+    """
+    variance = fine.var()
+    if size == 1 and not np.isfinite(variance):
+        # That grid has followed the tail itself.
+        return 2
+    settled = tail.settled(variance, fine.values, fine.weights, _SLACK) if tail else 2
+    change = abs(coarse.var() / variance - 1)
+    if size > 1 and np.isfinite(variance) and not change < _SLACK + _VARIANCE_PER_ERROR * error:
+        return min(settled, 1)
+    return settled
 
 
 def _by_panels(

@@ -31,7 +31,7 @@ _MOST_LOST = 1e-3
 _DISTANCE_OF_LOST = 10
 
 #: The distances, in sds, over which a tail's share of the moments is summed.
-_LADDER = np.geomspace(30, _FURTHEST, 64)
+_LADDER = np.geomspace(30, 1e18, 80)
 #: A line's tail is only roughly the marginal's, so it must hold this many times what a route
 #: found there to show that some was lost.
 _VARIANCE_MARGIN = 3
@@ -74,8 +74,8 @@ class FarTail:
 
 @np.errstate(all="ignore")
 def far_tails(integrand: Integrand, mode: Mode) -> dict[int, FarTail]:
-    """The tails of each unbounded component, by its column. One parameter's grid needs none."""
-    blocks = integrand.coordinates.fixed.blocks if len(mode.centre) > 1 else ()
+    """The tails of each unbounded component, by its column."""
+    blocks = integrand.coordinates.fixed.blocks
     coordinates = np.cumsum([0, *(block.size for block in blocks)])
     tails = {}
     for block, k in zip(blocks, coordinates, strict=False):

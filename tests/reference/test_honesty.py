@@ -120,3 +120,12 @@ def test_a_faint_cauchy_tail_leaves_no_finite_sd(others):
     posterior = bm.reference_posterior(model, max_seconds=60)
     assert not np.isfinite(posterior["x"].std())
     assert np.isfinite(posterior["rest"].std()).all()
+
+
+def test_a_tail_too_faint_for_one_parameters_grid_leaves_no_finite_sd():
+    # The likelihood is level far out, at about 1e-14 of its peak.
+    with pm.Model() as model:
+        pm.Normal("y", pt.tanh(pm.HalfCauchy("x", 1)), 0.0625, observed=0.5)
+    posterior = bm.reference_posterior(model)
+    assert not np.isfinite(posterior["x"].std())
+    assert posterior["x"].median() == pytest.approx(np.arctanh(0.5), abs=0.01)
