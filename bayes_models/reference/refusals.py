@@ -22,7 +22,6 @@ from ..graph.joint_density import JointDensity
 from ..graph.random_variables import improper_priors, mixture_components
 from ..numerics.modes import LevelDensityError, ManyModesError, NoFiniteDensityError
 from .budget import OutOfTimeError
-from .edges import UnderflowError
 from .gaussian_block import IllConditionedError
 from .importance import PoorProposalError
 from .marginal_density import MarginalDensity
@@ -133,7 +132,7 @@ def advice(density: JointDensity, errors: Sequence[BayesModelsError]) -> Iterato
         return any(isinstance(error, kinds) for error in errors)
 
     flat = improper_priors(density.model)
-    explained = NoFiniteDensityError, IllConditionedError, UnderflowError, IncompleteSearchError
+    explained = NoFiniteDensityError, IllConditionedError, IncompleteSearchError
     if flat and met(NumericalError, PoorProposalError) and not met(*explained):
         yield f"A flat prior on {density.listed(flat)} may leave the posterior improper."
     if met(ManyModesError) and (mixtures := _unordered_mixtures(density.model)):

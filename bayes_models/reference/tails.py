@@ -35,14 +35,14 @@ _LADDER = np.geomspace(30, 1e18, 80)
 #: A line's tail is only roughly the marginal's, so it must hold this many times what a route
 #: found there to show that some was lost.
 _VARIANCE_MARGIN = 3
-#: A mean is unsettled if the tail beyond this many sds adds so many sds to it.
+#: A mean is unsettled if the tail beyond this many interquartile ranges adds so many to it.
 _MEAN_FROM = 1e3
 _MOST_MEAN_SHIFT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class FarTail:
-    """The masses far out along one component's own axis, as shares of the mode's.
+    """The masses far out along one component's own axis, as shares of all on that line.
 
     A grid or a sample can lose a faint power-law tail, though that holds much of a variance.
     """
@@ -68,8 +68,10 @@ class FarTail:
         has_variance = not np.any(needed > _VARIANCE_MARGIN * held + slack * variance)
         if has_variance and np.isfinite(variance):
             return 2
-        shift = self.masses @ np.where(self.distances > _MEAN_FROM * self.sd, self.distances, 0)
-        return 1 + has_variance if shift < _MOST_MEAN_SHIFT * self.sd else 0
+        quartiles = np.quantile(values, [0.25, 0.75], weights=weights, method="inverted_cdf")
+        scale = max(self.sd, np.ptp(quartiles))
+        shift = self.masses @ np.where(self.distances > _MEAN_FROM * scale, self.distances, 0)
+        return 1 + has_variance if shift < _MOST_MEAN_SHIFT * scale else 0
 
 
 @np.errstate(all="ignore")
@@ -92,6 +94,7 @@ def far_tails(integrand: Integrand, mode: Mode) -> dict[int, FarTail]:
         logps = without_poles(integrand, points) - bounds.log_det_jacobian(u) - mode.logp
         widths = distances * np.log(_LADDER[1] / _LADDER[0])
         masses = np.exp(logps) * widths / (np.sqrt(2 * np.pi) * mode.sds[k])
+        masses /= 1 + masses.sum()
         if masses.any():
             tails[block.columns[0]] = FarTail(centre, sd, distances[masses > 0], masses[masses > 0])
     return tails
