@@ -10,12 +10,13 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.sparse import SparseTensorType
+from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.math import Dot
@@ -36,6 +37,9 @@ _CALL = 5_000
 
 #: PyTensor 3 keeps each of these as an inner graph, which NumPy cannot run on many points at once.
 _WITH_FORMULAS = {"LogSumExp", "LogAddExp", "Softmax", "LogSoftmax", "XLogY", "XLog1PY"}
+
+#: PyTensor vectorises a join by broadcasting every part against every other, so few go in each.
+_MOST_JOINED = 4
 
 _WITHOUT_UFUNC: dict[type, Callable[..., Array]] = {
     ps.Cast: lambda x: x,
@@ -113,15 +117,29 @@ def stabilised(outputs: Sequence[Tensor]) -> list[Tensor]:
 
 
 def inlined(outputs: Sequence[Tensor]) -> list[Tensor]:
-    """Copies of stabilised graphs, with each special function replaced by its own formula."""
-    if not any(type(node.op).__name__ in _WITH_FORMULAS for node in toposort(outputs)):
+    """Copies of stabilised graphs, in steps that can be vectorised."""
+    if not any(map(_has_plainer_form, toposort(outputs))):
         return list(outputs)
     graph = pytensor.graph.FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
-    for node in graph.toposort():
-        if isinstance(node.op, HasInnerGraph) and type(node.op).__name__ in _WITH_FORMULAS:
-            formulas = node.op.build_inner_graph(*node.inputs)
-            graph.replace_all(list(zip(node.outputs, formulas, strict=True)), import_missing=True)
+    for node in filter(_has_plainer_form, graph.toposort()):
+        if isinstance(node.op, MakeVector):
+            plainer = [_joined_in_groups([part[None] for part in node.inputs])]
+        else:
+            plainer = node.op.build_inner_graph(*node.inputs)
+        graph.replace_all(list(zip(node.outputs, plainer, strict=True)), import_missing=True)
     return list(graph.outputs)
+
+
+def _has_plainer_form(node: Apply) -> bool:
+    if isinstance(node.op, MakeVector):
+        return len(node.inputs) > _MOST_JOINED**2
+    return isinstance(node.op, HasInnerGraph) and type(node.op).__name__ in _WITH_FORMULAS
+
+
+def _joined_in_groups(parts: list[Tensor]) -> Tensor:
+    while len(parts) > 1:
+        parts = [pt.concatenate(parts[group]) for group in blocks(len(parts), _MOST_JOINED)]
+    return parts[0]
 
 
 def run_node(node: Any, arguments: Sequence[Any]) -> list[Any]:

@@ -1,16 +1,23 @@
 """A marginal density as a function of unconstrained coordinates, cut off where it is only noise."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.stats import qmc
 
-from ..arrays import Array, LogDensity, Points, blocks
+from ..arrays import Array, LogDensity, Points
 from ..numerics.transforms import Blockwise
 from .budget import OPERATIONS_PER_SECOND, Budget
 from .coordinates import Coordinates
 from .marginal_density import MarginalDensity
+
+#: The clock is read between batches of points. Each should take about this long, starts with so
+#: many points, and grows by this factor.
+_BATCH_SECONDS = 0.2
+_FIRST_BATCH = 256
+_BATCH_GROWTH = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +44,22 @@ class Integrand:
         return np.where(np.isnan(logp), -np.inf, logp), rounding
 
     def at_inputs(self, points: Points, count: int) -> Array:
-        """The marginal density and its rounding error, a fraction of a second's work at a time."""
+        """The marginal density and its rounding error, a fraction of a second's work at a time.
+
+        The batches grow only while they are quick, since a black box may be slower than planned.
+        """
         result = np.empty((2, count))
-        for block in blocks(count, 1 + int(OPERATIONS_PER_SECOND / 5 / (self.marginal.cost + 1))):
+        planned = 1 + int(OPERATIONS_PER_SECOND * _BATCH_SECONDS / (self.marginal.cost + 1))
+        done, size = 0, min(planned, _FIRST_BATCH)
+        while done < count:
             self.budget.check()
+            started = time.perf_counter()
+            block = slice(done, done + size)
             part = {name: values[block] for name, values in points.items()}
             result[:, block] = self.marginal(part, result[0, block].size)
+            done += size
+            if time.perf_counter() - started < _BATCH_SECONDS:
+                size = min(_BATCH_GROWTH * size, planned)
         return result
 
     def at_columns(self, x: Array, untrusted: float = -np.inf) -> Array:

@@ -195,3 +195,18 @@ def test_a_block_that_cannot_be_read_is_integrated_numerically(monkeypatch):
     assert posterior["x"].mean() == pytest.approx(Y.sum() / 6)
     with pytest.raises(bm.NoReferenceError, match="could not be read.*from another library"):
         bm.reference_posterior(built(lambda: pm.Normal("x", shape=100)))
+
+
+def test_a_long_stack_of_scalars():
+    centres = np.linspace(-3, 3, 40)
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        terms = [-50.0, *(-((x - centre) ** 2) + centre for centre in centres)]
+        pm.Potential("sum", pm.math.logsumexp(pt.stack(terms)))
+    truth = on_grid(
+        lambda x: (
+            norm.logpdf(x) + special.logsumexp(centres - (x - centres) ** 2, 1, keepdims=True)
+        ),
+        x=midpoints(-8, 8, 1000),
+    )
+    truth.assert_match(bm.reference_posterior(model), 1e-6)
