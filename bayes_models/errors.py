@@ -25,14 +25,6 @@ class NoReferenceError(BayesModelsError):
     """The model may be sound, but its posterior is not known by any route that was tried."""
 
 
-class TooLargeError(NoReferenceError):
-    """A step would pass a limit on memory or size, however much time it had."""
-
-
-class UnreadableError(NoReferenceError):
-    """One way of taking a model's graph apart failed, and a plainer one may not."""
-
-
 class NumericalError(BayesModelsError):
     """The answer exists, but cannot be computed accurately in double precision."""
 

@@ -17,7 +17,8 @@ from scipy import sparse
 
 from ..arrays import Array, Shape
 from ..numerics.affine import Affine, stacked
-from ..numerics.sparse_cholesky import require_few_dense, summing
+from ..numerics.limits import require_few_dense
+from ..numerics.sparse_cholesky import summing
 from .containers import Tensor
 from .folding import Folder
 from .linearity import (

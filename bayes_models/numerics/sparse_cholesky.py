@@ -18,20 +18,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from ..arrays import Array, Reserve, unlimited
-from ..errors import TooLargeError
-
-#: The most variables that may all depend directly on each other. One factorisation of so many
-#: takes about a second, and a route needs thousands.
-LARGEST_DENSE = 3000
-
-
-def require_few_dense(count: int) -> None:
-    """Refuse this many variables that all depend directly on each other, if they are too many."""
-    if count > LARGEST_DENSE:
-        raise TooLargeError(
-            f"{count:,} Gaussian variables depend directly on each other, and the limit is "
-            f"{LARGEST_DENSE:,}."
-        )
+from .limits import require_few_dense
 
 
 def summing(targets: Array, count: int) -> Any:

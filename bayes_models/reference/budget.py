@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..errors import NoReferenceError, TooLargeError
+from ..errors import NoReferenceError
+from ..numerics.limits import TooLargeError
 
 #: Work is planned in operations, so that a seed gives the same answer on a faster machine.
 OPERATIONS_PER_SECOND = 3e8

@@ -13,13 +13,12 @@ from ..arrays import Array, Points, blocks
 from ..distributions import Conditional, Dirichlet, Factor, continuous
 from ..distributions.finite import Finite
 from ..distributions.inverse_wishart import ConditionalWishart
-from ..errors import UnreadableError
 from ..exact import families
 from ..graph.folding import all_hold
 from ..graph.joint_density import JointDensity, PointFunction
 from .gaussian_block import GaussianBlock
 from .laplace import LaplaceBlock
-from .structure import Structure
+from .structure import Structure, UnreadableError
 
 #: Beyond this, the estimate of a Gaussian block's rounding error is itself unreliable.
 _MOST_CONDITIONING_ERROR = 0.02

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..errors import BayesModelsError, ImproperPosteriorError, TooLargeError, UnreadableError
+from ..errors import BayesModelsError, ImproperPosteriorError
 from ..graph.compilation import python_mode
 from ..graph.containers import Tensor
 from ..graph.joint_density import JointDensity
+from ..numerics.limits import TooLargeError
 from .budget import Budget, OutOfTimeError
 from .coordinates import Coordinates
 from .edges import UnderflowError
@@ -19,7 +20,13 @@ from .marginal_density import marginal_density
 from .refusals import Failure, as_refusal, diagnosed, refusal
 from .routes import Found, closed_form, on_grids, quadrature_is_affordable
 from .search import IncompleteSearchError
-from .structure import Structure, exact_structure, laplace_structure, plain_structure
+from .structure import (
+    Structure,
+    UnreadableError,
+    exact_structure,
+    laplace_structure,
+    plain_structure,
+)
 
 #: An error at which no further route is tried.
 _GOOD_ENOUGH = 0.02

@@ -15,18 +15,17 @@ from ..errors import (
     ImproperPosteriorError,
     NoReferenceError,
     NumericalError,
-    TooLargeError,
-    UnreadableError,
 )
 from ..graph.joint_density import JointDensity
 from ..graph.random_variables import improper_priors, mixture_components
+from ..numerics.limits import TooLargeError
 from ..numerics.modes import LevelDensityError, ManyModesError, NoFiniteDensityError
 from .budget import OutOfTimeError
 from .gaussian_block import IllConditionedError
 from .importance import PoorProposalError
 from .marginal_density import MarginalDensity
 from .search import IncompleteSearchError
-from .structure import Structure
+from .structure import Structure, UnreadableError
 
 #: A Gaussian block that loses this much at PyMC's start is taken for the cause of a failure.
 _ILL_CONDITIONED = 1e-3

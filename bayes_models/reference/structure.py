@@ -26,6 +26,10 @@ MOST_STATES = 4096
 _MOST_CATEGORIES = 32
 
 
+class UnreadableError(NoReferenceError):
+    """One way of taking a model's graph apart failed, and a plainer one may not."""
+
+
 @dataclass(frozen=True, eq=False)
 class Indicators:
     """A discrete array whose elements are independent, given the rest of the model."""
