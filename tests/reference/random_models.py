@@ -154,7 +154,7 @@ MOST_REFINEMENTS = 3
 class Truth:
     means: np.ndarray
     sds: np.ndarray
-    #: For each variance, whether much of it comes from beyond the prior's 1e-11 quantiles.
+    #: For each variance, whether much of it comes from the outermost sixth of the normal scores.
     diverges: np.ndarray
     log_evidence: float
     is_resolved: bool
@@ -231,12 +231,12 @@ class Part:
         return sum(priors) + each.sum(axis=-1)
 
     @np.errstate(all="ignore")
-    def brute_force(self, cells):
+    def brute_force(self, cells, reach):
         """The midpoint rule, on about so many cells along each axis.
 
         The cells follow the prior's quantiles, and then also each estimate of the marginals.
         """
-        first_edges = edges = [_prior_edges(law, cells // 2) for _, law in self.priors]
+        first_edges = edges = [_prior_edges(law, cells // 2, reach) for _, law in self.priors]
         for refinements in range(MOST_REFINEMENTS + 1):
             points = np.ix_(*[(e[1:] + e[:-1]) / 2 for e in edges])
             logs = self.log_density(points) + sum(np.ix_(*[np.log(np.diff(e)) for e in edges]))
@@ -256,12 +256,12 @@ class Part:
         return Truth(*map(np.array, zip(*rows, strict=True)), special.logsumexp(logs), is_resolved)
 
 
-def _prior_edges(law, count):
-    """Quantiles out to 1e-15, evenly spaced in their normal scores."""
+def _prior_edges(law, count, reach):
+    """Quantiles that are evenly spaced in their normal scores, out to `reach`."""
     if isinstance(law, Mixed):
         scores = np.linspace(-9, 9, count // 2)[:, None]
         return np.unique(law.parts.mean() + law.parts.std() * scores)
-    tails = special.ndtr(np.linspace(-8, 0, count // 2))
+    tails = special.ndtr(np.linspace(-reach, 0, count // 2))
     edges = np.append(law.ppf(tails), law.isf(tails[:-1]))
     return np.unique(edges[np.isfinite(edges)])
 
@@ -314,16 +314,19 @@ def trial(seed, max_seconds=300):
         is_wrong = isinstance(error, bm.ImproperPosteriorError)
         return Outcome("wrong" if is_wrong else "refused", str(error))
 
-    outcome = _judged(posterior, parts, fineness=1)
-    # Coarse grids can agree with each other and still step over a feature, so finer ones decide.
-    return outcome if outcome.result == "answered" else _judged(posterior, parts, fineness=4)
+    outcome = _judged(posterior, parts, fineness=1, reach=8)
+    # Coarse grids can agree with each other and still step over a feature or cut a heavy tail
+    # short, so finer and wider ones decide.
+    return (
+        outcome if outcome.result == "answered" else _judged(posterior, parts, fineness=4, reach=12)
+    )
 
 
-def _judged(posterior, parts, fineness):
+def _judged(posterior, parts, fineness, reach):
     faults, grid_errors, log_evidence = [], [], 0
     for part in parts:
         cells = fineness * (20_000 if len(part.names) == 1 else 500)
-        grids = [part.brute_force(int(share * cells)) for share in (1, 0.7, 0.5)]
+        grids = [part.brute_force(int(share * cells), reach) for share in (1, 0.7, 0.5)]
         truth = grids[0]
         log_evidence += truth.log_evidence
         # One mean can stay put by chance, so the grid's error is the largest of these changes.
