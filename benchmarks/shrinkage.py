@@ -160,7 +160,7 @@ def nuts() -> None:
     bm.sample(bm.hierarchical_normal(x[:10], se[:10]), random_seed=0)
     model = bm.hierarchical_normal(x, se)
     slow = seconds(partial(bm.sample, model, random_seed=0, compute_convergence_checks=False), 1)
-    fast = seconds(partial(bm.shrink_means, x, se), 5)
+    fast = seconds(partial(bm.shrink_means, x, se, prior="normal"), 5)
     print(f"10,000 groups: NUTS {slow:.1f} s, full Bayes {fast:.3f} s, ratio {slow / fast:.0f}")
 
 
@@ -170,12 +170,15 @@ def calls(n: int) -> dict[str, partial]:
     successes = rng.binomial(trials, rng.beta(6, 20, n))
     counts = rng.poisson(exposure * rng.gamma(3, 1 / 3, n))
     large = rng.poisson(1e4 * exposure * rng.gamma(3, 1 / 3, n))
+    means = partial(bm.shrink_means, prior="normal")
+    proportions = partial(bm.shrink_proportions, prior="beta")
+    rates = partial(bm.shrink_rates, prior="gamma")
     return {
-        "means": partial(bm.shrink_means, *effects(n)),
-        "means, no spread": partial(bm.shrink_means, *effects(n, spread=0)),
-        "means, 3 covariates": partial(bm.shrink_means, *effects(n), covariates=rng.random((n, 3))),
-        "means, REML": partial(bm.shrink_means, *effects(n), method="reml"),
-        "means, df": partial(bm.shrink_means, *effects(n), df=4),
+        "means": partial(means, *effects(n)),
+        "means, no spread": partial(means, *effects(n, spread=0)),
+        "means, 3 covariates": partial(means, *effects(n), covariates=rng.random((n, 3))),
+        "means, REML": partial(means, *effects(n), method="reml"),
+        "means, df": partial(means, *effects(n), df=4),
         **{
             prior + ", df" * bool(df): partial(
                 bm.shrink_means, *effects(n, 3, 0.2), df=df, prior=prior
@@ -183,12 +186,12 @@ def calls(n: int) -> dict[str, partial]:
             for prior in MIXTURES
             for df in (None, 4)
         },
-        "proportions": partial(bm.shrink_proportions, successes, trials),
+        "proportions": partial(proportions, successes, trials),
         "proportions, a covariate": partial(
-            bm.shrink_proportions, successes, trials, covariates=np.log(trials)
+            proportions, successes, trials, covariates=np.log(trials)
         ),
-        "rates": partial(bm.shrink_rates, counts, exposure),
-        "rates, counts near 1e5": partial(bm.shrink_rates, large, exposure),
+        "rates": partial(rates, counts, exposure),
+        "rates, counts near 1e5": partial(rates, large, exposure),
     }
 
 
