@@ -39,7 +39,7 @@ class Experiment:
     def side_by_side(self, job: Job) -> Self:
         """Only the strata in which every arm ran."""
         ran = self.rows.sums(self.rows.sizes) > 0
-        complete = ran.all(axis=1)
+        complete = np.asarray(ran.all(axis=1))
         if complete.all():
             return self
         rarest = self.rows.names[np.argmin(ran.sum(axis=0))]
