@@ -26,7 +26,6 @@ from .errors import NoReferenceError as NoReferenceError
 from .errors import NumericalError as NumericalError
 from .models.jeffreys import jeffreys_prior as jeffreys_prior
 from .reference.automatic import reference_posterior as reference_posterior
-from .reference.exact import exact_posterior as exact_posterior
 from .reference.quadrature import quadrature_posterior as quadrature_posterior
 from .sampling.compiled import compile_model as compile_model
 from .sampling.runner import sample as sample
@@ -37,12 +36,13 @@ from .shrinkage.counts import shrink_proportions as shrink_proportions
 from .shrinkage.counts import shrink_rates as shrink_rates
 from .shrinkage.means import shrink_means as shrink_means
 from .targets.benchmark import benchmark as benchmark
-from .validation.comparison import compare as compare
-from .validation.density import check_density as check_density
+from .validation.density.check import check_density as check_density
+from .validation.references.reading import exact_posterior as exact_posterior
 from .validation.report import Report as Report
 from .validation.report import Verdict as Verdict
 from .validation.run import validate as validate
-from .validation.sbc import sbc as sbc
+from .validation.sbc.calibration import sbc as sbc
+from .validation.verdict.comparison import compare as compare
 
 __version__: str
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from .errors import InputError
 from .inputs.bambi import refuse_bambi_model
-from .reference.exact import Reference, is_model
-from .validation.comparison import compare
+from .validation.references.reading import Reference, is_model
 from .validation.report import Report
 from .validation.run import validate
+from .validation.verdict.comparison import compare
 
 __all__ = ["assert_posterior"]
 

@@ -16,11 +16,11 @@ from scipy import special
 
 import bayes_models as bm
 from bayes_models import inputs
-from bayes_models.exact.group_regression import likelihoods
-from bayes_models.exact.group_regression.model import Regression
-from bayes_models.exact.group_regression.tail_fit import TailSearch
-from bayes_models.exact.group_regression.tail_tests import rejection
-from bayes_models.exact.moderation import moderate
+from bayes_models.exact.hierarchical.group_regression import likelihoods
+from bayes_models.exact.hierarchical.group_regression.model import Regression
+from bayes_models.shrinkage.moderation import moderate
+from bayes_models.shrinkage.tail_fit import TailSearch
+from bayes_models.shrinkage.tail_tests import rejection
 
 from .workers import quietly
 

@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 
-from bayes_models.numerics import mixing
+from bayes_models.numerics.monte_carlo import mixing
 
 CHAINS, DRAWS, WANTED_ESS = 4, 2500, 10_000
 

@@ -13,8 +13,8 @@ import pymc as pm
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.reference.exact import as_posterior
 from bayes_models.targets.catalogue import CATALOGUE
+from bayes_models.validation.references.reading import as_posterior
 from tests.helpers import markov_draws, resampled_draws, significant
 
 POWER_RUNS = 300

@@ -136,7 +136,7 @@ def _against_draws(file: str, **given: Any) -> None:
         raise click.BadParameter(f"No file matches {file!r}.", param_hint="FILE")
     with running(given, *paths, *given["draws"], *given["more_draws"]) as job:
         from ..files.draws import load_draws
-        from ..reference.given import of_draws
+        from ..validation.references.given import of_draws
 
         draws = load_draws(paths, _wanted(given), {}, **_text_settings(given))
         reference = of_draws(draws, _wanted(given))

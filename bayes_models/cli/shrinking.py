@@ -157,7 +157,7 @@ def _with_standard_errors(job: Job, data: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `shrink_means`, from variances, limits or ratios."""
     import pandas as pd
 
-    from ..inputs import published
+    from ..shrinkage import published
 
     data = dict(data)
     x, log = data["x"], job.options["log"]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..arrays import Array, DataLike, Function, Shape, blocks, leading
 from ..distributions.adapters import adapted
-from ..distributions.empirical import Empirical
+from ..distributions.draws.empirical import Empirical
 from ..distributions.marginals import PointMass
 from ..errors import (
     BayesModelsWarning,

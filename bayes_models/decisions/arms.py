@@ -8,7 +8,7 @@ from scipy import stats
 
 from .. import inputs
 from ..arrays import Array, Seed
-from ..distributions import continuous
+from ..distributions.families import continuous
 from ..errors import InputError, Message
 from . import dispersion
 from .arguments import warn

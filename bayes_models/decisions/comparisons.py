@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike, Shape, leading
-from ..distributions.empirical import Empirical
+from ..distributions.draws.empirical import Empirical
 from ..errors import InputError, NumericalError
 from .arguments import (
     DistributionOrSample,

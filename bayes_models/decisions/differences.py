@@ -5,7 +5,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from ..arrays import Array, Function, Shape, leading, quietly
-from ..distributions import continuous
+from ..distributions.families import continuous
 from ..errors import NumericalError
 from .arguments import Discrete, DistributionOrSample, Sample, component
 from .expectations import Distribution, Edge

@@ -9,7 +9,7 @@ from scipy import special
 from ..arrays import Array, DataLike, quietly
 from ..errors import InputError, NumericalError
 from ..inputs.values import ANY_NDIM, read
-from ..numerics.minimize import at_minimum, local_minima, newton_step
+from ..numerics.optimize.minimize import at_minimum, local_minima, newton_step
 from .arguments import DistributionOrSample, common_shape, component, plain, read_distribution
 from .expectations import SCAN_POINTS, Distribution
 from .losses import Loss, LossFunction, loss_function

@@ -15,7 +15,7 @@ from scipy import special
 from ..arrays import Array, DataLike, Function, Shape, leading, quietly
 from ..distributions.marginals import CLOSED_FORM_TAIL
 from ..errors import NumericalError
-from ..numerics.adaptive_quadrature import NODES_PER_PANEL, Integral, integrate
+from ..numerics.quadrature.adaptive import NODES_PER_PANEL, Integral, integrate
 
 _SCORES = np.array([0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26, 30])
 

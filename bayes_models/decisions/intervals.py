@@ -7,7 +7,7 @@ import numpy as np
 from .. import inputs
 from ..arrays import Array, DataLike, leading, quietly
 from ..errors import InputError
-from ..numerics.minimize import at_minimum, local_minima, newton_step
+from ..numerics.optimize.minimize import at_minimum, local_minima, newton_step
 from .arguments import Discrete, Sample, component, plain, read_distribution, warn
 from .expectations import Distribution
 from .peaks import density_grid, is_bell, log_density, require_density

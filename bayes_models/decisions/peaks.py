@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, DataLike, leading, quietly
-from ..distributions.mixture import Mixture
+from ..distributions.families.mixture import Mixture
 from ..errors import InputError
-from ..numerics.minimize import at_minimum, local_minima, newton_step
+from ..numerics.optimize.minimize import at_minimum, local_minima, newton_step
 from .arguments import Discrete, Sample, component, plain, read_distribution
 from .expectations import Distribution
 from .mode_of_draws import mode_of_draws

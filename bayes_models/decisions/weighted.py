@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, DataLike, Seed, blocks, quietly
-from ..distributions.tabulated import Tabulated
-from ..distributions.unnormalized import normalise, read_support
+from ..distributions.tabulated.scalar import Tabulated
+from ..distributions.tabulated.unnormalized import normalise, read_support
 from ..errors import ImproperPosteriorError, InputError, NumericalError
 from ..inputs.values import read
 from ..numerics.transforms import Transform

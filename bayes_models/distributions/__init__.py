@@ -1,6 +1,6 @@
 """The `Posterior`, and the distributions and quadrature that it is made of."""
 
-from .conditionals import Conditional, Dirichlet, Factor
+from .joint.conditionals import Conditional, Dirichlet, Factor
 from .posterior import Posterior
 from .variables import Variable
 

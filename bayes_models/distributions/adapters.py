@@ -9,7 +9,7 @@ from scipy import stats
 from ..arrays import Array, DataLike
 from ..errors import InputError
 from ..numerics.quantiles import scipy_quantiles
-from . import continuous, discrete
+from .families import continuous, discrete
 from .marginals import Marginal
 
 _REPLACEMENTS: dict[type, Any] = {

@@ -12,7 +12,7 @@ import pandas as pd
 from .. import inputs
 from ..arrays import Array, DataLike, Seed
 from ..errors import InputError
-from .conditionals import Conditional, Factor, Renamed
+from .joint.conditionals import Conditional, Factor, Renamed
 from .variables import Variable, outside_support, summarise
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from .conditionals import Factor
+from .joint.conditionals import Factor
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from .. import inputs
 from ..arrays import DataLike, Seed
 from ..distributions import Posterior, Variable
 from ..distributions.posterior import Conjugacy, with_prior
-from ..distributions.tabulated import Tabulated
-from ..distributions.unnormalized import read_support
+from ..distributions.tabulated.scalar import Tabulated
+from ..distributions.tabulated.unnormalized import read_support
 from ..errors import ImproperPosteriorError, InputError
 from ..inputs.family import Family, Simulate, family, pseudo_data
-from ..numerics.log_density import quadrature_method
+from ..numerics.quadrature.log_density import quadrature_method
 from ..numerics.transforms import Bounded
 from .natural_parameter import conjugate
 from .statistics import Stored

@@ -16,10 +16,16 @@ import pandas as pd
 from scipy import special, stats
 
 from ..arrays import Array, DataLike
-from ..distributions import Conditional, Factor, Variable, conditionals, continuous
-from ..distributions.gaussian import Gaussian, GaussianConditional
-from ..distributions.inverse_wishart import InverseWishart, InverseWishartEntries, cholesky_or_nan
-from ..distributions.mixture import mixed_normals
+from ..distributions import Conditional, Factor, Variable
+from ..distributions.families import continuous
+from ..distributions.families.mixture import mixed_normals
+from ..distributions.joint import conditionals
+from ..distributions.joint.gaussian import Gaussian, GaussianConditional
+from ..distributions.joint.inverse_wishart import (
+    InverseWishart,
+    InverseWishartEntries,
+    cholesky_or_nan,
+)
 from ..numerics.special import (
     log_dirichlet,
     log_gamma_density,

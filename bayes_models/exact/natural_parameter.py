@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..distributions.tabulated import Tabulated
-from ..distributions.unnormalized import normalise
+from ..distributions.tabulated.scalar import Tabulated
+from ..distributions.tabulated.unnormalized import normalise
 from ..errors import NumericalError
 from ..inputs.family import Formula
 from ..numerics.transforms import Bounded

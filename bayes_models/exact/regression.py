@@ -9,7 +9,7 @@ import pandas as pd
 from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions import Conditional, Posterior, Variable
-from ..distributions.gaussian import Gaussian, GaussianConditional
+from ..distributions.joint.gaussian import Gaussian, GaussianConditional
 from ..errors import Message, NumericalError
 from ..inputs.arguments import predictor_table
 from ..inputs.values import Values, align, columns_like, read

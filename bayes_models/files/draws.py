@@ -14,7 +14,7 @@ import xarray as xr
 
 from .. import compat
 from ..errors import InputError
-from ..inputs.columns import (
+from ..inputs.draws.columns import (
     CHAIN_NAMES,
     DIVERGENCE_NAMES,
     DRAW_NAMES,

@@ -17,7 +17,7 @@ from pymc.logprob import transforms
 from pytensor.graph.fg import FunctionGraph
 from pytensor.tensor.random.op import RandomVariable
 
-from .compilation import graph_lock
+from .evaluate.compilation import graph_lock
 
 
 @graph_lock()

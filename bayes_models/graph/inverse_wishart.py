@@ -9,7 +9,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.transforms import Transform
 from scipy import stats
 
-from .containers import Tensor
+from .tensors import Tensor
 
 
 def InverseWishart(name: str, df: Tensor, scale: Tensor, *, dims: tuple[str, str]) -> Tensor:

@@ -17,12 +17,12 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar.math import GammaLn
 
 from ..arrays import Array, Points, Reserve, unlimited
-from .compilation import PYTHON, python_mode
-from .containers import Tensor
-from .folding import Folder, all_hold, depends_on
+from .analysis.point_masses import require_densities, require_no_isolated_value
+from .analysis.random_variables import is_improper, nodes_of
+from .evaluate.compilation import PYTHON, python_mode
+from .evaluate.folding import Folder, all_hold, depends_on
 from .log_density import observation_count, start_of, usable
-from .point_masses import require_densities, require_no_isolated_value
-from .random_variables import is_improper, nodes_of
+from .tensors import Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from ..arrays import Array, blocks
-from .compilation import PYTHON, graph_lock, python_mode
+from .evaluate.compilation import PYTHON, graph_lock, python_mode
 
 _BLOCK = 2**18
 

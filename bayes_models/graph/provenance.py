@@ -27,7 +27,7 @@ from ..errors import InputError, NoReferenceError
 from ..exact.statistics import Stored
 from ..inputs.bambi import refuse_bambi_model
 from ..inputs.values import ANY_NDIM, read
-from .containers import Tensor
+from .tensors import Tensor
 
 
 class Provenance:

@@ -12,8 +12,8 @@ from pytensor.graph.replace import graph_replace
 
 from ..arrays import Array
 from ..errors import InputError
-from .compilation import python_mode, reproducible_numba
-from .folding import Folder
+from .evaluate.compilation import python_mode, reproducible_numba
+from .evaluate.folding import Folder
 
 
 class UnconstrainedDensity:

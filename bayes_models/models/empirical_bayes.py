@@ -5,10 +5,10 @@ import pymc as pm
 from .. import inputs
 from ..arrays import DataLike
 from ..errors import InputError
-from ..exact.normal_groups import NormalGroups
-from ..exact.plug_in import NO_SPREAD, with_fitted_prior
-from ..graph.containers import fitted
-from ..graph.factory import factory
+from ..exact.hierarchical.normal_groups import NormalGroups
+from ..exact.hierarchical.plug_in import NO_SPREAD, with_fitted_prior
+from .support.containers import fitted
+from .support.factory import factory
 
 
 @factory(exact=with_fitted_prior)

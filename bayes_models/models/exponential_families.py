@@ -9,14 +9,14 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..distributions.unnormalized import read_support
+from ..distributions.tabulated.unnormalized import read_support
 from ..errors import ImproperPosteriorError
 from ..exact.natural_parameter import conjugate
-from ..graph import priors
-from ..graph.containers import Tensor
-from ..graph.factory import factory
-from ..graph.tracing import symbolic
+from ..graph.tensors import Tensor
 from ..inputs.family import Family, Simulate, family, pseudo_data
+from .support import priors
+from .support.factory import factory
+from .support.tracing import symbolic
 
 
 @factory()

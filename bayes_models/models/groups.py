@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 
-from ..graph.containers import Tensor
+from ..graph.tensors import Tensor
 from ..inputs import Values
 from ..inputs.groups import Estimates
 

@@ -6,11 +6,11 @@ import pymc as pm
 from .. import inputs
 from ..arrays import DataLike
 from ..errors import InputError
-from ..graph import priors
-from ..graph.containers import fitted
-from ..graph.factory import factory
-from ..graph.parameters import Parameter, is_random, random_or, stand_in
 from .groups import covariate_table, degrees_of_freedom
+from .support import priors
+from .support.containers import fitted
+from .support.factory import factory
+from .support.parameters import Parameter, is_random, random_or, stand_in
 
 
 @factory()

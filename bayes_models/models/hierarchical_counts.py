@@ -7,17 +7,17 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..exact.group_regression.likelihoods import (
+from ..exact.hierarchical.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     GammaPoissonRegression,
 )
-from ..exact.group_regression.maximum import maximum
-from ..graph import priors, stable_densities
-from ..graph.containers import as_integers
-from ..graph.factory import factory
-from ..graph.non_centred import NonCentredBeta, NonCentredGamma
+from ..exact.hierarchical.group_regression.maximum import maximum
 from .groups import centred_covariates
+from .support import priors, stable_densities
+from .support.containers import as_integers
+from .support.factory import factory
+from .support.non_centred import NonCentredBeta, NonCentredGamma
 
 
 @factory()

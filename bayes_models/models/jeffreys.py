@@ -10,13 +10,13 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..distributions.unnormalized import read_support
+from ..distributions.tabulated.unnormalized import read_support
 from ..errors import InputError
-from ..graph import priors
-from ..graph.compilation import python_mode
-from ..graph.containers import Tensor
-from ..graph.fisher_information import Information
-from ..numerics.piecewise_chebyshev import InterpolationError, fit_piecewise
+from ..graph.evaluate.compilation import python_mode
+from ..graph.tensors import Tensor
+from ..numerics.quadrature.piecewise_chebyshev import InterpolationError, fit_piecewise
+from .support import priors
+from .support.fisher_information import Information
 
 
 def jeffreys_prior(

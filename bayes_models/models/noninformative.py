@@ -5,8 +5,8 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from ..graph import priors, sufficient
-from ..graph.factory import factory
+from .support import priors, sufficient
+from .support.factory import factory
 
 
 @factory(collapse=sufficient.normal_mean)

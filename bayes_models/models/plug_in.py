@@ -6,21 +6,22 @@ import pymc as pm
 from .. import inputs
 from ..arrays import DataLike
 from ..errors import InputError
-from ..exact import plug_in
-from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from ..exact.group_regression.likelihoods import (
+from ..exact.hierarchical import plug_in
+from ..exact.hierarchical.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
+from ..exact.hierarchical.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     GammaPoissonRegression,
     StudentRegression,
 )
-from ..exact.group_regression.maximum import maximum
-from ..exact.group_regression.sampling import restricted_maximum
-from ..exact.normal_groups import NormalGroups
-from ..graph import priors
-from ..graph.containers import Tensor, as_integers, fitted
-from ..graph.factory import factory
+from ..exact.hierarchical.group_regression.maximum import maximum
+from ..exact.hierarchical.group_regression.sampling import restricted_maximum
+from ..exact.hierarchical.normal_groups import NormalGroups
+from ..graph.tensors import Tensor
 from .groups import centred_covariates, covariate_table, degrees_of_freedom
+from .support import priors
+from .support.containers import as_integers, fitted
+from .support.factory import factory
 
 
 @factory(exact=plug_in.stored_normal)

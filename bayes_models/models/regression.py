@@ -4,9 +4,9 @@ import pymc as pm
 
 from .. import inputs
 from ..arrays import DataLike
-from ..graph import parameters
-from ..graph.factory import factory
-from ..graph.parameters import Parameter, random_or, stand_in
+from .support import parameters
+from .support.factory import factory
+from .support.parameters import Parameter, random_or, stand_in
 
 
 @factory()

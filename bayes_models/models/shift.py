@@ -5,9 +5,9 @@ import pytensor.tensor as pt
 
 from .. import inputs
 from ..arrays import DataLike
-from ..graph.containers import Tensor
-from ..graph.factory import factory
-from ..graph.parameters import Parameter, random_or, stand_in
+from ..graph.tensors import Tensor
+from .support.factory import factory
+from .support.parameters import Parameter, random_or, stand_in
 
 
 @factory()

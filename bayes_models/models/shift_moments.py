@@ -6,7 +6,7 @@ import pymc as pm
 
 from ..arrays import DataLike
 from ..exact.shift.moments import Moments, batch_prior, stored_moments
-from ..graph.factory import factory
+from .support.factory import factory
 
 
 @factory(exact=stored_moments)

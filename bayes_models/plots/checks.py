@@ -10,15 +10,15 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from ..arrays import Array
-from ..distributions.empirical import reference_ess
-from ..distributions.sample import Sample
+from ..distributions.draws.empirical import reference_ess
+from ..distributions.draws.sample import Sample
 from ..errors import InputError
 from ..validation.report import Report
 from .components import Component, component_of
 from .style import BLUE, GREY, ORANGE, as_typed, axes, bare, from_zero, legend_above
 
 if TYPE_CHECKING:
-    from ..validation.sbc import Calibration
+    from ..validation.sbc.calibration import Calibration
 
 _LEVELS = np.linspace(0, 1, 101)[1:-1]
 _FALSE_ALARM = 0.01

@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 
 from ..arrays import Array
 from ..distributions import Posterior
+from ..distributions.families.spike_and_slab import SpikeAndSlab
 from ..distributions.marginals import PointMass
 from ..distributions.posterior import variables_of
-from ..distributions.spike_and_slab import SpikeAndSlab
 from ..errors import InputError
 from .components import Component, component_of
 from .style import BLUE, GREY, ORANGE, as_typed, axes, from_zero, legend_above

@@ -8,10 +8,10 @@ import pymc as pm
 from .. import inputs, progress
 from ..arrays import Seed
 from ..distributions import Posterior
+from ..distributions.draws.weighted import WeightedDraws
 from ..distributions.posterior import selected
-from ..distributions.weighted import WeightedDraws
 from ..errors import InputError
-from ..graph.compilation import python_mode
+from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import joint_density
 from ..graph.provenance import factory_posterior, require_model, require_tensor_model
 from .budget import Budget

@@ -12,10 +12,10 @@ from pymc.logprob import transforms
 
 from ..arrays import Array, Points, leading
 from ..errors import NoReferenceError
-from ..graph.compilation import python_mode
-from ..graph.containers import Tensor
+from ..graph.analysis.random_variables import is_improper, mixture_components, nodes_of
+from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity
-from ..graph.random_variables import is_improper, mixture_components, nodes_of
+from ..graph.tensors import Tensor
 from ..numerics.transforms import Block, Blockwise, Bounded, StickBreaking
 
 _ELEMENTWISE = (

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..arrays import Array, LogDensity, Points
 from ..errors import NumericalError
+from ..graph.analysis.underflow import Tracer, Values
 from ..graph.joint_density import JointDensity
-from ..graph.underflow import Tracer, Values
 
 #: Rays from the mode, each a standard normal vector times this length. Along any one direction,
 #: about a quarter of them pass 7 sds.

@@ -8,11 +8,11 @@ from pymc.logprob.transforms import LogOddsTransform, LogTransform
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Apply
 
-from ..graph.compilation import python_mode
+from ..graph.analysis.random_variables import is_improper, nodes_of, own_nodes
+from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity
 from ..graph.provenance import factory_posterior
-from ..graph.random_variables import is_improper, nodes_of, own_nodes
-from ..graph.sufficient import observes_statistics
+from ..models.support.sufficient import observes_statistics
 from .coordinates import drawn
 from .structure import renormalised
 

@@ -14,11 +14,11 @@ from scipy import linalg, sparse, special
 
 from ..arrays import Array, Points, blocks
 from ..errors import NumericalError
-from ..graph.containers import Tensor
+from ..graph.analysis.polynomial import Polynomials
 from ..graph.joint_density import JointDensity
-from ..graph.polynomial import Polynomials
-from ..numerics.affine import Affine, Gram, stacked
-from ..numerics.sparse_cholesky import Factors, Pattern
+from ..graph.tensors import Tensor
+from ..numerics.linalg.affine import Affine, Gram, stacked
+from ..numerics.linalg.sparse_cholesky import Factors, Pattern
 from .structure import Structure
 
 #: The operations in one pass, which suits the processor's cache.

@@ -8,12 +8,12 @@ from scipy import special
 
 from ..arrays import Array
 from ..distributions import Conditional, Factor
-from ..distributions.grid import GridJoint, GridMarginal
 from ..distributions.marginals import Marginal, Stacked
-from ..distributions.unnormalized import normalise
+from ..distributions.tabulated.grid import GridJoint, GridMarginal
+from ..distributions.tabulated.unnormalized import normalise
 from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
-from ..numerics.grid_quadrature import Effort, UnresolvedError, integrate
-from ..numerics.modes import fit_mode
+from ..numerics.optimize.modes import fit_mode
+from ..numerics.quadrature.grid import Effort, UnresolvedError, integrate
 from .integrand import Integrand
 from .search import Search
 from .tails import FarTail

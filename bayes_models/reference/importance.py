@@ -8,19 +8,19 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Points
-from ..distributions.weighted import WeightedDraws
+from ..distributions.draws.weighted import WeightedDraws
 from ..errors import NoReferenceError, NumericalError
-from ..graph.containers import Tensor
 from ..graph.joint_density import PointFunction
-from ..numerics.importance_sampling import (
+from ..graph.tensors import Tensor
+from ..numerics.monte_carlo.importance_sampling import (
     MOST_PARETO_K,
     adapted_proposal,
     effective_size,
     pareto_k,
 )
-from ..numerics.modes import without_poles
-from ..numerics.quasi_newton import search_modes
-from ..numerics.spread import DefendedProposal
+from ..numerics.monte_carlo.spread import DefendedProposal
+from ..numerics.optimize.modes import without_poles
+from ..numerics.optimize.quasi_newton import search_modes
 from .integrand import Integrand
 from .laplace import LaplaceBlock
 from .routes import MOST_NUMBERS, Found, derived, extended, sampled_marginals

@@ -16,11 +16,11 @@ from pytensor.gradient import NullTypeGradError
 
 from ..arrays import Array, Points
 from ..errors import NoReferenceError
-from ..graph.compilation import python_mode
-from ..graph.evaluation import stabilised
+from ..graph.evaluate.batching import stabilised
+from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity, PointFunction
-from ..numerics.modes import ManyModesError
-from ..numerics.sparse_cholesky import summing
+from ..numerics.linalg.sparse_cholesky import summing
+from ..numerics.optimize.modes import ManyModesError
 from .coordinates import prior_inputs
 from .edges import require_no_underflow
 from .gaussian_block import Conditioned, GaussianBlock, with_one

@@ -10,11 +10,12 @@ import pytensor.tensor as pt
 from scipy import special, stats
 
 from ..arrays import Array, Points, blocks
-from ..distributions import Conditional, Dirichlet, Factor, continuous
-from ..distributions.finite import Finite
-from ..distributions.inverse_wishart import ConditionalWishart
+from ..distributions import Conditional, Dirichlet, Factor
+from ..distributions.families import continuous
+from ..distributions.families.finite import Finite
+from ..distributions.joint.inverse_wishart import ConditionalWishart
 from ..exact import families
-from ..graph.folding import all_hold
+from ..graph.evaluate.folding import all_hold
 from ..graph.joint_density import JointDensity, PointFunction
 from .gaussian_block import GaussianBlock
 from .laplace import LaplaceBlock

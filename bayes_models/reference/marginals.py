@@ -9,16 +9,17 @@ from pymc.logprob.transforms import SimplexTransform
 from scipy import special, stats
 
 from ..arrays import Array, Points
-from ..distributions import Variable, kernels
-from ..distributions.finite import Finite
-from ..distributions.inverse_wishart import InverseWishartEntries
-from ..distributions.mixture import Mixture, stored
-from ..distributions.weighted import Interpolated, settled_moments
-from ..graph.containers import Tensor
+from ..distributions import Variable
+from ..distributions.draws.weighted import Interpolated, settled_moments
+from ..distributions.families import kernels
+from ..distributions.families.finite import Finite
+from ..distributions.families.mixture import Mixture, stored
+from ..distributions.joint.inverse_wishart import InverseWishartEntries
+from ..graph.analysis.linearity import degrees
+from ..graph.analysis.wishart_conjugacy import wishart_family
 from ..graph.joint_density import JointDensity, PointFunction
-from ..graph.linearity import degrees
 from ..graph.log_density import labels_of
-from ..graph.wishart_conjugacy import wishart_family
+from ..graph.tensors import Tensor
 from ..numerics.special import sums_of_the_others
 from .gaussian_block import GaussianBlock
 from .marginal_density import FAMILIES, MarginalDensity

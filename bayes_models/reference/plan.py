@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..errors import BayesModelsError, ImproperPosteriorError
-from ..graph.compilation import python_mode
-from ..graph.containers import Tensor
+from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity
+from ..graph.tensors import Tensor
 from ..numerics.limits import TooLargeError
 from .budget import Budget, OutOfTimeError
 from .coordinates import Coordinates

@@ -5,12 +5,12 @@ import pymc as pm
 
 from ..distributions import Posterior
 from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
-from ..graph.compilation import python_mode
+from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import joint_density
 from ..graph.provenance import require_tensor_model
-from ..numerics.grid_quadrature import THOROUGH
-from ..numerics.log_density import quadrature_method
-from ..numerics.modes import find_modes
+from ..numerics.optimize.modes import find_modes
+from ..numerics.quadrature.grid import THOROUGH
+from ..numerics.quadrature.log_density import quadrature_method
 from .budget import Budget
 from .coordinates import Coordinates
 from .evidence import log_evidence

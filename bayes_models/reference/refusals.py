@@ -16,10 +16,10 @@ from ..errors import (
     NoReferenceError,
     NumericalError,
 )
+from ..graph.analysis.random_variables import improper_priors, mixture_components
 from ..graph.joint_density import JointDensity
-from ..graph.random_variables import improper_priors, mixture_components
 from ..numerics.limits import TooLargeError
-from ..numerics.modes import LevelDensityError, ManyModesError, NoFiniteDensityError
+from ..numerics.optimize.modes import LevelDensityError, ManyModesError, NoFiniteDensityError
 from .budget import OutOfTimeError
 from .gaussian_block import IllConditionedError
 from .importance import PoorProposalError

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..arrays import Array, Points
 from ..distributions import Factor
-from ..distributions.finite import Finite
-from ..distributions.weighted import from_draws
+from ..distributions.draws.weighted import from_draws
+from ..distributions.families.finite import Finite
 from ..errors import NoReferenceError
-from ..graph.containers import Tensor
 from ..graph.joint_density import JointDensity
-from ..numerics.grid_quadrature import Effort
-from ..numerics.modes import NoFiniteDensityError, find_modes
+from ..graph.tensors import Tensor
+from ..numerics.optimize.modes import NoFiniteDensityError, find_modes
+from ..numerics.quadrature.grid import Effort
 from .coordinates import fixed_bounds
 from .grids import Quadrature, by_quadrature
 from .integrand import Integrand

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.stats import qmc
 
 from ..arrays import Array, Function, LogDensity, Points
-from ..numerics.line_scan import scan_line
-from ..numerics.modes import MOST_MODES, ManyModesError, Mode, without_poles
-from ..numerics.spread import Spread
+from ..numerics.monte_carlo.spread import Spread
+from ..numerics.optimize.line_scan import scan_line
+from ..numerics.optimize.modes import MOST_MODES, ManyModesError, Mode, without_poles
 from .edges import require_no_underflow
 from .integrand import Integrand
 from .tails import FarTail, far_tails, mass_beyond_reach

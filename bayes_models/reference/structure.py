@@ -10,16 +10,16 @@ from pymc.distributions.transforms import _default_transform
 
 from ..arrays import Array
 from ..errors import NoReferenceError
-from ..graph.compilation import python_mode
-from ..graph.conjugacy import ConjugateBlock, conjugate_block, sum_into
+from ..graph.analysis.conjugacy import ConjugateBlock, conjugate_block, sum_into
+from ..graph.analysis.elementwise import NONE, SEVERAL, finite_support, source_positions
+from ..graph.analysis.linearity import degrees, linear_predictor
+from ..graph.analysis.wishart_conjugacy import wishart_block
 from ..graph.constraints import constrained
-from ..graph.containers import Tensor
-from ..graph.elementwise import NONE, SEVERAL, finite_support, source_positions
+from ..graph.evaluate.compilation import python_mode
 from ..graph.inverse_wishart import LogCholesky
 from ..graph.joint_density import JointDensity
-from ..graph.linearity import degrees, linear_predictor
-from ..graph.non_centred import NonCentredBeta, NonCentredGamma
-from ..graph.wishart_conjugacy import wishart_block
+from ..graph.tensors import Tensor
+from ..models.support.non_centred import NonCentredBeta, NonCentredGamma
 
 #: The most joint values of the discrete variables that are summed over one by one.
 MOST_STATES = 4096

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import NumericalError
-from ..numerics.modes import LevelDensityError, Mode, without_poles
+from ..numerics.optimize.modes import LevelDensityError, Mode, without_poles
 from ..numerics.transforms import LOG_LIMIT, Bounded
 from .integrand import Integrand
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from .. import compat
 from ..arrays import Seed
-from ..graph.compilation import graph_lock
+from ..graph.evaluate.compilation import graph_lock
 
 _FIRST_RATE, _LAST_RATE = 0.3, 2e-5
 

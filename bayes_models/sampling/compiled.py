@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from .. import compat, inputs
 from ..arrays import DataLike, Seed
 from ..errors import InputError, NoReferenceError
-from ..graph.compilation import graph_lock, python_mode
+from ..graph.evaluate.compilation import graph_lock, python_mode
 from ..graph.log_density import graphs_of, rewritten, start_of, usable
 from ..graph.provenance import Provenance, provenance_of, require_model
 from ..inputs.values import read

@@ -16,7 +16,7 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constant
 from .. import compat, inputs
 from ..arrays import Array
 from ..errors import InputError
-from ..graph.compilation import PYTHON, graph_lock, python_mode, reproducible_numba
+from ..graph.evaluate.compilation import PYTHON, graph_lock, python_mode, reproducible_numba
 from ..graph.log_density import shallow_copy
 from .interrupts import POLL_SECONDS, Interrupt, can_be_interrupted
 

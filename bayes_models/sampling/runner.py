@@ -14,7 +14,7 @@ import pymc as pm
 from .. import compat, inputs
 from ..arrays import Seed
 from ..errors import NoReferenceError
-from ..graph.compilation import graph_lock, reproducible_numba
+from ..graph.evaluate.compilation import graph_lock, reproducible_numba
 from ..graph.log_density import usable
 from ..graph.provenance import provenance_of, require_model
 from . import Sampler, check_sampler

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, DataLike, blocks
 from ..exact.shift.monte_carlo import leverages
-from ..inputs.batch import proportion_draws, read_output, training_proportions
+from .inputs.batch import proportion_draws, read_output, training_proportions
 
 _EXACT_WORK = 3e8
 _SLIGHT = 2e-4

@@ -17,13 +17,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array, DataLike
 from ..errors import InputError
-from ..inputs.batch import class_names
-from ..inputs.validation_set import validated
-from ..inputs.validation_set import validation_batches as batch_numbers
 from ..inputs.values import Values
 from .costs import cheapest, cost_table
 from .estimate import Request, estimate
 from .folds import disjoint_folds, random_partition
+from .inputs.batch import class_names
+from .inputs.validation_set import validated
+from .inputs.validation_set import validation_batches as batch_numbers
 from .results import Shifts
 from .scores import Scorer
 from .validation_set import ValidationSet

@@ -10,7 +10,10 @@ import pandas as pd
 from .. import inputs
 from ..arrays import DataLike, Seed
 from ..errors import BayesModelsWarning, InputError, Message
-from ..inputs.batch import (
+from ..inputs.values import read
+from ..progress import if_slow
+from .batches import Estimator, messages
+from .inputs.batch import (
     Output,
     batch_ids,
     batch_labels,
@@ -19,10 +22,7 @@ from ..inputs.batch import (
     label_series,
     training_proportions,
 )
-from ..inputs.validation_set import Validated, validated, without_validation
-from ..inputs.values import read
-from ..progress import if_slow
-from .batches import Estimator, messages
+from .inputs.validation_set import Validated, validated, without_validation
 from .results import Setting, Shift, Shifts, stacked
 from .validation_set import ValidationSet
 

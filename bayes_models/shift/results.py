@@ -15,9 +15,9 @@ from ..distributions import Posterior
 from ..distributions.variables import describe
 from ..errors import InputError
 from ..formatting import IN_UNITS
-from ..inputs.batch import Output, batch_ids, read_output
-from ..inputs.validation_set import are_labels, is_column, read_labels
 from .costs import cheapest, cost_table, performance_table
+from .inputs.batch import Output, batch_ids, read_output
+from .inputs.validation_set import are_labels, is_column, read_labels
 from .routes import Fit
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from scipy import special
 
 from ..arrays import Array
 from ..distributions import Posterior
-from ..distributions.empirical import sampled_posterior
+from ..distributions.draws.empirical import sampled_posterior
 from ..errors import InputError
 from . import features, labelled
 from .costs import cheapest, draw_confusions_from_labels

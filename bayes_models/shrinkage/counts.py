@@ -10,14 +10,14 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.marginals import PointMass
 from ..distributions.variables import describe
-from ..exact.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from ..exact.group_regression.likelihoods import (
+from ..exact.hierarchical.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
+from ..exact.hierarchical.counts import CountBayes
+from ..exact.hierarchical.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     GammaPoissonRegression,
 )
-from ..exact.hierarchical_counts import CountBayes
-from ..exact.plug_in import PlugIn, best_count_prior, count_known
+from ..exact.hierarchical.plug_in import PlugIn, best_count_prior, count_known
 from ..inputs.groups import Counts
 from .heavy_tails import HEAVY_TAILED, NO_MAIN_SPREAD, Choice, choose_prior, shrink_with_tails
 from .regression import count_summary, shrink_regression

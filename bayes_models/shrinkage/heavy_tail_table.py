@@ -10,16 +10,16 @@ from scipy import special
 from scipy.optimize.elementwise import find_root
 
 from ..arrays import Array, blocks
-from ..distributions.kernels import Kernel
-from ..distributions.mixture import Mixture, Terms, moments_of
-from ..exact.group_regression.likelihoods import (
+from ..distributions.families.kernels import Kernel
+from ..distributions.families.mixture import Mixture, Terms, moments_of
+from ..exact.hierarchical.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     StudentRegression,
 )
-from ..exact.group_regression.model import Regression
-from ..exact.group_regression.posterior import Known, Sampled, positive_spread
-from ..exact.group_regression.tails import NO_TAILS
+from ..exact.hierarchical.group_regression.model import Regression
+from ..exact.hierarchical.group_regression.posterior import Known, Sampled, positive_spread
+from ..exact.hierarchical.group_regression.tails import NO_TAILS
 from ..formatting import IN_UNITS
 from .tables import Columns
 

@@ -6,16 +6,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import InputError, Message, NumericalError
-from ..exact.group_regression.likelihoods import CountRegression
-from ..exact.group_regression.model import Regression
-from ..exact.group_regression.posterior import evidence
-from ..exact.group_regression.tail_fit import TailFit, TailSearch
-from ..exact.group_regression.tail_tests import LEAST_SPARE_GROUPS, rejection
+from ..exact.hierarchical.group_regression.likelihoods import CountRegression
+from ..exact.hierarchical.group_regression.model import Regression
+from ..exact.hierarchical.group_regression.posterior import evidence
 from ..formatting import visible
 from .heavy_tail_table import describe_with_tails
 from .regression import fit_regression
 from .result import ASKED_FOR, warn
 from .tables import Columns
+from .tail_fit import TailFit, TailSearch
+from .tail_tests import LEAST_SPARE_GROUPS, rejection
 
 HEAVY_TAILED = "heavy-tailed"
 #: So many of the farthest groups are named.

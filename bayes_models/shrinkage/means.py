@@ -10,17 +10,17 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions.variables import describe
 from ..errors import InputError, Message
-from ..exact.group_regression.likelihoods import NormalRegression, StudentRegression
-from ..exact.hierarchical import FullBayes
-from ..exact.mixture_priors import PRIORS
-from ..exact.moderation import moderate
-from ..exact.normal_groups import NormalGroups
-from ..exact.plug_in import normal_known, normal_restricted
+from ..exact.hierarchical.group_regression.likelihoods import NormalRegression, StudentRegression
+from ..exact.hierarchical.normal import FullBayes
+from ..exact.hierarchical.normal_groups import NormalGroups
+from ..exact.hierarchical.plug_in import normal_known, normal_restricted
 from ..formatting import IN_UNITS
 from ..inputs.groups import Estimates, Hyperprior
 from ..numerics import student
 from .heavy_tails import HEAVY_TAILED, NO_MAIN_SPREAD, Choice, choose_prior, shrink_with_tails
+from .mixture_priors import PRIORS
 from .mixtures import shrink_mixture
+from .moderation import moderate
 from .regression import shrink_regression
 from .report import fitted_normal_summary, full_normal_summary, slope_names
 from .result import (

@@ -8,15 +8,15 @@ import numpy as np
 from .. import inputs
 from ..arrays import Array, blocks
 from ..distributions import Posterior, Variable
+from ..distributions.families.piecewise_uniform import Observed
+from ..distributions.families.spike_and_slab import SpikeAndSlab, with_atoms
 from ..distributions.marginals import PointMass
-from ..distributions.piecewise_uniform import Observed
-from ..distributions.spike_and_slab import SpikeAndSlab, with_atoms
 from ..distributions.variables import describe
 from ..errors import InputError, Message, NumericalError
-from ..exact.mixture_priors import MixturePrior
-from ..exact.mixture_priors.fit import best_center, fit_prior
-from ..exact.plug_in import FITTED_METHOD
+from ..exact.hierarchical.plug_in import FITTED_METHOD
 from ..inputs.groups import Estimates
+from .mixture_priors import MixturePrior
+from .mixture_priors.fit import best_center, fit_prior
 from .report import fitted_summary
 from .result import warn, zero_spread_warning
 from .tables import Columns

@@ -9,12 +9,12 @@ from scipy import optimize, special, stats
 
 from ..arrays import Array
 from ..distributions.variables import describe
-from ..exact.group_regression.likelihoods import CountRegression
-from ..exact.group_regression.maximum import Expansion, climb, inverse, maximum
-from ..exact.group_regression.model import Regression
-from ..exact.group_regression.posterior import Known, Sampled, evidence
-from ..exact.group_regression.sampling import restricted_maximum
-from ..exact.plug_in import FITTED_METHOD
+from ..exact.hierarchical.group_regression.likelihoods import CountRegression
+from ..exact.hierarchical.group_regression.maximum import Expansion, climb, inverse, maximum
+from ..exact.hierarchical.group_regression.model import Regression
+from ..exact.hierarchical.group_regression.posterior import Known, Sampled, evidence
+from ..exact.hierarchical.group_regression.sampling import restricted_maximum
+from ..exact.hierarchical.plug_in import FITTED_METHOD
 from ..formatting import IN_UNITS
 from ..inputs.groups import Estimates
 from .report import (

@@ -8,12 +8,12 @@ from scipy import optimize, special, stats
 
 from ..arrays import Array
 from ..distributions import Posterior
+from ..distributions.draws.weighted import from_draws
 from ..distributions.posterior import variables_of
 from ..distributions.variables import describe, summarise
-from ..distributions.weighted import from_draws
-from ..exact.hierarchical import FullBayes
-from ..exact.hierarchical_counts import CountBayes
-from ..exact.normal_groups import GroupTerms, NormalGroups
+from ..exact.hierarchical.counts import CountBayes
+from ..exact.hierarchical.normal import FullBayes
+from ..exact.hierarchical.normal_groups import GroupTerms, NormalGroups
 from ..inputs.groups import Counts, Estimates
 
 Rows: TypeAlias = dict[str, Array]

@@ -13,9 +13,9 @@ import pandas as pd
 from numpy.polynomial import chebyshev
 
 from ..arrays import Array
-from ..distributions.mixture import Mixture
+from ..distributions.families.mixture import Mixture
 from ..distributions.variables import describe
-from ..numerics.chebyshev import ChebyshevBasis
+from ..numerics.quadrature.chebyshev import ChebyshevBasis
 
 Columns: TypeAlias = dict[str, Array]
 

@@ -15,13 +15,13 @@ from .. import compat
 from ..arrays import Array, DataLike
 from ..distributions.posterior import variables_of
 from ..errors import InputError, NoReferenceError
-from ..graph.compilation import graph_lock
+from ..graph.evaluate.compilation import graph_lock
 from ..sampling import Sampler
 from ..sampling.interrupts import POLL_SECONDS, Interrupt, StoppableThread
 from ..sampling.runner import quiet_sampler
-from ..validation import health
-from ..validation.comparison import compare
 from ..validation.report import Report, Verdict
+from ..validation.verdict import health
+from ..validation.verdict.comparison import compare
 from .child_process import in_child_process
 from .target import Definition, Target
 

@@ -12,9 +12,9 @@ from scipy import fft, linalg, special, stats
 
 from ..arrays import Array, Points
 from ..distributions import Conditional, Posterior, Variable
-from ..distributions.mixture import mixed_normals
+from ..distributions.families.mixture import mixed_normals
 from ..distributions.posterior import factors_of, variables_of, with_prior
-from ..reference.given import of_distributions
+from ..validation.references.given import of_distributions
 from .target import Definition
 
 

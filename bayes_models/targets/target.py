@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..graph.log_density import rewritten, usable
 from ..graph.provenance import require_model, require_tensor_model
 from ..graph.unconstrained import UnconstrainedDensity
-from ..reference.exact import Reference, as_posterior
+from ..validation.references.reading import Reference, as_posterior
 
 
 @dataclass(frozen=True, eq=False)

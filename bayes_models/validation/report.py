@@ -13,8 +13,8 @@ import pandas as pd
 
 from ..distributions import Variable
 from ..formatting import IN_UNITS, at_precision_of
-from ..inputs.stored_draws import Draws
-from .distance import largest_distance
+from ..inputs.draws.stored import Draws
+from .verdict.distance import largest_distance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,15 +11,15 @@ from .. import inputs
 from ..arrays import Seed
 from ..distributions.posterior import limits_of
 from ..errors import InputError
-from ..reference.exact import Reference, as_posterior
-from .comparison import listed, read_and_judge, select
+from .references.reading import Reference, as_posterior
 from .report import Report, Verdict
-from .verdict import Judgement
+from .verdict.comparison import listed, read_and_judge, select
+from .verdict.judge import Judgement
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from .posterior_density import DensityCheck
+    from .density.posterior_density import DensityCheck
 
 _REMEDIES = (
     "Try a higher `target_accept`, more tuning, another parameterisation or another sampler."
@@ -77,7 +77,7 @@ def validate(
     from ..graph.log_density import usable
     from ..graph.provenance import require_model
     from ..sampling.runner import quiet_sampler
-    from .posterior_density import check_against_posterior
+    from .density.posterior_density import check_against_posterior
 
     require_model(model)
     model = usable(model)

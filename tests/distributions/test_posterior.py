@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayes_models.numerics.log_density import bracket_support, fit_log_density
+from bayes_models.numerics.quadrature.log_density import bracket_support, fit_log_density
 from bayes_models.targets.catalogue import CATALOGUE
 
 SLOW = dict.fromkeys(["hierarchical_binomial", "normal_inverse_wishart"], pytest.mark.slow)

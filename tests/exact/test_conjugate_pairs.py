@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayes_models as bm
-from bayes_models.distributions.gaussian import Gaussian
+from bayes_models.distributions.joint.gaussian import Gaussian
 from bayes_models.exact import families
 from bayes_models.exact.statistics import moments
 from tests.helpers import shuffled, significant

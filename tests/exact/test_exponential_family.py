@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation.posterior_density import check_against_posterior
+from bayes_models.validation.density.posterior_density import check_against_posterior
 
 POISSON = {
     "statistic": lambda x: x,

@@ -6,9 +6,9 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
-from bayes_models.graph import stable_densities
-from bayes_models.graph.compilation import python_mode
-from bayes_models.validation.posterior_density import check_against_posterior
+from bayes_models.graph.evaluate.compilation import python_mode
+from bayes_models.models.support import stable_densities
+from bayes_models.validation.density.posterior_density import check_against_posterior
 
 BATTERS, PUMPS = bm.datasets.batters(), bm.datasets.pumps()
 

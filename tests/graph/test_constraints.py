@@ -7,7 +7,7 @@ from pymc.distributions import transforms as tr
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.graph.simulation import simulation_of
+from bayes_models.validation.sbc.simulation import simulation_of
 
 
 def simulated(prior, count=1000):

@@ -13,9 +13,9 @@ from scipy import stats
 
 import bayes_models as bm
 from bayes_models import compat
-from bayes_models.graph.compilation import python_mode
+from bayes_models.graph.evaluate.compilation import python_mode
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation.posterior_density import check_against_posterior
+from bayes_models.validation.density.posterior_density import check_against_posterior
 from tests.helpers import SCHOOLS, SUFFICIENT
 
 every_model = pytest.mark.parametrize("name", CATALOGUE)

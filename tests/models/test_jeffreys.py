@@ -4,7 +4,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
-from bayes_models.graph.compilation import python_mode
+from bayes_models.graph.evaluate.compilation import python_mode
 
 POSITIVE, LINE, UNIT = (0, np.inf), (-np.inf, np.inf), (0, 1)
 SCALES, REALS = np.geomspace(1e-6, 1e6, 57), np.linspace(-50, 50, 41)

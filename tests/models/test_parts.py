@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.graph.compilation import PYTHON
+from bayes_models.graph.evaluate.compilation import PYTHON
 from bayes_models.graph.log_density import graphs_of, start_of
-from bayes_models.graph.parameters import Parameter
+from bayes_models.models.support.parameters import Parameter
 from bayes_models.targets.catalogue import CATALOGUE
 
 FACTORIES = [name for name, entry in CATALOGUE.items() if not entry.variant_of]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal, special, stats
 
-from bayes_models.numerics.hmc import HMC, bridge_sampling, effective_size
+from bayes_models.numerics.monte_carlo.hmc import HMC, bridge_sampling, effective_size
 
 SHAPES = np.array([0.7, 3.0, 40.0])
 

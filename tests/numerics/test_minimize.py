@@ -1,6 +1,6 @@
 import numpy as np
 
-from bayes_models.numerics.minimize import at_minimum, local_minima
+from bayes_models.numerics.optimize.minimize import at_minimum, local_minima
 
 
 def test_smooth_kinked_and_boundary_minima_at_once():

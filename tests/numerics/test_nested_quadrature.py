@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayes_models.numerics.log_density import bracket_support, fit_log_density
-from bayes_models.numerics.nested_quadrature import InnerDistribution, NestedQuadrature
+from bayes_models.numerics.quadrature.log_density import bracket_support, fit_log_density
+from bayes_models.numerics.quadrature.nested import InnerDistribution, NestedQuadrature
 
 
 def log_gammas(outer, inner):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from bayes_models.numerics.sparse_cholesky import Pattern
+from bayes_models.numerics.linalg.sparse_cholesky import Pattern
 
 SIZE = 120
 LINKS = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.differentiate import derivative
 
-from bayes_models.numerics.grid_quadrature import Frame
+from bayes_models.numerics.quadrature.grid import Frame
 from bayes_models.numerics.transforms import (
     Block,
     Blockwise,

@@ -10,7 +10,7 @@ from scipy.integrate import cumulative_trapezoid
 import bayes_models as bm
 from bayes_models.plots import checks
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation.sbc import Calibration
+from bayes_models.validation.sbc.calibration import Calibration
 from tests.helpers import markov_draws
 
 

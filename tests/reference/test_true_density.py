@@ -10,7 +10,7 @@ from pytensor import sparse as ps
 from scipy import sparse, special, stats
 
 import bayes_models as bm
-from bayes_models.graph.polynomial import Polynomials
+from bayes_models.graph.analysis.polynomial import Polynomials
 from tests.reference.brute_force import built, linear_gaussian, midpoints, on_grid, total
 
 Y = np.array([0.3, 1.2, 2.2, 0.9, 1.7])

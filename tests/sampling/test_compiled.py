@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 
 import bayes_models as bm
-from bayes_models.graph.compilation import python_mode
+from bayes_models.graph.evaluate.compilation import python_mode
 from bayes_models.sampling import compiled as module
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayes_models as bm
 from bayes_models.targets.catalogue import CATALOGUE
-from bayes_models.validation.posterior_density import check_against_posterior
+from bayes_models.validation.density.posterior_density import check_against_posterior
 
 with warnings.catch_warnings():
     # PyMC 5 calls the module experimental.

@@ -14,7 +14,7 @@ import pytensor
 import pytest
 
 import bayes_models as bm
-from bayes_models.graph.compilation import graph_lock, python_mode, reproducible_numba
+from bayes_models.graph.evaluate.compilation import graph_lock, python_mode, reproducible_numba
 from bayes_models.graph.log_density import graphs_of, rewritten, start_of, usable
 
 #: Only a broken test waits this long.

@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import bayes_models as bm
-from bayes_models.exact.group_regression import sampling
+from bayes_models.exact.hierarchical.group_regression import sampling
 
 KINDS = [bm.shrink_proportions, bm.shrink_rates]
 

@@ -9,8 +9,8 @@ from scipy import integrate, special, stats
 
 import bayes_models as bm
 from bayes_models import inputs
-from bayes_models.exact.group_regression import likelihoods, tail_fit
-from bayes_models.shrinkage import heavy_tail_table
+from bayes_models.exact.hierarchical.group_regression import likelihoods
+from bayes_models.shrinkage import heavy_tail_table, tail_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Apart from those in the tails")
 

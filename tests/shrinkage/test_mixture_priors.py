@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import bayes_models as bm
-from bayes_models.exact.mixture_priors import fit
+from bayes_models.shrinkage.mixture_priors import fit
 
 MIXTURES = ("sparse", "unimodal", "nonparametric")
 

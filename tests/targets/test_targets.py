@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.graph.compilation import PYTHON, python_mode
+from bayes_models.graph.evaluate.compilation import PYTHON, python_mode
 from bayes_models.graph.unconstrained import UnconstrainedDensity
 from bayes_models.targets.registry import DEFINITIONS
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.reference.exact import as_posterior
+from bayes_models.validation.references.reading import as_posterior
 from tests.helpers import (
     importance_draws,
     markov_draws,

@@ -8,7 +8,7 @@ from scipy import stats
 from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
-from ...distributions.gaussian import Gaussian
+from ...distributions.joint.gaussian import Gaussian
 from ...errors import Message
 from ..families import (
     MultivariateNormal,

@@ -6,7 +6,8 @@ import numpy as np
 
 from ... import inputs
 from ...arrays import Array, DataLike
-from ...distributions import Posterior, discrete
+from ...distributions import Posterior
+from ...distributions.families import discrete
 from ...distributions.posterior import pooling
 from ...inputs.values import columns_like, read
 from ...numerics.special import log_multinomial, pair

@@ -6,7 +6,8 @@ import numpy as np
 
 from ... import inputs
 from ...arrays import Array, DataLike
-from ...distributions import Posterior, continuous, discrete
+from ...distributions import Posterior
+from ...distributions.families import continuous, discrete
 from ...distributions.marginals import Exponentiated
 from ...distributions.posterior import pooling
 from ...inputs.values import read

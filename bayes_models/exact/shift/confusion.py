@@ -10,7 +10,7 @@ from scipy import special
 from ... import inputs
 from ...arrays import Array, DataLike, Points
 from ...distributions import Posterior
-from ...distributions.empirical import sampled_posterior
+from ...distributions.draws.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
 from .monte_carlo import REFERENCE_ESS, Items, evidence_of
 from .simplex import SimplexDraws, sample_simplex

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ...arrays import Array, DataLike, Points
 from ...distributions import Posterior
-from ...distributions.empirical import sampled_posterior
+from ...distributions.draws.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
 from .monte_carlo import QUICK_ESS, REFERENCE_ESS
 from .simplex import SimplexDraws, laplace_approximation, resample_simplex, sample_simplex

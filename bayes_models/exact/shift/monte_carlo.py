@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...arrays import Array, Points, blocks
 from ...distributions import Posterior
-from ...distributions.empirical import sampled_posterior
+from ...distributions.draws.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
 from .simplex import SimplexDraws, laplace_approximation, sample_simplex
 

@@ -15,17 +15,17 @@ from scipy.special import expit, logit, xlogy
 from ... import inputs
 from ...arrays import Array, DataLike, Points
 from ...distributions import Posterior, Variable
-from ...distributions.conditionals import log_beta
+from ...distributions.joint.conditionals import log_beta
 from ...distributions.marginals import Stacked
-from ...distributions.tabulated import Tabulated
+from ...distributions.tabulated.scalar import Tabulated
 from ...errors import NumericalError
-from ...numerics.log_density import (
+from ...numerics.quadrature.log_density import (
     LogDensityInterpolant,
     bracket_support,
     fit_log_density,
     quadrature_method,
 )
-from ...numerics.nested_quadrature import InnerDistribution, NestedQuadrature
+from ...numerics.quadrature.nested import InnerDistribution, NestedQuadrature
 from ...numerics.transforms import UNIT_INTERVAL, StickBreaking
 from .likelihood import SeriesLikelihood
 from .monte_carlo import REFERENCE_ESS, draw_proportions, proportions_posterior

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from ...arrays import Array
-from ...distributions.conditionals import log_beta
-from ...numerics.hmc import HMC, Target, bridge_sampling, effective_size
+from ...distributions.joint.conditionals import log_beta
+from ...numerics.monte_carlo.hmc import HMC, Target, bridge_sampling, effective_size
 
 
 class TwiceDifferentiable(Protocol):

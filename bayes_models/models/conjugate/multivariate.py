@@ -5,10 +5,10 @@ import pymc as pm
 
 from ... import inputs
 from ...arrays import DataLike
-from ...graph import parameters
-from ...graph.factory import factory
 from ...graph.inverse_wishart import InverseWishart
-from ...graph.parameters import Parameter, is_random, random_or, stand_in
+from ..support import parameters
+from ..support.factory import factory
+from ..support.parameters import Parameter, is_random, random_or, stand_in
 
 
 @factory()

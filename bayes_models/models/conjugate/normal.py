@@ -5,9 +5,9 @@ import pymc as pm
 
 from ... import inputs
 from ...arrays import DataLike
-from ...graph import parameters, sufficient
-from ...graph.factory import factory
-from ...graph.parameters import Parameter, random_or, stand_in
+from ..support import parameters, sufficient
+from ..support.factory import factory
+from ..support.parameters import Parameter, random_or, stand_in
 
 
 @factory(collapse=sufficient.normal_mean)

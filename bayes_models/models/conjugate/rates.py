@@ -5,9 +5,9 @@ import pymc as pm
 
 from ... import inputs
 from ...arrays import DataLike
-from ...graph import parameters, priors, sufficient
-from ...graph.factory import factory
-from ...graph.parameters import Parameter
+from ..support import parameters, priors, sufficient
+from ..support.factory import factory
+from ..support.parameters import Parameter
 
 
 @factory(collapse=sufficient.poisson)

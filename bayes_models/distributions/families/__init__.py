@@ -1,0 +1,1 @@
+"""Distributions that have a formula, and finite mixtures of them."""

@@ -1,0 +1,91 @@
+"""SciPy's distributions of angles, as distributions over one turn of the circle."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import integrate, stats
+
+from ...arrays import Array, DataLike, Seed
+from ...errors import InputError
+from ..marginals import Marginal
+
+TURN = 2 * np.pi
+
+
+@dataclass(frozen=True, eq=False)
+class Circular(Marginal):
+    """A frozen distribution whose support is one turn. Angles a whole turn apart are the same."""
+
+    frozen: Any
+
+    @property
+    def smallest_tail(self) -> float:
+        """SciPy's von Mises CDF is a series, or a normal approximation, with about this error."""
+        return 1e-12
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.frozen.support()[0])
+
+    def wrapped(self, angles: Array) -> Array:
+        """The same angles, within the support."""
+        return wrapped(angles, self.frozen.support()[0])
+
+    def mean(self) -> Any:
+        """Both families are symmetric about the middle of their turn."""
+        return np.mean(self.support(), axis=0)
+
+    def var(self) -> Any:
+        """4 ∫ x F(mean − x) dx from 0 to π. SciPy's own integral takes seconds."""
+        mean, breaks = self.mean(), np.geomspace(1e-4, 1, 5)
+        return integrate.quad_vec(lambda x: 4 * x * self.cdf(mean - x), 0, np.pi, points=breaks)[0]
+
+    def support(self) -> tuple[Any, Any]:
+        return self.frozen.support()
+
+    def logpdf(self, x: DataLike) -> Any:
+        return self.frozen.logpdf(x)
+
+    def cdf(self, x: DataLike) -> Any:
+        return np.clip(self.frozen.cdf(x), 0, 1)
+
+    def sf(self, x: DataLike) -> Any:
+        return self.cdf(2 * self.mean() - np.asarray(x))
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+        return self.wrapped(self.frozen.rvs(self._size(size), np.random.default_rng(random_state)))
+
+    def _quantile(self, tail: Array, upper: Array) -> Array:
+        """By bisection of all at once, where SciPy would solve for each in turn."""
+        lower, middle = self.support()[0] + np.zeros(np.shape(tail)), self.mean()
+        for step in np.pi / 2 ** np.arange(1, np.finfo(float).nmant):
+            lower = lower + step * (self.cdf(lower + step) < tail)
+        return np.where(upper, 2 * middle - lower, lower)
+
+    _checked_quantile = _quantile
+
+
+@np.errstate(invalid="ignore")
+def wrapped(angles: Array, start: DataLike) -> Array:
+    """The same angles in the turn from `start`. Those that are in it keep their last digit."""
+    return angles - TURN * np.floor((angles - np.asarray(start)) / TURN)
+
+
+def circular(name: str, given: Any) -> Circular | None:
+    """A frozen `vonmises`, `vonmises_line` or `wrapcauchy` as a `Circular`, and else `None`."""
+    family = getattr(given, "dist", None)
+    if not isinstance(family, type(stats.vonmises) | type(stats.wrapcauchy)):
+        return None
+    endless = np.isinf(family.a)
+    frozen = stats.vonmises_line(*given.args, **given.kwds) if endless else given
+    lower, upper = frozen.support()
+    if np.any(np.abs(upper - lower - TURN) > 1e-9):
+        # SciPy's density then has one period, and its draws have another.
+        if endless:
+            raise InputError(
+                f"{name} is a von Mises distribution with a `scale`, so its period is unclear. "
+                "Give the angles in radians, or use `stats.vonmises_line`, which does not wrap."
+            )
+        return None
+    return Circular(frozen)

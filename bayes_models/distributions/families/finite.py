@@ -1,0 +1,70 @@
+"""Discrete distributions over a few known values, vectorised over a variable's components."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from ...arrays import Array, DataLike
+from ..marginals import Marginal
+
+
+@dataclass(frozen=True, eq=False)
+class Finite(Marginal):
+    """The last axis of `probabilities` runs over the rising `values`.
+
+    Probabilities that come from draws are worth `ess` independent ones.
+    """
+
+    values: Array
+    probabilities: Array
+    ess: float = np.inf
+    discrete = True
+
+    @classmethod
+    def from_logs(cls, values: Array, log_weights: Array) -> Self:
+        return cls(values, special.softmax(log_weights, axis=-1))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.probabilities.shape[:-1]
+
+    def mean(self) -> Any:
+        return self.probabilities @ self.values
+
+    def var(self) -> Any:
+        return (self.probabilities * (self.values - np.expand_dims(self.mean(), -1)) ** 2).sum(-1)
+
+    def support(self) -> tuple[Any, Any]:
+        return np.full(self.shape, self.values[0])[()], np.full(self.shape, self.values[-1])[()]
+
+    def pmf(self, x: DataLike) -> Any:
+        return self._probability(np.equal, x)
+
+    @np.errstate(divide="ignore")
+    def logpmf(self, x: DataLike) -> Any:
+        return np.log(self.pmf(x))
+
+    atom, logpdf = pmf, logpmf
+
+    def cdf(self, x: DataLike) -> Any:
+        return self._probability(np.less_equal, x)
+
+    def sf(self, x: DataLike) -> Any:
+        return self._probability(np.greater, x)
+
+    def _probability(self, relation: np.ufunc, x: DataLike) -> Any:
+        chosen = relation(self.values, np.expand_dims(x, -1))
+        return np.minimum((self.probabilities * chosen).sum(axis=-1), 1)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        return np.asarray(super().rvs(size, random_state)).astype(self.values.dtype)[()]
+
+    def _quantile(self, tail: Array, upper: Array) -> Array:
+        tail, probabilities = tail[..., None], self.probabilities
+        below = (np.cumsum(probabilities[..., :-1], axis=-1) < tail * (1 - 1e-12)).sum(axis=-1)
+        above = (np.cumsum(probabilities[..., :0:-1], axis=-1) > tail * (1 + 1e-12)).sum(axis=-1)
+        return self.values[np.where(upper, above, below)]
+
+    _checked_quantile = _quantile

@@ -1,0 +1,1 @@
+"""Joint distributions, as links in a chain of conditionals."""

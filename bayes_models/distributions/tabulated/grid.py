@@ -1,0 +1,185 @@
+"""The marginal and joint distributions of a posterior that was integrated on a grid."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.optimize.elementwise import find_root
+
+from ...arrays import Array, DataLike, Points
+from ...numerics.quadrature.grid import Grid
+from ...numerics.transforms import Blockwise, Bounded, Chain, MultiSinh
+from ..marginals import Marginal
+
+#: A density that ends this many times further out than its side's median has a tail that was cut.
+_DISTANT = 1e3
+#: About how well a power-law tail's exponent is measured, and how far it must exceed a moment's
+#: power for the sum over the rest of the tail to be right to 0.1%.
+_EXPONENT_ERROR = 0.005
+_EXPONENT_MARGIN = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class GridMarginal(Marginal):
+    """The component that a grid's first axis stands for. Its CDF's error is absolute."""
+
+    transform: Chain
+    mode: float
+    nodes: Array
+    weights: Array
+    cumulative: BSpline
+    #: How many of the first two moments may be given as numbers. Any other is NaN, or infinite.
+    settled: int = 2
+    smallest_tail = 1e-7
+
+    @classmethod
+    def of(cls, grid: Grid, bounds: Bounded) -> "GridMarginal":
+        weights, nodes, spline = grid.leading(1), grid.nodes[0], grid.first_cdf
+        cumulative = BSpline(spline.t, spline.c / spline(nodes[-1]), spline.k)
+        origin, axis = grid.frame.origin[0], grid.frame.axes[0]
+        transform = Chain(MultiSinh(origin + axis.locs, axis.scales), bounds)
+        mode = np.float64(bounds.forward(origin))
+        return cls(transform, mode, nodes, weights / weights.sum(), cumulative)
+
+    @property
+    def values(self) -> Array:
+        """The component at each node."""
+        return self._value(self.nodes)
+
+    def mean(self) -> Any:
+        mean = self.mode + self._moment(self.mode, 1)
+        return np.float64(np.nan) if np.isfinite(mean) and self.settled < 1 else mean
+
+    def var(self) -> Any:
+        if not np.isfinite(mean := self.mean()):
+            return np.abs(mean)
+        variance = self._moment(mean, 2)
+        return np.float64(np.nan) if np.isfinite(variance) and self.settled < 2 else variance
+
+    def support(self) -> tuple[Any, Any]:
+        return self.transform.support
+
+    @np.errstate(over="ignore")
+    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+        # The weights keep their digits in the tails, where the interpolated CDF does not.
+        below, above = (np.cumsum(w) < tail / 10 for w in (self.weights, self.weights[::-1]))
+        ends = np.clip([below.sum() - 2, len(above) + 1 - above.sum()], 0, len(above) - 1)
+        # An abrupt end may be where rounding cut the density off, with a little mass beyond it.
+        abrupt = self.weights[self.weights > 0][[0, -1]] > tail
+        lower, upper = np.where(abrupt, self.support(), self.transform.forward(self.nodes[ends]))
+        return lower, upper
+
+    def logpdf(self, x: DataLike) -> Any:
+        w = self._coordinate(x)
+        inside = np.clip(w, *self.nodes[[0, -1]])
+        with np.errstate(all="ignore"):
+            values = np.log(np.maximum(self.cumulative(inside, nu=1), 0))
+            values -= self.transform.log_det_jacobian(inside)
+        return np.where((w < self.nodes[0]) | (w > self.nodes[-1]), -np.inf, values)[()]
+
+    def cdf(self, x: DataLike) -> Any:
+        w = np.clip(self._coordinate(x), *self.nodes[[0, -1]])
+        return np.clip(self.cumulative(w), 0, 1)[()]
+
+    def sf(self, x: DataLike) -> Any:
+        return 1 - self.cdf(x)
+
+    def _quantile(self, tail: Array, upper: Array) -> Array:
+        return self._value(_invert(self.cumulative, np.where(upper, 1 - tail, tail), self.nodes))
+
+    def _coordinate(self, x: DataLike) -> Array:
+        return self.transform.inverse(np.clip(self._broadcast(x), *self.support()))
+
+    def _value(self, w: Array) -> Array:
+        return self.transform.forward(np.clip(w, *self.transform.limits))
+
+    def _moment(self, centre: float, power: int) -> float:
+        """The mean of (x − centre) to this power, one side at a time."""
+        distance = self.values - centre
+        below, above = distance < 0, distance > 0
+        size = self.weights @ np.abs(distance) ** power
+        lower = _one_side(-distance[below][::-1], self.weights[below][::-1], power, size)
+        return (-1) ** power * lower + _one_side(distance[above], self.weights[above], power, size)
+
+
+def _one_side(distance: Array, weights: Array, power: int, size: float) -> float:
+    """The sum of weights × distance**power, over nodes that run outwards.
+
+    If that has not settled where the grid ends, a power-law tail is summed on, to a number or to
+    infinity. Any other tail gives NaN.
+    """
+    terms = weights * distance**power
+    remaining = np.cumsum(weights[::-1])[::-1]
+    # Further out than these, the grid's other axes may have cut the weights short.
+    near, middle, far = (int(np.sum(remaining > level)) for level in (1e-6, 3e-8, 1e-9))
+    # Rounding, or the range of a double, may have cut a long tail off before the grid ends.
+    last = np.count_nonzero(remaining) - 1
+    is_cut = (
+        last > 0
+        and distance[last] > _DISTANT * distance[min(np.sum(remaining > remaining[0] / 2), last)]
+    )
+    beyond_reach = min(np.sum(remaining > 1e-12), last if is_cut else len(terms))
+    if terms[beyond_reach:].sum() <= 1e-5 * size:
+        return float(terms.sum())
+    if not 0 < near < middle < far < len(distance) - 1:
+        return np.nan
+    logs = np.log(distance)
+    at = np.array([near, middle, far])
+    log_density = np.log(2 * weights[at] / (logs[at + 1] - logs[at - 1]))
+    inner, outer = -np.diff(log_density) / np.diff(logs[at])
+    if abs(inner - outer) > 0.02 * outer:
+        return np.nan
+    if outer < power + _EXPONENT_MARGIN:
+        return np.inf if outer < power + _EXPONENT_ERROR else np.nan
+    beyond = np.exp(log_density[-1] + power * logs[far]) / (outer - power)
+    return float(terms[:far].sum() + terms[far] / 2 + beyond)
+
+
+@dataclass(frozen=True, eq=False)
+class GridJoint:
+    """All the variables at once. `components` says which columns of x each one owns."""
+
+    grid: Grid
+    transform: Blockwise
+    log_density: Callable[[Array], Array]
+    components: dict[str, Array]
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(self.components)
+
+    def logpdf(self, points: Points) -> Array:
+        return self.log_density(self._columns(points)) - self.grid.log_normalizer
+
+    def pit(self, points: Points) -> dict[str, Array]:
+        w = self.grid.frame.inverse(self.transform.inverse(self._columns(points)))
+        values = np.stack([self.grid.conditional_cdf(w[:, : k + 1]) for k in range(w.shape[1])], 1)
+        owners = np.array([k for b in self.transform.blocks for k in b.columns[: b.size]])
+        return {
+            name: values[:, np.isin(owners, columns)] for name, columns in self.components.items()
+        }
+
+    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        def cdf(last: Array, *before: Array) -> Array:
+            return self.grid.conditional_cdf(np.column_stack([*before, last]))
+
+        w: list[Array] = []
+        for nodes in self.grid.nodes:
+            w.append(_invert(cdf, rng.random(size), nodes, *w))
+        u = np.clip(self.grid.frame.forward(np.transpose(w)), *self.transform.limits)
+        x = self.transform.forward(u)
+        return {name: x[:, columns] for name, columns in self.components.items()}
+
+    def _columns(self, points: Points) -> Array:
+        return np.hstack([points[name].reshape(len(points[name]), -1) for name in self.components])
+
+
+def _invert(cdf: Callable[..., Array], q: Array, nodes: Array, *given: Array) -> Array:
+    """Solve `cdf(w, *given) = q` within a bracket, as an interpolated CDF wavers in its tails."""
+    ends = np.full(q.shape, nodes[0]), np.full(q.shape, nodes[-1])
+    q = np.clip(q, *(cdf(end, *given) for end in ends))
+    return find_root(
+        lambda w, q, *given: cdf(w, *given) - q, ends, args=(q, *given), tolerances={"xatol": 1e-12}
+    ).x

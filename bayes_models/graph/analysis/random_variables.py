@@ -1,0 +1,56 @@
+"""What a model's distributions are made of, even inside the inner graph of a `CustomDist`."""
+
+from collections.abc import Iterable, Iterator
+
+import pymc as pm
+from pymc.distributions.mixture import MixtureRV
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.traversal import ancestors
+
+from ..tensors import Tensor
+
+
+def distribution_name(rv: Tensor) -> str | None:
+    """PyTensor's name for a distribution of PyMC's or of a factory's, or `None` for any other.
+
+    A user's subclass inherits its parent's name, but may have any density.
+    """
+    op = rv.owner.op
+    is_stock = type(op).__module__.partition(".")[0] in ("pymc", "pytensor", "bayes_models")
+    return getattr(op, "name", None) if is_stock else None
+
+
+def nodes_of(variables: Iterable[Tensor], blockers: Iterable[Tensor] = ()) -> Iterator[Apply]:
+    """The steps that make these variables, in inner graphs too, back to but not of `blockers`."""
+    blocked = set(blockers)
+    for variable in ancestors(variables, blockers=blocked):
+        if variable.owner is None or variable in blocked:
+            continue
+        yield variable.owner
+        if isinstance(variable.owner.op, HasInnerGraph):
+            yield from nodes_of(variable.owner.op.inner_outputs)
+
+
+def own_nodes(model: pm.Model, rv: Tensor) -> Iterator[Apply]:
+    """The steps that make a variable from its parents in the model."""
+    return nodes_of([rv], [other for other in model.basic_RVs if other is not rv])
+
+
+def is_improper(op: Op) -> bool:
+    """Whether this step is a distribution of infinite mass."""
+    return isinstance(op, pm.Flat | pm.HalfFlat | pm.ICAR)
+
+
+def improper_priors(model: pm.Model) -> list[str]:
+    """The free variables whose own prior has infinite mass."""
+    return [
+        rv.name
+        for rv in model.free_RVs
+        if any(is_improper(node.op) for node in own_nodes(model, rv))
+    ]
+
+
+def mixture_components(rv: Tensor) -> list[Tensor]:
+    """The components of a `pm.Mixture`: one variable for each, or one with an axis over them."""
+    return rv.owner.inputs[2:] if isinstance(rv.owner.op, MixtureRV) else []

@@ -1,0 +1,1 @@
+"""Reads a sampler's draws, in any supported form."""

@@ -1,0 +1,1 @@
+"""What the factories are written with: the decorator, priors and sufficient statistics."""

@@ -1,0 +1,51 @@
+"""Non-centring for Beta and Gamma variables.
+
+Neither is a location-scale family, so it is done in the sampler's transform. The variable keeps
+its textbook distribution, and the transform reads only that distribution's own parameters.
+"""
+
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from ...graph.tensors import Tensor
+
+
+class NonCentredBeta(Transform):
+    """The logit, standardised by its approximate prior mean and sd."""
+
+    name = "standardised"
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        centre, scale = self._location_and_scale(*inputs[-2:])
+        return (pt.log(value) - pt.log1p(-value) - centre) / scale
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        centre, scale = self._location_and_scale(*inputs[-2:])
+        return pt.sigmoid(centre + scale * value)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        centre, scale = self._location_and_scale(*inputs[-2:])
+        logit = centre + scale * value
+        return pt.log(scale) - pt.softplus(logit) - pt.softplus(-logit)
+
+    def _location_and_scale(self, alpha: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
+        # The ones stop the scale from growing where the data, not the prior, sets it.
+        return pt.log(alpha / beta), pt.sqrt(1 / (alpha + 1) + 1 / (beta + 1))
+
+
+class NonCentredGamma(Transform):
+    """The logarithm, standardised likewise. PyMC passes the shape and the scale."""
+
+    name = "standardised"
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        shape, scale = inputs[-2:]
+        return pt.log(value / (shape * scale)) * pt.sqrt(shape + 1)
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        shape, scale = inputs[-2:]
+        return shape * scale * pt.exp(value / pt.sqrt(shape + 1))
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        shape, scale = inputs[-2:]
+        return pt.log(shape * scale) + value / pt.sqrt(shape + 1) - pt.log1p(shape) / 2

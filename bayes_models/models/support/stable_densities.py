@@ -1,0 +1,52 @@
+"""Beta and Gamma variables whose log density keeps its digits however narrow they get.
+
+The textbook formulas subtract terms as large as the shape. As the spread between groups nears zero
+the shape passes 1e14, the rounding error makes false peaks, and NUTS sticks in them.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+
+from ...graph.tensors import Tensor
+
+
+class _GammaRV(type(pm.Gamma.rv_op)):  # type: ignore[misc]
+    pass
+
+
+class _BetaRV(type(pm.Beta.rv_op)):  # type: ignore[misc]
+    pass
+
+
+class Gamma(pm.Gamma):
+    rv_op = _GammaRV()
+
+    def logp(value: Tensor, shape: Tensor, scale: Tensor) -> Tensor:
+        log_ratio = pt.log(value) - pt.log(shape * scale)
+        density = _log_kernel(shape, log_ratio) + _log_peak(shape) - pt.log(value)
+        return check_parameters(pt.switch(value > 0, density, -np.inf), shape > 0, scale > 0)
+
+
+class Beta(pm.Beta):
+    rv_op = _BetaRV()
+
+    def logp(value: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
+        logs, total = (pt.log(value), pt.log1p(-value)), alpha + beta
+        density = -_log_peak(total)
+        for shape, log in zip((alpha, beta), logs, strict=True):
+            density += _log_kernel(shape, log - pt.log(shape / total)) + _log_peak(shape) - log
+        inside = (value > 0) & (value < 1)
+        return check_parameters(pt.switch(inside, density, -np.inf), alpha > 0, beta > 0)
+
+
+def _log_kernel(shape: Tensor, log_ratio: Tensor) -> Tensor:
+    """The log density, less its value at the mean."""
+    return shape * (log_ratio - pt.expm1(log_ratio))
+
+
+def _log_peak(shape: Tensor) -> Tensor:
+    """a log a − a − log Γ(a), by Stirling's series where that is right to 1e-13."""
+    series = pt.log(shape / (2 * np.pi)) / 2 - (1 - 1 / (30 * shape**2)) / (12 * shape)
+    return pt.switch(shape > 100, series, shape * pt.log(shape) - shape - pt.gammaln(shape))

@@ -1,0 +1,1 @@
+"""Sparse linear algebra on many matrices at once."""

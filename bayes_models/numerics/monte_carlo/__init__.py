@@ -1,0 +1,1 @@
+"""Importance sampling, Hamiltonian Monte Carlo, and the diagnostics of draws."""

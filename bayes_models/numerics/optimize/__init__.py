@@ -1,0 +1,1 @@
+"""Searches for minima, modes and mixture weights."""

@@ -1,0 +1,1 @@
+"""Integrators, and the interpolants that they are built on."""

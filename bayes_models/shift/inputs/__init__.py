@@ -1,0 +1,1 @@
+"""Checks a classifier's output on a batch and on a validation set."""

@@ -1,0 +1,1 @@
+"""Compares a model's log density with an independent one."""

@@ -1,0 +1,1 @@
+"""Turns what a user gives as a reference into a `Posterior`."""

@@ -1,0 +1,1 @@
+"""Tests whether a sampler's draws come from a reference posterior."""
