@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from ..distributions import Posterior
 from ..distributions.posterior import variables_of
 from ..distributions.variables import summarise
-from ..plots import checks
+from ..figures import checks
+from ..figures.groups import estimates
+from ..figures.style import bare
 from ..plots.densities import updating
-from ..plots.groups import estimates
-from ..plots.style import bare
 from ..validation.report import Report
 
 

@@ -44,7 +44,7 @@ class BestChoice:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each option's mean and interval, beside its probability of being the best."""
-        from ..plots.options import options
+        from ..figures.options import options
 
         return options(self, ax)
 

@@ -1,7 +1,7 @@
 """The `Posterior`, and the distributions and quadrature that it is made of."""
 
-from .joint.conditionals import Conditional, Dirichlet, Factor
+from .joint.conditionals import Conditional, ConditionalDirichlet, Factor
 from .posterior import Posterior
 from .variables import Variable
 
-__all__ = ["Conditional", "Dirichlet", "Factor", "Posterior", "Variable"]
+__all__ = ["Conditional", "ConditionalDirichlet", "Factor", "Posterior", "Variable"]

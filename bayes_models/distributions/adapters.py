@@ -10,7 +10,7 @@ from ..arrays import Array, DataLike
 from ..errors import InputError
 from ..numerics.quantiles import scipy_quantiles
 from .families import continuous, discrete
-from .marginals import Marginal
+from .marginals import BaseMarginal
 
 _REPLACEMENTS: dict[type, Any] = {
     type(stats.beta): continuous.beta,
@@ -49,7 +49,7 @@ class _CheckedFrozen(type(stats.norm())):  # type: ignore[misc]
 
 
 @dataclass(frozen=True, eq=False)
-class _RandomVariable(Marginal):
+class _RandomVariable(BaseMarginal):
     """A continuous distribution of SciPy's newer interface, such as `stats.Uniform(a=0, b=2)`."""
 
     variable: Any

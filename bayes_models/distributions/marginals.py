@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..arrays import Array, DataLike, Seed
+from ..arrays import Array, DataLike, Seed, Shape
 from ..errors import InputError
 from ..numerics.quantiles import checked_quantiles
 
@@ -15,7 +15,28 @@ from ..numerics.quantiles import checked_quantiles
 CLOSED_FORM_TAIL = 1e-200
 
 
-class Marginal(ABC):
+class Marginal(Protocol):
+    """The distribution of each component of a variable: SciPy's frozen kind, or a `BaseMarginal`.
+
+    Each method is vectorised over the components, and gives a NumPy scalar for a scalar variable.
+    """
+
+    def mean(self) -> Array: ...
+    def var(self) -> Array: ...
+    def std(self) -> Array: ...
+    def median(self) -> Array: ...
+    def support(self) -> tuple[Array, Array]: ...
+    def interval(self, confidence: DataLike) -> tuple[Array, Array]: ...
+    def pdf(self, x: DataLike) -> Array: ...
+    def logpdf(self, x: DataLike) -> Array: ...
+    def cdf(self, x: DataLike) -> Array: ...
+    def sf(self, x: DataLike) -> Array: ...
+    def ppf(self, q: DataLike) -> Array: ...
+    def isf(self, q: DataLike) -> Array: ...
+    def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array: ...
+
+
+class BaseMarginal(ABC):
     """Derives the rest of a frozen distribution's methods from a few."""
 
     @property
@@ -111,14 +132,14 @@ class Marginal(ABC):
 
 
 def plausible_range(marginal: Any, tail: float) -> tuple[Any, Any]:
-    """`Marginal.plausible_range`, for SciPy's distributions too."""
-    if isinstance(marginal, Marginal):
+    """`BaseMarginal.plausible_range`, for SciPy's distributions too."""
+    if isinstance(marginal, BaseMarginal):
         return marginal.plausible_range(tail)
     return marginal.ppf(tail), marginal.isf(tail)
 
 
 @dataclass(frozen=True, eq=False)
-class PointMass(Marginal):
+class PointMass(BaseMarginal):
     """All the mass at one value per component."""
 
     value: Array
@@ -157,10 +178,10 @@ class PointMass(Marginal):
 
 
 @dataclass(frozen=True, eq=False)
-class Stacked(Marginal):
+class Stacked(BaseMarginal):
     """Scalar distributions side by side, as the components of one variable."""
 
-    parts: Sequence[Marginal]
+    parts: Sequence[BaseMarginal]
     layout: tuple[int, ...]
 
     @property
@@ -212,7 +233,7 @@ class Stacked(Marginal):
 
 
 @dataclass(frozen=True, eq=False)
-class Exponentiated(Marginal):
+class Exponentiated(BaseMarginal):
     """`unit` · exp(y), with y from `logarithm`, whose power-law tail leaves no finite moment."""
 
     logarithm: Any
@@ -249,3 +270,9 @@ class Exponentiated(Marginal):
     def _log(self, x: Array) -> Array:
         ratio = np.maximum(x, 0) / self.unit
         return np.where(np.isinf(ratio), np.log(x) - np.log(self.unit), np.log(ratio))
+
+
+def reference_ess(marginal: Any) -> float:
+    """How many independent draws a marginal is worth as a reference; inf if it is exact."""
+    # Half, because that size is an estimate, and is for the mean alone.
+    return getattr(marginal, "ess", np.inf) / 2

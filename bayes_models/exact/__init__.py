@@ -1,4 +1,4 @@
-"""Exact posteriors, computed without PyMC: one twin for each factory, with the same arguments."""
+"""Exact posteriors, computed without PyMC: one for each factory, with the same arguments."""
 
 import lazy_loader as _lazy
 

@@ -14,7 +14,7 @@ from ..distributions.posterior import Conjugacy, with_prior
 from ..distributions.tabulated.scalar import Tabulated
 from ..distributions.tabulated.unnormalized import read_support
 from ..errors import ImproperPosteriorError, InputError
-from ..inputs.family import Family, Simulate, family, pseudo_data
+from ..inputs.family import ExponentialFamily, Simulate, family, pseudo_data
 from ..numerics.quadrature.log_density import quadrature_method
 from ..numerics.transforms import Bounded
 from .natural_parameter import conjugate
@@ -67,7 +67,7 @@ def exponential_family(
 class _Member:
     """A member of the conjugate family. Its `eta` raises an error if it is improper."""
 
-    family: Family
+    family: ExponentialFamily
     bounds: Bounded
     total: float
     count: float

@@ -68,7 +68,7 @@ class Dirichlet:
     def parts(self, name: str) -> Parts:
         marginals = continuous.beta(self.alpha, sum_of_others(self.alpha))
         labels = pd.RangeIndex(len(self.alpha)) if self.labels is None else self.labels
-        joint = conditionals.Dirichlet(name, self.alpha)
+        joint = conditionals.ConditionalDirichlet(name, self.alpha)
         return {name: Variable(marginals, (labels,), simplex=True)}, [joint]
 
 

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import Ordered, _default_transform
+from pymc.distributions.transforms import Ordered
 from pymc.logprob import transforms
 from pytensor.graph.fg import FunctionGraph
 from pytensor.tensor.random.op import RandomVariable
 
+from ..private_apis.pymc import default_transform
 from .evaluate.compilation import graph_lock
 
 
@@ -52,7 +53,7 @@ def _may_exclude(transform: Any, rv: Any) -> bool:
     with warnings.catch_warnings():
         # PyMC gave any warning when the model was built.
         warnings.simplefilter("ignore")
-        default = _default_transform(rv.owner.op, rv)
+        default = default_transform(rv)
     # An interval may have other bounds than the default one.
     return transform is not None and (
         type(transform) is not type(default) or isinstance(transform, transforms.IntervalTransform)

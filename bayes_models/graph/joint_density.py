@@ -20,7 +20,7 @@ from ..arrays import Array, Points, Reserve, unlimited
 from .analysis.point_masses import require_densities, require_no_isolated_value
 from .analysis.random_variables import is_improper, nodes_of
 from .evaluate.compilation import PYTHON, python_mode
-from .evaluate.folding import Folder, all_hold, depends_on
+from .evaluate.folding import PartialEvaluator, all_hold, depends_on
 from .log_density import observation_count, start_of, usable
 from .tensors import Tensor
 
@@ -55,7 +55,7 @@ class JointDensity:
     terms: Mapping[str, Tensor]
     #: For each term, whether its distribution's parameters are legal.
     checks: Mapping[str, Tensor]
-    fold: Folder
+    fold: PartialEvaluator
     #: PyMC's own graph of the total, its inputs, and the folded graph that stands for each.
     original: Tensor
     placeholders: Mapping[Any, Tensor]
@@ -78,7 +78,7 @@ class JointDensity:
         )
 
     def function(self, outputs: Sequence[Any], *, few: bool = False) -> PointFunction:
-        """These folded graphs as a function of the inputs that they use, as `Folder` makes it."""
+        """These folded graphs as a function of the inputs that they use."""
         names = self.names_in(outputs)
         inputs = map(self.inputs.get, names)
         return PointFunction(names, self.fold.function(inputs, outputs, few=few))
@@ -162,7 +162,7 @@ class JointDensity:
             free = self.model.rvs_to_transforms[rv].forward(given)
             result[rv.name] = (
                 self.fold.function([self.inputs[rv.name]], [value]),
-                Folder({given: self.fold.example(value)}).function([given], [free]),
+                PartialEvaluator({given: self.fold.example(value)}).function([given], [free]),
             )
         return result
 
@@ -224,7 +224,7 @@ def joint_density(model: pm.Model, reserve: Reserve = unlimited) -> JointDensity
         variable = inputs[rv.name] = pt.TensorType(value.dtype, value.shape)(rv.name)
         examples[variable] = value
         values[placeholder] = transform.backward(variable) if zero_sum else variable
-    fold = Folder(examples, reserve)
+    fold = PartialEvaluator(examples, reserve)
     values = dict(zip(values, fold(list(values.values())), strict=True))
 
     unchecked, checks = zip(*map(_without_checks, raw.values()), strict=True)

@@ -16,6 +16,7 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from ..arrays import Array, blocks
+from ..private_apis.pymc import shallow_copy
 from .evaluate.compilation import PYTHON, graph_lock, python_mode
 
 _BLOCK = 2**18
@@ -118,13 +119,6 @@ def rewritten(model: pm.Model, rewrite: Callable[[pm.Model], pm.Model]) -> pm.Mo
         if isinstance(value, np.ndarray | str) and result[rv.name] in result.free_RVs:
             result.set_initval(result[rv.name], value)
     return result
-
-
-def shallow_copy(model: pm.Model, **attributes: Any) -> pm.Model:
-    """The same variables in a new model object. `copy.copy` would clone the graph, or refuse to."""
-    copy = object.__new__(type(model))
-    vars(copy).update(vars(model), **attributes)
-    return copy
 
 
 def _observed(model: pm.Model) -> dict[Any, Any]:

@@ -13,7 +13,7 @@ from pytensor.graph.replace import graph_replace
 from ..arrays import Array
 from ..errors import InputError
 from .evaluate.compilation import python_mode, reproducible_numba
-from .evaluate.folding import Folder
+from .evaluate.folding import PartialEvaluator
 
 
 class UnconstrainedDensity:
@@ -56,7 +56,7 @@ class UnconstrainedDensity:
         """A batch function from vectors to these variables."""
         model = self._model
         outputs, x = self._of_vector(model.replace_rvs_by_values([model[name] for name in names]))
-        return Folder({x: self.start}).function([x], outputs)
+        return PartialEvaluator({x: self.start}).function([x], outputs)
 
     def _of_vector(self, graphs: Sequence[Any]) -> tuple[list[Any], Any]:
         x, end, parts = pt.tensor("x", dtype="float64", shape=self.start.shape), 0, {}

@@ -50,7 +50,7 @@ class Formula:
 
 
 @dataclass(frozen=True)
-class Family:
+class ExponentialFamily:
     """The density exp(log_base(x) + eta · statistic(x) − log_partition(eta))."""
 
     statistic: Formula
@@ -83,12 +83,12 @@ def family(
     log_partition: Callable[[Any], Any],
     log_base: Callable[[Any], Any] | None,
     simulate: Simulate | None,
-) -> Family:
+) -> ExponentialFamily:
     """Name a family's functions, for the errors that they may cause."""
     if simulate is not None and not callable(simulate):
         raise InputError("`simulate` must be a function, `simulate(eta, rng)`.")
     base = None if log_base is None else Formula("log_base", log_base)
-    return Family(
+    return ExponentialFamily(
         Formula("statistic", statistic), Formula("log_partition", log_partition), base, simulate
     )
 

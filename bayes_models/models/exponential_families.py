@@ -13,7 +13,7 @@ from ..distributions.tabulated.unnormalized import read_support
 from ..errors import ImproperPosteriorError
 from ..exact.natural_parameter import conjugate
 from ..graph.tensors import Tensor
-from ..inputs.family import Family, Simulate, family, pseudo_data
+from ..inputs.family import ExponentialFamily, Simulate, family, pseudo_data
 from .support import priors
 from .support.factory import factory
 from .support.tracing import symbolic
@@ -119,21 +119,29 @@ def exponential_family(
     return model
 
 
-def _logp(family: Family, value: Tensor, eta: Tensor) -> Tensor:
+def _logp(family: ExponentialFamily, value: Tensor, eta: Tensor) -> Tensor:
     base = symbolic(family.log_base, value) if family.log_base else 0
     return base + eta * symbolic(family.statistic, value) - symbolic(family.log_partition, eta)
 
 
-def _total_logp(family: Family, value: Tensor, eta: Tensor, n: Tensor, base: Tensor) -> Tensor:
+def _total_logp(
+    family: ExponentialFamily, value: Tensor, eta: Tensor, n: Tensor, base: Tensor
+) -> Tensor:
     return base + eta * value - n * symbolic(family.log_partition, eta)
 
 
-def _draw(family: Family, eta: Array, *, rng: np.random.Generator, size: Any) -> Array:
+def _draw(family: ExponentialFamily, eta: Array, *, rng: np.random.Generator, size: Any) -> Array:
     return family.draw(np.broadcast_to(eta, size or np.shape(eta)), rng)
 
 
 def _draw_total(
-    family: Family, eta: Array, n: Array, base: Array, *, rng: np.random.Generator, size: Any
+    family: ExponentialFamily,
+    eta: Array,
+    n: Array,
+    base: Array,
+    *,
+    rng: np.random.Generator,
+    size: Any,
 ) -> Array:
     shape = (int(np.max(n)), *(size or np.shape(eta)))
     return family.statistic(_draw(family, eta, rng=rng, size=shape)).sum(axis=0)

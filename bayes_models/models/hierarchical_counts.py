@@ -76,7 +76,7 @@ def hierarchical_binomial(
             shift = (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
             mean = pm.math.invlogit(pm.math.logit(mu) + shift)
         alpha, beta = mean / spread**2, (1 - mean) / spread**2
-        theta = stable_densities.Beta("theta", alpha, beta, dims="group", **transform)
+        theta = stable_densities.StableBeta("theta", alpha, beta, dims="group", **transform)
         pm.Binomial("obs", as_integers(n), theta, observed=observed, dims="group")
     return model
 
@@ -137,7 +137,7 @@ def hierarchical_poisson(
             table = centred_covariates(data.covariates, exposure)
             log_mean = log_mu + (table * pm.Flat("slopes", dims="predictor")).sum(axis=-1)
         alpha, beta = 1 / cv**2, pm.math.exp(-log_mean) / cv**2
-        theta = stable_densities.Gamma("theta", alpha, beta, dims="group", **transform)
+        theta = stable_densities.StableGamma("theta", alpha, beta, dims="group", **transform)
         pm.Poisson("obs", exposure * theta, observed=observed, dims="group")
     return model
 

@@ -1,10 +1,10 @@
-from .checks import draws as draws
-from .checks import ecdf as ecdf
-from .checks import ranks as ranks
-from .classes import shares as shares
 from .curves import loss as loss
 from .curves import risk as risk
 from .densities import updating as updating
-from .forests import forest as forest
-from .groups import shrinkage as shrinkage
 from .priors import prior as prior
+from .results import draws as draws
+from .results import ecdf as ecdf
+from .results import forest as forest
+from .results import ranks as ranks
+from .results import shares as shares
+from .results import shrinkage as shrinkage

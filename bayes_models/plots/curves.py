@@ -12,7 +12,7 @@ from ..decisions.estimates import bayes_estimate, expected_loss
 from ..decisions.frequency import Risk
 from ..decisions.losses import Loss
 from ..errors import InputError
-from .style import LINES, as_typed, axes, from_zero
+from ..figures.style import LINES, as_typed, axes, from_zero
 
 _MEANINGS = {
     "risk": "Risk",

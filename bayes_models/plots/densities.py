@@ -9,8 +9,8 @@ from ..distributions.families.spike_and_slab import SpikeAndSlab
 from ..distributions.marginals import PointMass
 from ..distributions.posterior import variables_of
 from ..errors import InputError
-from .components import Component, component_of
-from .style import BLUE, GREY, ORANGE, as_typed, axes, from_zero, legend_above
+from ..figures.components import Component, component_of
+from ..figures.style import BLUE, GREY, ORANGE, as_typed, axes, from_zero, legend_above
 
 
 def updating(posterior: Posterior, component: str | None = None, *, ax: Axes | None = None) -> Axes:

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..arrays import Array
+from ..figures.style import BLUE, GREY, ORANGE, axes, legend_above
 from ..shrinkage.result import Shrinkage
-from .style import BLUE, GREY, ORANGE, axes, legend_above
 
 
 def prior(result: Shrinkage, *, ax: Axes | None = None) -> Axes:

@@ -2,8 +2,7 @@
 
 import pymc as pm
 from pymc.distributions.custom import CustomDistRV
-from pymc.distributions.multivariate import LKJCorrRV, _LKJCholeskyCovRV
-from pymc.distributions.transforms import _default_transform
+from pymc.distributions.multivariate import LKJCorrRV
 from pymc.logprob.transforms import LogOddsTransform, LogTransform
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Apply
@@ -13,6 +12,7 @@ from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity
 from ..graph.provenance import factory_posterior
 from ..models.support.sufficient import observes_statistics
+from ..private_apis.pymc import LKJCholeskyCovRV, default_transform
 from .coordinates import drawn
 from .structure import renormalised
 
@@ -54,11 +54,9 @@ def _lacks_its_constant(node: Apply) -> bool:
         return True
     if isinstance(node.op, LKJCorrRV):
         return not _LKJ_IS_NORMALISED
-    if isinstance(node.op, _LKJCholeskyCovRV):
+    if isinstance(node.op, LKJCholeskyCovRV):
         # PyMC cuts the sds' prior off at zero, and does not renormalise it.
         sds = node.inputs[-1]
-        is_positive = isinstance(
-            _default_transform(sds.owner.op, sds), LogTransform | LogOddsTransform
-        )
+        is_positive = isinstance(default_transform(sds), LogTransform | LogOddsTransform)
         return not (_LKJ_IS_NORMALISED and is_positive)
     return False

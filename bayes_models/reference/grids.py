@@ -8,7 +8,7 @@ from scipy import special
 
 from ..arrays import Array
 from ..distributions import Conditional, Factor
-from ..distributions.marginals import Marginal, Stacked
+from ..distributions.marginals import BaseMarginal, Stacked
 from ..distributions.tabulated.grid import GridJoint, GridMarginal
 from ..distributions.tabulated.unnormalized import normalise
 from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
@@ -29,13 +29,13 @@ class Quadrature:
     """A marginal for each component. With only one, there may be no `joint`."""
 
     integrand: Integrand
-    components: list[Marginal]
+    components: list[BaseMarginal]
     joint: GridJoint | None
     log_normalizer: float
     error: float
 
     @property
-    def marginals(self) -> dict[str, Marginal]:
+    def marginals(self) -> dict[str, BaseMarginal]:
         return {
             name: Stacked([self.components[k] for k in columns.ravel()], columns.shape)
             if columns.ndim
@@ -94,7 +94,7 @@ def _by_grids(searched: Search, centres: Array, effort: Effort) -> Quadrature:
     """One grid for each component, which then lies along the first axis."""
     integrand = searched.integrand
     coordinates = integrand.coordinates
-    marginals: list[Marginal] = []
+    marginals: list[BaseMarginal] = []
     errors, log_normalizers = [], []
     for component in range(centres.shape[1]):
         integrand.budget.report("Integrating on a grid", component / centres.shape[1])

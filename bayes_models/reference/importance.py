@@ -12,12 +12,8 @@ from ..distributions.draws.weighted import WeightedDraws
 from ..errors import NoReferenceError, NumericalError
 from ..graph.joint_density import PointFunction
 from ..graph.tensors import Tensor
-from ..numerics.monte_carlo.importance_sampling import (
-    MOST_PARETO_K,
-    adapted_proposal,
-    effective_size,
-    pareto_k,
-)
+from ..numerics.monte_carlo.importance_sampling import MOST_PARETO_K, ImportanceWeights, pareto_k
+from ..numerics.monte_carlo.proposal import adapted_proposal
 from ..numerics.monte_carlo.spread import DefendedProposal
 from ..numerics.optimize.modes import without_poles
 from ..numerics.optimize.quasi_newton import search_modes
@@ -213,8 +209,7 @@ def _settled(
 
 def _effective_draws(log_weights: Array, copies: int) -> float:
     """Draws that share a point of the other variables count as one."""
-    grouped = special.logsumexp(log_weights.reshape(-1, copies), axis=1)
-    return min(effective_size(grouped), effective_size(log_weights))
+    return ImportanceWeights(log_weights.reshape(-1, copies)).ess
 
 
 def _diagnosed(replicates: list[_Replicate], laplace: bool) -> tuple[float, float]:

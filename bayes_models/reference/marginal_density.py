@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from scipy import special, stats
 
 from ..arrays import Array, Points, blocks
-from ..distributions import Conditional, Dirichlet, Factor
+from ..distributions import Conditional, ConditionalDirichlet, Factor
 from ..distributions.families import continuous
 from ..distributions.families.finite import Finite
 from ..distributions.joint.inverse_wishart import ConditionalWishart
@@ -124,7 +124,7 @@ class MarginalDensity:
                 continue
             distribution = distribution if given else distribution()
             chain.append(
-                Dirichlet(name, distribution, given)
+                ConditionalDirichlet(name, distribution, given)
                 if family.get(name) == "Dirichlet"
                 else Conditional(name, distribution, given, self.density.start(name).shape)
             )

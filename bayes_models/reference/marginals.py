@@ -25,10 +25,10 @@ from .gaussian_block import GaussianBlock
 from .marginal_density import FAMILIES, MarginalDensity
 
 _KERNELS: dict[str, kernels.Kernel] = {
-    "Normal": kernels.Normal(),
-    "Beta": kernels.Beta(),
-    "Gamma": kernels.Gamma(),
-    "InverseGamma": kernels.InverseGamma(),
+    "Normal": kernels.NormalKernel(),
+    "Beta": kernels.BetaKernel(),
+    "Gamma": kernels.GammaKernel(),
+    "InverseGamma": kernels.InverseGammaKernel(),
 }
 #: Nodes this light beside the heaviest are the last of a rule, which ends a thousand times lower.
 _LIGHT = 1e-10

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
 
 from ..arrays import Array
 from ..errors import NoReferenceError
@@ -20,6 +19,7 @@ from ..graph.inverse_wishart import LogCholesky
 from ..graph.joint_density import JointDensity
 from ..graph.tensors import Tensor
 from ..models.support.non_centred import NonCentredBeta, NonCentredGamma
+from ..private_apis.pymc import default_transform
 
 #: The most joint values of the discrete variables that are summed over one by one.
 MOST_STATES = 4096
@@ -135,8 +135,8 @@ def _keeps_the_support(density: JointDensity, name: str) -> bool:
     rv, transform = density.model[name], density.transform(name)
     if isinstance(transform, NonCentredBeta | NonCentredGamma | LogCholesky):
         return True
-    default = _default_transform(rv.owner.op, rv)
-    if type(default) is not type(transform):
+    default = default_transform(rv)
+    if default is None or type(default) is not type(transform):
         return False
     ends = pt.as_tensor(np.linspace(-1, 2, 2)).reshape((2, *[1] * rv.ndim))
     both = density.graphs([t.backward(ends, *rv.owner.inputs) for t in (default, transform)])

@@ -17,7 +17,8 @@ from .. import compat, inputs
 from ..arrays import Array
 from ..errors import InputError
 from ..graph.evaluate.compilation import PYTHON, graph_lock, python_mode, reproducible_numba
-from ..graph.log_density import shallow_copy
+from ..private_apis.nutpie import with_start
+from ..private_apis.pymc import shallow_copy
 from .interrupts import POLL_SECONDS, Interrupt, can_be_interrupted
 
 #: Stands for a comma in a dim's name, at which nutpie would split it. Bambi's splines have one.
@@ -54,7 +55,7 @@ class CompiledDensity:
                 point = jittered(seed)
             return np.concatenate([np.ravel(point[name]) for name in self.order], dtype=float)
 
-        return replace(self, compiled=replace(self.compiled, initial_point_func=start))
+        return replace(self, compiled=with_start(self.compiled, start))
 
     def sample(
         self, *, draws: int, chains: int, seed: int, **options: Any

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..arrays import Array, DataLike
 from ..errors import InputError
 from ..inputs.values import Values
+from ..private_apis.sklearn import safe_indexing
 from .costs import cheapest, cost_table
 from .estimate import Request, estimate
 from .folds import disjoint_folds, random_partition
@@ -277,8 +278,8 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _rows(self, X: DataLike, at: Array, train: Array) -> DataLike:
         """Some rows of `X`. A precomputed kernel keeps only the columns of the `train` items."""
-        rows = _safe_indexing(X, at)
-        return _safe_indexing(rows, train, axis=1) if get_tags(self).input_tags.pairwise else rows
+        rows = safe_indexing(X, at)
+        return safe_indexing(rows, train, axis=1) if get_tags(self).input_tags.pairwise else rows
 
 
 def _like(X: DataLike, rows: Array) -> DataLike:
@@ -303,4 +304,4 @@ def _for_rows(value: Any, rows: Array, count: int) -> Any:
     if isinstance(value, list | tuple):
         return [value[at] for at in rows] if len(value) == count else value
     array = value if hasattr(value, "shape") else np.asarray(value)
-    return _safe_indexing(array, rows) if array.shape[:1] == (count,) else value
+    return safe_indexing(array, rows) if array.shape[:1] == (count,) else value

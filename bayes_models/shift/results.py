@@ -193,7 +193,7 @@ class Shift(_Printed):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The class proportions before the shift and after it."""
-        from ..plots.classes import shares
+        from ..figures.classes import shares
 
         return shares(self, ax=ax)
 
@@ -256,7 +256,7 @@ class Shifts(_Printed):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each class's proportion among the batches' items, over the batches."""
-        from ..plots.classes import over_batches
+        from ..figures.classes import over_batches
 
         return over_batches(self, ax)
 

@@ -150,8 +150,8 @@ class Shrinkage:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Raw against shrunk estimates: a forest plot for up to 40 groups, else a scatter plot."""
-        from ..plots.forests import forest
-        from ..plots.groups import shrinkage
+        from ..figures.forests import forest
+        from ..figures.groups import shrinkage
 
         return (forest if len(self.table) <= FOREST_GROUPS else shrinkage)(self, ax=ax)
 

@@ -63,7 +63,7 @@ class Scoreboard:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each target's ESS per gradient, or per second if no gradient was used, by verdict."""
-        from ..plots.scoreboard import efficiency
+        from ..figures.scoreboard import efficiency
 
         return efficiency(self.table, ax)
 

@@ -91,7 +91,7 @@ class Report:
 
         `component` is a row of `table`; by default, the one that differs most.
         """
-        from ..plots.checks import both
+        from ..figures.checks import both
 
         return both(self, component, axes)
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayes_models.numerics.monte_carlo.importance_sampling import Proposal, pareto_k
+from bayes_models.numerics.monte_carlo.importance_sampling import pareto_k
+from bayes_models.numerics.monte_carlo.proposal import Proposal
 
 
 def test_weighted_draws_of_the_proposal_integrate_a_density_to_one():

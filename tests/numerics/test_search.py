@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayes_models.numerics.monte_carlo.importance_sampling import Proposal
+from bayes_models.numerics.monte_carlo.proposal import Proposal
 from bayes_models.numerics.monte_carlo.spread import DefendedProposal, Spread
 from bayes_models.numerics.optimize.line_scan import scan_line
 

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
 import bayes_models as bm
-from bayes_models.plots import checks
+from bayes_models.figures import checks
 from bayes_models.targets.catalogue import CATALOGUE
 from bayes_models.validation.sbc.calibration import Calibration
 from tests.helpers import markov_draws

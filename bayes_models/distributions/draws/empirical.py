@@ -11,13 +11,13 @@ from scipy import special
 
 from ...arrays import Array, DataLike, Points
 from ...errors import InputError
-from ..marginals import Marginal
+from ..marginals import BaseMarginal, reference_ess
 from ..posterior import Posterior
 from ..variables import Variable
 
 
 @dataclass(frozen=True, eq=False)
-class Empirical(Marginal):
+class Empirical(BaseMarginal):
     """Proportions, from `(draw, ...)` values that are worth `ess` independent ones.
 
     The normal score is linear in the logit between quantiles of the draws, and beyond them.
@@ -80,12 +80,6 @@ class Empirical(Marginal):
         # The tilt keeps the line rising where draws have been rounded onto a boundary.
         logits = special.logit(np.clip(quantiles, 1e-300, 1 - 2e-16)) + 1e-12 * scores
         return np.broadcast_to(scores, logits.shape), logits
-
-
-def reference_ess(marginal: Any) -> float:
-    """How many independent draws a marginal is worth as a reference; inf if it is exact."""
-    # Half, because that size is an estimate, and is for the mean alone.
-    return getattr(marginal, "ess", np.inf) / 2
 
 
 def _piecewise_linear(x: Array, knots: Array, values: Array) -> tuple[Array, Array]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from ...arrays import Array, DataLike
 from ...inputs.draws.stored import Draws
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 from .weighted import from_draws
 
 
 @dataclass(frozen=True, eq=False)
-class Sample(Marginal):
+class Sample(BaseMarginal):
     """The marginals of one variable of `draws`."""
 
     draws: Draws

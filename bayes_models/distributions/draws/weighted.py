@@ -10,8 +10,7 @@ from scipy import special
 
 from ...arrays import Array, DataLike, Points
 from ...errors import InputError
-from ..marginals import Marginal
-from .empirical import reference_ess
+from ..marginals import BaseMarginal, reference_ess
 
 #: The tail area beyond which a moment must not gather most of its value.
 _FAR = 1e-3
@@ -24,7 +23,7 @@ _MOST_AXES = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Interpolated(Marginal):
+class Interpolated(BaseMarginal):
     """The value is linear in its normal score between the rows of `quantiles`, and beyond them.
 
     The table is worth `ess` independent draws. A moment that it cannot settle is NaN.

@@ -8,13 +8,13 @@ from scipy import integrate, stats
 
 from ...arrays import Array, DataLike, Seed
 from ...errors import InputError
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 
 TURN = 2 * np.pi
 
 
 @dataclass(frozen=True, eq=False)
-class Circular(Marginal):
+class Circular(BaseMarginal):
     """A frozen distribution whose support is one turn. Angles a whole turn apart are the same."""
 
     frozen: Any

@@ -21,6 +21,7 @@ from ...numerics.special import (
     log_gamma_density,
     pair,
 )
+from ...private_apis.scipy import shapes_loc_scale
 
 
 class _Checked(stats.rv_continuous):
@@ -59,7 +60,8 @@ class _PowerTail(_Checked):
 
     @np.errstate(all="ignore")
     def _area(self, method: Any, x: DataLike, args: Any, kwds: Any, *, upper: bool) -> Any:
-        result, (shapes, loc, scale) = method(x, *args, **kwds), self._parse_args(*args, **kwds)
+        result = method(x, *args, **kwds)
+        shapes, loc, scale = shapes_loc_scale(self, *args, **kwds)
         offset = np.asarray(x, dtype=float) - loc
         logs = np.log(np.abs(offset)) - np.log(scale)
         far = (logs < -200 if self.at_origin else logs > 200) & ((offset > 0) | (self.a < 0))

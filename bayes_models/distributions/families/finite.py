@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from ...arrays import Array, DataLike
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 
 
 @dataclass(frozen=True, eq=False)
-class Finite(Marginal):
+class Finite(BaseMarginal):
     """The last axis of `probabilities` runs over the rising `values`.
 
     Probabilities that come from draws are worth `ess` independent ones.

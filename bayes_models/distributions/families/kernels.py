@@ -41,7 +41,7 @@ class Kernel(Protocol):
         """The density at x, per unit of the unconstrained coordinate."""
 
 
-class Normal:
+class NormalKernel:
     """By mean and sd."""
 
     transform = REAL
@@ -71,7 +71,7 @@ class Normal:
         return np.exp(-0.5 * ((x - a) / b) ** 2) / (b * np.sqrt(2 * np.pi))
 
 
-class Beta:
+class BetaKernel:
     """By its two shapes."""
 
     transform = UNIT_INTERVAL
@@ -109,7 +109,7 @@ class Beta:
         return np.exp(a * np.log(x) + b * np.log1p(-x) - special.betaln(a, b))
 
 
-class InverseGamma:
+class InverseGammaKernel:
     """By shape and scale."""
 
     transform = POSITIVE
@@ -129,7 +129,7 @@ class InverseGamma:
         return gamma_tail(b / x, a, upper=not upper)
 
     def quantile(self, tail: Array, upper: bool, a: Array, b: Array) -> Array:
-        return 1 / Gamma().quantile(tail, not upper, a, b)
+        return 1 / GammaKernel().quantile(tail, not upper, a, b)
 
     def draw(self, rng: np.random.Generator, a: Array, b: Array) -> Array:
         return b / rng.gamma(a)
@@ -138,10 +138,10 @@ class InverseGamma:
         return np.log(b / a), a**-0.5
 
     def unconstrained_density(self, x: Array, a: Array, b: Array) -> Array:
-        return Gamma().unconstrained_density(1 / x, a, b)
+        return GammaKernel().unconstrained_density(1 / x, a, b)
 
 
-class Gamma:
+class GammaKernel:
     """By shape and rate."""
 
     transform = POSITIVE

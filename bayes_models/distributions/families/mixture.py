@@ -12,8 +12,8 @@ from scipy.interpolate import PchipInterpolator
 from ...arrays import Array, DataLike, Seed, blocks
 from ...numerics.quadrature.log_density import SMALLEST_TAIL
 from ...numerics.quantiles import checked_quantiles
-from ..marginals import Marginal
-from .kernels import Kernel, Normal
+from ..marginals import BaseMarginal
+from .kernels import Kernel, NormalKernel
 
 _BLOCK = 2**15
 #: Up to this many terms may be far apart and of any widths, so every quantile is checked.
@@ -37,7 +37,7 @@ class Terms(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Marginal):
+class Mixture(BaseMarginal):
     """`origin` plus a mixture of `count` terms, which `terms(rows)` makes for some components.
 
     The origin stays apart so that a distant one costs the spread no digits. Where the terms are
@@ -170,7 +170,7 @@ def stored(kernel: Kernel, weights: Array, a: Array, b: Array, **options: Any) -
 
 def mixed_normals(weights: Array, means: Array, sds: Array, **options: Any) -> Mixture:
     """A stored mixture of normal distributions."""
-    return stored(Normal(), weights, means, sds, **options)
+    return stored(NormalKernel(), weights, means, sds, **options)
 
 
 def moments_of(kernel: Kernel, terms: Terms) -> tuple[Array, Array]:

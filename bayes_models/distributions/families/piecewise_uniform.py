@@ -9,7 +9,7 @@ import numpy as np
 
 from ...arrays import Array, DataLike, blocks
 from ...numerics import student
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 
 #: Across a piece of less than this many standard errors, differences of the CDF lose digits.
 _NARROW = 0.02
@@ -96,7 +96,7 @@ def _narrow_densities(start: Array, widths: Array, df: Array | None, at: Array) 
 
 
 @dataclass(frozen=True, eq=False)
-class PiecewiseUniform(Marginal):
+class PiecewiseUniform(BaseMarginal):
     """`origin` plus the posterior of each of the `rows` of `data`, under a prior on `pieces`.
 
     The pieces are disjoint and in rising order. `stored` may hold their posterior probabilities.

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array, DataLike, Seed
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 from .mixture import Mixture
 from .piecewise_uniform import PiecewiseUniform
 
 
 @dataclass(frozen=True, eq=False)
-class SpikeAndSlab(Marginal):
+class SpikeAndSlab(BaseMarginal):
     """Each component is `at` with probability `mass`, and follows `slab` with probability `rest`.
 
     The two sum to one. Both are given, so that either can be tiny.
@@ -95,6 +95,6 @@ class SpikeAndSlab(Marginal):
         return (self.rest * np.where(self.rest > 0, values, 0))[()]
 
 
-def with_atoms(slab: Mixture, known: Array, values: Array) -> Marginal:
+def with_atoms(slab: Mixture, known: Array, values: Array) -> BaseMarginal:
     """`slab`, but for the components that are `known` to equal their `values`."""
     return SpikeAndSlab(values, 1.0 * known, 1.0 * ~known, slab) if known.any() else slab

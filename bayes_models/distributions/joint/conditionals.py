@@ -65,7 +65,7 @@ class Conditional:
 
 
 @dataclass(frozen=True)
-class Dirichlet:
+class ConditionalDirichlet:
     """Proportions with a Dirichlet distribution, along their last axis.
 
     Where `given` is not empty, `alpha` is a function of those variables' values.

@@ -12,7 +12,7 @@ from scipy.optimize.elementwise import find_root
 from ...arrays import Array, DataLike, Points, blocks
 from ...numerics.special import gamma_tail, log_gamma_density
 from ..families import continuous
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 from .gaussian import solve_lower
 
 _TAILS = special.ndtr(-np.linspace(0, 9, 15))
@@ -131,7 +131,7 @@ def cholesky_or_nan(matrices: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class InverseWishartEntries(Marginal):
+class InverseWishartEntries(BaseMarginal):
     """Each entry's marginal distribution.
 
     A variance is inverse-gamma. A covariance is its row's variance times an independent Student-t

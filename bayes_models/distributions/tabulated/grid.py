@@ -11,7 +11,7 @@ from scipy.optimize.elementwise import find_root
 from ...arrays import Array, DataLike, Points
 from ...numerics.quadrature.grid import Grid
 from ...numerics.transforms import Blockwise, Bounded, Chain, MultiSinh
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 
 #: A density that ends this many times further out than its side's median has a tail that was cut.
 _DISTANT = 1e3
@@ -22,7 +22,7 @@ _EXPONENT_MARGIN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class GridMarginal(Marginal):
+class GridMarginal(BaseMarginal):
     """The component that a grid's first axis stands for. Its CDF's error is absolute."""
 
     transform: Chain

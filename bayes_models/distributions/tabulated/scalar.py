@@ -8,11 +8,11 @@ import numpy as np
 from ...arrays import Array, DataLike
 from ...numerics.quadrature.log_density import SMALLEST_TAIL, LogDensityInterpolant
 from ...numerics.transforms import Transform
-from ..marginals import Marginal
+from ..marginals import BaseMarginal
 
 
 @dataclass(frozen=True, eq=False)
-class Tabulated(Marginal):
+class Tabulated(BaseMarginal):
     """The distribution of `transform.forward(t)`, where t has the density `curve`.
 
     `moments` is how many moments are finite: a table that ends somewhere cannot tell.

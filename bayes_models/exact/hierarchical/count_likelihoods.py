@@ -82,7 +82,7 @@ class CountLikelihood(ABC):
 class BetaBinomial(CountLikelihood):
     """u = logit(alpha / (alpha + beta)), and s = 1 / √(alpha + beta)."""
 
-    family, kernel = families.Beta, kernels.Beta()
+    family, kernel = families.Beta, kernels.BetaKernel()
     names, location = ("mu", "spread"), UNIT_INTERVAL
 
     def __init__(self, data: Counts) -> None:
@@ -131,7 +131,7 @@ class BetaBinomial(CountLikelihood):
 class GammaPoisson(CountLikelihood):
     """u = log(alpha / beta), and s = 1 / √alpha, the rates' coefficient of variation."""
 
-    family, kernel = families.Gamma, kernels.Gamma()
+    family, kernel = families.Gamma, kernels.GammaKernel()
     names, location = ("log_mu", "cv"), REAL
 
     def __init__(self, data: Counts) -> None:

@@ -9,7 +9,7 @@ from scipy import special
 from ... import inputs
 from ...arrays import Array, DataLike, Points
 from ...distributions import Conditional, Posterior, Variable
-from ...distributions.families.kernels import Normal
+from ...distributions.families.kernels import NormalKernel
 from ...distributions.families.mixture import Mixture
 from ...distributions.families.spike_and_slab import with_atoms
 from ...distributions.joint.gaussian import Gaussian
@@ -175,7 +175,7 @@ class GroupEffects:
 
     def logpdf(self, points: Points) -> Array:
         mean, sd = self._given(points)
-        return Normal().logpdf(points["theta"] - self.groups.origin, mean, sd).sum(axis=1)
+        return NormalKernel().logpdf(points["theta"] - self.groups.origin, mean, sd).sum(axis=1)
 
     def pit(self, points: Points) -> dict[str, Array]:
         mean, sd = self._given(points)

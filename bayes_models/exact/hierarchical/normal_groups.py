@@ -13,7 +13,7 @@ from scipy import optimize
 
 from ...arrays import Array
 from ...distributions import Variable
-from ...distributions.families.kernels import Normal
+from ...distributions.families.kernels import NormalKernel
 from ...distributions.families.mixture import Mixture, Terms, mixed_normals
 from ...errors import InputError, Message
 from ...inputs.groups import Estimates, Hyperprior
@@ -212,7 +212,7 @@ class GroupTerms:
         used = self.groups.data.used
         finite = np.inf if used.all() else np.where(used, np.inf, self.moments)
         return Mixture(
-            Normal(), self, len(self.taus), np.arange(len(used)), self.groups.origin, finite
+            NormalKernel(), self, len(self.taus), np.arange(len(used)), self.groups.origin, finite
         )
 
     def pooled(self) -> Mixture:

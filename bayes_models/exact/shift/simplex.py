@@ -9,7 +9,7 @@ from scipy import special
 
 from ...arrays import Array
 from ...distributions.joint.conditionals import log_beta
-from ...numerics.monte_carlo.hmc import HMC, Target, bridge_sampling, effective_size
+from ...numerics.monte_carlo.hmc import HMC, Differentiable, bridge_sampling, effective_size
 
 
 class TwiceDifferentiable(Protocol):
@@ -61,7 +61,7 @@ class SoftplusTarget:
     `likelihood` takes the proportions and then any further coordinates.
     """
 
-    likelihood: Target
+    likelihood: Differentiable
     alpha: Array
     scale: Array
 
@@ -127,7 +127,7 @@ class SimplexDraws:
 
 
 def sample_simplex(
-    likelihood: Target,
+    likelihood: Differentiable,
     alpha: Array,
     guess: tuple[Array, Array],
     ess: float,
@@ -159,7 +159,7 @@ def sample_simplex(
 
 
 def resample_simplex(
-    likelihood: Target,
+    likelihood: Differentiable,
     alpha: Array,
     guess: tuple[Array, Array],
     ess: float,
@@ -188,7 +188,7 @@ def resample_simplex(
 
 
 def _whitened(
-    likelihood: Target, alpha: Array, guess: tuple[Array, Array]
+    likelihood: Differentiable, alpha: Array, guess: tuple[Array, Array]
 ) -> tuple[SoftplusTarget, Array, Array]:
     """The target, and in its coordinates the guess's centre and a root of its covariance."""
     centre, covariance = guess

@@ -9,7 +9,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from ...arrays import Array
-from ..evaluate.folding import Folder
+from ..evaluate.folding import PartialEvaluator
 from ..tensors import Tensor
 from .linearity import move, moved_inputs
 from .random_variables import distribution_name
@@ -18,7 +18,9 @@ from .random_variables import distribution_name
 NONE, SEVERAL = -1, -2
 
 
-def source_positions(outputs: Sequence[Tensor], variable: Tensor, fold: Folder) -> list[Array]:
+def source_positions(
+    outputs: Sequence[Tensor], variable: Tensor, fold: PartialEvaluator
+) -> list[Array]:
     """For each element of each output, the flat position in `variable` that it depends on."""
     known = {variable: np.arange(np.size(fold.example(variable))).reshape(fold.shape(variable))}
 
@@ -34,7 +36,7 @@ def source_positions(outputs: Sequence[Tensor], variable: Tensor, fold: Folder) 
 
 
 def _step(
-    node: Any, positions: Any, known: dict[Tensor, Array], fold: Folder
+    node: Any, positions: Any, known: dict[Tensor, Array], fold: PartialEvaluator
 ) -> list[Array] | None:
     op, inputs = node.op, node.inputs
     if isinstance(op, Elemwise):
@@ -62,7 +64,7 @@ def _merged(positions: Array, axis: Any) -> Array:
     return np.where(agree, highest.reshape(agree.shape), SEVERAL)
 
 
-def finite_support(rv: Any, parameters: Sequence[Tensor], fold: Folder) -> Array | None:
+def finite_support(rv: Any, parameters: Sequence[Tensor], fold: PartialEvaluator) -> Array | None:
     """The values that a discrete variable can take, if they are fixed and finite."""
     name = distribution_name(rv)
     if name == "bernoulli":

@@ -15,7 +15,7 @@ from pytensor.tensor.subtensor import indices_from_subtensor
 
 from ...arrays import Array
 from ..evaluate.batching import run_node
-from ..evaluate.folding import Folder
+from ..evaluate.folding import PartialEvaluator
 from ..tensors import Tensor
 
 #: The degree of anything that is not a polynomial of degree two or less.
@@ -45,7 +45,7 @@ def moved_inputs(node: Any) -> list[int] | None:
     return moved if fixed else None
 
 
-def move(node: Any, fold: Folder, arrays: dict[int, Any]) -> list[Any]:
+def move(node: Any, fold: PartialEvaluator, arrays: dict[int, Any]) -> list[Any]:
     """Run such a step on other whole numbers, such as positions, in place of those inputs."""
     arguments = [arrays.get(k, fold.example(v)) for k, v in enumerate(node.inputs)]
     if type(node.op).__name__ == "MakeVector":
@@ -59,7 +59,7 @@ def move(node: Any, fold: Folder, arrays: dict[int, Any]) -> list[Any]:
     return [np.asarray(result, np.int64) for result in run_node(node, arguments)]
 
 
-def incremented_places(node: Apply, fold: Folder, positions: Array) -> Array:
+def incremented_places(node: Apply, fold: PartialEvaluator, positions: Array) -> Array:
     """For a step `x[indices] += y`, what `x[indices]` is when x holds these positions."""
     indices = [fold.example(index) for index in node.inputs[2:]]
     # PyTensor 2 passes advanced indices as they are, and keeps the layout of others in the op.
@@ -95,7 +95,9 @@ def fixed_exponent(node: Any) -> float | None:
     return {ps.Sqr: 2.0, ps.Sqrt: 0.5, ps.Reciprocal: -1.0}.get(type(scalar))
 
 
-def degrees(outputs: Sequence[Tensor], inputs: Iterable[Tensor], fold: Folder) -> dict[Tensor, int]:
+def degrees(
+    outputs: Sequence[Tensor], inputs: Iterable[Tensor], fold: PartialEvaluator
+) -> dict[Tensor, int]:
     """The degree in `inputs` of each step that depends on them."""
     result = dict.fromkeys(inputs, 1)
     for node in toposort(outputs):

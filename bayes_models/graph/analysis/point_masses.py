@@ -7,7 +7,6 @@ import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import _HurdleRV
 from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph
@@ -17,12 +16,13 @@ from pytensor.tensor.random.op import RandomVariable
 
 from ...arrays import Array
 from ...errors import NoReferenceError
+from ...private_apis.pymc import HurdleRV
 from ..evaluate.batching import is_if_else
-from ..evaluate.folding import Folder
+from ..evaluate.folding import PartialEvaluator
 from ..tensors import Tensor
 from .random_variables import mixture_components, own_nodes
 
-_WITH_POINT_MASS = CensoredRV, DiracDeltaRV, _HurdleRV
+_WITH_POINT_MASS = CensoredRV, DiracDeltaRV, HurdleRV
 #: Functions that are constant over an interval, and so turn its probability into a point mass.
 _CONSTANT_ON_INTERVALS = (
     *(ps.Clip, ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero),
@@ -40,7 +40,9 @@ def require_densities(model: pm.Model) -> None:
             raise _refusal(rv.name)
 
 
-def require_no_isolated_value(rv: Tensor, term: Tensor, value: Tensor, fold: Folder) -> None:
+def require_no_isolated_value(
+    rv: Tensor, term: Tensor, value: Tensor, fold: PartialEvaluator
+) -> None:
     """Look for a point mass in a hand-written log density, the folded `term` of `value`.
 
     One shows as a value that is tested for equality, and whose density is unlike both neighbours'.

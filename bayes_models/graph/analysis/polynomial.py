@@ -19,7 +19,8 @@ from ...arrays import Array, Shape
 from ...numerics.limits import require_few_dense
 from ...numerics.linalg.affine import Affine, stacked
 from ...numerics.linalg.sparse_cholesky import summing
-from ..evaluate.folding import Folder
+from ...private_apis.pytensor import with_properties
+from ..evaluate.folding import PartialEvaluator
 from ..tensors import Tensor
 from .linearity import (
     degrees,
@@ -61,7 +62,7 @@ class Polynomials:
     The product of two affine elements gets a column of its own, after those of x.
     """
 
-    def __init__(self, fold: Folder, inputs: Sequence[Tensor]) -> None:
+    def __init__(self, fold: PartialEvaluator, inputs: Sequence[Tensor]) -> None:
         self._fold, self._inputs = fold, inputs
         self._known: dict[Tensor, Affine] = {}
         self._sources: dict[Tensor, int] = {}
@@ -204,7 +205,7 @@ class Polynomials:
     def _solution(self, node: Any) -> Affine:
         matrix, right = node.inputs
         op, size = getattr(node.op, "core_op", node.op), self._fold.shape(matrix)[-1]
-        for_matrices = type(op)(**{**op._props_dict(), "b_ndim": 2})
+        for_matrices = with_properties(op, b_ndim=2)
         inverse = self._fold.one(pt.blockwise.Blockwise(for_matrices)(matrix, np.eye(size)))
         i, j = (_positions(self._fold.shape(v)) for v in (inverse, right))
         j = j[..., None] if op.b_ndim == 1 else j

@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from .. import inverse_wishart
-from ..evaluate.folding import Folder, depends_on
+from ..evaluate.folding import PartialEvaluator, depends_on
 from ..joint_density import JointDensity
 from ..tensors import Tensor
 from .conjugacy import ConjugateBlock
@@ -78,7 +78,7 @@ def wishart_block(density: JointDensity, name: str) -> WishartBlock | None:
     return WishartBlock(name, family, fold([df.astype("float64"), scale]))
 
 
-def _matrix_power(graph: Tensor, variable: Tensor, fold: Folder) -> int | None:
+def _matrix_power(graph: Tensor, variable: Tensor, fold: PartialEvaluator) -> int | None:
     """1 or −1, if each matrix in the graph is a multiple of the variable or of its inverse."""
     if graph is variable or not depends_on([graph], [variable]):
         return 1 if graph is variable else None

@@ -13,6 +13,8 @@ from typing import Any
 
 import pytensor
 
+from ...private_apis.pytensor import blas_search_forgotten
+
 #: The `mode=` that runs a graph in NumPy, where a few calls would not repay a compilation.
 PYTHON = "FAST_COMPILE"
 
@@ -56,15 +58,13 @@ def _without_c(**flags: Any) -> Iterator[None]:
     Where it sees one, PyTensor spends seconds on its C runtime and on a search for BLAS, even for
     a graph that uses neither.
     """
-    with _LOCK, pytensor.config.change_flags(cxx="", **flags), _quiet_compiler():
-        blas = vars(type(pytensor.config).blas__ldflags)
-        searched = "val" in blas
-        try:
-            yield
-        finally:
-            # PyTensor sets this flag when it is first read, and finds no BLAS without a compiler.
-            if not searched:
-                blas.pop("val", None)
+    with (
+        _LOCK,
+        pytensor.config.change_flags(cxx="", **flags),
+        _quiet_compiler(),
+        blas_search_forgotten(),
+    ):
+        yield
 
 
 @contextmanager

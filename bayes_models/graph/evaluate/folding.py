@@ -38,7 +38,7 @@ _INLINED = {"OpFromGraph", "Einsum", "AllocDiag", "KroneckerProduct"}
 _SPARSE_PRODUCTS = {"Dot", "StructuredDot"}
 
 
-class Folder:
+class PartialEvaluator:
     """Folds graphs of some inputs. `examples` holds each step's value at one point.
 
     The copies are in double precision. A parameter that fails PyMC's check gives −inf.

@@ -5,19 +5,18 @@ caller gets: a separate one that records its provenance or, with `name=`, a part
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, ParamSpec
 
 import pymc as pm
-from pymc.model.core import MODEL_MANAGER
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 
 from ...errors import InputError
 from ...graph.evaluate.compilation import graph_lock
 from ...graph.provenance import Provenance
+from ...private_apis.pymc import no_current_model
 from .containers import whole
 from .parameters import Parameter, is_random
 from .sufficient import collapse_into
@@ -48,7 +47,7 @@ def factory(
             _check_name(name)
             _check_random(body.__name__, given, priors, name)
             with graph_lock():
-                with _no_current_model():
+                with no_current_model():
                     full = body(*args, **kwargs)
                 model = pm.Model(model=None) if name is None else pm.Model(name)
                 _move(full, model, collapse if given.get("sufficient") else None)
@@ -88,16 +87,6 @@ def _check_random(factory: str, given: Mapping[str, Any], priors: list[str], nam
                 f"`{argument}` is a PyMC variable, so call `{factory}` inside that variable's "
                 "`with pm.Model()` block, and give it a `name`."
             )
-
-
-@contextmanager
-def _no_current_model() -> Iterator[None]:
-    """Hide this thread's open `with` blocks, in which a new `pm.Model` would nest."""
-    outer, MODEL_MANAGER.active_contexts = MODEL_MANAGER.active_contexts, []
-    try:
-        yield
-    finally:
-        MODEL_MANAGER.active_contexts = outer
 
 
 def _move(full: pm.Model, model: pm.Model, collapse: Collapse | None) -> None:

@@ -14,7 +14,6 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import _default_transform
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
@@ -29,6 +28,7 @@ from scipy.special import erfc
 from ...arrays import Array
 from ...errors import InputError
 from ...numerics.quadrature.adaptive import integrate
+from ...private_apis.pymc import default_transform
 
 MOST_OBSERVATIONS = 100
 
@@ -54,8 +54,7 @@ class Information:
                 f"`likelihood` has {np.prod(self._shape)} observations, and the limit is "
                 f"{MOST_OBSERVATIONS}. Observations with one distribution need only one of them."
             )
-        op = self._rv.owner.op
-        self._transform = None if self._discrete else _default_transform(op, self._rv)
+        self._transform = None if self._discrete else default_transform(self._rv)
 
     def __call__(self, theta: Array) -> Array:
         with np.errstate(all="ignore"):

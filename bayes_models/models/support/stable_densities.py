@@ -20,7 +20,7 @@ class _BetaRV(type(pm.Beta.rv_op)):  # type: ignore[misc]
     pass
 
 
-class Gamma(pm.Gamma):
+class StableGamma(pm.Gamma):
     rv_op = _GammaRV()
 
     def logp(value: Tensor, shape: Tensor, scale: Tensor) -> Tensor:
@@ -29,7 +29,7 @@ class Gamma(pm.Gamma):
         return check_parameters(pt.switch(value > 0, density, -np.inf), shape > 0, scale > 0)
 
 
-class Beta(pm.Beta):
+class StableBeta(pm.Beta):
     rv_op = _BetaRV()
 
     def logp(value: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ _MOST_STEPS = 200
 _ACCEPTANCE = 0.8
 
 
-class Target(Protocol):
+class Differentiable(Protocol):
     """A log density on rows of unbounded coordinates."""
 
     def log_density(self, x: Array) -> Array: ...
@@ -30,7 +30,12 @@ class HMC:
     """
 
     def __init__(
-        self, target: Target, centre: Array, root: Array, count: int, rng: np.random.Generator
+        self,
+        target: Differentiable,
+        centre: Array,
+        root: Array,
+        count: int,
+        rng: np.random.Generator,
     ) -> None:
         self.target, self.root, self.rng = target, root, rng
         self.x = centre + self._unwhiten(rng.standard_normal((count, len(centre)))) / 2

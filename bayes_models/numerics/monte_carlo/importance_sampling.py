@@ -1,198 +1,118 @@
-"""An adaptive proposal for importance sampling, and the diagnostics of its weights.
+"""One step of importance sampling, and the diagnostics of its weights.
 
 References
 ----------
-Hoogerheide, Opschoor and van Dijk (2012). A class of adaptive importance sampling weighted EM
-algorithms. Journal of Econometrics 171(2), 101-120.
 Vehtari, Simpson, Gelman, Yao and Gabry (2024). Pareto smoothed importance sampling. JMLR 25(72).
+Zhang and Stephens (2009). A new and efficient estimation method for the generalized Pareto
+distribution. Technometrics 51(3), 316-325.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
-from scipy import linalg, optimize, special, stats
+from scipy import special
 
-from ...arrays import Array, LogDensity
-from ..optimize.modes import Mode
+from ...arrays import Array
 
-#: Each component has a wide copy with heavy tails, of this weight, which bounds the ratios.
-_DEFENSIVE, _WIDENING, _DEFENSIVE_DEGREES = 0.06, 2.0, 2.0
-_MOST_ROUNDS = 8
-_MOST_COMPONENTS = 8
-#: Above this, no estimate of the weights' error can be trusted.
+#: Above this, no estimate of the weights' error can be trusted (Vehtari et al.).
 MOST_PARETO_K = 0.7
+#: If no weight is this many times the mean, Pareto k measures differences that do not matter.
+NEARLY_EQUAL = 5.0
+#: The largest weights are tied if a quarter of them exceed the rest by no more than rounding.
+_TIED = 1e-12
+
+Details = TypeVar("Details")
+
+
+class Drawable(Protocol):
+    """A normalised distribution of `(point, coordinate)` arrays."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array: ...
+    def logpdf(self, points: Array) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
-    """A mixture of multivariate Student-t distributions, with Cholesky factors `roots`."""
+class ImportanceWeights:
+    """The logarithms of the ratios p / q at draws from q.
 
-    weights: Array
-    means: Array
-    roots: Array
+    `logs` may have a second axis, for draws that share a point and differ in further variables.
+    """
 
-    @property
-    def degrees(self) -> float:
-        return 4.0 + self.means.shape[1]
+    logs: Array
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """A power of two of scrambled Sobol points."""
-        cube = stats.qmc.Sobol(self.means.shape[1] + 2, bits=50, rng=rng).random(count) + 2.0**-51
-        shares = np.outer(self.weights, [1 - _DEFENSIVE, _DEFENSIVE]).ravel()
-        component, wide = np.divmod(np.searchsorted(np.cumsum(shares)[:-1], cube[:, 0]), 2)
-        degrees = np.where(wide, _DEFENSIVE_DEGREES, self.degrees)
-        radii = np.where(wide, _WIDENING, 1) * np.sqrt(
-            degrees / special.chdtri(degrees, cube[:, 1])
-        )
-        points = special.ndtri(cube[:, 2:]) * radii[:, None]
-        for k, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
-            points[component == k] = mean + points[component == k] @ root.T
-        return points
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        return cls(np.concatenate([part.logs for part in parts]))
 
-    def logpdf(self, points: Array) -> Array:
-        logs = self._log_kernel(self.squared_distances(points), self.means.shape[1])
-        return special.logsumexp(logs + self.log_factors[:, None], axis=0)
-
-    def logpdf_without_each(self, points: Array) -> Array:
-        """For each `(point, coordinate)`, the marginal log density of the other coordinates.
-
-        With precision P and deviation x, leaving out coordinate k takes (Px)ₖ² / Pₖₖ from the
-        squared distance, and multiplies the covariance's determinant by Pₖₖ.
-        """
-        size = self.means.shape[1]
-        result = np.full(points.shape, -np.inf)
-        for mean, root, log_factor in zip(self.means, self.roots, self.log_factors, strict=True):
-            whitening = linalg.solve_triangular(root, np.eye(size), lower=True)
-            whitened = (points - mean) @ whitening.T
-            diagonal = (whitening**2).sum(axis=0)
-            squares = (whitened**2).sum(axis=1)[:, None] - (whitened @ whitening) ** 2 / diagonal
-            logs = self._log_kernel(squares.clip(0), size - 1) + log_factor - np.log(diagonal) / 2
-            result = np.logaddexp(result, logs)
-        return result
-
-    def _log_kernel(self, squares: Array, size: int) -> Array:
-        """A standardised component with its wide copy, at these squared distances."""
-        narrow = np.log1p(-_DEFENSIVE) + _log_t(squares, self.degrees, size)
-        wide = _log_t(squares / _WIDENING**2, _DEFENSIVE_DEGREES, size)
-        wide += np.log(_DEFENSIVE) - size * np.log(_WIDENING)
-        return np.logaddexp(narrow, wide)
+    @cached_property
+    def normalised(self) -> Array:
+        """Flat weights that sum to one."""
+        return special.softmax(self.logs.ravel())
 
     @property
-    def log_factors(self) -> Array:
-        return np.log(self.weights) - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
+    def log_normalizer(self) -> float:
+        """The estimate of log ∫ p."""
+        return float(special.logsumexp(self.logs) - np.log(self.logs.size))
 
-    def squared_distances(self, points: Array) -> Array:
-        """The `(component, point)` squared Mahalanobis distances."""
-        return np.array(
-            [
-                (linalg.solve_triangular(root, (points - mean).T, lower=True) ** 2).sum(axis=0)
-                for mean, root in zip(self.means, self.roots, strict=True)
-            ]
-        )
+    @cached_property
+    def ess(self) -> float:
+        """The effective sample size, in which the draws that share a point count as one."""
+        if not np.isfinite(self.logs.max()):
+            return 0.0
+        return kish_ess(self.normalised.reshape(len(self.logs), -1).sum(axis=1))
 
+    @cached_property
+    def pareto_k(self) -> float:
+        return pareto_k(self.normalised)
 
-def adapted_proposal(
-    log_density: LogDensity, modes: list[Mode], count: int, rng: np.random.Generator
-) -> Proposal:
-    """Start from the modes, and refit to `count` new points a round while that helps."""
-    masses = special.softmax([mode.log_mass for mode in modes]) + 0.02
-    roots = np.array([_root(mode.basis.T) for mode in modes])
-    proposal = Proposal(masses / masses.sum(), np.array([mode.centre for mode in modes]), roots)
-    proposals, points, logps = [], [], []
-    for number in range(_MOST_ROUNDS):
-        proposals.append(proposal)
-        points.append(proposal.draw(count, rng))
-        logps.append(log_density(points[-1]))
-        efficiency = effective_size(logps[-1] - proposal.logpdf(points[-1])) / count
-        if efficiency > 0.8 or (efficiency > 0.6 and number >= 3):
-            break
-        # All the points so far count, as draws from the mixture of all the proposals.
-        every = np.vstack(points)
-        pooled = special.logsumexp([earlier.logpdf(every) for earlier in proposals], axis=0)
-        weights = _tempered(np.concatenate(logps) - pooled, 10 + 5 * every.shape[1])
-        spare = 1 / (weights @ weights) / (len(proposal.weights) + 1) / (5 + every.shape[1]) > 30
-        if number and spare and len(proposal.weights) < max(_MOST_COMPONENTS, 2 * len(modes)):
-            proposal = _extended(proposal, every, weights, np.concatenate(logps))
-        for _ in range(12):
-            proposal = _refitted(proposal, every, weights)
-    return proposal
+    @property
+    def has_heavy_tail(self) -> bool:
+        """Whether the largest weights show that q misses a tail of p."""
+        is_uneven = self.normalised.max() * self.logs.size > NEARLY_EQUAL
+        return bool(is_uneven and self.pareto_k > MOST_PARETO_K)
 
 
-def effective_size(log_weights: Array) -> float:
-    """Kish's effective sample size."""
-    if not np.isfinite(log_weights.max()):
-        return 0.0
-    weights = special.softmax(log_weights)
-    return float(1 / (weights @ weights))
+def importance_sample(
+    log_target: Callable[[Array], tuple[Array, Details]],
+    proposal: Drawable,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[ImportanceWeights, Details]:
+    """Weigh a proposal's draws. Where the target is undefined or infinite, the weight is zero.
+
+    `log_target` takes the points. It gives their log density, with the points along its first
+    axis, and whatever else about them the caller wants back.
+    """
+    points = proposal.draw(count, rng)
+    logp, details = log_target(points)
+    with np.errstate(invalid="ignore"):
+        logs = (logp.T - proposal.logpdf(points)).T
+    return ImportanceWeights(np.where(np.isfinite(logs), logs, -np.inf)), details
+
+
+def kish_ess(weights: Array) -> float:
+    """Kish's effective sample size, 1 / Σ w², of weights that sum to one."""
+    return float(1 / np.vdot(weights, weights))
 
 
 def pareto_k(weights: Array) -> float:
-    """The shape of a generalised Pareto distribution fitted to the largest weights."""
-    tail = np.sort(weights)[-int(min(0.2 * len(weights), 3 * np.sqrt(len(weights)))) - 1 :]
+    """The shape k of a generalised Pareto distribution fitted to the largest weights.
+
+    The tail's length is that of Vehtari et al. The fit, with its grid, is Zhang and Stephens':
+    the posterior mean of θ = −k / σ, from its profile likelihood.
+    """
+    tail_length = int(min(0.2 * len(weights), 3 * np.sqrt(len(weights))))
+    tail = np.sort(weights)[-tail_length - 1 :]
     excess = (tail[1:] - tail[0]) / max(tail[-1], np.finfo(float).tiny)
-    if excess[len(excess) // 4] <= 1e-12:
+    lower_quartile = excess[len(excess) // 4]
+    if lower_quartile <= _TIED:
         return -np.inf if tail[0] > tail[-1] / 2 else np.inf
-    # Zhang and Stephens (2009): the posterior mean of θ = −k / σ, from its profile likelihood.
     size = 30 + int(np.sqrt(len(excess)))
     grid = 1 - np.sqrt(size / (np.arange(1, size + 1) - 0.5))
-    theta = 1 / excess[-1] + grid / (3 * excess[len(excess) // 4])
+    theta = 1 / excess[-1] + grid / (3 * lower_quartile)
     k = np.log1p(-np.outer(theta, excess)).mean(axis=1)
     profile = len(excess) * (np.log(-theta / k) - k - 1)
     return float(np.log1p(-(special.softmax(profile) @ theta) * excess).mean())
-
-
-def _log_t(squares: Array, degrees: float, size: int) -> Array:
-    constant = special.gammaln((degrees + size) / 2) - special.gammaln(degrees / 2)
-    constant -= size * np.log(degrees * np.pi) / 2
-    return constant - (degrees + size) / 2 * np.log1p(squares / degrees)
-
-
-def _root(rows: Array) -> Array:
-    """The Cholesky factor of rowsᵀ rows, without squaring its condition number."""
-    upper = np.linalg.qr(rows).R
-    return upper.T * np.sign(np.diag(upper))
-
-
-def _tempered(log_weights: Array, least: float) -> Array:
-    """Normalised weights, flattened if that is what it takes to leave `least` effective ones."""
-    log_weights = np.maximum(log_weights - log_weights.max(), -1e6)
-
-    def spare(log_power: float) -> float:
-        return effective_size(np.exp(log_power) * log_weights) - min(least, len(log_weights) / 4)
-
-    power = 1 if spare(0) >= 0 else np.exp(optimize.brentq(spare, -25, 0, xtol=0.01))
-    return special.softmax(power * log_weights)
-
-
-def _extended(proposal: Proposal, points: Array, weights: Array, logps: Array) -> Proposal:
-    """With one more component, where the density most exceeds the proposal."""
-    log_ratios = logps - proposal.logpdf(points)
-    short = weights * special.softmax(
-        np.minimum(log_ratios, np.quantile(log_ratios, 0.995, method="lower"))
-    )
-    short /= short.sum()
-    mean = short @ points
-    root = _root(np.vstack([(points - mean) * np.sqrt(short)[:, None], 0.2 * proposal.roots[0].T]))
-    return Proposal(
-        np.append(0.8 * proposal.weights, 0.2),
-        np.vstack([proposal.means, mean]),
-        np.vstack([proposal.roots, root[None]]),
-    )
-
-
-def _refitted(proposal: Proposal, points: Array, weights: Array) -> Proposal:
-    """One weighted EM step. A component with few points stays near where it was."""
-    points, weights = points[weights > 1e-12], weights[weights > 1e-12]
-    squares, degrees, size = proposal.squared_distances(points), proposal.degrees, points.shape[1]
-    logs = _log_t(squares, degrees, size) + proposal.log_factors[:, None]
-    shares = special.softmax(logs, axis=0) * weights + 1e-300
-    means, roots = proposal.means.copy(), proposal.roots.copy()
-    for k, own in enumerate(shares / shares.sum(axis=1, keepdims=True)):
-        kept = size / (size + 1 / (own @ own))
-        scaled = own * (degrees + size) / (degrees + squares[k])
-        means[k] += (1 - kept) * scaled @ (points - means[k]) / scaled.sum()
-        whitened = linalg.solve_triangular(roots[k], (points - means[k]).T, lower=True)
-        spread = (1 - kept) * (whitened * scaled) @ whitened.T + kept * np.eye(size)
-        roots[k] = roots[k] @ np.linalg.cholesky(spread)
-    totals = shares.sum(axis=1) + 0.005
-    return Proposal(totals / totals.sum(), means, roots)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from ...arrays import Array
-from .importance_sampling import Proposal
+from .proposal import Proposal
 
 #: Knots about the centre, at every order of magnitude out to 1,500 times the scale.
 _LADDER = np.sinh(np.linspace(-8, 8, 129))

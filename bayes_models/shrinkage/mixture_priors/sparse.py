@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
-from ...distributions.families.kernels import Normal
+from ...distributions.families.kernels import NormalKernel
 from ...distributions.families.mixture import Mixture, Terms
 from ...distributions.families.piecewise_uniform import Observed
 from ...numerics import student
@@ -42,7 +42,9 @@ class Normals:
         unseen = np.isinf(data.se)
         data = Observed(np.where(unseen, 0, data.y), np.where(unseen, 1e125, data.se), data.df)
         count = len(self) * (1 if data.df is None else 10)
-        return Mixture(Normal(), _Terms(self, weights, data), count, np.arange(len(unseen)), origin)
+        return Mixture(
+            NormalKernel(), _Terms(self, weights, data), count, np.arange(len(unseen)), origin
+        )
 
     def given_variances(self, data: Observed) -> list[tuple[Array, Array]]:
         """For each variance that the errors may have: weighted densities of y, and itself."""

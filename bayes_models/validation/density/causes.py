@@ -18,7 +18,7 @@ from scipy import optimize, special
 
 from ...arrays import Array, Points
 from ...graph.evaluate.compilation import python_mode
-from ...graph.evaluate.folding import Folder
+from ...graph.evaluate.folding import PartialEvaluator
 from ...graph.joint_density import JointDensity
 from ...graph.tensors import Tensor
 from .gaps import Gaps
@@ -194,7 +194,7 @@ class _Method:
         # Some distributions lack the method, or take only whole numbers.
         with suppress(NotImplementedError, TypeError, ValueError, IndexError):
             output = method(rv.owner.op.make_node(rv.owner.inputs[0], None, *rest).outputs[1], x)
-            return cls(Folder(examples).function(examples, [output], few=True))
+            return cls(PartialEvaluator(examples).function(examples, [output], few=True))
         return None
 
     def __call__(self, value: Array, parameters: list[Array], total: bool = True) -> Array:

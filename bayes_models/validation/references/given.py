@@ -9,14 +9,14 @@ import pandas as pd
 from scipy import stats
 
 from ...arrays import Array, DataLike
-from ...distributions import Conditional, Dirichlet, Posterior, Variable
+from ...distributions import Conditional, ConditionalDirichlet, Posterior, Variable
 from ...distributions.adapters import adapted
 from ...distributions.draws.sample import Sample
 from ...distributions.families import continuous
 from ...distributions.families.circular import circular
 from ...distributions.joint.gaussian import Gaussian, GaussianConditional
 from ...distributions.joint.multivariate_t import MultivariateT
-from ...distributions.marginals import Marginal
+from ...distributions.marginals import BaseMarginal
 from ...errors import InputError
 from ...inputs.draws.reading import labels_in
 from ...inputs.draws.stored import Draws
@@ -66,7 +66,9 @@ def _variable(name: str, given: Any) -> Variable:
     if isinstance(given, _DIRICHLET):
         alpha = np.asarray(given.alpha, float)
         marginal = continuous.beta(alpha, alpha @ (1 - np.eye(len(alpha))))
-        return Variable(marginal, _positions(alpha), simplex=True, joint=Dirichlet(name, alpha))
+        return Variable(
+            marginal, _positions(alpha), simplex=True, joint=ConditionalDirichlet(name, alpha)
+        )
     if isinstance(given, _NORMAL | _STUDENT):
         return _elliptical(name, given)
     marginal = (
@@ -116,7 +118,7 @@ def _is_discrete(given: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Discrete(Marginal):
+class _Discrete(BaseMarginal):
     """A discrete distribution of either of SciPy's interfaces."""
 
     given: Any

@@ -11,7 +11,7 @@ from scipy import special
 
 from ...arrays import Array, blocks
 from ...distributions import Variable
-from ...distributions.draws.empirical import reference_ess
+from ...distributions.marginals import reference_ess
 from ...distributions.variables import outside_support
 from ...inputs.draws.stored import Draws
 from ...numerics.monte_carlo.importance_sampling import MOST_PARETO_K

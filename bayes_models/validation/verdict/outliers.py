@@ -7,8 +7,8 @@ import numpy as np
 
 from ...arrays import Array, Points
 from ...distributions import Factor, Posterior, Variable
-from ...distributions.draws.empirical import Resampled, reference_ess
-from ...distributions.marginals import plausible_range
+from ...distributions.draws.empirical import Resampled
+from ...distributions.marginals import plausible_range, reference_ess
 from ...distributions.posterior import factors_of, variables_of
 from ...inputs.draws.stored import Draws
 

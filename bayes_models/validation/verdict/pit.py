@@ -9,12 +9,12 @@ import numpy as np
 
 from ...arrays import Array, Points
 from ...distributions import Conditional, Factor, Variable
-from ...distributions.draws.empirical import Resampled, reference_ess
+from ...distributions.draws.empirical import Resampled
 from ...distributions.draws.sample import Sample
 from ...distributions.draws.weighted import WeightedDraws
 from ...distributions.families.circular import Circular
 from ...distributions.families.spike_and_slab import SpikeAndSlab
-from ...distributions.marginals import PointMass
+from ...distributions.marginals import PointMass, reference_ess
 from ...inputs.draws.stored import Draws
 from .health import mass_at_bounds
 from .uniformity import PITSeries, tie_cells

@@ -74,7 +74,7 @@ class CountRegression(Regression):
 class BetaBinomialRegression(CountRegression):
     """`eta` is the logit of the Beta prior's mean, and s = 1 / √(alpha + beta)."""
 
-    kernel, names, location = kernels.Beta(), ("mu", "spread"), UNIT_INTERVAL
+    kernel, names, location = kernels.BetaKernel(), ("mu", "spread"), UNIT_INTERVAL
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
@@ -127,7 +127,7 @@ class BetaBinomialRegression(CountRegression):
 class GammaPoissonRegression(CountRegression):
     """`eta` is the log of the Gamma prior's mean, and s = 1 / √alpha."""
 
-    kernel, names = kernels.Gamma(), ("log_mu", "cv")
+    kernel, names = kernels.GammaKernel(), ("log_mu", "cv")
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
@@ -182,7 +182,7 @@ class GammaPoissonRegression(CountRegression):
 class StudentRegression(Regression):
     """`origin + eta` is the normal prior's mean, `s` is tau, and the errors are Student-t."""
 
-    kernel, names, terms_per_node = kernels.Normal(), ("mu", "tau"), 10
+    kernel, names, terms_per_node = kernels.NormalKernel(), ("mu", "tau"), 10
 
     def __init__(self, data: Estimates, prior: Hyperprior | None = None) -> None:
         super().__init__(data)

@@ -10,7 +10,8 @@ from scipy import optimize, special, stats
 
 from ....arrays import Array
 from ....errors import Message, NumericalError
-from ....numerics.monte_carlo.importance_sampling import MOST_PARETO_K, adapted_proposal, pareto_k
+from ....numerics.monte_carlo.importance_sampling import MOST_PARETO_K, pareto_k
+from ....numerics.monte_carlo.proposal import adapted_proposal
 from ....numerics.optimize.modes import Mode
 from .laplace import Transport, from_quadratic, refitted
 from .maximum import FEW_GROUPS, Expansion, climb, first_guess, log_likelihoods, maximum

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from ..arrays import Array
-from ..distributions.draws.empirical import reference_ess
 from ..distributions.draws.sample import Sample
+from ..distributions.marginals import reference_ess
 from ..errors import InputError
 from ..validation.report import Report
 from .components import Component, component_of
