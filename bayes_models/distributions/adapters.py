@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, Shape
 from ..errors import InputError
 from ..numerics.quantiles import scipy_quantiles
 from .families import continuous, discrete
@@ -29,20 +29,20 @@ class _CheckedFrozen(type(stats.norm())):  # type: ignore[misc]
     def __init__(self, frozen: Any) -> None:
         self.__dict__.update(vars(frozen))
 
-    def ppf(self, q: DataLike) -> Any:
+    def ppf(self, q: DataLike) -> Array:
         return self._checked(super().ppf(q), q, upper=False)
 
-    def isf(self, q: DataLike) -> Any:
+    def isf(self, q: DataLike) -> Array:
         return self._checked(super().isf(q), q, upper=True)
 
-    def median(self) -> Any:
+    def median(self) -> Array:
         return self.ppf(0.5)
 
-    def interval(self, confidence: DataLike) -> tuple[Any, Any]:
+    def interval(self, confidence: DataLike) -> tuple[Array, Array]:
         tail = (1 - np.asarray(confidence)) / 2
         return self.ppf(tail), self.isf(tail)
 
-    def _checked(self, guess: Array, q: DataLike, *, upper: bool) -> Any:
+    def _checked(self, guess: Array, q: DataLike, *, upper: bool) -> Array:
         return scipy_quantiles(
             self.dist, guess, q, self.args, self.kwds, upper=upper, floor=_ABSOLUTE_ERROR
         )
@@ -55,25 +55,25 @@ class _RandomVariable(BaseMarginal):
     variable: Any
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return np.shape(self.variable.support()[0])
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.variable.mean()
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return self.variable.variance()
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return self.variable.support()
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         return self.variable.logpdf(self._broadcast(x))
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return self.variable.cdf(self._broadcast(x))
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return self.variable.ccdf(self._broadcast(x))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:

@@ -1,18 +1,27 @@
-"""The base class of the marginal distributions that SciPy lacks, and three simple ones."""
+"""What a marginal distribution is, the base class of our own, and three simple ones.
+
+SciPy's frozen distributions lack the members that `BaseMarginal` adds. The functions of this
+module, such as `ess_of` and `atom`, answer for both kinds.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from ..arrays import Array, DataLike, Seed, Shape
+from ..arrays import Array, DataLike, Function, Seed, Shape
 from ..errors import InputError
 from ..numerics.quantiles import checked_quantiles
 
-#: How far out a closed form's tails are trusted.
+#: The least tail area to which a closed form is trusted. It is well short of 1e-308, where doubles
+#: underflow, so that the terms of a formula still keep their digits.
 CLOSED_FORM_TAIL = 1e-200
+#: A quantile's tail area may be off by this share of the smallest trusted tail, since a CDF with an
+#: absolute error cannot confirm more. The allowance is never more than `_MOST_ABSOLUTE_ERROR`.
+_SHARE_OF_SMALLEST_TAIL = 1e-6
+_MOST_ABSOLUTE_ERROR = 1e-12
 
 
 class Marginal(Protocol):
@@ -36,6 +45,14 @@ class Marginal(Protocol):
     def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array: ...
 
 
+@runtime_checkable
+class HasAtoms(Protocol):
+    """A marginal under which single values, its atoms, may have a probability."""
+
+    def atom(self, x: DataLike) -> Array:
+        """The probability of exactly x."""
+
+
 class BaseMarginal(ABC):
     """Derives the rest of a frozen distribution's methods from a few."""
 
@@ -45,55 +62,75 @@ class BaseMarginal(ABC):
         return CLOSED_FORM_TAIL
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return ()
 
+    @property
+    def ess(self) -> float:
+        """How many independent draws the distribution is worth; inf if it rests on no draws."""
+        return np.inf
+
+    @property
+    def discrete(self) -> bool:
+        """Whether it is a distribution of whole numbers."""
+        return False
+
+    @property
+    def constant(self) -> Array | bool:
+        """Which components have only one possible value."""
+        return False
+
     @abstractmethod
-    def mean(self) -> Any: ...
+    def mean(self) -> Array: ...
     @abstractmethod
-    def var(self) -> Any: ...
+    def var(self) -> Array: ...
     @abstractmethod
-    def support(self) -> tuple[Any, Any]: ...
+    def support(self) -> tuple[Array, Array]: ...
     @abstractmethod
-    def logpdf(self, x: DataLike) -> Any: ...
+    def logpdf(self, x: DataLike) -> Array: ...
     @abstractmethod
-    def cdf(self, x: DataLike) -> Any: ...
+    def cdf(self, x: DataLike) -> Array: ...
     @abstractmethod
-    def sf(self, x: DataLike) -> Any: ...
+    def sf(self, x: DataLike) -> Array: ...
     @abstractmethod
     def _quantile(self, tail: Array, upper: Array) -> Array:
         """The points with `tail` of the mass above them where `upper`, else below them."""
 
-    def ppf(self, q: DataLike) -> Any:
+    def ppf(self, q: DataLike) -> Array:
         return self._invert(q, upper=False)
 
-    def isf(self, q: DataLike) -> Any:
+    def isf(self, q: DataLike) -> Array:
         return self._invert(q, upper=True)
 
-    def pdf(self, x: DataLike) -> Any:
+    def cdf_of_draws(self, draws: Array) -> Array:
+        """`cdf` along a first axis of many draws. A subclass may approximate it, for speed."""
+        return self.cdf(draws)
+
+    def pdf(self, x: DataLike) -> Array:
         return np.exp(self.logpdf(x))
 
-    def std(self) -> Any:
+    def std(self) -> Array:
         return np.sqrt(self.var())
 
-    def median(self) -> Any:
+    def median(self) -> Array:
         return self.ppf(0.5)
 
-    def interval(self, confidence: DataLike) -> tuple[Any, Any]:
+    def interval(self, confidence: DataLike) -> tuple[Array, Array]:
         tail = (1 - np.asarray(confidence, dtype=float)) / 2
         if np.any((tail < 0) | (tail > 0.5)):
             raise InputError("`confidence` must lie between 0 and 1.")
         return self.ppf(tail), self.isf(tail)
 
-    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+    def plausible_range(self, tail: float) -> tuple[Array, Array]:
         """Bounds with at most `tail` beyond each, or as near to that as the tails are trusted."""
-        return self.ppf(max(tail, self.smallest_tail)), self.isf(max(tail, self.smallest_tail))
+        trusted = max(tail, self.smallest_tail)
+        return self.ppf(trusted), self.isf(trusted)
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+    def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array:
         rng = np.random.default_rng(random_state)
         return self.ppf(rng.random(self._size(size)))
 
-    def _size(self, size: int | tuple[int, ...] | None) -> tuple[int, ...]:
+    def _size(self, size: int | Shape | None) -> Shape:
         shape = self.shape if size is None else tuple(np.atleast_1d(size).tolist())
         if shape[len(shape) - len(self.shape) :] != self.shape:
             raise InputError(f"`size` must end in the variable's shape, {self.shape}.")
@@ -102,10 +139,15 @@ class BaseMarginal(ABC):
     def _broadcast(self, x: DataLike) -> Array:
         return np.asarray(x, dtype=float) + np.zeros(self.shape)
 
-    def _invert(self, q: DataLike, *, upper: bool) -> Any:
+    def _filled(self, value: Array | float) -> Array:
+        """`value` for each component."""
+        return np.full(self.shape, value)[()]
+
+    def _invert(self, q: DataLike, *, upper: bool) -> Array:
         # Solve in the nearer tail, where probabilities keep their digits.
         q = self._broadcast(q)
-        tail, side = np.minimum(q, 1 - q), (q > 0.5) != upper
+        tail = np.minimum(q, 1 - q)
+        side = (q > 0.5) != upper
         found = self._checked_quantile(np.where(tail > 0, tail, 0.5), side)
         lowest, highest = self.support()
         ends = np.where(tail == 0, np.where(side, highest, lowest), np.nan)
@@ -114,24 +156,67 @@ class BaseMarginal(ABC):
     def _checked_quantile(self, tail: Array, upper: Array) -> Array:
         """`_quantile`, held to the CDF. A subclass that sees to that itself overrides this."""
         result = np.array(self._quantile(tail, upper))
+        floor = min(_SHARE_OF_SMALLEST_TAIL * self.smallest_tail, _MOST_ABSOLUTE_ERROR)
         for side, method in ((False, self.cdf), (True, self.sf)):
-            if not (at := np.asarray(upper == side)).any():
+            at = np.asarray(upper == side)
+            if not at.any():
                 continue
 
-            def area(x: Array, which: Array, at: Array = at, method: Any = method) -> Array:
+            def area(x: Array, which: Array, at: Array = at, method: Function = method) -> Array:
                 if not self.shape:
                     return method(x)
-                points, chosen = result.copy(), at.copy()
+                # The method needs a point for every component, so x goes in among the others.
+                chosen = at.copy()
                 chosen[at] = which
+                points = result.copy()
                 points[chosen] = x
                 return method(points)[chosen]
 
-            floor = min(1e-6 * self.smallest_tail, 1e-12)
             result[at] = checked_quantiles(result[at], tail[at], area, upper=side, floor=floor)
         return result
 
 
-def plausible_range(marginal: Any, tail: float) -> tuple[Any, Any]:
+def atom(marginal: Marginal, x: DataLike) -> Array:
+    """The probability of exactly x, which is zero under a density."""
+    if isinstance(marginal, HasAtoms):
+        return marginal.atom(x)
+    return np.zeros(np.broadcast_shapes(np.shape(x), np.shape(marginal.support()[0])))
+
+
+def is_discrete(marginal: Marginal) -> bool:
+    """`BaseMarginal.discrete`. A discrete distribution of SciPy's must be wrapped in one first."""
+    return isinstance(marginal, BaseMarginal) and marginal.discrete
+
+
+def constant_components(marginal: Marginal) -> Array | bool:
+    """`BaseMarginal.constant`, for SciPy's distributions too."""
+    return marginal.constant if isinstance(marginal, BaseMarginal) else False
+
+
+def ess_of(marginal: Marginal) -> float:
+    """`BaseMarginal.ess`, for SciPy's distributions too."""
+    return marginal.ess if isinstance(marginal, BaseMarginal) else np.inf
+
+
+def reference_ess(marginal: Marginal) -> float:
+    """How many independent draws a marginal is worth as a reference; inf if it is exact."""
+    # Half, because the effective sample size is an estimate, and is for the mean alone.
+    return ess_of(marginal) / 2
+
+
+def smallest_tail_of(marginal: Marginal, closed_form: float = CLOSED_FORM_TAIL) -> float:
+    """`BaseMarginal.smallest_tail`, or `closed_form` for one of SciPy's distributions."""
+    return marginal.smallest_tail if isinstance(marginal, BaseMarginal) else closed_form
+
+
+def cdf_of_draws(marginal: Marginal, draws: Array) -> Array:
+    """`BaseMarginal.cdf_of_draws`, for SciPy's distributions too."""
+    if isinstance(marginal, BaseMarginal):
+        return marginal.cdf_of_draws(draws)
+    return marginal.cdf(draws)
+
+
+def plausible_range(marginal: Marginal, tail: float) -> tuple[Array, Array]:
     """`BaseMarginal.plausible_range`, for SciPy's distributions too."""
     if isinstance(marginal, BaseMarginal):
         return marginal.plausible_range(tail)
@@ -146,29 +231,29 @@ class PointMass(BaseMarginal):
     constant = True
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.value.shape
 
-    def atom(self, x: DataLike) -> Any:
+    def atom(self, x: DataLike) -> Array:
         """The probability of exactly x."""
         return 1.0 * (self._broadcast(x) == self.value)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.value.copy()
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return np.zeros(self.shape)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return self.mean(), self.mean()
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         return np.where(self._broadcast(x) == self.value, np.inf, -np.inf)
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return np.heaviside(self._broadcast(x) - self.value, 1)
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return 1 - self.cdf(x)
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
@@ -182,52 +267,54 @@ class Stacked(BaseMarginal):
     """Scalar distributions side by side, as the components of one variable."""
 
     parts: Sequence[BaseMarginal]
-    layout: tuple[int, ...]
+    layout: Shape
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.layout
 
     @property
     def smallest_tail(self) -> float:
         return max(part.smallest_tail for part in self.parts)
 
-    def _each(self, method: str, *arrays: Array) -> Any:
+    def _each(
+        self, method: Callable[[BaseMarginal], Callable[..., Array]], *arrays: Array
+    ) -> Array:
+        """Call a method of each part, on that part's component of the `(..., *shape)` arrays."""
         leading = arrays[0].shape[: arrays[0].ndim - len(self.shape)] if arrays else ()
         flat = [array.reshape(*leading, len(self.parts)) for array in arrays]
         results = [
-            getattr(part, method)(*(array[..., k] for array in flat))
-            for k, part in enumerate(self.parts)
+            method(part)(*(array[..., k] for array in flat)) for k, part in enumerate(self.parts)
         ]
         return np.stack(results, axis=-1).reshape(*leading, *self.shape)
 
-    def mean(self) -> Any:
-        return self._each("mean")
+    def mean(self) -> Array:
+        return self._each(lambda part: part.mean)
 
-    def var(self) -> Any:
-        return self._each("var")
+    def var(self) -> Array:
+        return self._each(lambda part: part.var)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return self._ends([part.support() for part in self.parts])
 
-    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+    def plausible_range(self, tail: float) -> tuple[Array, Array]:
         return self._ends([part.plausible_range(tail) for part in self.parts])
 
-    def _ends(self, pairs: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    def _ends(self, pairs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
         lower, upper = np.transpose(pairs)
         return lower.reshape(self.shape), upper.reshape(self.shape)
 
-    def logpdf(self, x: DataLike) -> Any:
-        return self._each("logpdf", self._broadcast(x))
+    def logpdf(self, x: DataLike) -> Array:
+        return self._each(lambda part: part.logpdf, self._broadcast(x))
 
-    def cdf(self, x: DataLike) -> Any:
-        return self._each("cdf", self._broadcast(x))
+    def cdf(self, x: DataLike) -> Array:
+        return self._each(lambda part: part.cdf, self._broadcast(x))
 
-    def sf(self, x: DataLike) -> Any:
-        return self._each("sf", self._broadcast(x))
+    def sf(self, x: DataLike) -> Array:
+        return self._each(lambda part: part.sf, self._broadcast(x))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
-        return self._each("_checked_quantile", tail, upper)
+        return self._each(lambda part: part._checked_quantile, tail, upper)
 
     _checked_quantile = _quantile
 
@@ -236,28 +323,28 @@ class Stacked(BaseMarginal):
 class Exponentiated(BaseMarginal):
     """`unit` · exp(y), with y from `logarithm`, whose power-law tail leaves no finite moment."""
 
-    logarithm: Any
+    logarithm: Marginal
     unit: float = 1.0
 
-    def mean(self) -> Any:
-        return np.float64(np.inf)
+    def mean(self) -> Array:
+        return self._filled(np.inf)
 
-    def var(self) -> Any:
-        return np.float64(np.inf)
+    def var(self) -> Array:
+        return self._filled(np.inf)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         lower, upper = self.unit * np.exp(self.logarithm.support())
         return lower, upper
 
     @np.errstate(all="ignore")
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         x = self._broadcast(x)
         return np.where(x <= 0, -np.inf, self.logarithm.logpdf(self._log(x)) - np.log(x))[()]
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return self.logarithm.cdf(self._log(self._broadcast(x)))
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return self.logarithm.sf(self._log(self._broadcast(x)))
 
     @np.errstate(over="ignore")
@@ -268,11 +355,6 @@ class Exponentiated(BaseMarginal):
 
     @np.errstate(all="ignore")
     def _log(self, x: Array) -> Array:
+        """log(x / unit), even where that ratio overflows."""
         ratio = np.maximum(x, 0) / self.unit
         return np.where(np.isinf(ratio), np.log(x) - np.log(self.unit), np.log(ratio))
-
-
-def reference_ess(marginal: Any) -> float:
-    """How many independent draws a marginal is worth as a reference; inf if it is exact."""
-    # Half, because that size is an estimate, and is for the mean alone.
-    return getattr(marginal, "ess", np.inf) / 2

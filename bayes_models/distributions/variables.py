@@ -8,14 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, Shape
 from .joint.conditionals import Factor
+from .marginals import HasAtoms, Marginal, constant_components, is_discrete
+
+#: How far proportions may miss a sum of one, and a correlation matrix may miss being symmetric and
+#: positive definite. Both are wide enough for a sampler that computes in single precision.
+_SIMPLEX_SLACK = 1e-4
+_CORRELATION_SLACK = 1e-5
 
 
 @dataclass(frozen=True)
 class Variable:
     """A variable's marginal distribution, and the labels of each of its axes."""
 
+    #: A `Marginal`, or `None` for a variable of which only the labels are needed.
     marginal: Any
     labels: tuple[pd.Index, ...] = ()
     simplex: bool = False
@@ -27,21 +34,21 @@ class Variable:
 
     @property
     def has_atoms(self) -> bool:
-        """Whether single values may have a probability, which the marginal's `atom` then gives."""
-        return hasattr(self.marginal, "atom")
+        """Whether single values may have a probability, which `marginals.atom` then gives."""
+        return isinstance(self.marginal, HasAtoms)
 
     @property
     def discrete(self) -> bool:
-        return getattr(self.marginal, "discrete", False)
+        return is_discrete(self.marginal)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return tuple(len(axis) for axis in self.labels)
 
     @property
     def varying(self) -> Array:
         """Which components are not constants, as a correlation matrix's diagonal ones are."""
-        return ~np.broadcast_to(getattr(self.marginal, "constant", False), self.shape)
+        return ~np.broadcast_to(constant_components(self.marginal), self.shape)
 
     def rows(self, name: str) -> list[str]:
         """A label per component, as ArviZ writes them."""
@@ -53,8 +60,9 @@ class Variable:
         """The labels of the components that vary freely, as their joint PIT values are ordered."""
         rows = np.array(self.rows(name), dtype=object).reshape(self.shape)
         if self.zero_sum_axes:
-            free: Any = (..., *[slice(-1)] * self.zero_sum_axes)
-            return rows[free].ravel().tolist()
+            free = [slice(None)] * (rows.ndim - self.zero_sum_axes)
+            free += [slice(-1)] * self.zero_sum_axes
+            return rows[tuple(free)].ravel().tolist()
         if self.covariance:
             return rows[np.tril_indices(len(rows))].tolist()
         return (rows[..., :-1] if self.simplex else rows).ravel().tolist()
@@ -62,11 +70,12 @@ class Variable:
 
 def outside_support(variable: Variable, low: Array, high: Array | None = None) -> Array:
     """Which points, along the first axis, the variable cannot take, even if moved up to `high`."""
-    high, (lower, upper) = low if high is None else high, variable.marginal.support()
+    if high is None:
+        high = low
+    lower, upper = variable.marginal.support()
     outside = ((high < lower) | (low > upper)).reshape(len(low), -1).any(axis=1)
     if variable.simplex:
-        # Wide enough for arithmetic in single precision.
-        wrong = (low.sum(axis=-1) > 1 + 1e-4) | (high.sum(axis=-1) < 1 - 1e-4)
+        wrong = (low.sum(axis=-1) > 1 + _SIMPLEX_SLACK) | (high.sum(axis=-1) < 1 - _SIMPLEX_SLACK)
         outside |= wrong.reshape(len(low), -1).any(axis=1)
     if variable.covariance:
         outside |= ~_is_covariance(low, high)
@@ -81,8 +90,8 @@ def _is_covariance(low: Array, high: Array) -> Array:
         np.nan_to_num(part / sds[:, :, None] / sds[:, None, :], posinf=0, neginf=0)
         for part in ((low + high) / 2, high - low)
     )
-    # Wide enough for arithmetic in single precision.
-    slack = width.sum(axis=2).max(axis=1) + 1e-5
+    # No eigenvalue moves by more than the largest row sum of the changes to the entries.
+    slack = width.sum(axis=2).max(axis=1) + _CORRELATION_SLACK
     symmetric = np.abs(middle - np.swapaxes(middle, 1, 2)).max(axis=(1, 2)) <= slack
     return symmetric & (np.linalg.eigvalsh(middle)[:, 0] >= -slack)
 
@@ -92,7 +101,7 @@ def summarise(variables: Mapping[str, Variable], prob: float) -> pd.DataFrame:
     return pd.concat([_summarise(name, variable, prob) for name, variable in variables.items()])
 
 
-def describe(marginal: Any, prob: float) -> dict[str, Array]:
+def describe(marginal: Marginal, prob: float) -> dict[str, Array]:
     """The four columns of a table of estimates."""
     lower, upper = marginal.interval(prob)
     return {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}

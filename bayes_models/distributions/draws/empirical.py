@@ -3,15 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from ...arrays import Array, DataLike, Points
+from ...arrays import Array, DataLike, Points, Shape
 from ...errors import InputError
-from ..marginals import BaseMarginal, reference_ess
+from ..marginals import BaseMarginal
 from ..posterior import Posterior
 from ..variables import Variable
 
@@ -24,26 +23,26 @@ class Empirical(BaseMarginal):
     """
 
     values: Array
-    ess: float
+    ess: float = np.inf
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.values.shape[1:]
 
     @property
     def smallest_tail(self) -> float:
         return 1 / self.ess
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.values.mean(axis=0)
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return self.values.var(axis=0)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return np.zeros(self.shape), np.ones(self.shape)
 
-    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+    def plausible_range(self, tail: float) -> tuple[Array, Array]:
         # The logits' tails are exponential at worst, so four times as far is the fourth power.
         logits = special.logit(
             np.quantile(self.values, [0, 0.5, 1], axis=0).clip(1e-300, 1 - 1e-16)
@@ -51,17 +50,17 @@ class Empirical(BaseMarginal):
         lower, _, upper = special.expit(logits[1] + 4 * (logits - logits[1]))
         return lower, upper
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         x = self._broadcast(x)
         with np.errstate(all="ignore"):
             z, slope = self._score(x)
             result = np.log(slope / (x * (1 - x) * np.sqrt(2 * np.pi))) - z**2 / 2
         return np.where((x <= 0) | (x >= 1), -np.inf, result)
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return special.ndtr(self._score(self._broadcast(x))[0])
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return special.ndtr(-self._score(self._broadcast(x))[0])
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
@@ -124,7 +123,7 @@ class Resampled:
         pairs = zip(np.sort(reference @ axes, axis=0).T, (theta @ axes).T, strict=True)
         ranks = [np.searchsorted(*pair) + 0.5 for pair in pairs]
         return [
-            (f"theta's principal axis {k}", rank / (len(reference) + 1), reference_ess(self))
+            (f"theta's principal axis {k}", rank / (len(reference) + 1), self.ess / 2)
             for k, rank in enumerate(ranks, 1)
         ]
 

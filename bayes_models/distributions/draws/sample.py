@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, DataLike
+from ...arrays import Array, DataLike, Shape
 from ...inputs.draws.stored import Draws
 from ..marginals import BaseMarginal
 from .weighted import from_draws
@@ -20,25 +20,25 @@ class Sample(BaseMarginal):
     name: str
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self._values.shape[1:]
 
     @property
     def ess(self) -> float:
         return self.draws.weights.kish_ess if self.draws.weights else len(self._values)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         first = self._values[0]
         return (first + np.tensordot(self._weights, self._values - first, 1))[()]
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return np.tensordot(self._weights, (self._values - self.mean()) ** 2, 1)[()]
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return np.full(self.shape, -np.inf)[()], np.full(self.shape, np.inf)[()]
 
     @np.errstate(all="ignore")
-    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+    def plausible_range(self, tail: float) -> tuple[Array, Array]:
         """Far beyond the extreme draws, and the further the heavier each tail looks."""
         median, ends = self.median(), []
         for extreme, decile in zip(self._sorted[0][[0, -1]], self.interval(0.8), strict=True):
@@ -46,16 +46,16 @@ class Sample(BaseMarginal):
             ends.append(median + (extreme - median) * heaviness**3)
         return np.fmax(ends[0], -np.inf), np.fmin(ends[1], np.inf)
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return self.below(x, "right")
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return 1 - self.cdf(x)
 
-    def atom(self, x: DataLike) -> Any:
+    def atom(self, x: DataLike) -> Array:
         return self.cdf(x) - self.below(x, "left")
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         return from_draws(self._values, self._weights, self.ess).logpdf(x)
 
     def below(self, x: DataLike, side: Any) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from ...arrays import Array, DataLike, Points
+from ...arrays import Array, DataLike, Points, Shape
 from ...errors import InputError
 from ..marginals import BaseMarginal, reference_ess
 
@@ -32,11 +32,11 @@ class Interpolated(BaseMarginal):
     scores: Array
     quantiles: Array
     moments: tuple[Array, Array]
-    bounds: tuple[Any, Any] = (-np.inf, np.inf)
+    bounds: tuple[float, float] = (-np.inf, np.inf)
     ess: float = np.inf
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.quantiles.shape[1:]
 
     @property
@@ -47,10 +47,10 @@ class Interpolated(BaseMarginal):
     def constant(self) -> Array:
         return self.quantiles[0] == self.quantiles[-1]
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.moments[0].copy()[()]
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return self.moments[1].copy()[()]
 
     def with_settled(self, settled: Array) -> Self:
@@ -59,21 +59,21 @@ class Interpolated(BaseMarginal):
         moments = np.where(settled < 1, np.nan, mean), np.where(settled < 2, np.nan, variance)
         return replace(self, moments=moments)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return self._broadcast(self.bounds[0])[()], self._broadcast(self.bounds[1])[()]
 
-    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+    def plausible_range(self, tail: float) -> tuple[Array, Array]:
         # Nothing is known of the tails beyond the table.
         return self.support()
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return special.ndtr(self._score(x))
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return special.ndtr(-self._score(x))
 
     @np.errstate(all="ignore")
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         # The slope is taken over a span that the table's noise does not swamp.
         z, span = self._score(x), max(3 * self.ess**-0.25, self.scores[1] - self.scores[0])
         slope = (self._value(z + span) - self._value(z - span)) / (2 * span)

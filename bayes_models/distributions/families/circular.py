@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import integrate, stats
 
-from ...arrays import Array, DataLike, Seed
+from ...arrays import Array, DataLike, Seed, Shape
 from ...errors import InputError
-from ..marginals import BaseMarginal
+from ..marginals import BaseMarginal, Marginal
 
 TURN = 2 * np.pi
 
@@ -17,7 +17,7 @@ TURN = 2 * np.pi
 class Circular(BaseMarginal):
     """A frozen distribution whose support is one turn. Angles a whole turn apart are the same."""
 
-    frozen: Any
+    frozen: Marginal
 
     @property
     def smallest_tail(self) -> float:
@@ -25,35 +25,35 @@ class Circular(BaseMarginal):
         return 1e-12
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return np.shape(self.frozen.support()[0])
 
     def wrapped(self, angles: Array) -> Array:
         """The same angles, within the support."""
         return wrapped(angles, self.frozen.support()[0])
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         """Both families are symmetric about the middle of their turn."""
         return np.mean(self.support(), axis=0)
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         """4 ∫ x F(mean − x) dx from 0 to π. SciPy's own integral takes seconds."""
         mean, breaks = self.mean(), np.geomspace(1e-4, 1, 5)
         return integrate.quad_vec(lambda x: 4 * x * self.cdf(mean - x), 0, np.pi, points=breaks)[0]
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return self.frozen.support()
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         return self.frozen.logpdf(x)
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return np.clip(self.frozen.cdf(x), 0, 1)
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return self.cdf(2 * self.mean() - np.asarray(x))
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+    def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array:
         return self.wrapped(self.frozen.rvs(self._size(size), np.random.default_rng(random_state)))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:

@@ -27,13 +27,13 @@ from ...private_apis.scipy import shapes_loc_scale
 class _Checked(stats.rv_continuous):
     """Checks every quantile against the CDF."""
 
-    def ppf(self, q: DataLike, *args: Any, **kwds: Any) -> Any:
+    def ppf(self, q: DataLike, *args: Any, **kwds: Any) -> Array:
         return self._checked(super().ppf, q, args, kwds, upper=False)
 
-    def isf(self, q: DataLike, *args: Any, **kwds: Any) -> Any:
+    def isf(self, q: DataLike, *args: Any, **kwds: Any) -> Array:
         return self._checked(super().isf, q, args, kwds, upper=True)
 
-    def _checked(self, inverse: Any, q: DataLike, args: Any, kwds: Any, *, upper: bool) -> Any:
+    def _checked(self, inverse: Any, q: DataLike, args: Any, kwds: Any, *, upper: bool) -> Array:
         # SciPy warns where its root finder gives up, and the check repairs that.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             guess = inverse(q, *args, **kwds)
@@ -52,14 +52,14 @@ class _PowerTail(_Checked):
     #: From log |x − loc| / scale and the shape parameters, the log of that tail's area.
     _log_tail: Callable[..., Array]
 
-    def cdf(self, x: DataLike, *args: Any, **kwds: Any) -> Any:
+    def cdf(self, x: DataLike, *args: Any, **kwds: Any) -> Array:
         return self._area(super().cdf, x, args, kwds, upper=False)
 
-    def sf(self, x: DataLike, *args: Any, **kwds: Any) -> Any:
+    def sf(self, x: DataLike, *args: Any, **kwds: Any) -> Array:
         return self._area(super().sf, x, args, kwds, upper=True)
 
     @np.errstate(all="ignore")
-    def _area(self, method: Any, x: DataLike, args: Any, kwds: Any, *, upper: bool) -> Any:
+    def _area(self, method: Any, x: DataLike, args: Any, kwds: Any, *, upper: bool) -> Array:
         result = method(x, *args, **kwds)
         shapes, loc, scale = shapes_loc_scale(self, *args, **kwds)
         offset = np.asarray(x, dtype=float) - loc

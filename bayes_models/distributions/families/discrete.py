@@ -58,7 +58,7 @@ class _BetaBinomial(_Counts, type(stats.betabinom)):  # type: ignore[misc]
     def _sf(self, x: Array, n: Array, a: Array, b: Array) -> Array:
         return _beta_exceeds(a, b, np.floor(x) + 1, n - np.floor(x))
 
-    def _stats(self, n: Array, a: Array, b: Array, moments: str = "mv") -> Any:
+    def _stats(self, n: Array, a: Array, b: Array, moments: str = "mv") -> tuple[Array | None, ...]:
         return super()._stats(np.asarray(n, dtype=float), a, b, moments)
 
 
@@ -117,19 +117,19 @@ def _poisson_draws(means: Array, random_state: Any) -> Array:
 class DirichletMultinomial(type(stats.dirichlet_multinomial([1, 1], 1))):  # type: ignore[misc]
     """SciPy's frozen `dirichlet_multinomial(alpha, n)`."""
 
-    def logpmf(self, x: DataLike) -> Any:
+    def logpmf(self, x: DataLike) -> Array:
         # SciPy checks the counts, and knows which are impossible.
         possible = np.isfinite(super().logpmf(x))
         logs = log_dirichlet_multinomial(np.asarray(x, dtype=float), self.alpha)
         return np.where(possible, logs, -np.inf)[()]
 
-    def pmf(self, x: DataLike) -> Any:
+    def pmf(self, x: DataLike) -> Array:
         return np.exp(self.logpmf(x))
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return beta_binomial.var(self.n, self.alpha, sum_of_others(self.alpha))
 
-    def cov(self) -> Any:
+    def cov(self) -> Array:
         return np.where(np.eye(len(self.alpha), dtype=bool), self.var(), super().cov())
 
 

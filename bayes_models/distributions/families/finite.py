@@ -1,12 +1,12 @@
 """Discrete distributions over a few known values, vectorised over a variable's components."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 
-from ...arrays import Array, DataLike
+from ...arrays import Array, DataLike, Seed, Shape
 from ..marginals import BaseMarginal
 
 
@@ -27,38 +27,39 @@ class Finite(BaseMarginal):
         return cls(values, special.softmax(log_weights, axis=-1))
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.probabilities.shape[:-1]
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.probabilities @ self.values
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return (self.probabilities * (self.values - np.expand_dims(self.mean(), -1)) ** 2).sum(-1)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return np.full(self.shape, self.values[0])[()], np.full(self.shape, self.values[-1])[()]
 
-    def pmf(self, x: DataLike) -> Any:
+    def pmf(self, x: DataLike) -> Array:
         return self._probability(np.equal, x)
 
     @np.errstate(divide="ignore")
-    def logpmf(self, x: DataLike) -> Any:
+    def logpmf(self, x: DataLike) -> Array:
         return np.log(self.pmf(x))
 
-    atom, logpdf = pmf, logpmf
+    atom = pmf
+    logpdf = logpmf
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return self._probability(np.less_equal, x)
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return self._probability(np.greater, x)
 
-    def _probability(self, relation: np.ufunc, x: DataLike) -> Any:
+    def _probability(self, relation: np.ufunc, x: DataLike) -> Array:
         chosen = relation(self.values, np.expand_dims(x, -1))
         return np.minimum((self.probabilities * chosen).sum(axis=-1), 1)
 
-    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+    def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array:
         return np.asarray(super().rvs(size, random_state)).astype(self.values.dtype)[()]
 
     def _quantile(self, tail: Array, upper: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from ...arrays import Array, DataLike, Seed, blocks
+from ...arrays import Array, DataLike, Seed, Shape, blocks
 from ...numerics.quadrature.log_density import SMALLEST_TAIL
 from ...numerics.quantiles import checked_quantiles
 from ..marginals import BaseMarginal
@@ -57,7 +57,7 @@ class Mixture(BaseMarginal):
     diverges: bool = True
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.rows.shape
 
     @property
@@ -69,12 +69,12 @@ class Mixture(BaseMarginal):
         moments = np.broadcast_to(self.moments, self.shape)[at]
         return replace(self, rows=np.asarray(self.rows[at]), moments=moments)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         is_positive = self.kernel.transform.support[0] >= 0
         lacking = np.inf if is_positive and self.diverges else np.nan
         return np.where(self.moments < 1, lacking, self.origin + self._mean_and_variance[0])[()]
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         has_no_mean = (self.moments < 1) & (self.kernel.transform.support[0] < 0)
         lacking = np.where(has_no_mean | (not self.diverges), np.nan, np.inf)
         return np.where(self.moments < 2, lacking, self._mean_and_variance[1])[()]
@@ -87,11 +87,11 @@ class Mixture(BaseMarginal):
                 result[:, block] = moments_of(self.kernel, self.terms(rows[block]))
         return result.reshape(2, *self.shape)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         lower, upper = self.kernel.transform.support
         return np.full(self.shape, lower)[()], np.full(self.shape, upper)[()]
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         def log_density(x: Array, terms: Terms) -> Array:
             inside = np.clip(x, *self.kernel.transform.support)
             values = self.kernel.logpdf(inside, terms.a, terms.b) + np.log(terms.weights)
@@ -101,10 +101,10 @@ class Mixture(BaseMarginal):
 
         return self._evaluate(log_density, self._broadcast(x) - self.origin)
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return self._evaluate(partial(self._tail, upper=False), self._broadcast(x) - self.origin)
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return self._evaluate(partial(self._tail, upper=True), self._broadcast(x) - self.origin)
 
     def cdf_of_draws(self, draws: Array) -> Array:
@@ -119,7 +119,7 @@ class Mixture(BaseMarginal):
             result[:, *at] = PchipInterpolator(x, scores[first, *at])(draws[:, *at])
         return special.ndtr(result)
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+    def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array:
         rng = np.random.default_rng(random_state)
         size, rows = self._size(size), self.rows.ravel()
         result = rng.random(size).reshape(-1, len(rows))
@@ -149,7 +149,7 @@ class Mixture(BaseMarginal):
 
     def _evaluate(
         self, function: Callable[[Array, Terms], Array], x: Array, rows: Array | None = None
-    ) -> Any:
+    ) -> Array:
         rows = np.broadcast_to(self.rows if rows is None else rows, np.shape(x)).ravel()
         flat, result = np.ravel(x), np.empty(len(rows))
         with np.errstate(all="ignore"):

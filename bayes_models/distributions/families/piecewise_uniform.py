@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, DataLike, blocks
+from ...arrays import Array, DataLike, Shape, blocks
 from ...numerics import student
 from ..marginals import BaseMarginal
 
@@ -110,7 +110,7 @@ class PiecewiseUniform(BaseMarginal):
     stored: Array | None = None
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.rows.shape
 
     @property
@@ -121,17 +121,17 @@ class PiecewiseUniform(BaseMarginal):
         """Some of the components."""
         return replace(self, rows=np.asarray(self.rows[at]))
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         ends = self.origin + self.pieces.low[0], self.origin + self.pieces.high[-1]
         return np.full(self.shape, ends[0])[()], np.full(self.shape, ends[1])[()]
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.origin + self._mean_and_variance[0][()]
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return self._mean_and_variance[1][()]
 
-    def atom(self, x: DataLike) -> Any:
+    def atom(self, x: DataLike) -> Array:
         """The probability of exactly x."""
         low, high = self._ends
 
@@ -140,7 +140,7 @@ class PiecewiseUniform(BaseMarginal):
 
         return self._evaluate(mass, self._broadcast(x))
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         low, high = self._ends
 
         def log_density(x: Array, rows: Array) -> Array:
@@ -152,10 +152,10 @@ class PiecewiseUniform(BaseMarginal):
 
         return self._evaluate(log_density, self._broadcast(x))
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return self._evaluate(lambda x, rows: self._tail(x, rows, False), self._broadcast(x))
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return self._evaluate(lambda x, rows: self._tail(x, rows, True), self._broadcast(x))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
@@ -222,7 +222,7 @@ class PiecewiseUniform(BaseMarginal):
         return result.reshape(2, *self.shape)
 
     @np.errstate(all="ignore")
-    def _evaluate(self, function: Callable[[Array, Array], Array], x: Array) -> Any:
+    def _evaluate(self, function: Callable[[Array, Array], Array], x: Array) -> Array:
         rows, flat, result = (
             np.broadcast_to(self.rows, x.shape).ravel(),
             x.ravel(),

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, DataLike, Seed
+from ...arrays import Array, DataLike, Seed, Shape
 from ..marginals import BaseMarginal
 from .mixture import Mixture
 from .piecewise_uniform import PiecewiseUniform
@@ -25,45 +24,45 @@ class SpikeAndSlab(BaseMarginal):
     slab: Mixture | PiecewiseUniform
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.slab.shape
 
     @property
     def smallest_tail(self) -> float:
         return self.slab.smallest_tail
 
-    def atom(self, x: DataLike) -> Any:
+    def atom(self, x: DataLike) -> Array:
         """The probability of exactly x."""
         own = np.where(self._broadcast(x) == self.at, self.mass, 0)[()]
         return own if isinstance(self.slab, Mixture) else own + self.rest * self.slab.atom(x)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return np.where(
             self.mass > 0.5,
             self.at + self._weighted(self.slab.mean() - self.at),
             self.slab.mean() + self.mass * (self.at - self.slab.mean()),
         )[()]
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         return self._weighted(self.slab.var() + self.mass * (self.slab.mean() - self.at) ** 2)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         lower, upper = (np.where(self.rest > 0, end, self.at)[()] for end in self.slab.support())
         return lower, upper
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         with np.errstate(divide="ignore"):
             return np.where(self.atom(x) > 0, np.inf, np.log(self.rest) + self.slab.logpdf(x))[()]
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         spike = self.mass * (self._broadcast(x) >= self.at)
         return np.minimum(self.rest * self.slab.cdf(x) + spike, 1)
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         spike = self.mass * (self._broadcast(x) < self.at)
         return np.minimum(self.rest * self.slab.sf(x) + spike, 1)
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+    def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array:
         rng = np.random.default_rng(random_state)
         draws = self.slab.rvs(size, rng)
         return np.where(rng.random(np.shape(draws)) < self.mass, self.at, draws)[()]
@@ -91,7 +90,7 @@ class SpikeAndSlab(BaseMarginal):
 
     _checked_quantile = _quantile
 
-    def _weighted(self, values: Array) -> Any:
+    def _weighted(self, values: Array) -> Array:
         return (self.rest * np.where(self.rest > 0, values, 0))[()]
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, cast
 
 import numpy as np
 from scipy import special
 
-from ...arrays import Array, Points
+from ...arrays import Array, Points, Shape
 from ...numerics.special import beta_tail, log_dirichlet
 from ..families.continuous import log_gamma_draws
+from ..marginals import Marginal
 
 
 class Factor(Protocol):
@@ -38,18 +39,19 @@ class Conditional:
     """
 
     name: str
-    distribution: Any | Callable[..., Any]
+    distribution: Marginal | Callable[..., Marginal]
     given: tuple[str, ...] = ()
-    shape: tuple[int, ...] = ()
+    shape: Shape = ()
 
     @property
     def needs(self) -> tuple[str, ...]:
         return (self.name, *self.given)
 
-    def at(self, points: Points) -> Any:
+    def at(self, points: Points) -> Marginal:
         """The distribution at each point."""
-        if not self.given:
-            return self.distribution
+        # A SciPy family without parameters, such as `stats.norm`, is a callable distribution.
+        if not (self.given and callable(self.distribution)):
+            return cast(Marginal, self.distribution)
         return self.distribution(*(points[name] for name in self.given))
 
     def logpdf(self, points: Points) -> Array:
@@ -72,7 +74,7 @@ class ConditionalDirichlet:
     """
 
     name: str
-    alpha: Any
+    alpha: Array | Callable[..., Array]
     given: tuple[str, ...] = ()
 
     @property
@@ -80,7 +82,9 @@ class ConditionalDirichlet:
         return (self.name, *self.given)
 
     def _at(self, points: Points) -> Array:
-        return self.alpha(*(points[name] for name in self.given)) if self.given else self.alpha
+        if callable(self.alpha):
+            return self.alpha(*(points[name] for name in self.given))
+        return self.alpha
 
     def logpdf(self, points: Points) -> Array:
         values = points[self.name]
@@ -88,7 +92,8 @@ class ConditionalDirichlet:
 
     def pit(self, points: Points) -> dict[str, Array]:
         # Each proportion's part of what the earlier ones left is Beta, independently of them.
-        remainders, alpha = _sums_to_end(points[self.name]), self._at(points)
+        alpha = self._at(points)
+        remainders = _sums_to_end(points[self.name])
         left = np.maximum(remainders[..., :-1], np.finfo(float).tiny)
         part, rest = points[self.name][..., :-1] / left, remainders[..., 1:] / left
         values = beta_tail(part, rest, alpha[..., :-1], _sums_to_end(alpha)[..., 1:])

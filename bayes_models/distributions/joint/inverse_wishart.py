@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.optimize.elementwise import find_root
 
-from ...arrays import Array, DataLike, Points, blocks
+from ...arrays import Array, DataLike, Points, Shape, blocks
 from ...numerics.special import gamma_tail, log_gamma_density
 from ..families import continuous
 from ..marginals import BaseMarginal
@@ -143,7 +143,7 @@ class InverseWishartEntries(BaseMarginal):
     smallest_tail = 1e-13
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.scale.shape
 
     @property
@@ -154,28 +154,28 @@ class InverseWishartEntries(BaseMarginal):
     def _is_variance(self) -> Array:
         return np.eye(len(self.scale), dtype=bool)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         if self._excess <= 1:
             return np.where(self._is_variance, np.inf, np.nan)
         return self.scale / (self._excess - 1)
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         if (k := self._excess) <= 3:
             return np.where(np.isnan(self.mean()), np.nan, np.inf)
         products = np.outer(np.diag(self.scale), np.diag(self.scale))
         return ((k + 1) * self.scale**2 + (k - 1) * products) / (k * (k - 1) ** 2 * (k - 3))
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[Array, Array]:
         return np.where(self._is_variance, 0.0, -np.inf), np.full(self.shape, np.inf)
 
     @np.errstate(divide="ignore")
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         return np.log(self._evaluate("pdf", self._broadcast(x)))
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return np.minimum(self._evaluate("cdf", self._broadcast(x)), 1)
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return np.minimum(self._evaluate("sf", self._broadcast(x)), 1)
 
     def _quantile(self, tail: Array, upper: Array) -> Array:

@@ -48,21 +48,22 @@ class GridMarginal(BaseMarginal):
         """The component at each node."""
         return self._value(self.nodes)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         mean = self.mode + self._moment(self.mode, 1)
-        return np.float64(np.nan) if np.isfinite(mean) and self.settled < 1 else mean
+        return self._filled(np.nan if np.isfinite(mean) and self.settled < 1 else mean)
 
     def var(self) -> Any:
         if not np.isfinite(mean := self.mean()):
             return np.abs(mean)
-        variance = self._moment(mean, 2)
-        return np.float64(np.nan) if np.isfinite(variance) and self.settled < 2 else variance
+        variance = self._moment(float(mean), 2)
+        return self._filled(np.nan if np.isfinite(variance) and self.settled < 2 else variance)
 
-    def support(self) -> tuple[Any, Any]:
-        return self.transform.support
+    def support(self) -> tuple[Array, Array]:
+        lower, upper = self.transform.support
+        return self._filled(lower), self._filled(upper)
 
     @np.errstate(over="ignore")
-    def plausible_range(self, tail: float) -> tuple[Any, Any]:
+    def plausible_range(self, tail: float) -> tuple[Array, Array]:
         # The weights keep their digits in the tails, where the interpolated CDF does not.
         below, above = (np.cumsum(w) < tail / 10 for w in (self.weights, self.weights[::-1]))
         ends = np.clip([below.sum() - 2, len(above) + 1 - above.sum()], 0, len(above) - 1)
@@ -71,7 +72,7 @@ class GridMarginal(BaseMarginal):
         lower, upper = np.where(abrupt, self.support(), self.transform.forward(self.nodes[ends]))
         return lower, upper
 
-    def logpdf(self, x: DataLike) -> Any:
+    def logpdf(self, x: DataLike) -> Array:
         w = self._coordinate(x)
         inside = np.clip(w, *self.nodes[[0, -1]])
         with np.errstate(all="ignore"):
@@ -79,11 +80,11 @@ class GridMarginal(BaseMarginal):
             values -= self.transform.log_det_jacobian(inside)
         return np.where((w < self.nodes[0]) | (w > self.nodes[-1]), -np.inf, values)[()]
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         w = np.clip(self._coordinate(x), *self.nodes[[0, -1]])
         return np.clip(self.cumulative(w), 0, 1)[()]
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return 1 - self.cdf(x)
 
     def _quantile(self, tail: Array, upper: Array) -> Array:

@@ -25,23 +25,28 @@ class Tabulated(BaseMarginal):
     #: Whether the next moment is known to diverge. If not, it is unsettled, and NaN.
     diverges: bool = True
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         if self.moments < 1:
-            return np.float64(np.inf if self.diverges else np.nan)
+            return self._filled(np.inf if self.diverges else np.nan)
         nodes, weights = self.curve.rule()
         return weights @ self.transform.forward(nodes)
 
-    def var(self) -> Any:
+    def var(self) -> Array:
         if self.moments < 2:
-            return np.float64(np.inf if self.diverges else np.nan)
+            return self._filled(np.inf if self.diverges else np.nan)
         nodes, weights = self.curve.rule()
         values = self.transform.forward(nodes)
         return weights @ (values - weights @ values) ** 2
 
-    def support(self) -> tuple[Any, Any]:
-        return self.transform.support
+    def median(self) -> Any:
+        """A NumPy float, which serves as a number and as an array."""
+        return self.ppf(0.5)
 
-    def logpdf(self, x: DataLike) -> Any:
+    def support(self) -> tuple[Array, Array]:
+        lower, upper = self.transform.support
+        return self._filled(lower), self._filled(upper)
+
+    def logpdf(self, x: DataLike) -> Array:
         x = self._broadcast(x)
         t = self._coordinate(x)
         with np.errstate(invalid="ignore"):
@@ -49,10 +54,10 @@ class Tabulated(BaseMarginal):
         lower, upper = self.support()
         return np.where((x < lower) | (x > upper) | np.isinf(t), -np.inf, values)[()]
 
-    def cdf(self, x: DataLike) -> Any:
+    def cdf(self, x: DataLike) -> Array:
         return self.curve.tail(self._coordinate(x), upper=False)[()]
 
-    def sf(self, x: DataLike) -> Any:
+    def sf(self, x: DataLike) -> Array:
         return self.curve.tail(self._coordinate(x), upper=True)[()]
 
     def _quantile(self, tail: Array, upper: Array) -> Array:

@@ -1,14 +1,13 @@
 """Finds single draws that the reference all but rules out, which no test of a mean would notice."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from ...arrays import Array, Points
 from ...distributions import Factor, Posterior, Variable
 from ...distributions.draws.empirical import Resampled
-from ...distributions.marginals import plausible_range, reference_ess
+from ...distributions.marginals import atom, plausible_range, reference_ess
 from ...distributions.posterior import factors_of, variables_of
 from ...inputs.draws.stored import Draws
 
@@ -37,13 +36,13 @@ def beyond_the_tails(draws: Draws, variables: Mapping[str, Variable], level: flo
     return reasons
 
 
-def _plausible(variable: Variable, values: Array, tail: float) -> tuple[Any, Any]:
+def _plausible(variable: Variable, values: Array, tail: float) -> tuple[Array, Array]:
     marginal = variable.marginal
     if not variable.discrete:
         return plausible_range(marginal, tail)
     # SciPy's discrete quantiles are unreliable so far out, so only the extreme draws are tried.
     low, high, exact = values.min(axis=0), values.max(axis=0), reference_ess(marginal) == np.inf
-    too_low, too_high = marginal.cdf(low) < tail, marginal.sf(high) + marginal.atom(high) < tail
+    too_low, too_high = marginal.cdf(low) < tail, marginal.sf(high) + atom(marginal, high) < tail
     return low + 0.5 * (too_low & exact), high - 0.5 * (too_high & exact)
 
 
@@ -82,5 +81,5 @@ def without_density(versions: Sequence[Points], posterior: Posterior) -> list[st
 
 
 @np.errstate(all="ignore")
-def _log_density(factors: Sequence[Factor], points: Mapping[str, Any]) -> Array:
+def _log_density(factors: Sequence[Factor], points: Points) -> Array:
     return np.sum([factor.logpdf(points) for factor in factors], axis=0)

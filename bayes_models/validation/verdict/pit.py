@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ...distributions.draws.sample import Sample
 from ...distributions.draws.weighted import WeightedDraws
 from ...distributions.families.circular import Circular
 from ...distributions.families.spike_and_slab import SpikeAndSlab
-from ...distributions.marginals import PointMass, reference_ess
+from ...distributions.marginals import Marginal, PointMass, atom, cdf_of_draws, reference_ess
 from ...inputs.draws.stored import Draws
 from .health import mass_at_bounds
 from .uniformity import PITSeries, tie_cells
@@ -55,7 +54,7 @@ def pit_columns(
         rest = {
             name: _randomised(variable.marginal, points[name], rng)
             if variable.has_atoms
-            else getattr(variable.marginal, "cdf_of_draws", variable.marginal.cdf)(points[name])
+            else cdf_of_draws(variable.marginal, points[name])
             for name, variable in variables.items()
             if name not in chained
         }
@@ -120,9 +119,9 @@ def on_atoms(draws: Draws, variables: Mapping[str, Variable]) -> Draws:
     return draws.exactly(arrays)
 
 
-def _randomised(distribution: Any, x: Array, rng: np.random.Generator) -> Array:
+def _randomised(distribution: Marginal, x: Array, rng: np.random.Generator) -> Array:
     """A draw on an atom gets any of the PIT values that the atom spans."""
-    return distribution.cdf(x) - rng.random(x.shape) * distribution.atom(x)
+    return distribution.cdf(x) - rng.random(x.shape) * atom(distribution, x)
 
 
 def with_repeats(
