@@ -1,7 +1,5 @@
 """The forest plot of a meta-analysis or a league table."""
 
-from collections.abc import Callable
-
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -9,78 +7,47 @@ from matplotlib.axes import Axes
 from ..arrays import Array
 from ..errors import InputError, Message
 from ..formatting import at_precision_of
-from ..shrinkage.result import Shrinkage
-from .groups import MOST_NAMES, interval_label, sampled, spaced
-from .style import BLUE, GREY, ORANGE, as_typed, axes, legend_above
+from .groups import MOST_NAMES, ShrunkGroups, sampled, spaced
+from .style import BLUE, GREY, ORANGE, as_typed, axes, interval_label, legend_above
 
 #: The rows of the pooled value and of the prediction interval, below those of the groups.
-_POOLED, _NEW = -1.4, -2.4
+_POOLED = -1.4
+_NEW = -2.4
+#: An estimate beyond this would be a ratio above 10²¹, so it is not the logarithm of one.
+_LARGEST_LOG_RATIO = 50
+#: The ends of intervals are clipped to this, so that a log axis and its margins do not overflow.
+_LARGEST_EXPONENT = 200
+_COLUMNS = ["mean", "lower", "upper"]
 
 
 def forest(
-    result: Shrinkage, *, ax: Axes | None = None, ratios: bool = False, sort: bool = True
+    result: ShrunkGroups, *, ax: Axes | None = None, ratios: bool = False, sort: bool = True
 ) -> Axes:
-    """Raw and shrunk intervals, the pooled value as a diamond, and the prediction interval.
-
-    A raw interval is normal or Student-t for an estimate, and the score interval for a count.
-
-    Parameters
-    ----------
-    result
-        What `shrink_means`, `shrink_proportions` or `shrink_rates` returns.
-    ax
-        Where to draw; by default, a new figure.
-    ratios
-        For estimates that are log ratios: show the ratios, on a log axis.
-    sort
-        Order the groups by their shrunk estimates. Otherwise they run down in the order given.
-
-    Returns
-    -------
-    Axes
-
-    Examples
-    --------
-    >>> import bayes_models as bm
-    >>> forest(bm.shrink_means([-9, 0, 8, 20], 2)).get_ylabel()
-    'Group'
-    """
-    table, summary = result.table, result.summary()
-    if ratios and ("alpha" in result.hyperparameters or table["mean"].abs().max() > 50):
+    """Raw and shrunk intervals, the pooled value as a diamond, and the prediction interval."""
+    table = result.table
+    are_counts = "alpha" in result.hyperparameters
+    if ratios and (are_counts or table["mean"].abs().max() > _LARGEST_LOG_RATIO):
         raise InputError(Message("{ratios} is for estimates that are logarithms of ratios."))
-    scaled: Callable[[Array], Array] = (
-        (lambda x: np.exp(np.clip(x, -200, 200))) if ratios else np.asarray
-    )
     shown = spaced(table["mean"].to_numpy(), result._raw)
-    shown = shown if sort else np.sort(shown)[::-1]
-    columns, count = ["mean", "lower", "upper"], len(shown)
-    shrunk = scaled(table[columns].to_numpy()[shown])
-    raw = scaled(np.column_stack([result._raw, *result._raw_interval(result._prob)])[shown])
-    pooled, new = scaled(summary.loc[["pooled", "new_group"], columns].to_numpy(copy=True))
-    # With very few groups there is no mean.
-    pooled[0], new[0] = np.where(
-        np.isfinite([pooled[0], new[0]]), [pooled[0], new[0]], scaled(result.population.median())
-    )
+    if not sort:
+        shown = np.sort(shown)[::-1]
+    shrunk = table[_COLUMNS].to_numpy()[shown]
+    raw = np.column_stack([result._raw, *result._raw_interval(result._prob)])[shown]
+    pooled, new = _overall_rows(result)
+    if ratios:
+        shrunk, raw, pooled, new = map(_as_ratios, (shrunk, raw, pooled, new))
 
-    named, y, names = count <= MOST_NAMES, np.arange(count), table.index[shown]
-    unit, offset = (1, 0.17) if named else (count / 25, 0)
-    size, width = (5, 1.5) if named else (1.5, 0.4)
+    count = len(shown)
+    named = count <= MOST_NAMES
+    names = table.index[shown]
+    y = np.arange(count)
+    # The height of each of the two rows below the groups, in rows of groups.
+    unit = 1 if named else count / 25
     ax = axes(ax, 2.4 + 0.3 * count, names, 8) if named else axes(ax, 5.5)
-    for values, at, mark, colour, label in (
-        (raw, y + offset, "x", ORANGE, "Raw"),
-        (shrunk, y - offset, "o", BLUE, "Shrunk"),
-    ):
-        seen = np.isfinite(values).all(axis=1)
-        ax.hlines(at[seen], values[seen, 1], values[seen, 2], colour, lw=width, alpha=0.6)
-        ax.plot(values[:, 0], at, mark, color=colour, ms=size, label=label)
+    _groups(ax, raw, shrunk, named)
     _overall(ax, pooled, new, unit, count)
 
-    regression = "coefficients" in result.hyperparameters
-    outliers = "tail_weights" in result.hyperparameters
-    overall = [
-        "Pooled" + " less outliers" * outliers + " (mean covariates)" * regression,
-        "New group",
-    ]
+    overall = [_pooled_label(result), "New group"]
     ax.set_yticks(y if named else [], list(map(as_typed, names)) if named else [])
     ax.set_yticks(unit * np.array([_POOLED, _NEW]), overall, minor=True, fontweight="bold")
     ax.set(
@@ -94,6 +61,41 @@ def forest(
         _print_values(ax, np.append(y, [_POOLED, _NEW]), np.vstack([shrunk, pooled, new]))
     legend_above(ax)
     return ax
+
+
+def _overall_rows(result: ShrunkGroups) -> Array:
+    """The mean and the interval of the pooled value, and of a new group."""
+    rows = result.summary().loc[["pooled", "new_group"], _COLUMNS].to_numpy(copy=True)
+    # With very few groups there is no mean.
+    rows[:, 0] = np.where(np.isfinite(rows[:, 0]), rows[:, 0], result.population.median())
+    return rows
+
+
+def _as_ratios(logs: Array) -> Array:
+    return np.exp(np.clip(logs, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+
+
+def _pooled_label(result: ShrunkGroups) -> str:
+    label = "Pooled"
+    if "tail_weights" in result.hyperparameters:
+        label += " less outliers"
+    if "coefficients" in result.hyperparameters:
+        label += " (mean covariates)"
+    return label
+
+
+def _groups(ax: Axes, raw: Array, shrunk: Array, named: bool) -> None:
+    """Each group's two intervals. Where there is room, the raw one lies above the shrunk one."""
+    y = np.arange(len(raw))
+    offset = 0.17 if named else 0
+    size, width = (5, 1.5) if named else (1.5, 0.4)
+    for values, at, mark, colour, label in (
+        (raw, y + offset, "x", ORANGE, "Raw"),
+        (shrunk, y - offset, "o", BLUE, "Shrunk"),
+    ):
+        seen = np.isfinite(values).all(axis=1)
+        ax.hlines(at[seen], values[seen, 1], values[seen, 2], colour, lw=width, alpha=0.6)
+        ax.plot(values[:, 0], at, mark, color=colour, ms=size, label=label)
 
 
 def _overall(ax: Axes, pooled: Array, new: Array, unit: float, count: int) -> None:

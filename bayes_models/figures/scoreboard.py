@@ -12,10 +12,13 @@ _MARKS = {"pass": (BLUE, "o"), "inconclusive": (GREY, "s"), "fail": (ORANGE, "X"
 def efficiency(table: pd.DataFrame, ax: Axes | None) -> Axes:
     """A row per target. One without a number shows its verdict in words."""
     unit = "gradient" if table["ess_per_gradient"].notna().any() else "second"
-    values, rows = table[f"ess_per_{unit}"].to_numpy(float), np.arange(len(table))
-    ax, known = axes(ax, 1.6 + 0.2 * len(table), table.index), values > 0
+    values = table[f"ess_per_{unit}"].to_numpy(float)
+    known = values > 0
+    rows = np.arange(len(table))
+    ax = axes(ax, 1.6 + 0.2 * len(table), table.index)
     for verdict, (colour, marker) in _MARKS.items():
-        if (at := known & (table["verdict"] == verdict).to_numpy()).any():
+        at = known & (table["verdict"] == verdict).to_numpy()
+        if at.any():
             ax.plot(values[at], rows[at], marker, color=colour, label=verdict.capitalize())
     for row in rows[~known]:
         place = ax.get_yaxis_transform()

@@ -9,9 +9,15 @@ from matplotlib.axes import Axes
 from ..formatting import visible
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#666666"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+GREY = "#666666"
 #: Curves differ in their dashes too, for print in black and white.
 LINES = ((BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (PINK, (0, (5, 1, 1, 1, 1, 1))), (GREY, ":"))
+#: The probability that right draws leave a simultaneous band, which the legends call a 99% band.
+BAND_FALSE_ALARM = 0.01
 
 
 def axes(
@@ -20,7 +26,9 @@ def axes(
     """The user's axes, or new ones with room for these names beside them."""
     if ax is not None:
         return ax
-    width += 0.08 * max(max(map(len, map(as_typed, names)), default=0) - 15, 0)
+    longest = max((len(as_typed(name)) for name in names), default=0)
+    # The usual width has room for 15 characters, and each further one takes about 0.08 inches.
+    width += 0.08 * max(longest - 15, 0)
     return bare(plt.subplots(figsize=(width, height), layout="constrained")[1])
 
 
@@ -40,6 +48,10 @@ def as_typed(label: object) -> str:
     """A user's label, short enough to leave the plot room, and never taken for mathematics."""
     text = visible(str(label))
     return (text if len(text) <= 40 else f"{text[:24]}…{text[-15:]}").replace("$", r"\$")
+
+
+def interval_label(prob: float) -> str:
+    return f"{100 * prob:g}% interval"
 
 
 def legend_above(ax: Axes, columns: int = 4) -> None:

@@ -47,14 +47,17 @@ def loss(
     >>> loss(stats.gamma(2), "absolute").get_legend_handles_labels()[1]
     ['absolute: least at 1.678']
     """
-    known = read_distribution("dist", dist)
-    if known.shape:
-        raise InputError(f"`dist` must be one component, but it has the shape {known.shape}.")
+    distribution = read_distribution("dist", dist)
+    if distribution.shape:
+        raise InputError(
+            f"`dist` must be one component, but it has the shape {distribution.shape}."
+        )
     if not isinstance(losses, Mapping):
         losses = {losses if isinstance(losses, str) else "loss": losses}
     best = {name: bayes_estimate(dist, function) for name, function in losses.items()}
-    ends = [*known.quantile([0.02, 0.98]), *best.values()]
-    x, ax = np.linspace(min(ends), max(ends), 81), axes(ax)
+    ends = [*distribution.quantile([0.02, 0.98]), *best.values()]
+    x = np.linspace(min(ends), max(ends), 81)
+    ax = axes(ax)
     for (name, function), (colour, style) in zip(losses.items(), cycle(LINES)):
         actions = np.union1d(x, best[name])
         ax.plot(

@@ -83,7 +83,7 @@ def test_the_band_holds_right_runs_and_is_not_slack():
     for seed in range(100):
         draws = markov_draws(normal, 0.5, seed)
         for error in outside:
-            gaps = checks._gaps(bm.compare({"x": draws + error}, {"x": normal}))
+            gaps = checks._ecdf_differences(bm.compare({"x": draws + error}, {"x": normal}))
             lower, upper = gaps.band(0)
             outside[error] += np.any((gaps.values[:, 0] < lower) | (gaps.values[:, 0] > upper))
     assert outside[0] <= 4 and outside[0.2] >= 95
