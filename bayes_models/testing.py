@@ -13,7 +13,7 @@ __all__ = ["assert_posterior"]
 
 
 def assert_posterior(
-    draws_or_model: Any, reference: "Reference | None" = None, **options: Any
+    draws_or_model: object, reference: "Reference | None" = None, **options: Any
 ) -> Report:
     """Raise an `AssertionError`, with the report as its message, unless the verdict is a pass.
 

@@ -19,6 +19,7 @@ from .verdict.distance import largest_distance
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+#: A printed report shows at most this many rows of its table, which is about one screen.
 _MOST_ROWS = 24
 
 
@@ -131,6 +132,7 @@ class Report:
     def _shown(self, most: int | None = None) -> pd.DataFrame:
         """The table as text, each row with as many digits as its posterior's width calls for."""
         table = self.table[:most]
+        # A 95% interval spans about four sds, and exists even where the sd does not.
         widths = (table["exact_upper"] - table["exact_lower"]) / 4
         shown = {
             column: list(map(at_precision_of, table[column], widths))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     from .density.posterior_density import DensityCheck
 
+#: By default the last run is this many times as long as the first, which allows three doublings.
+_LONGEST_RUN = 8
 _REMEDIES = (
     "Try a higher `target_accept`, more tuning, another parameterisation or another sampler."
 )
@@ -30,14 +32,14 @@ def validate(
     model: "pm.Model",
     reference: "Reference | None" = None,
     *,
-    sampler: str | Callable[..., Any] = "nutpie",
+    sampler: str | Callable[..., object] = "nutpie",
     draws: int = 2000,
     chains: int = 4,
     max_draws: int | None = None,
     false_alarm: float = 0.001,
     var_names: str | Iterable[str] | None = None,
     random_seed: Seed = None,
-    **options: Any,
+    **options: object,
 ) -> Report:
     """Check a model's density against a reference, sample it, and judge the draws.
 
@@ -82,23 +84,22 @@ def validate(
     require_model(model)
     model = usable(model)
     draws = inputs.whole_number("draws", draws)
-    max_draws = 8 * draws if max_draws is None else inputs.whole_number("max_draws", max_draws)
-    if max_draws < draws:
-        raise InputError(f"`max_draws` ({max_draws}) must be at least `draws` ({draws}).")
+    max_draws = _checked_max_draws(max_draws, draws)
     false_alarm = inputs.probability("false_alarm", false_alarm)
     rng = np.random.default_rng(random_seed)
     run = quiet_sampler(model, sampler, chains, rng, options)
-    var_names = None if var_names is None else listed(var_names, [])
+    var_names = listed(var_names)
     posterior = as_posterior(model if reference is None else reference, var_names)
     sampler_only = (reference is None or reference is model) and limits_of(posterior) is not None
     variables = select(posterior, var_names)
-    if not callable(sampler) and (missing := [name for name in variables if name not in model]):
+    missing = [name for name in variables if name not in model]
+    if missing and not callable(sampler):
         raise InputError(
             f"The model lacks the reference's variable {missing[0]!r}. Give it that name (a "
             "`pm.Deterministic` will do), or leave it out with `var_names`."
         )
 
-    def judge(result: Any, level: float) -> Judgement:
+    def judge(result: object, level: float) -> Judgement:
         return read_and_judge(result, posterior, variables, level, model)
 
     if sampler_only:
@@ -117,9 +118,18 @@ def validate(
     return replace(report, verdict=Verdict.FAIL, fault="model", reasons=(density.reason, *symptoms))
 
 
+def _checked_max_draws(max_draws: int | None, draws: int) -> int:
+    if max_draws is None:
+        return _LONGEST_RUN * draws
+    max_draws = inputs.whole_number("max_draws", max_draws)
+    if max_draws < draws:
+        raise InputError(f"`max_draws` ({max_draws}) must be at least `draws` ({draws}).")
+    return max_draws
+
+
 def judge_runs(
-    run: Callable[[int], Any],
-    judge: Callable[[Any, float], Judgement],
+    run: Callable[[int], object],
+    judge: Callable[[object, float], Judgement],
     draws: int,
     max_draws: int,
     false_alarm: float,
@@ -131,7 +141,8 @@ def judge_runs(
     # A false failure needs two of these runs, or one of them and a last one to confirm it.
     level = math.sqrt(false_alarm / math.comb(len(lengths) + 1, 2))
 
-    rejections, notes = 0, []
+    rejections = 0
+    notes = []
     for number, length in enumerate([*lengths, max_draws], 1):
         judgement = judge(run(length), level)
         report = judgement.report

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -20,6 +20,11 @@ from .reading import (
     read_log_weights,
     source_names,
 )
+
+#: The ESS and R-hat split each chain in two, and need four draws in each half.
+SHORTEST_CHAIN = 8
+#: A draw with less weight than this adds nothing to any mean, so its value is never looked at.
+_NO_WEIGHT = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +44,9 @@ class Draws:
     @classmethod
     def read(
         cls,
-        result: Any,
+        result: object,
         variables: Mapping[str, Labelled],
-        log_weights: Any = None,
+        log_weights: object = None,
         rename: Mapping[str, str] | None = None,
         *,
         parameters: Collection[str] = (),
@@ -58,14 +63,10 @@ class Draws:
         weights = None
         if logs is not None and np.ptp(logs) > 0:
             weights = Weights(special.softmax(logs))
-            # A draw without weight may be anything, even NaN. It stands in for a draw with some.
-            unused, flat = weights.values < 1e-100, weights.values.ravel()
-            stand_ins = np.resize(np.flatnonzero(flat >= 1e-100), unused.sum())
-            arrays = {name: array.copy() for name, array in arrays.items()}
-            for array in arrays.values():
-                array[unused] = array[np.unravel_index(stand_ins, unused.shape)]
+            arrays = _with_stand_ins(arrays, weights)
         precisions = {name: stored_precision(array) for name, array in arrays.items()}
-        posterior, rename = posterior_of(result), checked_rename(rename)
+        posterior = posterior_of(result)
+        rename = checked_rename(rename)
         saved = posterior if saved_by_bambi(posterior) else ()
         bambi_names = tuple(rename.get(name, name) for name in saved)
         return cls(arrays, precisions, count_divergences(result), weights, bambi_names)
@@ -77,11 +78,11 @@ class Draws:
             self, arrays={**self.arrays, **arrays}, precisions={**self.precisions, **precisions}
         )
 
-    def weighty(self) -> Self:
+    def influential(self) -> Self:
         """The draws whose weight is not negligible, as one chain without weights."""
         if self.weights is None:
             return self
-        kept = self.weights.weighty
+        kept = self.weights.influential
         return replace(
             self, arrays={k: v[kept][None] for k, v in self.arrays.items()}, weights=None
         )
@@ -108,3 +109,13 @@ class Draws:
     def rounded(self) -> bool:
         """Whether any variable was stored in less than double precision."""
         return any(precision.rounded for precision in self.precisions.values())
+
+
+def _with_stand_ins(arrays: Mapping[str, Array], weights: Weights) -> dict[str, Array]:
+    """A draw without weight may be anything, even NaN, so a draw with weight takes its place."""
+    unused = weights.values < _NO_WEIGHT
+    stand_ins = np.resize(np.flatnonzero(~unused), unused.sum())
+    copies = {name: array.copy() for name, array in arrays.items()}
+    for array in copies.values():
+        array[unused] = array[np.unravel_index(stand_ins, unused.shape)]
+    return copies

@@ -15,8 +15,9 @@ from .space import Space, take
 
 #: The least gain, in nats, for which the search moves: that of two sds of a normal distribution.
 _LEAST_GAIN = 2
+#: A sweep moves along every direction once. Any typical point serves, so a few are enough.
 _MOST_SWEEPS = 8
-#: The evaluations for the whole search, if the density is dear and if it is cheap.
+#: The evaluations for the whole search, if the density is costly and if it is cheap.
 _EVALUATIONS = (200, 2000)
 #: A longer vector moves only as a whole, since each direction takes about 20 evaluations.
 _MOST_COMPONENTS = 12
@@ -26,6 +27,11 @@ INTEGER_STEPS = np.outer([-1, 1], 2 ** np.arange(21)).ravel()
 _LEAPS = np.outer([-1, 1], 4.0 ** np.arange(26)).ravel()
 #: Steps by factors of 4 reach scales from 1e-18 to 1e18.
 _SCALE_STEPS = 30
+#: Brent's search along one direction. Its tolerance is relative to the step, and is fine because a
+#: mode may lie a million sds from the start.
+_LINE_SEARCH = {"xtol": 1e-6, "maxiter": 40}
+#: Stands for an infinite loss. Brent's search multiplies losses by steps, which must not overflow.
+_LARGEST_LOSS = np.finfo(float).max ** 0.5
 
 
 class _OutOfEvaluations(Exception):
@@ -34,11 +40,12 @@ class _OutOfEvaluations(Exception):
 
 def find_bulk(space: Space, start: Points) -> tuple[Points, Array]:
     """A point near a mode, and about each coordinate's sd there given the others."""
-    search = _Search(space, start)
+    search = _BulkSearch(space, start)
     directions = _directions(space)
     with suppress(_OutOfEvaluations):
         for _ in range(_MOST_SWEEPS):
-            before, origin = search.logp, search.u
+            before = search.logp
+            origin = search.u
             for name in space.discrete:
                 search.move_integers(name)
             for direction in directions:
@@ -49,13 +56,15 @@ def find_bulk(space: Space, start: Points) -> tuple[Points, Array]:
             search.move_along(search.u - origin)
     scales = np.zeros(space.coordinates.size)
     for direction in directions:
+        # A step that moves n coordinates costs n times what it costs each, so it is √n shorter.
         scales += direction * search.scale_along(direction) * np.sqrt(direction.sum())
     return space.at(search.u[None], search.point), scales
 
 
 def _directions(space: Space) -> list[Array]:
     """Vectors of zeros and ones, which between them move each coordinate once."""
-    size, lengths = space.coordinates.size, []
+    size = space.coordinates.size
+    lengths = []
     for name, columns in space.coordinates.components.items():
         # The last component of a simplex has no coordinate.
         simplex = isinstance(space.density.transform(name), SimplexTransform)
@@ -69,7 +78,7 @@ def _directions(space: Space) -> list[Array]:
     return [1.0 * np.isin(np.arange(size), group) for group in groups]
 
 
-class _Search:
+class _BulkSearch:
     """The best point so far: its coordinates `u`, and the discrete values in `point`."""
 
     def __init__(self, space: Space, start: Points) -> None:
@@ -88,9 +97,9 @@ class _Search:
 
         def loss(step: float) -> float:
             self._spend(1)
-            return min(-self._at(self.u + step * direction), np.finfo(float).max ** 0.5)
+            return min(-self._at(self.u + step * direction), _LARGEST_LOSS)
 
-        best = optimize.minimize_scalar(loss, options={"xtol": 1e-6, "maxiter": 40})
+        best = optimize.minimize_scalar(loss, options=dict(_LINE_SEARCH))
         # It gives NaN where the density is flat.
         if np.isfinite(best.x) and -best.fun > self.logp + _LEAST_GAIN:
             self.u = self.u + best.x * direction
@@ -115,7 +124,8 @@ class _Search:
             sides = self._at(self.u - step * direction), self._at(self.u + step * direction)
             return max(sides) > self.logp - 1
 
-        step, growing = 1.0, is_short(1)
+        step = 1.0
+        growing = is_short(step)
         for _ in range(_SCALE_STEPS):
             step *= 4 if growing else 1 / 4
             if is_short(step) != growing:

@@ -1,14 +1,14 @@
 """Explains a gap between log densities by undoing common slips, one at a time."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.basic import Apply
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
@@ -26,6 +26,7 @@ from .gaps import Gaps
 #: A suspected slip, and what it adds to the log density at each point.
 Suspect = tuple[str, Array]
 
+#: For each change of variables, the logarithm of its derivative, up to sign.
 _JACOBIANS: dict[str, Callable[[Array], Array]] = {
     "log({})": np.log,
     "exp({})": lambda x: x,
@@ -43,6 +44,12 @@ _POWERS = {
 }
 #: The values among which a constant's right one is sought, by sign changes: any sign and unit.
 _CONSTANTS = np.sort([0, *np.outer([-1, 1], np.logspace(-9, 12, 43)).ravel()])
+#: A cause fits if it leaves at most this many tolerances of each gap, plus this fraction of the
+#: gap. Undoing a slip rounds too, and a constant that was solved for is not exact.
+_TOLERANCES_LEFT = 10
+_FRACTION_LEFT = 1e-6
+#: A solved constant under this fraction of the written one is what rounding leaves of a zero.
+_NEARLY_ZERO = 1e-8
 
 
 @python_mode()
@@ -68,21 +75,25 @@ def fitting_causes(density: JointDensity, gaps: Gaps) -> list[str]:
 def _fits(gaps: Gaps, added: Array) -> bool:
     """Whether adding this to the log density, at each of the points, makes the whole gap."""
     left = np.abs(gaps.values - (added - added[0]))
-    return bool(np.all(left <= 10 * gaps.tolerances + 1e-6 * np.abs(gaps.values)))
+    return bool(
+        np.all(left <= _TOLERANCES_LEFT * gaps.tolerances + _FRACTION_LEFT * np.abs(gaps.values))
+    )
 
 
 def _jacobians(gaps: Gaps) -> Iterator[Suspect]:
-    """The same one may be missing for each of the variables along which there is a gap."""
+    """The same log-Jacobian may be missing for each variable along which there is a gap."""
     if not gaps.along or any(gaps.points[name].dtype.kind != "f" for name in gaps.along):
         return
     x = np.hstack([gaps.points[name].reshape(len(gaps.values), -1) for name in gaps.along])
     for form, log_derivative in _JACOBIANS.items():
-        change, total = ", ".join(map(form.format, gaps.along)), log_derivative(x).sum(axis=1)
+        change = ", ".join(map(form.format, gaps.along))
+        total = log_derivative(x).sum(axis=1)
         for sign in (1, -1):
             yield f"the log-Jacobian of the change to {change} is missing on one side", sign * total
 
 
 def _slips_in_terms(density: JointDensity, terms: list[str], inputs: Points) -> Iterator[Suspect]:
+    """A term that is extra, that is counted twice, or that takes the wrong components."""
     for term in terms:
         function = density.function([density.terms[term].sum()], few=True)
         [logp] = function(inputs)
@@ -98,64 +109,90 @@ def _slips_in_terms(density: JointDensity, terms: list[str], inputs: Points) -> 
 def _slips_in_distribution(
     density: JointDensity, term: str, inputs: Points, gaps: Gaps
 ) -> Iterator[Suspect]:
+    """A wrong parameter of a variable's distribution, or a missing truncation of observed data."""
     rv = density.model[term]
     if rv not in density.model.basic_RVs or not isinstance(rv.owner.op, RandomVariable):
         return
     graphs = [*density.graphs([rv]), *density.parameters(term)]
     value, *parameters = density.function(graphs, few=True)(inputs)
-    logp = _Method.of(pm.logp, rv, value, parameters)
+    logp = _DistributionMethod.of(pm.logp, rv, value, parameters)
     if logp is None:
         return
+    role = "prior" if rv in density.model.free_RVs else "distribution"
+    yield from _wrong_parameters(rv, role, logp, value, parameters, gaps)
+    if rv in density.model.observed_RVs:
+        yield from _truncations(rv, value, parameters)
+
+
+def _wrong_parameters(
+    rv: Tensor,
+    role: str,
+    logp: "_DistributionMethod",
+    value: Array,
+    parameters: list[Array],
+    gaps: Gaps,
+) -> Iterator[Suspect]:
+    """Each parameter may be a power of what was meant, or else another constant."""
     written = logp(value, parameters)
+
+    def added(k: int, meant: Array) -> Array:
+        return written - logp(value, _with_parameter(parameters, k, meant))
+
     for k, parameter in enumerate(parameters):
-
-        def added(meant: Array, k: int = k) -> Array:
-            return written - logp(value, [*parameters[:k], meant, *parameters[k + 1 :]])
-
-        powers = [
-            (f"{slip} in the distribution of {term}", added(parameter ** float(power)))
-            for slip, power in (_POWERS.items() if np.all(parameter > 0) else ())
-        ]
+        powers = []
+        if np.all(parameter > 0):
+            powers = [
+                (f"{slip} in the distribution of {rv.name}", added(k, parameter ** float(power)))
+                for slip, power in _POWERS.items()
+            ]
         yield from powers
         if np.ptp(parameter) == 0 and not any(_fits(gaps, change) for _, change in powers):
-            role = "prior" if rv in density.model.free_RVs else "distribution"
-            named = f"the {role} of {term} has {_parameter_name(rv, k)} = {parameter.flat[0]:.6g}"
+            setting = f"{_parameter_name(rv, k)} = {parameter.flat[0]:.6g}"
             for constant in _constants_that_fit(logp, value, parameters, k, gaps):
-                change = added(np.full(parameter.shape, constant))
-                yield f"{named} where the reference has {constant:.6g}", change
-    if rv not in density.model.observed_RVs or not (
-        cdf := _Method.of(pm.logcdf, rv, value, parameters)
-    ):
+                text = (
+                    f"the {role} of {rv.name} has {setting} where the reference has {constant:.6g}"
+                )
+                yield text, added(k, np.full(parameter.shape, constant))
+
+
+def _truncations(rv: Tensor, value: Array, parameters: list[Array]) -> Iterator[Suspect]:
+    """To forget a truncation adds log(F(upper) − F(lower)) for each observation."""
+    logcdf = _DistributionMethod.of(pm.logcdf, rv, value, parameters)
+    if logcdf is None:
         return
+
+    def log_mass_up_to(end: float) -> Array | float:
+        if np.isinf(end):
+            return 0 if end > 0 else -np.inf
+        return logcdf.elementwise(np.full(value.shape, end), parameters)
+
+    # A discrete variable may take its lower bound, so the mass that is cut off ends one below it.
+    step = 1 if "int" in rv.dtype else 0
     # Data that is truncated usually comes close to a round bound.
-    lowest, highest, step = np.floor(value.min()), np.ceil(value.max()), "int" in rv.dtype
-    for lower in dict.fromkeys([0, 1, lowest, -np.inf]):
-        for upper in dict.fromkeys([np.inf, highest]):
-            below, above = (
-                cdf(np.full(value.shape, end), parameters, False) for end in (lower - step, upper)
-            )
-            below, above = (
-                np.where(lower > -np.inf, below, -np.inf),
-                np.where(upper < np.inf, above, 0),
-            )
+    for lower in dict.fromkeys([0, 1, np.floor(value.min()), -np.inf]):
+        for upper in dict.fromkeys([np.inf, np.ceil(value.max())]):
+            below = log_mass_up_to(lower - step)
+            above = log_mass_up_to(upper)
             kept = above + np.log(-np.expm1(below - above)) + np.zeros(value.shape)
-            ends = f"[{lower:g}, {upper:g}]"
-            yield (
-                f"the truncation of {term} to {ends} is missing",
-                kept.reshape(len(value), -1).sum(1),
-            )
+            text = f"the truncation of {rv.name} to [{lower:g}, {upper:g}] is missing"
+            yield text, kept.reshape(len(value), -1).sum(axis=1)
+
+
+def _with_parameter(parameters: list[Array], k: int, value: Array) -> list[Array]:
+    return [*parameters[:k], value, *parameters[k + 1 :]]
 
 
 def _constants_that_fit(
-    logp: "_Method", value: Array, parameters: list[Array], k: int, gaps: Gaps
+    logp: "_DistributionMethod", value: Array, parameters: list[Array], k: int, gaps: Gaps
 ) -> Iterator[float]:
     """The values of the kth parameter that would remove the gap where it is clearest."""
     rows = [0, int(np.argmax(np.abs(gaps.values) / gaps.tolerances))]
-    value, parameters = value[rows], [parameter[rows] for parameter in parameters]
+    value = value[rows]
+    parameters = [parameter[rows] for parameter in parameters]
     wanted = np.diff(logp(value, parameters) - gaps.values[rows])[0]
 
     def miss(constant: float) -> float:
-        meant = [*parameters[:k], np.full(parameters[k].shape, constant), *parameters[k + 1 :]]
+        meant = _with_parameter(parameters, k, np.full(parameters[k].shape, constant))
         return float(np.diff(logp(value, meant))[0] - wanted)
 
     # A probability may lie close to 1.
@@ -165,8 +202,7 @@ def _constants_that_fit(
     for at in np.flatnonzero(finite & (misses[:-1] * misses[1:] <= 0) & (np.diff(misses) != 0)):
         with suppress(ValueError, RuntimeError):
             root = optimize.brentq(miss, grid[at], grid[at + 1], xtol=1e-18)
-            # What rounding leaves of a zero is not worth showing.
-            yield 0.0 if abs(root) < 1e-8 * abs(parameters[k].flat[0]) else root
+            yield 0.0 if abs(root) < _NEARLY_ZERO * abs(parameters[k].flat[0]) else root
 
 
 def _parameter_name(rv: Tensor, k: int) -> str:
@@ -180,13 +216,19 @@ def _parameter_name(rv: Tensor, k: int) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Method:
+class _DistributionMethod:
     """A distribution's `logp` or `logcdf`, for any values of its parameters."""
 
-    function: Any
+    function: Callable[[Sequence[Array], int], list[Array]]
 
     @classmethod
-    def of(cls, method: Any, rv: Any, value: Array, parameters: list[Array]) -> "_Method | None":
+    def of(
+        cls,
+        method: Callable[[Tensor, Tensor], Tensor],
+        rv: Tensor,
+        value: Array,
+        parameters: list[Array],
+    ) -> "_DistributionMethod | None":
         examples = {
             pt.tensor(dtype="float64", shape=x.shape[1:]): 1.0 * x[0] for x in (value, *parameters)
         }
@@ -197,9 +239,13 @@ class _Method:
             return cls(PartialEvaluator(examples).function(examples, [output], few=True))
         return None
 
-    def __call__(self, value: Array, parameters: list[Array], total: bool = True) -> Array:
+    def __call__(self, value: Array, parameters: list[Array]) -> Array:
+        """The total at each point."""
+        return self.elementwise(value, parameters).reshape(len(value), -1).sum(axis=1)
+
+    def elementwise(self, value: Array, parameters: list[Array]) -> Array:
         [result] = self.function([1.0 * x for x in (value, *parameters)], len(value))
-        return result.reshape(len(value), -1).sum(axis=1) if total else result
+        return result
 
 
 def _broadcasts(density: JointDensity, term: str, inputs: Points) -> Iterator[Suspect]:
@@ -219,7 +265,7 @@ def _broadcasts(density: JointDensity, term: str, inputs: Points) -> Iterator[Su
             yield text, added
 
 
-def _crossed_size(density: JointDensity, node: Any) -> int:
+def _crossed_size(density: JointDensity, node: Apply) -> int:
     """The length of a column that this step broadcasts against a row, or 0."""
     if not isinstance(node.op, Elemwise):
         return 0

@@ -1,6 +1,6 @@
 """`check_density`: compares a model's log density with one that was written independently."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ...arrays import Array, Points, Seed
+from ...arrays import Array, Points, Seed, Shape
 from ...distributions import Posterior, Variable
 from ...distributions.posterior import factors_of, renamed, variables_of
 from ...distributions.variables import outside_support
@@ -22,11 +22,12 @@ from ...inputs.draws.stored import Draws
 from ..references.reading import is_model
 from ..report import Report, Verdict
 from .causes import fitting_causes
+from .change_of_variables import Unchecked, in_variables
 from .gaps import Gaps, measure_gaps
-from .posterior_density import Unchecked, check_against_posterior, in_variables
+from .points import POSTERIOR_DRAWS
+from .posterior_density import WHAT_TO_CHECK, check_against_posterior
 from .rounding import LogDensity
 
-_CHECK = "Check the priors, the likelihood and the Jacobian of any change of variables."
 #: A function that raises at this many points before it gives any answer has a bug.
 _MOST_FIRST_ERRORS = 15
 
@@ -90,7 +91,9 @@ def check_density(
     """
     require_model(model)
     require_tensor_model(model, "`check_density`")
-    model, rename, rng = usable(model), checked_rename(rename), np.random.default_rng(random_seed)
+    model = usable(model)
+    rename = checked_rename(rename)
+    rng = np.random.default_rng(random_seed)
     if unknown := [name for name in rename if name not in model]:
         raise InputError(
             f"`rename` maps the model's names to the reference's, and the model has no "
@@ -114,15 +117,17 @@ def check_density(
         return _report(measure_gaps(density, _of_function(reference, rename), rng), density)
     except (Unchecked, NoReferenceError) as why:
         reason = f"The densities could not be compared: {str(why).rstrip('.')}."
-        return _bare(Verdict.INCONCLUSIVE, [reason])
+        return _density_report(Verdict.INCONCLUSIVE, [reason])
 
 
-def _of_function(function: Callable[..., Any], rename: Mapping[str, str]) -> LogDensity:
+def _of_function(
+    function: Callable[[dict[str, Array]], object], rename: Mapping[str, str]
+) -> LogDensity:
     """The function at many points. An error gives NaN, unless it has never done anything else."""
     errors: list[Exception] = []
     calls = 0
 
-    def at(point: dict[str, Any]) -> float:
+    def at(point: dict[str, Array]) -> float:
         nonlocal calls
         calls += 1
         try:
@@ -147,10 +152,8 @@ def _of_function(function: Callable[..., Any], rename: Mapping[str, str]) -> Log
         return result.item()
 
     def log_density(points: Points) -> Array:
-        names, rows = (
-            [rename.get(name, name) for name in points],
-            zip(*points.values(), strict=True),
-        )
+        names = [rename.get(name, name) for name in points]
+        rows = zip(*points.values(), strict=True)
         return np.array(
             [at({k: v.copy() for k, v in zip(names, row, strict=True)}) for row in rows]
         )
@@ -161,21 +164,12 @@ def _of_function(function: Callable[..., Any], rename: Mapping[str, str]) -> Log
 def _against_model(
     model: pm.Model, reference: pm.Model, rename: Mapping[str, str], rng: np.random.Generator
 ) -> Report:
-    ours, theirs = joint_density(model), joint_density(reference)
+    ours = joint_density(model)
+    theirs = joint_density(reference)
     forth = {name: rename.get(name, name) for name in ours.inputs}
-    back = {name: {v: k for k, v in rename.items()}.get(name, name) for name in theirs.inputs}
+    back = _model_names(theirs.inputs, rename)
     if set(forth.values()) == set(theirs.inputs):
-        for name, other in forth.items():
-            if _shape(ours, name) != _shape(theirs, other):
-                shapes = f"{_shape(ours, name)} in the model and {_shape(theirs, other)}"
-                return _bare(Verdict.FAIL, [f"{name} has the shape {shapes} in the reference."])
-        gaps = measure_gaps(ours, _under_names(theirs.log_density, forth), rng)
-        if gaps.agree:
-            # Only the reference's own points can show that it allows more than the model does.
-            reverse = measure_gaps(theirs, _under_names(ours.log_density, back), rng)
-            if reverse.agree is False:
-                return _report(reverse, None, ("reference", "model"))
-        return _report(gaps, ours)
+        return _in_the_same_variables(ours, theirs, forth, back, rng)
     if all(name in model for name in back.values()):
         gaps = measure_gaps(theirs, _through_derived(model, theirs, back), rng, derived=True)
         return _report(gaps, None, ("reference", "model"))
@@ -187,6 +181,26 @@ def _against_model(
         f"{list(theirs.inputs)}. Match them with `rename`, or give one model the other's as "
         "`Deterministic`s."
     )
+
+
+def _in_the_same_variables(
+    ours: JointDensity,
+    theirs: JointDensity,
+    forth: Mapping[str, str],
+    back: Mapping[str, str],
+    rng: np.random.Generator,
+) -> Report:
+    """`forth` maps the model's names to the reference's, and `back` the reverse."""
+    for name, other in forth.items():
+        if _shape(ours, name) != _shape(theirs, other):
+            return _shapes_differ(name, _shape(ours, name), _shape(theirs, other))
+    gaps = measure_gaps(ours, _under_names(theirs.log_density, forth), rng)
+    if gaps.agree:
+        # Only the reference's own points can show that it allows more than the model does.
+        reverse = measure_gaps(theirs, _under_names(ours.log_density, back), rng)
+        if reverse.agree is False:
+            return _report(reverse, None, ("reference", "model"))
+    return _report(gaps, ours)
 
 
 def _through_derived(model: pm.Model, other: JointDensity, names: Mapping[str, str]) -> LogDensity:
@@ -201,87 +215,111 @@ def _through_derived(model: pm.Model, other: JointDensity, names: Mapping[str, s
 def _against_posterior(
     model: pm.Model, posterior: Posterior, rename: Mapping[str, str], rng: np.random.Generator
 ) -> Report:
-    back = {name: {v: k for k, v in rename.items()}.get(name, name) for name in posterior}
-    posterior = renamed(posterior, back)
+    posterior = renamed(posterior, _model_names(posterior, rename))
     if missing := [name for name in posterior if name not in model]:
         raise InputError(
             f"The model lacks the reference's variable {missing[0]!r}. Match it with `rename`, or "
             "add it as a `pm.Deterministic`."
         )
-    density, variables = joint_density(model), variables_of(posterior)
+    density = joint_density(model)
     needed = {name for factor in factors_of(posterior) for name in factor.needs}
-    if needed == set(density.inputs) <= set(posterior):
+    if not needed == set(density.inputs) <= set(posterior):
+        # The search for gaps moves the model's free variables, and this posterior has others.
+        found = check_against_posterior(model, posterior, rng)
+        verdicts = {True: Verdict.PASS, False: Verdict.FAIL, None: Verdict.INCONCLUSIVE}
+        return _density_report(verdicts[found.agrees], [found.reason])
+    for name, variable in variables_of(posterior).items():
+        if name in needed and variable.shape != _shape(density, name):
+            return _shapes_differ(name, _shape(density, name), variable.shape)
+    draws = {k: v[0] for k, v in posterior.draw(POSTERIOR_DRAWS, 1, rng).items() if k in needed}
+    return _report(measure_gaps(density, _of_posterior(posterior), rng, draws), density)
 
-        def log_density(points: Points) -> Array:
-            with np.errstate(all="ignore"):
-                logp = np.sum([factor.logpdf(points) for factor in factors_of(posterior)], axis=0)
-            outside = np.any([outside_support(variables[k], v) for k, v in points.items()], axis=0)
-            # A numerical posterior may give out far in its tails, which says nothing of the model.
-            return np.where(outside, -np.inf, np.where(np.isfinite(logp), logp, np.nan))
 
-        for name in needed:
-            if variables[name].shape != _shape(density, name):
-                shapes = f"{_shape(density, name)} in the model and {variables[name].shape}"
-                return _bare(Verdict.FAIL, [f"{name} has the shape {shapes} in the reference."])
-        drawn = {k: v[0] for k, v in posterior.draw(1000, 1, rng).items() if k in needed}
-        return _report(measure_gaps(density, log_density, rng, drawn), density)
-    found = check_against_posterior(model, posterior, rng)
-    verdicts = {True: Verdict.PASS, False: Verdict.FAIL, None: Verdict.INCONCLUSIVE}
-    return _bare(verdicts[found.agrees], [found.reason])
+def _of_posterior(posterior: Posterior) -> LogDensity:
+    """Its log density, at values of the variables that its conditional distributions need."""
+    variables = variables_of(posterior)
+
+    def log_density(points: Points) -> Array:
+        with np.errstate(all="ignore"):
+            logp = np.sum([factor.logpdf(points) for factor in factors_of(posterior)], axis=0)
+        outside = np.any([outside_support(variables[k], v) for k, v in points.items()], axis=0)
+        # A numerical posterior may give out far in its tails, which says nothing of the model.
+        return np.where(outside, -np.inf, np.where(np.isfinite(logp), logp, np.nan))
+
+    return log_density
+
+
+def _model_names(names: Iterable[str], rename: Mapping[str, str]) -> dict[str, str]:
+    """The model's name for each of these variables of the reference."""
+    inverse = {theirs: ours for ours, theirs in rename.items()}
+    return {name: inverse.get(name, name) for name in names}
 
 
 def _under_names(log_density: LogDensity, names: Mapping[str, str]) -> LogDensity:
     return lambda points: log_density({names[name]: values for name, values in points.items()})
 
 
-def _shape(density: JointDensity, name: str) -> tuple[int, ...]:
+def _shape(density: JointDensity, name: str) -> Shape:
     return density.to_values({name: density.start(name)[None]})[name].shape[1:]
+
+
+def _shapes_differ(name: str, ours: Shape, theirs: Shape) -> Report:
+    reason = f"{name} has the shape {ours} in the model and {theirs} in the reference."
+    return _density_report(Verdict.FAIL, [reason])
 
 
 def _report(
     gaps: Gaps, density: JointDensity | None, sides: tuple[str, str] = ("model", "reference")
 ) -> Report:
     """`sides` says whose points the gaps were measured at, and who the other is."""
-    table, (own, other) = gaps.largest.to_frame("gap"), sides
+    table = gaps.largest.to_frame("gap")
+    own, other = sides
     if gaps.agree is None and gaps.undefined:
         reason = (
             f"The {other}'s log density is NaN, or raises an error, at a likely value of "
             f"{gaps.undefined}."
         )
-        return _bare(Verdict.INCONCLUSIVE, [reason], table)
+        return _density_report(Verdict.INCONCLUSIVE, [reason], table)
     if gaps.agree is None:
         reason = (
             f"Both log densities were finite and free of rounding noise at only {gaps.count} "
             "points. Check the data and the model's starting point, and work on the log scale."
         )
-        return _bare(Verdict.INCONCLUSIVE, [reason], table)
+        return _density_report(Verdict.INCONCLUSIVE, [reason], table)
     if gaps.agree:
         reason = f"The log densities differ by a constant at all of {gaps.count:,} points."
-        return _bare(Verdict.PASS, [reason], table)
+        return _density_report(Verdict.PASS, [reason], table)
     reasons = []
     if gaps.along or not gaps.excluded:
-        where = f"along {', '.join(gaps.along)}" if gaps.along else "where several parameters move"
-        moved = gaps.largest[gaps.largest > 0]
-        singled_out = len(moved) > len(gaps.along) and moved.idxmax() not in gaps.along
-        worst = f", most of all at {moved.idxmax()}" if singled_out else ""
         causes = fitting_causes(density, gaps) if density is not None else []
-        reasons += [f"The log densities differ {where}{worst}.", _advice(causes)]
-    for label, value, by_other in gaps.excluded[:3]:
-        zero, positive = (other, own) if by_other else (own, other)
+        reasons += [f"The log densities differ {_where(gaps)}.", _advice(causes)]
+    for exclusion in gaps.excluded:
+        zero, positive = (other, own) if exclusion.by_other else (own, other)
         reasons.append(
-            f"At {label} = {value:.4g} the {zero}'s density is zero, and the {positive}'s is not. "
-            "Likely cause: a forgotten truncation, or another bound."
+            f"At {exclusion.label} = {exclusion.value:.4g} the {zero}'s density is zero, and the "
+            f"{positive}'s is not. Likely cause: a forgotten truncation, or another bound."
         )
-    return _bare(Verdict.FAIL, reasons, table)
+    return _density_report(Verdict.FAIL, reasons, table)
+
+
+def _where(gaps: Gaps) -> str:
+    """The variables along which there is a gap, and any one component that stands out."""
+    where = f"along {', '.join(gaps.along)}" if gaps.along else "where several parameters move"
+    moved = gaps.largest[gaps.largest > 0]
+    if len(moved) > len(gaps.along) and moved.idxmax() not in gaps.along:
+        return f"{where}, most of all at {moved.idxmax()}"
+    return where
 
 
 def _advice(causes: list[str]) -> str:
     if len(causes) > 1:
         return f"Each of these causes fits the gap: {'; '.join(causes[:-1])}; or {causes[-1]}."
-    return f"Likely cause: {causes[0]}." if causes else _CHECK
+    return f"Likely cause: {causes[0]}." if causes else WHAT_TO_CHECK
 
 
-def _bare(verdict: Verdict, reasons: list[str], table: pd.DataFrame | None = None) -> Report:
+def _density_report(
+    verdict: Verdict, reasons: list[str], table: pd.DataFrame | None = None
+) -> Report:
     return DensityReport(
         verdict=verdict,
         reasons=tuple(reasons),

@@ -10,19 +10,51 @@ from ...graph.joint_density import JointDensity
 from . import points as chosen
 from .bulk import find_bulk
 from .points import Moves
-from .rounding import LARGEST, LogDensity, Pair
+from .rounding import LARGEST, DensityPair, LogDensity
 from .space import Space, count_of, joined, take
 
-#: The points over the prior, and about the posterior's bulk.
-_OVER_THE_PRIOR, _ABOUT_THE_BULK = 60, 20
-#: A pass takes this many points that would show a gap of `_SHARP` nats.
-_LEAST_POINTS, _SHARP = 10, 0.01
-#: How many of a variable's suspect points are told from rounding, at about 70 evaluations each.
-_MOST_CONFIRMED = 6
-#: The relative error of a density from a formula, and of one that is numerical or solved for.
-_OF_A_FORMULA, _OF_A_SOLUTION = 1e-10, 2e-7
+#: A pass takes this many points at which a gap of `_VISIBLE_GAP` nats, or 1%, would have shown.
+_LEAST_POINTS = 10
+_VISIBLE_GAP = 0.01
+#: Telling a suspect point from rounding takes about 70 evaluations, so for each variable only the
+#: likeliest few are tried, and those with the largest gaps for their tolerance.
+_LIKELIEST_SUSPECTS = 4
+_CLEAREST_SUSPECTS = 2
+#: The relative error that is allowed in a log density from a formula, for its cancellations.
+_FORMULA_ERROR = 1e-10
+#: The same for one from quadrature, interpolation or Newton's method, which keep fewer digits.
+_NUMERICAL_ERROR = 2e-7
 #: A discrete value within this many nats of the likeliest point must not go untested.
 _LIKELY = 20
+#: How many of a posterior's draws are tried, besides the extreme ones.
+_ORDINARY_DRAWS = 30
+#: Causes are fitted to this many points of each variable, from the likelier part of them. The rest
+#: lie so far out that their rounding could hide a cause.
+_POINTS_FOR_CAUSES = 5
+_LIKELIER_PART = 0.6
+
+
+@dataclass(frozen=True)
+class _Effort:
+    """How many points lie over the prior, about the posterior's bulk, and along each component."""
+
+    over_the_prior: int
+    about_the_bulk: int
+    along_a_component: int
+
+
+_USUAL_EFFORT = _Effort(over_the_prior=60, about_the_bulk=20, along_a_component=5)
+#: For a density that is solved for by Newton's method at each point.
+_REDUCED_EFFORT = _Effort(over_the_prior=15, about_the_bulk=5, along_a_component=2)
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A component's value at which only one density is zero, and whether that is the other's."""
+
+    label: str
+    value: float
+    by_other: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +66,13 @@ class Gaps:
     agree
         `None` if too few points could be compared.
     count
-        The points that could.
+        The number of points that could be compared.
     along
         The variables that make a gap when they alone move.
     largest
         The largest gap along each component that was moved alone.
     excluded
-        A label and a value at which only one density is zero, and whether that is the other's.
+        Up to two values at which only one density is zero.
     undefined
         A variable at a likely value of which the other's density is NaN, if there is one.
     points, values, tolerances
@@ -51,7 +83,7 @@ class Gaps:
     count: int
     along: list[str]
     largest: pd.Series
-    excluded: list[tuple[str, float, bool]]
+    excluded: list[Exclusion]
     undefined: str | None
     points: Points
     values: Array
@@ -69,36 +101,39 @@ def measure_gaps(
 ) -> Gaps:
     """Compare at points that the model allows, or at `typical` draws of the other density.
 
-    A density with typical draws is numerical, and one that is `derived` by a change of variables
-    is solved for at some cost. Both are allowed more error, and the second gets fewer points.
+    A density with `typical` draws is a posterior's, which may come from quadrature. A `derived` one
+    is solved for at each point. Both are allowed more error, and a derived one gets fewer points.
     """
     space = Space(density)
-    thinning = 4 if derived else 1
-    steps = 2 if derived else 5
-    error = _OF_A_FORMULA if typical is None and not derived else _OF_A_SOLUTION
-    spread = chosen.over_the_prior(space, rng, _OVER_THE_PRIOR // thinning)
+    effort = _REDUCED_EFFORT if derived else _USUAL_EFFORT
+    error = _FORMULA_ERROR if typical is None and not derived else _NUMERICAL_ERROR
+    spread = chosen.over_the_prior(space, rng, effort.over_the_prior)
 
     def measured(groups: list[Points], more: list[Moves]) -> Gaps:
+        """The gaps at these groups of points, at moves from the likeliest of them, and at more."""
         candidates = joined(groups)
         base = _likeliest_point(space, candidates, other)
-        moves = [chosen.of_all(base), chosen.of_all(candidates), *more]
+        moves = [chosen.joint_moves(base), chosen.joint_moves(candidates), *more]
         for group in groups:
-            moves += chosen.lines(space, base, group, steps)
+            moves += chosen.single_moves(space, base, group, effort.along_a_component)
         for part in chosen.discrete_moves(space, base, candidates, rng):
             moves.append(_within_support(density, part))
         # The first point about the bulk may be the base itself.
         nearby = take(candidates, np.arange(1, count_of(candidates)))
-        return _compared(Pair(space, other, error, base, nearby), chosen.chained(moves))
+        return _compared(DensityPair(space, other, error, base, nearby), chosen.joined_moves(moves))
 
     if typical is not None:
         # The model's own points show where it allows more than a posterior does.
         beyond = take(spread, np.isneginf(other(spread)))
-        return measured([chosen.extremes(typical)], [chosen.of_all(beyond)])
+        draws = chosen.ordinary_and_extreme(typical, _ORDINARY_DRAWS)
+        return measured([draws], [chosen.joint_moves(beyond)])
     centre, scales = find_bulk(space, _likeliest_point(space, spread))
-    bulk = chosen.around(space, centre, scales, rng, _ABOUT_THE_BULK // thinning)
+    bulk = chosen.around(space, centre, scales, rng, effort.about_the_bulk)
     gaps = measured([bulk, spread], [])
-    # The search may have ended at a pole of the density, where all is noise.
-    return measured([spread], []) if gaps.agree is None and not gaps.undefined else gaps
+    if gaps.agree is None and not gaps.undefined:
+        # The search may have ended at a pole of the density, where all is noise.
+        return measured([spread], [])
+    return gaps
 
 
 def _likeliest_point(space: Space, points: Points, other: LogDensity | None = None) -> Points:
@@ -118,35 +153,39 @@ def _within_support(density: JointDensity, moves: Moves) -> Moves:
     return Moves(take(moves.points, rows), names, [moves.labels[row] for row in rows])
 
 
-def _compared(pair: Pair, moves: Moves) -> Gaps:
+def _compared(pair: DensityPair, moves: Moves) -> Gaps:
     """The gaps at these points, the first of which is the base."""
     names = np.array(moves.names)
     ours, theirs = pair(moves.points)
     gaps = ours - theirs - (ours[0] - theirs[0])
     tolerances = np.maximum(pair.tolerance(ours, ours[0]), pair.tolerance(theirs, theirs[0]))
-    usable = np.isfinite(gaps) & (np.abs(ours) + np.abs(theirs) < LARGEST)
-    # A pole at a bound would make the points that round worst the likeliest.
-    likelihoods = -np.abs(ours - ours[0])
+    comparable = np.isfinite(gaps) & (np.abs(ours) + np.abs(theirs) < LARGEST)
+    too_large = np.abs(gaps) > tolerances
+    # A point counts as likely if its density is near the base's. To rank by the density itself
+    # would favour a pole at a bound, where rounding is worst.
+    distances = np.abs(ours - ours[0])
 
+    # For each variable, or "" for several, a point at which its move makes a real gap.
     real: dict[str, int] = {}
     for name in ("", *pair.space.density.inputs):
-        suspects = np.flatnonzero(usable & (np.abs(gaps) > tolerances) & (names == name))
-        for row in _to_confirm(suspects, likelihoods, gaps / tolerances):
-            if pair.is_real(take(moves.points, [row]), gaps[row]):
-                real[name] = row
-                break
+        suspects = np.flatnonzero(comparable & too_large & (names == name))
+        tried = _to_confirm(suspects, distances, gaps / tolerances)
+        row = next((k for k in tried if pair.is_real(take(moves.points, [k]), gaps[k])), None)
+        if row is None:
+            comparable[suspects] = False
         else:
-            usable[suspects] = False
-    excluded = _excluded(pair, moves, ours, theirs, differ=bool(real))
+            real[name] = row
 
-    unanswered = np.isnan(theirs) & (ours > ours[0] - _LIKELY) & np.isin(names, pair.space.discrete)
-    undefined = str(names[unanswered][0]) if unanswered.any() and usable[0] else None
-    count = int(np.sum(usable & (tolerances < _SHARP)))
-    agree = None if count < _LEAST_POINTS or undefined else True
-    sizes = pd.Series(np.where(np.abs(gaps) > tolerances, np.abs(gaps), 0), moves.labels)[usable]
-    kept = np.array([0, *real.values(), *_some_of_each(likelihoods, usable, names)])
+    excluded = _excluded(pair, moves, ours, theirs, differ=bool(real))
+    undefined = _undefined(pair.space, names, ours, theirs) if comparable[0] else None
+    count = int(np.sum(comparable & (tolerances < _VISIBLE_GAP)))
+    agree: bool | None = not (real or excluded)
+    if agree and (count < _LEAST_POINTS or undefined):
+        agree = None
+    sizes = pd.Series(np.where(too_large, np.abs(gaps), 0), moves.labels)[comparable]
+    kept = np.array([0, *real.values(), *_some_of_each(distances, comparable, names)])
     return Gaps(
-        agree=False if real or excluded else agree,
+        agree=agree,
         count=count,
         along=[name for name in real if name],
         largest=sizes.groupby(level=0, sort=False).max().drop("", errors="ignore"),
@@ -158,36 +197,44 @@ def _compared(pair: Pair, moves: Moves) -> Gaps:
     )
 
 
-def _to_confirm(suspects: Array, likelihoods: Array, excesses: Array) -> list[int]:
-    """The likeliest suspects, and the clearest, which a real gap that is barely seen leads to."""
-    likeliest = suspects[np.argsort(-likelihoods[suspects])][: _MOST_CONFIRMED - 2]
-    clearest = suspects[np.argsort(-np.abs(excesses[suspects]))][:2]
+def _to_confirm(suspects: Array, distances: Array, excesses: Array) -> list[int]:
+    """The likeliest suspects, and the clearest: a real gap may be too faint at the likely ones."""
+    likeliest = suspects[np.argsort(distances[suspects])][:_LIKELIEST_SUSPECTS]
+    clearest = suspects[np.argsort(-np.abs(excesses[suspects]))][:_CLEAREST_SUSPECTS]
     return list(dict.fromkeys(map(int, [*likeliest, *clearest])))
 
 
+def _undefined(space: Space, names: Array, ours: Array, theirs: Array) -> str | None:
+    """A discrete variable at a likely value of which the other density is NaN."""
+    unanswered = np.isnan(theirs) & (ours > ours[0] - _LIKELY) & np.isin(names, space.discrete)
+    return str(names[unanswered][0]) if unanswered.any() else None
+
+
 def _excluded(
-    pair: Pair, moves: Moves, ours: Array, theirs: Array, differ: bool
-) -> list[tuple[str, float, bool]]:
+    pair: DensityPair, moves: Moves, ours: Array, theirs: Array, differ: bool
+) -> list[Exclusion]:
     """Up to two components with values that only one of the densities rules out."""
     larger = np.maximum(ours, theirs)
     suspects = np.flatnonzero(np.isneginf(np.minimum(ours, theirs)) & (larger > -LARGEST))
     # A variable that moved alone shows best which is to blame.
     ranked = sorted(suspects, key=lambda row: (not moves.names[row], -larger[row]))
-    found: dict[str, tuple[str, float, bool]] = {}
-    for row in ranked[:_MOST_CONFIRMED]:
-        if (bound := pair.bound(take(moves.points, [int(row)]), differ)) is not None:
-            found.setdefault(bound[0], (*bound, bool(np.isneginf(theirs[row]))))
+    found: dict[str, Exclusion] = {}
+    for row in ranked[: _LIKELIEST_SUSPECTS + _CLEAREST_SUSPECTS]:
+        bound = pair.bound(take(moves.points, [int(row)]), differ)
+        if bound is not None:
+            label, value = bound
+            found.setdefault(label, Exclusion(label, value, bool(np.isneginf(theirs[row]))))
         if len(found) == 2:
             break
     return list(found.values())
 
 
-def _some_of_each(likelihoods: Array, usable: Array, names: Array) -> list[int]:
+def _some_of_each(distances: Array, comparable: Array, names: Array) -> list[int]:
     """For each variable, a few of the likelier points at which it moved."""
     kept: list[int] = []
     for name in dict.fromkeys(names):
-        rows = np.flatnonzero(usable & (names == name))
+        rows = np.flatnonzero(comparable & (names == name))
         if len(rows):
-            ranks = np.unique(np.linspace(0, 0.6 * len(rows), 5).astype(int))
-            kept += rows[np.argsort(-likelihoods[rows])][ranks].tolist()
+            ranks = np.linspace(0, _LIKELIER_PART * len(rows), _POINTS_FOR_CAUSES).astype(int)
+            kept += rows[np.argsort(distances[rows])][np.unique(ranks)].tolist()
     return kept

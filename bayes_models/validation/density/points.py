@@ -1,4 +1,4 @@
-"""Chooses the points at which `check_density` compares two densities."""
+"""Chooses the points at which two densities are compared."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,25 @@ from ...reference.coordinates import drawn
 from .bulk import INTEGER_STEPS
 from .space import Space, count_of, joined, take
 
-#: How many components of a variable are moved alone.
+#: A posterior's extreme points are chosen among this many draws, and so lie about 3 sds out.
+POSTERIOR_DRAWS = 1000
+#: The extremes are those of a variable's first few components, lest a long vector add thousands.
+_COMPONENTS_WITH_EXTREMES = 3
+#: The nearest and the furthest steps from the model's start, in unconstrained coordinates. On a log
+#: scale they run from 3% to a factor of about 150.
+_FROM_THE_START = (0.03, 5)
+#: The same from the posterior's bulk, in sds.
+_FROM_THE_BULK = (0.3, 30)
+#: A long time series is drawn step by step, which is slow. So the prior's draws hold about this
+#: many numbers in all, though there are never fewer than `_LEAST_PRIOR_DRAWS`.
+_PRIOR_NUMBERS = 6000
+_LEAST_PRIOR_DRAWS = 4
+#: How many components of a variable are moved alone, so that a long vector stays affordable.
 _MOST_COMPONENTS = 6
-#: How many values of a discrete variable are tried, if the density is dear and if it is cheap.
-_DISCRETE_VALUES = (32, 1024)
-#: The most numbers in a table of a discrete variable's values.
+#: How many values of a discrete variable are tried, if the density is costly and if it is cheap.
+_FEWEST_VALUES = 32
+_MOST_VALUES = 1024
+#: The most numbers in a table of a discrete variable's values, which then takes 8 MB.
 _MOST_NUMBERS = 2**20
 #: A probability more than this many nats below the largest is close to underflow, at about 708.
 UNDERFLOW = 600
@@ -31,12 +45,12 @@ class Moves:
     labels: list[str]
 
 
-def of_all(points: Points) -> Moves:
+def joint_moves(points: Points) -> Moves:
     """Points at which every variable may differ from the base point."""
     return Moves(points, [""] * count_of(points), [""] * count_of(points))
 
 
-def chained(moves: list[Moves]) -> Moves:
+def joined_moves(moves: list[Moves]) -> Moves:
     names = [name for part in moves for name in part.names]
     labels = [label for part in moves for label in part.labels]
     return Moves(joined([part.points for part in moves]), names, labels)
@@ -44,12 +58,14 @@ def chained(moves: list[Moves]) -> Moves:
 
 def over_the_prior(space: Space, rng: np.random.Generator, count: int) -> Points:
     """Points near the model's start and far from it, and draws of its prior."""
-    density, coordinates = space.density, space.coordinates
-    scales = np.geomspace(0.03, 5, count // 2)[:, None]
+    density = space.density
+    coordinates = space.coordinates
+    scales = np.geomspace(*_FROM_THE_START, count // 2)[:, None]
     u = coordinates.start() + scales * rng.standard_normal((len(scales), coordinates.size))
     if coordinates.size:
-        # A long time series is drawn step by step, which is slow.
-        from_prior = int(np.clip(6000 // coordinates.size, 4, count // 2))
+        from_prior = int(
+            np.clip(_PRIOR_NUMBERS // coordinates.size, _LEAST_PRIOR_DRAWS, count // 2)
+        )
         u = np.vstack([u, rng.permutation(coordinates.prior_draws(from_prior))])
     values = drawn([density.model[name] for name in space.discrete], len(u))
     values = values or [density.start(name)[None] for name in space.discrete]
@@ -59,27 +75,29 @@ def over_the_prior(space: Space, rng: np.random.Generator, count: int) -> Points
 def around(
     space: Space, centre: Points, scales: Array, rng: np.random.Generator, count: int
 ) -> Points:
-    """Points from a third of an sd to 30 sds away from the centre."""
-    distances = np.geomspace(0.3, 30, count)[:, None]
+    """Points ever further from the centre. `scales` holds each coordinate's sd."""
+    distances = np.geomspace(*_FROM_THE_BULK, count)[:, None]
     steps = distances * scales * rng.standard_normal((count, len(scales)))
     return space.at(space.position(centre) + steps, centre)
 
 
-def extremes(draws: Points) -> Points:
-    """Some ordinary draws, and those that lie furthest out along each variable."""
-    leading = np.hstack([values.reshape(len(values), -1)[:, :3] for values in draws.values()])
-    return take(draws, np.union1d(np.arange(30), [leading.argmin(0), leading.argmax(0)]))
+def ordinary_and_extreme(draws: Points, ordinary: int) -> Points:
+    """So many of the first draws, and those that lie furthest out along each variable."""
+    flat = [values.reshape(len(values), -1) for values in draws.values()]
+    leading = np.hstack([values[:, :_COMPONENTS_WITH_EXTREMES] for values in flat])
+    return take(draws, np.union1d(np.arange(ordinary), [leading.argmin(0), leading.argmax(0)]))
 
 
-def lines(space: Space, base: Points, candidates: Points, steps: int) -> list[Moves]:
+def single_moves(space: Space, base: Points, candidates: Points, steps: int) -> list[Moves]:
     """One variable at a time, or one of its components, takes values of the candidates."""
     moves = []
     for name, values in candidates.items():
         flat = values.reshape(len(values), -1)
         for column in _columns(space, name, flat.shape[1]):
             order = np.argsort(flat[:, column or 0])
-            whole = column is None or flat.shape[1] == 1
-            ranks = np.linspace(0, len(order) - 1, steps + 2 * whole).astype(int)
+            is_whole_variable = column is None or flat.shape[1] == 1
+            count = steps + 2 if is_whole_variable else steps
+            ranks = np.linspace(0, len(order) - 1, count).astype(int)
             moves.append(_moved(space, base, name, column, flat[order[ranks]]))
     return moves
 
@@ -88,7 +106,8 @@ def discrete_moves(
     space: Space, base: Points, candidates: Points, rng: np.random.Generator
 ) -> list[Moves]:
     """Each discrete variable takes its values, however rare: alone, and then with the others."""
-    moves, mixed = [], dict(candidates)
+    moves = []
+    mixed = dict(candidates)
     for name in space.discrete:
         table = _values_of(space, name, base, candidates)
         columns = _columns(space, name, table.shape[1])
@@ -97,18 +116,20 @@ def discrete_moves(
                 rows = table
             else:
                 distinct = np.unique(table[:, column], return_index=True)[1]
-                rows = table[_evenly(distinct, _DISCRETE_VALUES[1] // _MOST_COMPONENTS)]
+                rows = table[_evenly(distinct, _MOST_VALUES // _MOST_COMPONENTS)]
             moves.append(_moved(space, base, name, column, rows))
         picks = rng.integers(len(table), size=(count_of(candidates), table.shape[1]))
         mixed[name] = np.take_along_axis(table, picks, axis=0).reshape(candidates[name].shape)
-    return [*moves, of_all(mixed)] if moves else []
+    return [*moves, joint_moves(mixed)] if moves else []
 
 
 def _values_of(space: Space, name: str, base: Points, candidates: Points) -> Array:
     """A table in which each column runs through the values that one component's prior allows."""
     current = base[name].reshape(-1)
-    most = min(space.affordable(*_DISCRETE_VALUES), max(_MOST_NUMBERS // len(current), 2))
-    seen = _evenly(np.union1d(candidates[name], current), _DISCRETE_VALUES[0])
+    most = min(
+        space.affordable(_FEWEST_VALUES, _MOST_VALUES), max(_MOST_NUMBERS // len(current), 2)
+    )
+    seen = _evenly(np.union1d(candidates[name], current), _FEWEST_VALUES)
     probes = np.unique([0, *seen, *INTEGER_STEPS, *(current[0] + INTEGER_STEPS)])
     possible = np.flatnonzero(_allowed(space, name, base, probes).any(axis=1))
     if not len(possible):
@@ -121,6 +142,7 @@ def _values_of(space: Space, name: str, base: Points, candidates: Points) -> Arr
     values = np.linspace(low, high, min(most, high - low + 1)).round().astype(int)
     values = np.union1d(values, probes[possible])
     if high - low >= most:
+        # Not every value can be tried. Add the runs where a slip is likeliest to show.
         ends = _ends(space, name, base, values)
         nearby = np.add.outer([0, current[0], *ends], np.arange(-most // 8, most // 8))
         values = np.union1d(values, nearby)
@@ -134,7 +156,8 @@ def _ends(space: Space, name: str, base: Points, values: Array) -> list[int]:
     possible = np.flatnonzero(_allowed(space, name, base, values).any(axis=1))
     ends = []
     for at, step in ((possible[0], -1), (possible[-1], 1)):
-        inside, outside = values[at], values[np.clip(at + step, 0, len(values) - 1)]
+        inside = values[at]
+        outside = values[np.clip(at + step, 0, len(values) - 1)]
         while abs(outside - inside) > 1:
             middle = (inside + outside) // 2
             if _allowed(space, name, base, np.array([middle])).any():

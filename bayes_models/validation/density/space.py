@@ -17,6 +17,8 @@ from ...reference.coordinates import Coordinates
 _ROUNDING_ERRORS = 10
 #: The operations that one search may spend on the density: about a second.
 _OPERATIONS = 2e8
+#: A point is outside the model's bounds if its coordinates give it back with a larger error.
+_ROUND_TRIP_ERROR = 1e-6
 
 
 class Space:
@@ -61,6 +63,7 @@ class Space:
 
     @cached_property
     def _lower_bound(self) -> PointFunction:
+        """The log density, less a multiple of its rounding error."""
         total = self.density.total(self.density.terms)
         rounding = _ROUNDING_ERRORS * self.density.rounding_error(total)
         return self.density.function([total - rounding], few=True)
@@ -98,7 +101,9 @@ class Path:
         ends = joined([start, end])
         u = space.position(ends)
         again = space.at(np.nan_to_num(u), ends)
-        inside = all(np.allclose(again[k], ends[k], rtol=1e-6, atol=1e-300) for k in ends)
+        inside = all(
+            np.allclose(again[k], ends[k], rtol=_ROUND_TRIP_ERROR, atol=1e-300) for k in ends
+        )
         return cls(space, start, end, u if inside else None)
 
     def at(self, fractions: DataLike) -> dict[str, Array]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ...distributions import Posterior
 from ...errors import InputError
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 #: A `Posterior`, a model, draws, or a dict from variable name to SciPy distribution.
-Reference: TypeAlias = "Mapping[str, Any] | pm.Model | pd.DataFrame"
+Reference: TypeAlias = "Mapping[str, object] | pm.Model | pd.DataFrame"
 
 
 def exact_posterior(model: "pm.Model") -> Posterior:

@@ -1,10 +1,8 @@
 """`sbc`: simulation-based calibration (Talts et al., 2018; Modrák et al., 2023)."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -24,14 +22,25 @@ from ...graph.provenance import require_tensor_model
 from ...sampling import Sampler
 from ..report import Verdict
 from ..verdict.uniformity import SAFETY, Finding, PITSeries, detectable, run_tests
-from .fits import KEPT, Fit, Study, fit_all
+from .fits import KEPT, Refit, Study, fit_all
 from .generator import Generator, generated
 from .simulation import Simulation, simulation_of
 
 _LIKELIHOOD = "log_likelihood"
+#: The tests take the mean of each feature of the ranks as normal, which needs about this many.
 _LEAST_REPLICATIONS = 30
+#: The fraction of fits that may fail or mix slowly. More could skew the ranks by themselves.
 _MOST_UNSOUND = 0.02
+#: Each task unpacks a copy of the model, so it makes this many fits to share that cost.
 _JOBS_PER_TASK = 10
+#: Right ranks have normal scores with an sd of 1, and bias alone leaves that sd as it is. Below
+#: this sd, biased fits are not also called too narrow.
+_SD_UNDER_BIAS_ALONE = 1.2
+#: A fault is put down to bias or to spread only if that is this many standard errors from zero.
+_CLEAR_Z = 2
+#: A failure describes at most this many quantities.
+_MOST_DESCRIBED = 4
+#: What a kind of test says of the fits, by whether its z is positive.
 _MEANING = {
     ("location", True): "are biased: they lie too low",
     ("location", False): "are biased: they lie too high",
@@ -84,9 +93,9 @@ def sbc(
     chains: int = 1,
     false_alarm: float = 0.01,
     progressbar: bool = False,
-    **options: Any,
+    **options: object,
 ) -> Calibration:
-    """Fit a model to simulated data, and test where the true values rank in the fits.
+    """Refit a model to simulated data, and test where the true values rank in the fits.
 
         θ ~ prior,  y ~ p(y | θ),  rank = #{draws from p(θ | y) below θ} ~ Uniform
 
@@ -143,7 +152,8 @@ def sbc(
     if sampler != "nutpie" and not callable(sampler):
         raise InputError(f"`sampler` must be 'nutpie' or a function, not {sampler!r}.")
     replications = inputs.whole_number("replications", replications)
-    draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
+    draws = inputs.whole_number("draws", draws)
+    chains = inputs.whole_number("chains", chains)
     false_alarm = inputs.probability("false_alarm", false_alarm)
     rng = np.random.default_rng(random_seed)
     if simulate is None:
@@ -155,15 +165,9 @@ def sbc(
     custom = sampler if callable(sampler) else None
     names = [rv.name for rv in simulation.model.free_RVs] if custom else list(truths[0])
     labels = {name: labels_of(simulation.model, name, truths[0][name].shape) for name in names}
-    packed = cloudpickle.dumps(Study(simulation, labels, custom, draws, chains, options))
-    jobs = list(zip(data, rng.integers(2**30, size=replications).tolist(), strict=True))
-    tasks = [jobs[block] for block in blocks(len(jobs), _JOBS_PER_TASK)]
-    each: Callable[..., Any] = map if executor is None else executor.map
-    results = each(partial(fit_all, packed), tasks)
-    shown = track(
-        results, "Refitting", len(tasks), console=Console(stderr=True), disable=not progressbar
-    )
-    fits = [fit for result in shown for fit in result]
+    study = Study(simulation, labels, custom, draws, chains, options)
+    seeds = rng.integers(2**30, size=replications).tolist()
+    fits = _refit(study, list(zip(data, seeds, strict=True)), executor, progressbar)
 
     columns = [row for name in names for row in Variable(None, labels[name]).rows(name)]
     below, tied = _count_below(simulation, truths, data, fits, len(columns) + 1)
@@ -176,11 +180,27 @@ def sbc(
     return Calibration(verdict=verdict, reasons=tuple(reasons), ranks=ranks)
 
 
+def _refit(
+    study: Study,
+    jobs: list[tuple[dict[str, Array], int]],
+    executor: Executor | None,
+    progressbar: bool,
+) -> list[Refit | None]:
+    """A fit for each pair of data and seed, in their order."""
+    tasks = [jobs[block] for block in blocks(len(jobs), _JOBS_PER_TASK)]
+    fit_task = partial(fit_all, cloudpickle.dumps(study))
+    results = map(fit_task, tasks) if executor is None else executor.map(fit_task, tasks)
+    shown = track(
+        results, "Refitting", len(tasks), console=Console(stderr=True), disable=not progressbar
+    )
+    return [fit for result in shown for fit in result]
+
+
 def _count_below(
     simulation: Simulation,
     truths: list[dict[str, Array]],
     data: list[dict[str, Array]],
-    fits: list[Fit | None],
+    fits: list[Refit | None],
     width: int,
 ) -> tuple[Array, Array]:
     """For each fit and test quantity, how many draws lie below the truth and how many equal it."""
@@ -207,7 +227,7 @@ def _count_below(
 def _judge(
     ranks: pd.DataFrame,
     tied: Array,
-    fits: list[Fit | None],
+    fits: list[Refit | None],
     false_alarm: float,
     rng: np.random.Generator,
 ) -> tuple[Verdict, list[str]]:
@@ -233,7 +253,8 @@ def _judge(
     # Spreading each rank over its bin makes right ranks exactly uniform.
     pit = (ranks + rng.random(ranks.shape)) / (KEPT + 1)
     columns = [PITSeries(k, k, v.to_numpy()[None], chained=False) for k, v in pit.items()]
-    findings, level = run_tests(columns, iid=True), SAFETY * false_alarm
+    findings = run_tests(columns, iid=True)
+    level = SAFETY * false_alarm
     rejected = [finding for finding in findings if finding.adjusted < level]
     if not rejected:
         return Verdict.PASS, [
@@ -242,16 +263,20 @@ def _judge(
             "sd in one direction, nine times in ten.",
             *notes,
         ]
+    return Verdict.FAIL, [*_explain(rejected, ranks, pit), *notes]
+
+
+def _explain(rejected: list[Finding], ranks: pd.DataFrame, pit: pd.DataFrame) -> list[str]:
+    """A sentence for each of the worst quantities, with the log-likelihood last."""
     worst = {finding.label: finding for finding in reversed(rejected)}
     # Bias alone piles the ranks up at one end, which also looks like too narrow a fit.
     worst |= {
         f.label: f
         for f in rejected
-        if f.kind == "location" and special.ndtri(pit[f.label]).std() < 1.2
+        if f.kind == "location" and special.ndtri(pit[f.label]).std() < _SD_UNDER_BIAS_ALONE
     }
     shown = sorted(worst.values(), key=lambda f: (f.label == ranks.columns[-1], f.adjusted))
-    reasons = [_describe(finding, ranks) for finding in shown]
-    return Verdict.FAIL, [*reasons[:4], *notes]
+    return [_describe(finding, ranks) for finding in shown[:_MOST_DESCRIBED]]
 
 
 def _describe(finding: Finding, ranks: pd.DataFrame) -> str:
@@ -269,7 +294,8 @@ def _direction(finding: Finding, ranks: pd.Series) -> str:
     if (finding.kind, finding.z > 0) in _MEANING:
         return _MEANING[finding.kind, finding.z > 0]
     scores = special.ndtri((ranks + 0.5) / (KEPT + 1))
+    # For n standard normal scores, the mean and √2 log(sd) each have the variance 1 / n.
     z = {"location": scores.mean(), "spread": np.sqrt(2) * np.log(max(scores.std(), 1e-3))}
     kind = max(z, key=lambda kind: abs(z[kind]))
-    clear = abs(z[kind]) * np.sqrt(len(ranks)) > 2
+    clear = abs(z[kind]) * np.sqrt(len(ranks)) > _CLEAR_Z
     return _MEANING[kind, z[kind] > 0] if clear else "have the wrong shape"

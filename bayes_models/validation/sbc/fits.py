@@ -13,14 +13,19 @@ from ...arrays import Array
 from ...distributions import Variable
 from ...graph.evaluate.compilation import graph_lock
 from ...inputs.draws.reading import read_draws
+from ...inputs.draws.stored import SHORTEST_CHAIN
 from ...numerics.monte_carlo.mixing import bulk_ess_and_r_hat
 from ...sampling.interrupts import interruptible
 from ...sampling.nutpie_density import CompiledDensity, compile_density
 from .simulation import Simulation
 
-#: The draws that each fit is thinned to, so that ranks run from 0 to this.
+#: The draws that each fit is thinned to, so that ranks run from 0 to this. The 50 possible
+#: ranks divide evenly into five bins or ten.
 KEPT = 49
-_LONGER = (1, 4, 16)
+#: The lengths of a fit's attempts, as multiples of `draws`.
+_LENGTHS = (1, 4, 16)
+#: A fit with this bulk ESS leaves its thinned draws 1.5 autocorrelation times apart.
+_LEAST_ESS = 1.5 * KEPT
 
 
 @dataclass(frozen=True)
@@ -29,22 +34,22 @@ class Study:
 
     simulation: Simulation
     labels: Mapping[str, tuple[pd.Index, ...]]
-    sampler: Callable[..., Any] | None
+    sampler: Callable[..., object] | None
     draws: int
     chains: int
-    options: Mapping[str, Any]
+    options: Mapping[str, object]
 
 
 @dataclass(frozen=True)
-class Fit:
+class Refit:
     """Thinned draws, and whether they were as good as independent."""
 
     draws: dict[str, Array]
     mixed: bool
 
 
-def fit_all(packed: bytes, jobs: Sequence[tuple[Mapping[str, Array], int]]) -> list[Fit | None]:
-    """Fit each pair of data and seed. A fit that could not start is `None`."""
+def fit_all(packed: bytes, jobs: Sequence[tuple[Mapping[str, Array], int]]) -> list[Refit | None]:
+    """Refit each pair of data and seed. A fit that could not start is `None`."""
     # Each call unpacks a private model, which the user's sampler may change at will.
     study: Study = cloudpickle.loads(packed)
     density = None
@@ -62,33 +67,40 @@ def _compiled(packed: bytes) -> CompiledDensity:
 
 def _fit(
     study: Study, density: CompiledDensity | None, data: Mapping[str, Array], seed: int
-) -> Fit | None:
+) -> Refit | None:
     variables = {name: Variable(None, labels) for name, labels in study.labels.items()}
-    for attempt, factor in enumerate(_LONGER):
-        result = _sample(study, density, data, factor * max(study.draws, 8), seed + attempt)
+    free = [rv.name for rv in study.simulation.model.free_RVs]
+    # Autocorrelated draws would pile the ranks up at both ends, so a slow fit runs longer.
+    for attempt, factor in enumerate(_LENGTHS):
+        length = factor * max(study.draws, SHORTEST_CHAIN)
+        result = _sample(study, density, data, length, seed + attempt)
         if result is None:
             return None
         arrays = read_draws(result, variables)
         columns = np.concatenate([v.reshape(*v.shape[:2], -1) for v in arrays.values()], axis=-1)
         total = columns[..., 0].size
-        if total < KEPT or columns.shape[1] < 8 or not np.isfinite(columns).all():
+        if total < KEPT or columns.shape[1] < SHORTEST_CHAIN or not np.isfinite(columns).all():
             return None
-        # Autocorrelated draws would pile the ranks up at both ends, so a slow fit runs longer.
-        # ArviZ gives a parameter that never moves a full effective sample size.
-        moves = all(np.ptp(arrays[rv.name], axis=1).all() for rv in study.simulation.model.free_RVs)
-        if mixed := moves and bool(
-            bulk_ess_and_r_hat(columns.transpose(2, 0, 1))[0].min() >= 1.5 * KEPT
-        ):
+        # The usual estimate gives a parameter that never moves a full effective sample size.
+        moves = all(np.ptp(arrays[name], axis=1).all() for name in free)
+        mixed = moves and _lowest_ess(columns) >= _LEAST_ESS
+        if mixed:
             break
     kept = np.linspace(0, total - 1, KEPT).round().astype(int)
-    return Fit({k: v.reshape(total, *v.shape[2:])[kept] for k, v in arrays.items()}, mixed)
+    return Refit({k: v.reshape(total, *v.shape[2:])[kept] for k, v in arrays.items()}, mixed)
+
+
+def _lowest_ess(columns: Array) -> float:
+    """The lowest bulk ESS of `(chain, draw, component)` values."""
+    ess, _ = bulk_ess_and_r_hat(columns.transpose(2, 0, 1))
+    return float(ess.min())
 
 
 @interruptible()
 def _sample(
     study: Study, density: CompiledDensity | None, data: Mapping[str, Array], draws: int, seed: int
-) -> Any:
-    settings = {"draws": draws, "chains": study.chains, **study.options}
+) -> object:
+    settings: dict[str, Any] = {"draws": draws, "chains": study.chains, **study.options}
     if density is not None:
         try:
             return density.with_data(data).sample(seed=seed, **settings)["posterior"]

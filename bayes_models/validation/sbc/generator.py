@@ -1,7 +1,6 @@
 """Replications for simulation-based calibration from the user's own generator."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,9 +12,10 @@ from ...arrays import Array
 from ...errors import InputError
 from ...graph.evaluate.compilation import graph_lock
 from ...graph.log_density import start_of
+from ...graph.tensors import Tensor
 from .simulation import Simulation, container_of, is_refillable, with_containers
 
-Values = Mapping[str, Any]
+Values = Mapping[str, object]
 Generator = Callable[[np.random.Generator], tuple[Values, Values]]
 
 
@@ -25,7 +25,8 @@ def generated(
     """A copy of the model that takes the data, and each replication's true values and data."""
     if not callable(simulate):
         raise InputError(f"`simulate` must be a function, but it is a {type(simulate).__name__}.")
-    start, data = start_of(model), []
+    start = start_of(model)
+    data = []
     truths: list[dict[str, Array]] = []
     for seed in rng.integers(2**62, size=count):
         result = simulate(np.random.default_rng(seed))
@@ -33,7 +34,7 @@ def generated(
         if not (is_pair and all(isinstance(part, Mapping) for part in result)):
             raise InputError("`simulate` must return two dicts: the parameters, and the data.")
         if not truths:
-            simulation = _taking(model, list(result[1]))
+            simulation = _simulation_for(model, list(result[1]))
             observed = _observed_types(simulation.model)
         truths.append(_parameters(model, result[0], start))
         data.append(_data(simulation, result[1], observed))
@@ -41,21 +42,13 @@ def generated(
 
 
 @graph_lock()
-def _taking(model: pm.Model, names: list[str]) -> Simulation:
+def _simulation_for(model: pm.Model, names: list[str]) -> Simulation:
     """A copy with a container for each of these observed variables and containers."""
     observed = {rv.name: rv for rv in model.observed_RVs}
     known = [*observed, *(v.name for v in model.data_vars)]
     unknown = [name for name in names if name not in known]
     for potential in model.potentials:
-        leaves = [v for v in ancestors([potential], model.basic_RVs) if v.owner is None]
-        arrays = any(isinstance(v, Constant) and np.size(v.data) > 1 for v in leaves)
-        if not any(isinstance(v, SharedVariable) for v in leaves) and (
-            arrays or unknown or not names
-        ):
-            raise InputError(
-                f"The Potential {potential.name!r} holds its numbers as constants, which "
-                "`simulate` cannot replace. Put its arrays in `pm.Data` containers."
-            )
+        _require_replaceable(model, potential, names_match=bool(names) and not unknown)
     if unknown or not names:
         raise InputError(
             f"`simulate` must give data for observed variables or containers, {known}, but it "
@@ -75,6 +68,21 @@ def _taking(model: pm.Model, names: list[str]) -> Simulation:
     )
 
 
+def _require_replaceable(model: pm.Model, potential: Tensor, names_match: bool) -> None:
+    """Refuse a potential without containers that seems to hold data.
+
+    It seems to if it holds an array, or if the generator's data has no other place in the model.
+    """
+    leaves = [v for v in ancestors([potential], model.basic_RVs) if v.owner is None]
+    if any(isinstance(v, SharedVariable) for v in leaves):
+        return
+    if not names_match or any(isinstance(v, Constant) and np.size(v.data) > 1 for v in leaves):
+        raise InputError(
+            f"The Potential {potential.name!r} holds its numbers as constants, which "
+            "`simulate` cannot replace. Put its arrays in `pm.Data` containers."
+        )
+
+
 def _parameters(model: pm.Model, given: Values, start: Mapping[str, Array]) -> dict[str, Array]:
     names = [rv.name for rv in model.free_RVs]
     if any(name not in given for name in names) or any(name not in model for name in given):
@@ -85,14 +93,16 @@ def _parameters(model: pm.Model, given: Values, start: Mapping[str, Array]) -> d
     return {name: _array(name, given[name], start[name], model[name].dtype) for name in names}
 
 
-def _observed_types(model: pm.Model) -> dict[Any, str]:
+def _observed_types(model: pm.Model) -> dict[SharedVariable, str]:
     """For each container that is observed as it stands, the type of its variable."""
     return {
         container_of(model, rv): rv.dtype for rv in model.observed_RVs if is_refillable(model, rv)
     }
 
 
-def _data(simulation: Simulation, given: Values, observed: Mapping[Any, str]) -> dict[str, Array]:
+def _data(
+    simulation: Simulation, given: Values, observed: Mapping[SharedVariable, str]
+) -> dict[str, Array]:
     if given.keys() != simulation.containers.keys():
         raise InputError(
             f"`simulate` must give the same data each time, but gave {list(simulation.containers)} "
@@ -108,7 +118,7 @@ def _data(simulation: Simulation, given: Values, observed: Mapping[Any, str]) ->
     return result
 
 
-def _array(name: str, value: Any, like: Array, dtype: str) -> Array:
+def _array(name: str, value: object, like: Array, dtype: str) -> Array:
     """A copy of what the generator gave, with the model's shape and type."""
     try:
         array = np.array(value, dtype=float)

@@ -1,7 +1,6 @@
 """Prior predictive draws for simulation-based calibration, and a model to refit to them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -17,8 +16,13 @@ from ...graph.constraints import constrained, within_constraints
 from ...graph.evaluate.compilation import PYTHON, graph_lock, python_mode
 from ...graph.log_density import rewritten
 from ...graph.provenance import built_by_factory
+from ...graph.tensors import Tensor
 
+#: Draws that break a transform are rejected. This many tries for each let six exchangeable
+#: components be ordered, which happens once in 720.
 _MOST_TRIES_PER_DRAW = 1000
+#: The tries start with credit for this many draws, so that bad luck at first is no refusal.
+_DRAWS_OF_CREDIT = 5
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ def _forward_draws(model: pm.Model, count: int, seed: int) -> list[dict[str, Arr
         *values, kept = function() if tries else first
         if kept:
             rows.append(dict(zip((v.name for v in variables), values, strict=True)))
-        if (tries := tries + 1) > _MOST_TRIES_PER_DRAW * (len(rows) + 5):
+        tries += 1
+        if tries > _MOST_TRIES_PER_DRAW * (len(rows) + _DRAWS_OF_CREDIT):
             names = ", ".join(rv.name for rv in constrained(model))
             raise InputError(
                 f"Calibration cannot simulate from this model: only {len(rows):,} of {tries:,} "
@@ -75,15 +80,16 @@ def _forward_draws(model: pm.Model, count: int, seed: int) -> list[dict[str, Arr
     return rows
 
 
-def quantities(model: pm.Model) -> list[Any]:
+def quantities(model: pm.Model) -> list[Tensor]:
     """The deterministics that are functions of the parameters, and not of the observations."""
-    data = set(ancestors(model.rvs_to_values[rv] for rv in model.observed_RVs))
-    data = {v for v in data if isinstance(v, SharedVariable)} | set(model.observed_RVs)
-    return [
-        variable
-        for variable in model.deterministics
-        if (inputs := set(ancestors([variable]))) & set(model.free_RVs) and not inputs & data
-    ]
+    sources = ancestors(model.rvs_to_values[rv] for rv in model.observed_RVs)
+    data = {v for v in sources if isinstance(v, SharedVariable)} | set(model.observed_RVs)
+
+    def is_of_parameters(variable: Tensor) -> bool:
+        inputs = set(ancestors([variable]))
+        return inputs.isdisjoint(data) and not inputs.isdisjoint(model.free_RVs)
+
+    return list(filter(is_of_parameters, model.deterministics))
 
 
 @graph_lock()
@@ -107,7 +113,7 @@ def simulation_of(model: pm.Model) -> Simulation:
     return Simulation(copy, {rv.name: container_of(copy, rv) for rv in copy.observed_RVs})
 
 
-def with_containers(model: pm.Model, observed: list[Any]) -> pm.Model:
+def with_containers(model: pm.Model, observed: list[Tensor]) -> pm.Model:
     """A copy in which each of these observed variables reads a new container."""
     fresh = {
         rv.name: pytensor.shared(
@@ -118,21 +124,23 @@ def with_containers(model: pm.Model, observed: list[Any]) -> pm.Model:
     return rewritten(model, lambda model: pm.observe(model, fresh) if fresh else model.copy())
 
 
-def container_of(model: pm.Model, rv: Any) -> Any:
+def container_of(model: pm.Model, rv: Tensor) -> SharedVariable | None:
     """The one container that an observed variable's values come from, or `None`."""
     found = [v for v in ancestors([model.rvs_to_values[rv]]) if isinstance(v, SharedVariable)]
     return found[0] if len(found) == 1 else None
 
 
-def is_refillable(model: pm.Model, rv: Any) -> bool:
+def is_refillable(model: pm.Model, rv: Tensor) -> bool:
     """Whether the observations are a container's values, on which nothing else depends."""
-    value, container = model.rvs_to_values[rv], container_of(model, rv)
+    value = model.rvs_to_values[rv]
+    container = container_of(model, rv)
     if value.owner and isinstance(getattr(value.owner.op, "scalar_op", None), Cast):
         value = value.owner.inputs[0]
     others = [
         *model.basic_RVs,
         *(model.rvs_to_values[v] for v in model.observed_RVs if v is not rv),
     ]
+    # Refilling keeps the container's shape, so the others may depend on that.
     shapes = [v for v in ancestors(others) if v.owner and isinstance(v.owner.op, Shape)]
     lossless = container is not None and np.can_cast(rv.dtype, container.dtype, "same_kind")
     return lossless and value is container and container not in set(ancestors(others, shapes))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -30,10 +30,10 @@ _AMBIGUOUS = (
 
 
 def compare(
-    draws: Any,
+    draws: object,
     reference: Reference,
     *,
-    log_weights: Any = None,
+    log_weights: object = None,
     rename: Mapping[str, str] | None = None,
     false_alarm: float = 0.01,
     var_names: str | Iterable[str] | None = None,
@@ -96,7 +96,7 @@ def compare(
     pass fail
     """
     false_alarm = inputs.probability("false_alarm", false_alarm)
-    var_names = None if var_names is None else listed(var_names, [])
+    var_names = listed(var_names)
     refuse_bambi_model(draws)
     model: pm.Model | None = reference if is_model(reference) else None
     if model is not None and var_names is None:
@@ -112,9 +112,17 @@ def compare(
     stated = not (model is not None or isinstance(reference, Posterior) or holds_draws(reference))
 
     def report_on(names: Iterable[str]) -> Report:
-        reading = {"log_weights": log_weights, "rename": rename, "stated": stated}
-        chosen = select(posterior, names)
-        return read_and_judge(draws, posterior, chosen, false_alarm, model, **reading).report
+        judgement = read_and_judge(
+            draws,
+            posterior,
+            select(posterior, names),
+            false_alarm,
+            model,
+            log_weights=log_weights,
+            rename=rename,
+            stated=stated,
+        )
+        return judgement.report
 
     report = report_on(variables)
     # A table or a dict of Bambi's draws has lost the attributes that say what made it.
@@ -129,29 +137,29 @@ def compare(
 def select(posterior: Posterior, var_names: str | Iterable[str] | None) -> dict[str, Variable]:
     """The variables to judge."""
     variables = variables_of(posterior)
-    names = listed(var_names, list(variables))
+    names = listed(var_names)
+    if names is None:
+        names = list(variables)
     if not names or any(name not in variables for name in names):
         raise InputError(f"`var_names` must name some of {list(variables)}, but it is {names}.")
     return {name: variable for name, variable in variables.items() if name in names}
 
 
-def listed(var_names: str | Iterable[str] | None, default: list[str]) -> list[str]:
-    """One name, several, or the default ones."""
-    return (
-        [var_names]
-        if isinstance(var_names, str)
-        else list(default if var_names is None else var_names)
-    )
+def listed(var_names: str | Iterable[str] | None) -> list[str] | None:
+    """One name or several as a list. `None`, which stands for all of them, stays."""
+    if isinstance(var_names, str):
+        return [var_names]
+    return None if var_names is None else list(var_names)
 
 
 def read_and_judge(
-    result: Any,
+    result: object,
     posterior: Posterior,
     variables: Mapping[str, Variable],
     false_alarm: float,
     model: "pm.Model | None",
     *,
-    log_weights: Any = None,
+    log_weights: object = None,
     rename: Mapping[str, str] | None = None,
     stated: bool = False,
 ) -> Judgement:
@@ -167,6 +175,7 @@ def read_and_judge(
         return judgement
     if not stated:
         bambi.refuse_if_uncentred(draws, variables, model)
+    # Numbered components may have been matched as labels where they are positions, or the reverse.
     other = read(likeliest=False)
     if all(np.array_equal(v, other.arrays[k], equal_nan=True) for k, v in draws.arrays.items()):
         return judgement
@@ -177,9 +186,10 @@ def read_and_judge(
     return Judgement(report, final=True)
 
 
-def _require_offsets(draws: Any, model: "pm.Model") -> None:
+def _require_offsets(draws: object, model: "pm.Model") -> None:
     """Refuse Bambi's draws without their offsets now, before the reference takes its time."""
-    if saved_by_bambi(saved := posterior_of(draws)):
+    saved = posterior_of(draws)
+    if saved_by_bambi(saved):
         for rv in model.free_RVs:
             if rv.name.endswith("_offset") and rv.name not in saved:
                 raise missing_from_bambi(rv.name)

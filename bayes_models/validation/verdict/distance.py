@@ -8,8 +8,10 @@ from ...distributions import Variable
 from ...distributions.draws.sample import Sample
 from ...inputs.draws.stored import Draws
 
-#: With more numbers than this, the CDFs are compared at evenly spaced ranks: 500 or more.
+#: With more numbers than this, the CDFs are compared at evenly spaced ranks, to save time.
 _MOST_NUMBERS = 1_000_000
+#: There are at least this many ranks, so the distance is low by at most 1/500.
+_LEAST_RANKS = 500
 
 
 def largest_distance(draws: Draws, variables: Mapping[str, Variable]) -> float:
@@ -19,10 +21,12 @@ def largest_distance(draws: Draws, variables: Mapping[str, Variable]) -> float:
         return np.nan
     if any(np.isnan(values).any() for values in draws.arrays.values()):
         return 1.0
-    most = max(500, _MOST_NUMBERS * count // sum(v.size for v in draws.arrays.values()))
+    numbers = sum(values.size for values in draws.arrays.values())
+    most = max(_LEAST_RANKS, _MOST_NUMBERS * count // numbers)
     gaps = [0.0]
     for name, variable in variables.items():
-        sample, marginal = Sample(draws, name), variable.marginal
+        sample = Sample(draws, name)
+        marginal = variable.marginal
         levels = np.linspace(1e-12, 1 - 1e-12, most).reshape(-1, *[1] * len(variable.shape))
         x = draws.points[name] if count <= most else sample.ppf(levels)
         with np.errstate(all="ignore"):

@@ -13,18 +13,38 @@ from ...arrays import Array, blocks
 from ...distributions import Variable
 from ...distributions.marginals import reference_ess
 from ...distributions.variables import outside_support
+from ...inputs.draws.precision import Precision
 from ...inputs.draws.stored import Draws
 from ...numerics.monte_carlo.importance_sampling import MOST_PARETO_K
 from ...numerics.monte_carlo.mixing import MANY_CHAINS
 from .uniformity import LEAST_ESS, PITSeries
 
+#: A shorter chain says too little of its own autocorrelation to be tested.
 LEAST_DRAWS = 50
+#: A pass must rule out errors of a useful size. At this ESS a mean's standard error is 0.03 sd.
 _LEAST_BULK_ESS = 1000
+#: As Vehtari et al. (2021) recommend for the rank-normalised R-hat.
 _MOST_R_HAT = 1.01
 #: The most probability that one stored value may stand for: a step of about one sd.
 _COARSEST_CELL = 0.4
 #: Each of this many first chains is compared with every other, in the search for copies.
 _CHAINS_AGAINST_ALL = 4096
+#: Copied chains are copies in every component, so the first few components are enough to show it.
+_COLUMNS_FOR_COPIES = 20
+#: The highest probability that any pair of independent chains is taken for copies.
+_COPIES_FALSE_ALARM = 1e-5
+#: Chains whose steps are less correlated than this share under half their variance: no copies.
+_LEAST_COPY_CORRELATION = 0.7
+#: PIT values that move by less than this in all stand still, as they do far in a tail.
+_STANDSTILL = 1e-9
+#: Among many short chains, up to this fraction may reject every proposal by chance.
+_STUCK_BY_CHANCE = 0.05
+#: The most probability that may round onto a bound. More would distort the test of a 2.5% tail.
+_MOST_AT_A_BOUND = 0.002
+#: The same for one double at the median, where a step distorts the tests less.
+_MOST_AT_THE_MEDIAN = 0.008
+#: A proportion above this is close to 1, and the simplex's other proportions hold its digits.
+_NEARLY_ONE = 0.99
 
 MORE_DIGITS = "Store more digits, as with CmdStan's `sig_figs=17`, or centre the data."
 
@@ -35,26 +55,39 @@ def impossible_draws(draws: Draws, variables: Mapping[str, Variable]) -> list[st
     for name, values in draws.points.items():
         if not values.size:
             continue
-        variable, of_all = variables[name], f"of {len(values):,} draws of {name}"
-        if bad := np.sum(~np.isfinite(values.reshape(len(values), -1)).all(axis=1)):
-            reasons.append(f"{bad:,} {of_all} are NaN or infinite.")
-            continue
-        if variable.discrete:
-            # A reference that was found from draws lacks the rarest values.
-            exact = reference_ess(variable.marginal) == np.inf
-            wrong = variable.marginal.atom(values) == 0 if exact else values % 1 != 0
-            if bad := np.sum(wrong.reshape(len(values), -1).any(axis=1)):
-                reasons.append(f"{bad:,} {of_all} are outside its support, which is discrete.")
-            continue
-        suspects = values[outside_support(variable, values)]
-        if len(suspects) and (
-            bad := np.sum(outside_support(variable, *draws.precisions[name].cell(suspects)))
-        ):
-            simplex = " Proportions must lie between 0 and 1 and sum to one, which is a dependence."
-            reasons.append(
-                f"{bad:,} {of_all} are outside its support." + simplex * variable.simplex
-            )
+        variable = variables[name]
+        of_all = f"of {len(values):,} draws of {name}"
+        if count := _count_draws(~np.isfinite(values)):
+            reasons.append(f"{count:,} {of_all} are NaN or infinite.")
+        elif variable.discrete:
+            if count := _count_off_the_atoms(variable, values):
+                reasons.append(f"{count:,} {of_all} are outside its support, which is discrete.")
+        elif count := _count_outside(variable, values, draws.precisions[name]):
+            reason = f"{count:,} {of_all} are outside its support."
+            if variable.simplex:
+                reason += (
+                    " Proportions must lie between 0 and 1 and sum to one, which is a dependence."
+                )
+            reasons.append(reason)
     return reasons
+
+
+def _count_draws(wrong: Array) -> int:
+    """How many draws, along the first axis, have a wrong component."""
+    return int(wrong.reshape(len(wrong), -1).any(axis=1).sum())
+
+
+def _count_off_the_atoms(variable: Variable, values: Array) -> int:
+    if reference_ess(variable.marginal) == np.inf:
+        return _count_draws(variable.marginal.atom(values) == 0)
+    # A reference that was found from draws lacks the rarest values.
+    return _count_draws(values % 1 != 0)
+
+
+def _count_outside(variable: Variable, values: Array, precision: Precision) -> int:
+    """How many draws are outside the support, whatever they were before they were rounded."""
+    suspects = values[outside_support(variable, values)]
+    return int(outside_support(variable, *precision.cell(suspects)).sum()) if len(suspects) else 0
 
 
 def stuck_chains(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
@@ -66,10 +99,10 @@ def stuck_chains(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
             continue
         # A chain may move and yet round to one value.
         still &= draws.precisions[name].largest_cell(variables[name].marginal) <= _COARSEST_CELL
-        # Among many short chains, a few may reject every proposal by chance.
         if len(array) >= MANY_CHAINS:
-            still &= still.mean(axis=0) > 0.05
-        if len(stuck := np.argwhere(still.reshape(len(array), -1))):
+            still &= still.mean(axis=0) > _STUCK_BY_CHANCE
+        stuck = np.argwhere(still.reshape(len(array), -1))
+        if len(stuck):
             chain, component = stuck[0]
             label = variables[name].rows(name)[component]
             reasons.append(f"Chain {chain} is stuck: {label} never moves.")
@@ -93,13 +126,15 @@ def unresolved(variables: Mapping[str, Variable]) -> list[str]:
     for name, variable in variables.items():
         if variable.has_atoms:
             continue
-        marginal, (low, high) = variable.marginal, mass_at_bounds(variable)
-        middle = marginal.median()
-        inside = (marginal.cdf(np.nextafter(middle, np.inf)) - marginal.cdf(middle)) / 4
+        marginal = variable.marginal
+        low, high = mass_at_bounds(variable)
+        median = marginal.median()
+        middle = marginal.cdf(np.nextafter(median, np.inf)) - marginal.cdf(median)
         if variable.simplex:
-            # Where one proportion rounds to 1, the others hold its digits.
-            high, inside = 0 * high, inside * (middle < 0.99)
-        if np.any((np.max([low, high, inside], axis=0) > 0.002) & variable.varying):
+            high = 0 * high
+            middle = middle * (median < _NEARLY_ONE)
+        shares = [low / _MOST_AT_A_BOUND, high / _MOST_AT_A_BOUND, middle / _MOST_AT_THE_MEDIAN]
+        if np.any((np.max(shares, axis=0) > 1) & variable.varying):
             reasons.append(
                 f"Double precision cannot resolve the posterior of {name}: too much of it lies "
                 "within rounding of one value, so no draws can be judged. Centre the data, or use "
@@ -116,7 +151,8 @@ def too_coarse(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
             continue
         cells = np.ravel(precision.largest_cell(variables[name].marginal))
         cells = np.where(variables[name].varying.ravel(), cells, 0)
-        if cells[worst := cells.argmax()] > _COARSEST_CELL:
+        worst = cells.argmax()
+        if cells[worst] > _COARSEST_CELL:
             reasons.append(
                 f"The draws of {variables[name].rows(name)[worst]} seem to be rounded to "
                 f"{precision.descriptions[worst]}, at which one value stands for "
@@ -127,27 +163,44 @@ def too_coarse(draws: Draws, variables: Mapping[str, Variable]) -> list[str]:
 
 def copied_chains(columns: list[PITSeries]) -> list[str]:
     """Chains that move in step. They pass every diagnostic, and hold one chain's information."""
-    steps = np.concatenate([np.diff(column.values, axis=1) for column in columns[:20]], axis=1)
+    first_columns = columns[:_COLUMNS_FOR_COPIES]
+    steps = np.concatenate([np.diff(column.values, axis=1) for column in first_columns], axis=1)
     sizes = np.linalg.norm(steps, axis=1, keepdims=True)
-    # Far in a tail the PIT values stand still, which is another fault.
-    steps /= np.where(sizes > 1e-9, sizes, np.inf)
+    # With steps of unit length, a dot product is a correlation. A standstill is another fault.
+    steps /= np.where(sizes > _STANDSTILL, sizes, np.inf)
     chains = len(steps)
-    # By Bartlett's formula, autocorrelated steps have a lower ESS, as do steps that are mostly 0.
-    power = np.mean(np.abs(np.fft.rfft(steps, axis=1)) ** 2, axis=0)
-    inflation = np.mean(power**2) / max(np.mean(power) ** 2, 1e-300) / (1 + 1 / chains)
-    ess = np.minimum(3 / np.maximum(np.sum(steps**4, axis=1), 1e-300), steps.shape[1])
-    ess = np.maximum(ess / max(inflation, 1) - 3, 1e-9)
-    # Fisher's z gives the correlation that no pair of independent chains would reach.
-    critical = np.clip(np.tanh(-special.ndtri(1e-5 / chains**2) / np.sqrt(ess)), 0.7, 1 - 1e-9)
-    critical[ess < 3] = np.inf
+    critical = _critical_correlations(steps)
+    # Blocks of about a million correlations bound the memory.
     for block in blocks(min(chains, _CHAINS_AGAINST_ALL), max(1, 2**20 // chains)):
         in_step = steps[block] @ steps.T > np.maximum.outer(critical[block], critical)
-        if len(pairs := np.argwhere(np.triu(in_step, k=block.start + 1))):
+        pairs = np.argwhere(np.triu(in_step, k=block.start + 1))
+        if len(pairs):
             first, second = block.start + pairs[0, 0], pairs[0, 1]
             return [
                 f"Chains {first} and {second} are copies, or nearly. Give each chain its own seed."
             ]
     return []
+
+
+def _critical_correlations(steps: Array) -> Array:
+    """For each chain's steps, of unit length, a correlation that no independent chain would reach.
+
+    By Fisher's transformation, atanh(r) is about normal with the variance 1 / (n − 3), where n is
+    the number of effectively independent steps.
+    """
+    chains, length = steps.shape
+    # By Bartlett's formula, autocorrelation divides n by Σ ρ², which the power spectrum gives.
+    power = np.mean(np.abs(np.fft.rfft(steps, axis=1)) ** 2, axis=0)
+    inflation = np.mean(power**2) / max(np.mean(power) ** 2, 1e-300) / (1 + 1 / chains)
+    # Normal steps have Σ step⁴ = 3 / n. Steps that are mostly zero have more, and so a lower n.
+    count = np.minimum(3 / np.maximum(np.sum(steps**4, axis=1), 1e-300), length)
+    degrees = np.maximum(count / max(inflation, 1) - 3, 1e-9)
+    z = -special.ndtri(_COPIES_FALSE_ALARM / chains**2)
+    # An exact copy must exceed it, even after rounding.
+    critical = np.clip(np.tanh(z / np.sqrt(degrees)), _LEAST_COPY_CORRELATION, 1 - 1e-9)
+    # The normal approximation fails for so few steps.
+    critical[degrees < 3] = np.inf
+    return critical
 
 
 def heavy_weights(draws: Draws) -> list[str]:

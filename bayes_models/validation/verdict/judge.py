@@ -1,4 +1,4 @@
-"""Tests whether a sampler's draws come from a reference posterior."""
+"""The verdict on draws: it screens them, tests their PIT values, and says what is wrong."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -22,8 +22,15 @@ from .table import comparison_table, summary_of_draws
 from .two_samples import rank_columns, reference_draws
 from .uniformity import LEAST_ESS, SAFETY, Finding, PITSeries, detectable, run_tests
 
-# Where the effective sample size is itself unreliable, a failure takes this much more evidence.
+#: Where the effective sample size is itself unreliable, a failure takes this much more evidence.
 _DOUBT = 1e-3
+#: Once the draws have failed, a marginal is named as wrong at this level. It decides no verdict.
+_NAMING_LEVEL = 0.01
+#: So many wrong components are described, and the rest are counted.
+_MOST_DESCRIBED = 3
+#: Rounded draws are unrounded in this many random ways. Two show how much the rounding matters to
+#: the PIT values, and all must agree before a single draw is said to have no density.
+_UNROUNDINGS = 3
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,8 @@ def _test(
     false_alarm: float,
 ) -> _Outcome:
     """Transform the draws to PIT values, test those, and look for single impossible draws."""
-    transform, sample = _PITTransform.of(draws, variables), reference_draws(variables)
+    transform = _PITTransform.of(draws, variables)
+    sample = reference_draws(variables)
     columns, blurred = transform.columns(factors_of(posterior))
     coarse = health.too_coarse(draws, variables)
     if blurred is not None:
@@ -111,27 +119,22 @@ def _test(
     if reasons := health.copied_chains(columns):
         return _Outcome(Verdict.INCONCLUSIVE, reasons, final=True)
 
-    level, findings = SAFETY * false_alarm, run_tests(columns)
-    faults = outliers.beyond_the_tails(draws.weighty(), variables, level)
-    rejected = [f for f in findings if f.adjusted < level * (1 if f.ess >= LEAST_ESS else _DOUBT)]
-    if rejected:
+    level = SAFETY * false_alarm
+    findings = run_tests(columns)
+    faults = outliers.beyond_the_tails(draws.influential(), variables, level)
+    if rejected := [finding for finding in findings if _is_rejected(finding, level)]:
         marginals = transform.marginal_columns() if len(table) > 1 and not sample else None
         faults = _explain(rejected, marginals) + faults[:1]
     if not faults and blurred is None:
-        faults = outliers.without_density(transform.weighty_versions, posterior)
+        faults = outliers.without_density(transform.influential_versions, posterior)
 
-    shift, spread = (detectable(findings, kind, level) for kind in ("location", "spread"))
-    weakest = min(findings, key=lambda finding: finding.ess)
-    varying = np.concatenate([variable.varying.ravel() for variable in variables.values()])
-    mixing = health.poor_mixing(table[varying], (weakest.label, weakest.ess), draws.layout[0])
-    if sample is not None:
-        summary = summary_of_draws(sample, variables)
-        theirs = health.poor_mixing(summary, ("", np.inf), sample.layout[0])
-        theirs += health.heavy_weights(sample)
-        if theirs:
-            doubt = "The reference's own draws are too poor to judge by."
-            differ = ["The two samples differ, and either may be wrong."] * bool(faults)
-            return _Outcome(Verdict.INCONCLUSIVE, [doubt, *theirs, *differ], final=True)
+    if sample is not None and (reasons := _poor_reference(sample, variables)):
+        if faults:
+            reasons.append("The two samples differ, and either may be wrong.")
+        return _Outcome(Verdict.INCONCLUSIVE, reasons, final=True)
+    mixing = _poor_mixing(draws, variables, table, findings)
+    shift = detectable(findings, "location", level)
+    spread = detectable(findings, "spread", level)
     conclude = partial(_Outcome, shift=shift, spread=spread)
     if faults:
         return conclude(Verdict.FAIL, faults + mixing)
@@ -139,11 +142,7 @@ def _test(
         return conclude(Verdict.INCONCLUSIVE, coarse, final=True)
     if mixing:
         return conclude(Verdict.INCONCLUSIVE, [*mixing, "Draw more, or reparameterise."])
-    # A variable that no link of the chain needs is a function of the others.
-    needed = {name for factor in factors_of(posterior) for name in factor.needs} or set(variables)
-    joint = all(c.chained or c.reference_ess < np.inf for c in columns if c.variable in needed)
-    joint &= not needed.isdisjoint(variables) and len({c.chain for c in columns}) == 1
-    joint |= sample is not None
+    joint = sample is not None or _covers_dependence(columns, posterior, variables)
     what = "reference" if joint else "reference's marginals"
     power = (
         f"These draws would show a mean off by {shift:.2g} sd, or an sd off by "
@@ -151,6 +150,40 @@ def _test(
     )
     return conclude(
         Verdict.PASS, [f"The draws match the {what} in {len(findings):,} tests.", power]
+    )
+
+
+def _is_rejected(finding: Finding, level: float) -> bool:
+    return finding.adjusted < (level if finding.ess >= LEAST_ESS else _DOUBT * level)
+
+
+def _poor_mixing(
+    draws: Draws, variables: Mapping[str, Variable], table: pd.DataFrame, findings: list[Finding]
+) -> list[str]:
+    """Why the draws of the components that vary are too poor for a pass."""
+    weakest = min(findings, key=lambda finding: finding.ess)
+    varying = np.concatenate([variable.varying.ravel() for variable in variables.values()])
+    return health.poor_mixing(table[varying], (weakest.label, weakest.ess), draws.layout[0])
+
+
+def _poor_reference(sample: Draws, variables: Mapping[str, Variable]) -> list[str]:
+    """Why a reference that is itself a sample cannot be trusted, if it cannot."""
+    summary = summary_of_draws(sample, variables)
+    reasons = health.poor_mixing(summary, ("", np.inf), sample.layout[0])
+    reasons += health.heavy_weights(sample)
+    return ["The reference's own draws are too poor to judge by.", *reasons] if reasons else []
+
+
+def _covers_dependence(
+    columns: list[PITSeries], posterior: Posterior, variables: Mapping[str, Variable]
+) -> bool:
+    """Whether the tests reached the joint distribution, and not only its marginals."""
+    # A variable that no link of the chain needs is a function of the others.
+    needed = {name for factor in factors_of(posterior) for name in factor.needs} or set(variables)
+    return (
+        not needed.isdisjoint(variables)
+        and len({column.chain for column in columns}) == 1
+        and all(c.chained or c.reference_ess < np.inf for c in columns if c.variable in needed)
     )
 
 
@@ -165,28 +198,26 @@ class _PITTransform:
 
     @classmethod
     def of(cls, draws: Draws, variables: Mapping[str, Variable]) -> Self:
-        points, precisions = draws.points, draws.precisions
+        points = draws.points
+        precisions = draws.precisions
         # The same draws always get the same verdict.
         rng = np.random.default_rng([zlib.crc32(values.tobytes()) for values in points.values()])
-        versions: list[Points] = (
-            [
-                {
-                    k: unrounded(v, precisions[k], variables[k].marginal, rng)
-                    for k, v in points.items()
-                }
-                for _ in range(3 if draws.rounded else 1)
-            ]
-            if reference_draws(variables) is None
-            else [points]
-        )
+        if reference_draws(variables) is not None:
+            # Ranks in a sample treat rounding as ties.
+            return cls(draws, variables, [points], rng)
+        versions: list[Points] = [
+            {k: unrounded(v, precisions[k], variables[k].marginal, rng) for k, v in points.items()}
+            for _ in range(_UNROUNDINGS if draws.rounded else 1)
+        ]
         return cls(draws, variables, versions, rng)
 
     @property
-    def weighty_versions(self) -> list[Points]:
+    def influential_versions(self) -> list[Points]:
         """`versions`, without the draws whose weight is negligible."""
-        if (weights := self.draws.weights) is None:
+        if self.draws.weights is None:
             return self.versions
-        return [{k: v[weights.weighty.ravel()] for k, v in x.items()} for x in self.versions]
+        kept = self.draws.weights.influential.ravel()
+        return [{k: v[kept] for k, v in version.items()} for version in self.versions]
 
     def columns(self, factors: Sequence[Factor] | None) -> tuple[list[PITSeries], PITSeries | None]:
         """The PIT values under these conditionals, and any series that rounding has biased."""
@@ -222,7 +253,7 @@ def _explain(rejected: list[Finding], marginals: list[PITSeries] | None) -> list
     """Say what is wrong, by the marginals: a conditional can fail because of another variable."""
     worst = rejected[0]
     if marginals is not None:
-        rejected = [finding for finding in run_tests(marginals) if finding.adjusted < 0.01]
+        rejected = [finding for finding in run_tests(marginals) if finding.adjusted < _NAMING_LEVEL]
     if not rejected:
         return [
             f"The dependence is wrong at {worst.label} (z = {abs(worst.z):.1f}), though no "
@@ -230,12 +261,13 @@ def _explain(rejected: list[Finding], marginals: list[PITSeries] | None) -> list
         ]
     # One error trips several tests; name each component once.
     by_label = {finding.label: finding for finding in reversed(rejected)}
-    # Draws that are far off centre also look too wide.
+    # Draws that are far off centre also look too wide. z² / ESS is about the squared shift in sds.
     by_label |= {f.label: f for f in rejected if f.kind == "location" and f.z**2 > f.ess / 2}
     shown = [finding for finding in rejected if by_label[finding.label] is finding]
     reasons = [
-        f"The draws of {f.label} {f.description} ({f.kind}, z = {abs(f.z):.1f})." for f in shown[:3]
+        f"The draws of {f.label} {f.description} ({f.kind}, z = {abs(f.z):.1f})."
+        for f in shown[:_MOST_DESCRIBED]
     ]
-    if len(shown) > 3:
-        reasons.append(f"{len(shown) - 3:,} more components are wrong too.")
+    if len(shown) > _MOST_DESCRIBED:
+        reasons.append(f"{len(shown) - _MOST_DESCRIBED:,} more components are wrong too.")
     return reasons

@@ -1,6 +1,7 @@
 """PIT values against a reference that is itself a sample: ranks among its draws."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,12 @@ from ...distributions import Variable
 from ...distributions.draws.sample import Sample
 from ...inputs.draws.stored import Draws
 from .uniformity import PITSeries, tie_cells
+
+#: Values this close, relative to their size, tie: two programs' arithmetic may differ by as much.
+_TIED = 1e-14
+#: A tie that spans more of the reference than this is an atom. The random spread over so wide a
+#: cell could hide slow mixing, so the ESS must allow for it.
+_WIDE_TIE = 0.01
 
 
 def reference_draws(variables: Mapping[str, Variable]) -> Draws | None:
@@ -23,41 +30,57 @@ def rank_columns(
     """Each column holds the reference's own ranks too, whose errors add to those of the draws."""
     columns = []
     for name, variable in variables.items():
-        reference, labels = variable.marginal, variable.rows(name)
-        ours = _ranks(draws, reference, reference, draws, rng)
-        theirs = _ranks(reference.draws, reference, Sample(draws, name), draws, rng)
-        for label, one, other in zip(labels, ours, theirs, strict=True):
-            own = PITSeries(name, label, chained=False, **other)
-            columns.append(PITSeries(name, label, chained=False, reference=own, **one))
+        reference = variable.marginal
+        sample = Sample(draws, name)
+        labels = variable.rows(name)
+        ours = _ranks(sample, reference, reference, labels, rng)
+        theirs = _ranks(reference, sample, reference, labels, rng)
+        columns += [replace(one, reference=other) for one, other in zip(ours, theirs, strict=True)]
     return columns
 
 
 def _ranks(
-    side: Draws, reference: Sample, other: Sample, draws: Draws, rng: np.random.Generator
-) -> list[dict]:
-    """For each component of one side, the fields of its `PITSeries`."""
-    points, count = side.points[reference.name], int(np.prod(side.layout))
+    side: Sample, other: Sample, reference: Sample, labels: list[str], rng: np.random.Generator
+) -> list[PITSeries]:
+    """The ranks of one `side` in the `reference`, which is either that side or the `other`."""
+    name = side.name
+    points = side.draws.points[name]
+    count = len(points)
     # Values tie if either side's rounding cannot tell them apart. Ties are broken at random.
-    cells = [each.precisions[reference.name].cell(points) for each in (draws, reference.draws)]
-    low = np.min([*(cell[0] for cell in cells), points - 1e-14 * np.abs(points)], axis=0)
-    high = np.max([*(cell[1] for cell in cells), points + 1e-14 * np.abs(points)], axis=0)
-    start, end = reference.below(low, "left"), reference.below(high, "right")
+    cells = [sample.draws.precisions[name].cell(points) for sample in (side, other)]
+    low = np.min([*(cell[0] for cell in cells), points - _TIED * np.abs(points)], axis=0)
+    high = np.max([*(cell[1] for cell in cells), points + _TIED * np.abs(points)], axis=0)
+    start = reference.below(low, "left")
+    end = reference.below(high, "right")
+    # Among n draws, the rank r becomes (r + ½) / (n + 1), which is never 0 or 1.
     step = 1 / (reference.ess + 1)
     values = (start + rng.random(points.shape) * (end - start)) * (1 - step) + step / 2
 
-    # A value that both sides hold is an atom. One that only this side repeats is a copy.
     shared = other.below(high, "right") > other.below(low, "left")
-    rows, repeats = points.reshape(count, -1), None
-    if len(np.unique(rows[:, -1])) < count:
-        ids = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
-        repeats = np.where(shared.reshape(count, -1).all(axis=1), count + np.arange(count), ids)
-    widest: Array = (end - start).reshape(count, -1).max(axis=0)
+    rows = points.reshape(count, -1)
+    repeats = _copies(rows, shared.reshape(count, -1).all(axis=1))
+    widest_ties: Array = (end - start).reshape(count, -1).max(axis=0)
     return [
-        {
-            "values": column.reshape(side.layout),
-            "repeats": repeats,
-            "cells": tie_cells(raw) if width > 0.01 else None,
-            "weights": side.weights,
-        }
-        for column, raw, width in zip(values.reshape(count, -1).T, rows.T, widest, strict=True)
+        PITSeries(
+            name,
+            label,
+            values.reshape(count, -1)[:, k].reshape(side.draws.layout),
+            chained=False,
+            repeats=repeats,
+            cells=tie_cells(rows[:, k]) if widest_ties[k] > _WIDE_TIE else None,
+            weights=side.draws.weights,
+        )
+        for k, label in enumerate(labels)
     ]
+
+
+def _copies(rows: Array, shared: Array) -> Array | None:
+    """A number for each draw, which its copies have too; or `None` if no draw is repeated.
+
+    A value that is `shared` with the other side is an atom, so its repeats are no copies.
+    """
+    count = len(rows)
+    if len(np.unique(rows[:, -1])) == count:
+        return None
+    ids = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    return np.where(shared, count + np.arange(count), ids)

@@ -18,16 +18,35 @@ from ...arrays import Array
 from ...numerics.monte_carlo.mixing import cautious_ess
 from ...numerics.monte_carlo.weights import Weights
 
-#: The effective sample size below which an error estimate is itself unreliable.
+#: The effective sample size below which an error estimate is itself unreliable (Vehtari et al.,
+#: 2021).
 LEAST_ESS = 400
 
 #: The tests reject slightly too often, so they run at this fraction of the stated level.
 SAFETY = 0.5
 
+#: The probability of each tail that is tested. At `LEAST_ESS` it holds ten effective draws.
 _TAIL = 0.025
+#: Each kind of test's part of the false-alarm rate. Most faults move a location or a spread.
 _WEIGHTS = {"location": 0.5, "spread": 0.25, "tail": 0.1, "shape": 0.05, "dependence": 0.1}
+#: All pairs of up to this many components are tested. Beyond that their number grows too fast.
 _ALL_PAIRS_UP_TO = 12
+#: Then this many first components, which are often the hyperparameters, are paired with all others.
 _HUBS = 3
+#: An estimate of the ESS sums about six autocorrelation times, so it has about ESS / 6 degrees of
+#: freedom.
+_ESS_PER_DEGREE = 6
+#: Student's t with this many degrees of freedom is normal, as it should be where the ESS is known.
+_KNOWN_ESS_DEGREES = 1e9
+#: No test's ESS may exceed that of its component's location or spread by more than this factor.
+_MOST_ESS_RATIO = 2
+#: Normal scores are clipped to this, so that a PIT value of 0 or 1 cannot decide a mean of squares
+#: alone. A right draw goes beyond it with the probability 6e-7.
+_LARGEST_SCORE = 5
+#: The probability with which a `detectable` error is caught.
+_POWER = 0.9
+#: Features are handled in batches of about this many numbers, so that memory stays bounded.
+_BATCH_NUMBERS = 2**17
 
 
 @dataclass(frozen=True)
@@ -43,8 +62,8 @@ class PITSeries:
     reference
         Where the reference is a sample, the same series for its own draws.
     repeats, cells
-        Flat numbers. Draws share the first if they are copies of one, and the second if they lie
-        on one atom, whose PIT values are spread at random.
+        A number for each draw. Draws have the same number in `repeats` if they are copies of each
+        other, and in `cells` if they lie on one atom, whose PIT values are spread at random.
     """
 
     variable: str
@@ -106,25 +125,29 @@ def tie_cells(values: Array) -> Array:
 def run_tests(columns: Sequence[PITSeries], *, iid: bool = False) -> list[Finding]:
     """Every test of these columns, the most significant first. `iid` values need no ESS."""
     references = [column.reference for column in columns if column.reference is not None]
-    estimates = list(_estimates(_all_features(columns, bool(references)), iid, bool(references)))
-    if references:
-        theirs = _estimates(_all_features(references, True), iid, True)
+    two_samples = bool(references)
+    estimates = list(_estimates(_all_features(columns, two_samples), iid, two_samples))
+    if two_samples:
+        theirs = _estimates(_all_features(references, two_samples), iid, two_samples)
         estimates = list(map(_difference, estimates, theirs))
 
     counts = Counter(estimate.kind for estimate in estimates)
     total = sum(_WEIGHTS[kind] for kind in counts)
-    findings = []
-    for estimate in estimates:
-        kind, ess = estimate.kind, float(1 / (1 / estimate.ess + 1 / estimate.reference_ess))
-        z, weight = _z_score(estimate), _WEIGHTS[kind] / total / counts[kind]
-        # An estimated ESS spans about six autocorrelation times, which sets its precision.
-        degrees = 1e9 if iid else max(ess / 6, 1)
-        adjusted = float(2 * special.stdtr(degrees, -abs(z)) / weight)
-        description = estimate.descriptions[z > 0]
-        findings.append(
-            Finding(estimate.label, kind, description, z, ess, degrees, weight, adjusted)
-        )
+    findings = [
+        _finding(estimate, _WEIGHTS[estimate.kind] / total / counts[estimate.kind], iid)
+        for estimate in estimates
+    ]
     return sorted(findings, key=lambda finding: (finding.adjusted, -abs(finding.z)))
+
+
+def _finding(estimate: _Estimate, weight: float, iid: bool) -> Finding:
+    """A two-sided t-test, with this share of the false-alarm rate."""
+    ess = float(1 / (1 / estimate.ess + 1 / estimate.reference_ess))
+    z = _z_score(estimate)
+    degrees = _KNOWN_ESS_DEGREES if iid else max(ess / _ESS_PER_DEGREE, 1)
+    adjusted = float(2 * special.stdtr(degrees, -abs(z)) / weight)
+    description = estimate.descriptions[z > 0]
+    return Finding(estimate.label, estimate.kind, description, z, ess, degrees, weight, adjusted)
 
 
 def _all_features(columns: Sequence[PITSeries], all_paired: bool) -> Iterator[_Feature]:
@@ -136,31 +159,45 @@ def _all_features(columns: Sequence[PITSeries], all_paired: bool) -> Iterator[_F
 
 
 def _estimates(features: Iterable[_Feature], iid: bool, variances: bool) -> Iterator[_Estimate]:
+    """Each feature's mean and ESS, and with `variances` its variance too."""
     slowest: dict[str, float] = {}
-    features = iter(features)
-    # In batches, so that memory does not grow with the number of tests.
-    for first in features:
-        batch = [first, *itertools.islice(features, 2**17 // first.values.size)]
-        stacked, weights = np.stack([feature.values for feature in batch]), first.column.weights
-        if weights is not None:
-            means, spreads, sizes = (
-                weights.mean(stacked),
-                weights.var(stacked),
-                weights.ess(stacked),
-            )
-        else:
-            means = stacked.mean(axis=(1, 2))
-            spreads = stacked.var(axis=(1, 2)) if variances else np.ones(len(batch))
-            sizes = np.full(len(batch), first.values.size) if iid else cautious_ess(stacked)
-        for feature, mean, spread, ess in zip(batch, means, spreads, sizes, strict=True):
+    for batch in _batches(features):
+        for feature, mean, variance, ess in zip(
+            batch, *_moments(batch, iid, variances), strict=True
+        ):
             ess = min(ess, _ess_of_repeats(feature), _ess_of_cells(feature))
             # A slow chain that has hardly seen a tail makes that tail look well sampled. An
-            # antithetic one is slow in its spread alone.
+            # antithetic chain is slow in its spread alone.
             if feature.kind in ("location", "spread"):
                 slowest[feature.label] = min(ess, slowest.get(feature.label, np.inf))
-            ess = min(ess, 2 * slowest.get(feature.label, np.inf))
-            descriptions, worth = (feature.too_low, feature.too_high), feature.column.reference_ess
-            yield _Estimate(feature.label, feature.kind, descriptions, mean, spread, ess, worth)
+            yield _Estimate(
+                label=feature.label,
+                kind=feature.kind,
+                descriptions=(feature.too_low, feature.too_high),
+                mean=mean,
+                variance=variance,
+                ess=min(ess, _MOST_ESS_RATIO * slowest.get(feature.label, np.inf)),
+                reference_ess=feature.column.reference_ess,
+            )
+
+
+def _batches(features: Iterable[_Feature]) -> Iterator[list[_Feature]]:
+    features = iter(features)
+    for first in features:
+        yield [first, *itertools.islice(features, _BATCH_NUMBERS // first.values.size)]
+
+
+def _moments(batch: list[_Feature], iid: bool, variances: bool) -> tuple[Array, Array, Array]:
+    """The features' means, variances and effective sample sizes."""
+    stacked = np.stack([feature.values for feature in batch])
+    weights = batch[0].column.weights
+    if weights is not None:
+        return weights.mean(stacked), weights.var(stacked), weights.ess(stacked)
+    return (
+        stacked.mean(axis=(1, 2)),
+        stacked.var(axis=(1, 2)) if variances else np.ones(len(batch)),
+        np.full(len(batch), stacked[0].size) if iid else cautious_ess(stacked),
+    )
 
 
 def _difference(ours: _Estimate, theirs: _Estimate) -> _Estimate:
@@ -174,11 +211,12 @@ def _difference(ours: _Estimate, theirs: _Estimate) -> _Estimate:
 def detectable(findings: Sequence[Finding], kind: str, level: float) -> float:
     """The error caught nine times in ten in the worst component, were it normal.
 
-    For `"location"` it is a shift in sds, and for `"spread"` a relative change in the sd.
+    For `"location"` it is a shift in sds, and for `"spread"` a relative change in the sd. A small error e
+    moves the test's z by gain · e · √ESS, which must pass the critical value by Φ⁻¹(power).
     """
     gain = {"location": np.sqrt(3 / np.pi), "spread": np.sqrt(2)}[kind]
     return max(
-        float(special.ndtri(0.9) - special.stdtrit(f.degrees, level * f.weight / 2))
+        float(special.ndtri(_POWER) - special.stdtrit(f.degrees, level * f.weight / 2))
         / float(gain * np.sqrt(f.ess))
         for f in findings
         if f.kind == kind
@@ -186,8 +224,12 @@ def detectable(findings: Sequence[Finding], kind: str, level: float) -> float:
 
 
 def _ess_of_repeats(feature: _Feature) -> float:
-    """The effective sample size if copies of a draw count as one cluster, wherever they stand."""
-    repeats, weights = feature.column.repeats, feature.column.weights
+    """The effective sample size if copies of a draw count as one cluster, wherever they stand.
+
+    ESS = Σ w (x − mean)² / Σ over clusters of (Σ w (x − mean))²
+    """
+    repeats = feature.column.repeats
+    weights = feature.column.weights
     if repeats is None:
         return np.inf
     values = feature.values.ravel()
@@ -198,13 +240,18 @@ def _ess_of_repeats(feature: _Feature) -> float:
 
 
 def _ess_of_cells(feature: _Feature) -> float:
-    """The same for discrete draws, whose slow mixing the random spread over each atom can hide."""
-    cells, values = feature.column.cells, feature.values
+    """The ESS of discrete draws, whose slow mixing the random spread over each atom can hide.
+
+    The share of the variance that lies between the atoms has the ESS of the atoms' means. The
+    rest comes from the random spread, which is independent from draw to draw.
+    """
+    cells = feature.column.cells
+    values = feature.values
     if cells is None or feature.column.weights is not None or not np.ptp(values):
         return np.inf
-    settled = (np.bincount(cells, values.ravel()) / np.bincount(cells))[cells]
-    share = settled.var() / values.var()
-    [ess] = cautious_ess(settled.reshape(1, *values.shape))
+    atom_means = (np.bincount(cells, values.ravel()) / np.bincount(cells))[cells]
+    share = atom_means.var() / values.var()
+    [ess] = cautious_ess(atom_means.reshape(1, *values.shape))
     return float(1 / (share / ess + (1 - share) / values.size))
 
 
@@ -215,7 +262,7 @@ def _features(column: PITSeries) -> Iterator[_Feature]:
         return _Feature(column.label, kind, values, too_low, too_high, column)
 
     yield feature("location", _legendre(1, u), "lie too low", "lie too high")
-    yield feature("spread", _normal(u) ** 2, "are too narrow", "are too wide")
+    yield feature("spread", _normal_scores(u) ** 2, "are too narrow", "are too wide")
     for side, inside in (("lower", u < _TAIL), ("upper", u > 1 - _TAIL)):
         reach = f"reach the {side} 2.5% tail too"
         yield feature("tail", inside.astype(float), f"{reach} seldom", f"{reach} often")
@@ -229,8 +276,9 @@ def _joint_features(columns: Sequence[PITSeries]) -> Iterator[_Feature]:
         return [_legendre(degree, columns[k].values) for degree in (1, 2)]
 
     for i, j in _pairs(len(columns)):
-        label, wrong = f"{columns[i].label} and {columns[j].label}", "depend on each other wrongly"
-        # Each atom of a pair is a pair of atoms, so only the general estimate of the ESS applies.
+        label = f"{columns[i].label} and {columns[j].label}"
+        wrong = "depend on each other wrongly"
+        # One column's atoms do not describe a product of two, so `_ess_of_cells` does not apply.
         column = replace(columns[i], cells=None)
         for first, second in itertools.product(polynomials(i), polynomials(j)):
             yield _Feature(label, "dependence", first * second, wrong, wrong, column)
@@ -242,7 +290,7 @@ def _pooled(chained: Sequence[PITSeries]) -> Iterator[PITSeries]:
         first, *rest = group
         values = [column.values for column in (first, *rest)]
         if len(values) > 2:
-            pooled = special.ndtr(sum(map(_normal, values)) / np.sqrt(len(values)))
+            pooled = special.ndtr(sum(map(_normal_scores, values)) / np.sqrt(len(values)))
             yield replace(first, label=f"{variable} as a whole", values=pooled, cells=None)
 
 
@@ -255,21 +303,27 @@ def _pairs(count: int) -> list[tuple[int, int]]:
 
 def _z_score(estimate: _Estimate) -> float:
     """A standard normal deviate for a feature's mean, allowing for the skew of both errors."""
-    mean, ours, theirs = estimate.mean, estimate.ess, estimate.reference_ess
+    mean = estimate.mean
+    ours = estimate.ess
+    theirs = estimate.reference_ess
     if estimate.kind == "spread":
         # Paulson's cube root of a ratio of chi-squared variables.
-        root, first, second = np.cbrt(mean), 2 / (9 * ours), 2 / (9 * theirs)
+        root = np.cbrt(mean)
+        first = 2 / (9 * ours)
+        second = 2 / (9 * theirs)
         return float((root * (1 - second) - 1 + first) / np.sqrt(first + second * root**2))
     if estimate.kind == "tail":
         # The likelihood ratio of two binomial proportions.
         pooled = _TAIL + (mean - _TAIL) * ours / (ours + theirs)
         deviance = ours * _divergence(mean, pooled)
-        deviance += theirs * _divergence(_TAIL, pooled) if theirs < np.inf else 0
+        if theirs < np.inf:
+            deviance += theirs * _divergence(_TAIL, pooled)
         return float(np.sign(mean - _TAIL) * np.sqrt(2 * max(deviance, 0)))
     return float(mean / np.sqrt(1 / ours + 1 / theirs))
 
 
 def _divergence(p: float, q: float) -> float:
+    """The Kullback–Leibler divergence between two Bernoulli distributions."""
     return special.rel_entr(p, q) + special.rel_entr(max(1 - p, 0), 1 - q)
 
 
@@ -283,8 +337,9 @@ def _legendre(degree: int, u: Array) -> Array:
     square = x * x
     if degree == 3:
         return np.sqrt(7) * x * (2.5 * square - 1.5)
+    # 3 (35 x⁴ − 30 x² + 3) / 8
     return (13.125 * square - 11.25) * square + 1.125
 
 
-def _normal(u: Array) -> Array:
-    return np.clip(special.ndtri(u), -5, 5)
+def _normal_scores(u: Array) -> Array:
+    return np.clip(special.ndtri(u), -_LARGEST_SCORE, _LARGEST_SCORE)
