@@ -19,14 +19,16 @@ from .shifting import shift
 from .shrinking import shrink
 from .validating import list_models, validate
 
-#: `EX_SOFTWARE` of sysexits.h, and what a shell reports after Ctrl-C.
-INTERNAL_ERROR, INTERRUPTED = 70, 130
+#: `EX_SOFTWARE` of sysexits.h.
+INTERNAL_ERROR = 70
+#: What a shell reports after Ctrl-C.
+INTERRUPTED = 130
 
 
 class _Program(click.Group):
     """Keeps exit code 1 for a failed verdict. Python and Click also use it for any mishap."""
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             with interruptible():
                 return super().invoke(ctx)

@@ -3,8 +3,9 @@
 import importlib
 import sys
 from contextlib import ExitStack, redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,7 +18,10 @@ from . import options
 from .job import running
 from .output import EXIT_CODES, print_table
 
-_COUNT = {"type": click.IntRange(min=1), "show_default": True}
+if TYPE_CHECKING:
+    from ..targets.benchmark import Scoreboard
+
+_count = partial(click.option, type=click.IntRange(min=1), show_default=True)
 
 
 @click.command(short_help="Test your own sampler on targets with known answers.")
@@ -25,9 +29,9 @@ _COUNT = {"type": click.IntRange(min=1), "show_default": True}
 @click.argument("names", nargs=-1, metavar="[TARGET]...")
 @click.option("--tag", multiple=True, help="Take only targets with this tag, such as easy.")
 @click.option("--list", "only_list", is_flag=True, help="List the targets, and run nothing.")
-@click.option("--draws", default=2000, help="Draws in each chain.", **_COUNT)  # type: ignore[arg-type]
-@click.option("--chains", default=4, help="Chains in each run.", **_COUNT)  # type: ignore[arg-type]
-@click.option("--workers", default=1, help="Processes that run targets.", **_COUNT)  # type: ignore[arg-type]
+@_count("--draws", default=2000, help="Draws in each chain.")
+@_count("--chains", default=4, help="Chains in each run.")
+@_count("--workers", default=1, help="Processes that run targets.")
 @click.option(
     "--max-seconds",
     type=click.FloatRange(0, min_open=True),
@@ -87,7 +91,10 @@ def _load(name: str) -> Sampler:
             f"Write the sampler as module:function, or name one of {', '.join(SAMPLERS)}."
         )
     path = Path(module)
-    folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), module)
+    folder = Path()
+    if path.suffix == ".py":
+        folder = path.parent
+        module = path.stem
     try:
         if name in SAMPLERS:
             check_sampler(name)
@@ -101,7 +108,7 @@ def _load(name: str) -> Sampler:
     return found
 
 
-def _print(board: Any) -> None:
+def _print(board: "Scoreboard") -> None:
     shown = board._shown()
     print_table(["target", *shown.columns], shown.itertuples(), shown.columns[1:])
     for line in ("", *board._notes(), board._title()):

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..errors import InputError
-from ..files.numbers import FALSE, TRUE
 from ..files.selection import Selection
 from ..files.sheet import key, listed
+
+#: The single letters y, n, t and f are left out, since they may be the names of classes.
+_AS_DIGITS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 
 
 def class_key(label: str) -> str:
     """One spelling for a label in any letter case, for 1 and 1.0, and for yes, true and 1."""
     plain = re.sub(r"^(-?\d+)[.,]0+$", r"\1", key(label))
-    return "1" if plain in TRUE[::2] else "0" if plain in FALSE[::2] else plain
+    return _AS_DIGITS.get(plain, plain)
 
 
 def distinct(labels: pd.Series) -> list[str]:
@@ -26,19 +28,11 @@ def classes_of(columns: Sequence[str], known: Sequence[str]) -> list[str]:
     """The class that each column is named after, as `spam` and `p_spam` are after spam."""
     found = []
     for column in columns:
-        words = re.split(r"[\s_.:()\[\]=]+", column.strip(" )]"))
-        parts = {"".join(p) for at in range(len(words)) for p in (words[at:], words[: at + 1])}
-        # `not_spam` is not for spam.
-        parts = set() if {"not", "non", "no"} & set(map(key, words[:-1])) else parts
-        named = [name for name in known if class_key(name) == class_key(column)] or [
-            name for name in known if class_key(name) in map(class_key, parts)
-        ]
-        if (
-            not named
-            and parts
-            and len(columns) == 1
-            and sorted(map(class_key, known)) == ["0", "1"]
-        ):
+        parts = _parts_of(column)
+        named = [name for name in known if class_key(name) == class_key(column)]
+        named = named or [name for name in known if class_key(name) in map(class_key, parts)]
+        is_one_score = len(columns) == 1 and sorted(map(class_key, known)) == ["0", "1"]
+        if not named and parts and is_one_score:
             named = [max(known, key=class_key)]
         if len(named) != 1 or named[0] in found:
             raise InputError(
@@ -51,6 +45,15 @@ def classes_of(columns: Sequence[str], known: Sequence[str]) -> list[str]:
     if len(found) == 1 and len(known) == 2:
         return [name for name in known if name != found[0]] + found
     return found
+
+
+def _parts_of(column: str) -> set[str]:
+    """Each start and each end of a column's name, in whole words, that may name its class."""
+    words = re.split(r"[\s_.:()\[\]=]+", column.strip(" )]"))
+    # `not_spam` is not for spam.
+    if {"not", "non", "no"} & set(map(key, words[:-1])):
+        return set()
+    return {"".join(part) for at in range(len(words)) for part in (words[at:], words[: at + 1])}
 
 
 def spelt(name: str, classes: Sequence[str]) -> str | None:

@@ -41,14 +41,13 @@ def read_arguments(
         at for name in columns for at in columns[name] if name != "covariates" or at not in factors
     ]
     rows = job.select(sheet, numeric, [ids, *factors, *find_all(sheet, text)])
-    index, arguments = rows.index(ids), {}
+    index = rows.index(ids)
+    arguments = {}
     for name, positions in columns.items():
-        mixed = factors and name == "covariates"
-        frame = (
-            _with_factors(job, rows, positions, factors).set_axis(index)
-            if mixed
-            else rows.frame(positions, index)
-        )
+        if factors and name == "covariates":
+            frame = _with_factors(job, rows, positions, factors).set_axis(index)
+        else:
+            frame = rows.frame(positions, index)
         arguments[name] = frame if len(positions) > 1 else frame.iloc[:, 0]
         job.origins[name] = Origin(rows, positions)
     return arguments | constants
@@ -72,7 +71,8 @@ def _with_factors(
         if at not in factors:
             parts.append(rows.frame([at]))
             continue
-        parts.append(column := levels(rows.text(at)))
+        column = levels(rows.text(at))
+        parts.append(column)
         found = sorted(column.unique())
         name = f"Column {column.name!r}"
         note(
@@ -90,7 +90,8 @@ def levels(text: "pd.Series") -> "pd.Series":
     counts = text.value_counts().sort_index().sort_values(kind="stable")
     commonest = {name.casefold(): name for name in counts.index}
     for name in counts.index:
-        if name != (kept := commonest[name.casefold()]):
+        kept = commonest[name.casefold()]
+        if name != kept:
             note(f"Column {text.name!r}: read {name!r} as {kept!r}.")
     return text.map({name: commonest[name.casefold()] for name in counts.index})
 

@@ -26,20 +26,22 @@ def _compare(entry: Entry, **given: Any) -> None:
 
 
 def _judge(
-    job: Job, reference: Any, owner: str, about: dict[str, Any], reference_draws: object = None
+    job: Job,
+    reference: "bm.Posterior",
+    owner: str,
+    about: dict[str, object],
+    reference_draws: object = None,
 ) -> int:
     """Judge the draws, give the results, and return the exit code."""
-    from ..files.draws import load_draws
     from ..progress import if_slow
 
     given = job.options
-    names = _wanted(given) or list(reference)
+    names = _wanted(job) or list(reference)
     renamed = [name for name in given["rename"].values() if name != "log_weight"]
     if unknown := [name for name in [*names, *renamed] if name not in reference]:
         raise InputError(f"{owner} has no variable {unknown[0]!r}. It has {', '.join(reference)}.")
     with if_slow("Judging the draws"):
-        paths, settings = [*given["draws"], *given["more_draws"]], _text_settings(given)
-        draws = load_draws(paths, names, given["rename"], **settings)
+        draws = _load(job, [*given["draws"], *given["more_draws"]], names, given["rename"])
         report = bm.compare(draws, reference, false_alarm=given["false_alarm"], var_names=names)
     if report.verdict == "fail":
         _require_marked_warm_up(draws)
@@ -53,12 +55,15 @@ def _judge(
     return EXIT_CODES[report.verdict]
 
 
-def _wanted(given: Mapping[str, Any]) -> list[str]:
-    return [name for word in given["var"] for name in _split(word, ",")]
+def _wanted(job: Job) -> list[str]:
+    return [name for word in job.options["var"] for name in _split(word, ",")]
 
 
-def _text_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: given[name] for name in ("encoding", "decimal")}
+def _load(job: Job, paths: list[str], names: list[str], rename: Mapping[str, str]) -> object:
+    from ..files.draws import load_draws
+
+    given = job.options
+    return load_draws(paths, names, rename, encoding=given["encoding"], decimal=given["decimal"])
 
 
 def _require_marked_warm_up(draws: object) -> None:
@@ -75,7 +80,8 @@ def _require_marked_warm_up(draws: object) -> None:
 
 def _split(word: str, separator: str) -> list[str]:
     """Split at a character, but not inside brackets: `bs(x, df=5)` is one name."""
-    parts, depth = [""], 0
+    parts = [""]
+    depth = 0
     for character in word:
         depth += (character in "([{") - (character in ")]}")
         if character == separator and depth <= 0:
@@ -135,11 +141,10 @@ def _against_draws(file: str, **given: Any) -> None:
     if not paths:
         raise click.BadParameter(f"No file matches {file!r}.", param_hint="FILE")
     with running(given, *paths, *given["draws"], *given["more_draws"]) as job:
-        from ..files.draws import load_draws
         from ..validation.references.given import of_draws
 
-        draws = load_draws(paths, _wanted(given), {}, **_text_settings(given))
-        reference = of_draws(draws, _wanted(given))
+        draws = _load(job, paths, _wanted(job), {})
+        reference = of_draws(draws, _wanted(job))
         code = _judge(job, reference, "The reference", {"reference": paths}, draws)
     sys.exit(code)
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,13 @@ from ..files.sheet import key, listed
 from .experiment_groups import Grouping, are_totals
 from .job import Job
 
+#: A message quotes shares only from groups with this fraction of the mean traffic, since those of
+#: smaller groups are mostly noise.
+_SIZEABLE = 0.1
+
 
 @dataclass(frozen=True, eq=False)
-class Experiment:
+class GroupedRows:
     """The rows, the columns that group them, and the names of those that `--by` gave."""
 
     rows: ArmRows
@@ -59,7 +63,15 @@ class Experiment:
         return replace(self, rows=self.rows.take(kept), groupings=groupings)
 
 
-def refuse_running_totals(experiment: Experiment) -> None:
+@dataclass(frozen=True, eq=False)
+class SplitCheck:
+    """The p-value of the planned split, and each arm's `count`, `share` and `planned` share."""
+
+    p_value: float
+    table: pd.DataFrame
+
+
+def refuse_running_totals(experiment: GroupedRows) -> None:
     """Totals may run over the whole of an arm, or within each of its segments."""
     rows = experiment.rows
     if rows.are_outcomes:
@@ -81,7 +93,7 @@ def refuse_running_totals(experiment: Experiment) -> None:
         )
 
 
-def warn_of_daily_amounts(job: Job, experiment: Experiment) -> None:
+def warn_of_daily_amounts(job: Job, experiment: GroupedRows) -> None:
     """A day's revenue grows with its traffic, which `--amounts` does not know."""
     rows = experiment.rows
     for grouping in experiment.groupings if rows.metric == "amounts" else ():
@@ -97,7 +109,7 @@ def warn_of_daily_amounts(job: Job, experiment: Experiment) -> None:
             return
 
 
-def refuse_changed_split(experiment: Experiment) -> None:
+def refuse_changed_split(experiment: GroupedRows) -> None:
     """Pooling would credit an arm with the base rate of the days or segments it had more of."""
     rows = experiment.rows
     if rows.metric == "estimates" or len(rows.arms) == len(rows.names):
@@ -132,7 +144,7 @@ def _extreme_shares(rows: ArmRows, grouping: Grouping, traffic: Array) -> str:
     """The lowest and highest share of the arm whose share varies most, in sizeable groups."""
     table = pd.DataFrame(rows.sums(traffic, grouping.codes), columns=rows.names)
     totals = table.sum(axis=1)
-    shares = table.div(totals, axis=0)[totals >= totals.mean() / 10]
+    shares = table.div(totals, axis=0)[totals >= _SIZEABLE * totals.mean()]
     arm = (shares.max() - shares.min()).idxmax()
     low, high = (
         f"{shares[arm][at]:.0%} at {grouping.levels[at]!r}"
@@ -142,10 +154,11 @@ def _extreme_shares(rows: ArmRows, grouping: Grouping, traffic: Array) -> str:
 
 
 def check_split(
-    job: Job, experiment: Experiment, split: Mapping[str, float] | Sequence[float]
-) -> dict[str, Any]:
+    job: Job, experiment: GroupedRows, split: Mapping[str, float] | Sequence[float]
+) -> SplitCheck:
     """Refuse a sample ratio mismatch. Otherwise give the shares and the p-value."""
-    rows, traffic = experiment.rows, experiment.traffic
+    rows = experiment.rows
+    traffic = experiment.traffic
     no_exposure = rows.metric == "counts" and np.all(traffic == 1)
     one_row_each = len(traffic) == len(rows.names) or any(g.crossed for g in experiment.groupings)
     if (no_exposure and experiment.has_totals and one_row_each) or np.any(traffic % 1):
@@ -172,7 +185,7 @@ def check_split(
             "in a ramp-up, keep only the days of one plan. To see the result even so, leave out "
             "--split."
         )
-    return {"p_value": p_value, "table": shares}
+    return SplitCheck(p_value, shares)
 
 
 def _planned(

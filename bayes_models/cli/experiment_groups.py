@@ -71,13 +71,12 @@ def find_groupings(selection: Selection, rows: ArmRows, used: Collection[int]) -
     Other metrics differ between the arms for good reason. So numbers count only if they look like
     days or segments, and answers of yes or no only in a table of totals.
     """
-    found = []
-    for column, name in enumerate(selection.sheet.names):
-        if column not in used and (
-            grouping := _grouping(name, group_labels(selection, column), rows)
-        ):
-            found.append(grouping)
-    return sorted(found, key=lambda grouping: not grouping.is_time)
+    groupings = (
+        _grouping(name, group_labels(selection, column), rows)
+        for column, name in enumerate(selection.sheet.names)
+        if column not in used
+    )
+    return sorted(filter(None, groupings), key=lambda grouping: not grouping.is_time)
 
 
 def are_totals(rows: ArmRows, groupings: list[Grouping]) -> bool:
@@ -116,11 +115,11 @@ def _grouping(name: str, labels: pd.Series, rows: ArmRows) -> Grouping | None:
     if sample.isin([*TRUE, *FALSE]).all():
         return grouping if crossed else None
     if sample.str.fullmatch(_NUMBER).all():
-        return grouping if _numbers_groups(grouping, table) else None
+        return grouping if _count_off_groups(grouping, table) else None
     return grouping
 
 
-def _numbers_groups(grouping: Grouping, table: Array) -> bool:
+def _count_off_groups(grouping: Grouping, table: Array) -> bool:
     """Whether these numbers count off days or segments. `table` has each one's rows in each arm."""
     if not grouping.levels.str.fullmatch(r"\d{1,9}").all():
         return False

@@ -1,5 +1,7 @@
 """`bayes-models ab`."""
 
+import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,7 +19,8 @@ from .output import print_table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .experiment_checks import Experiment
+    from ..decisions.best import BestChoice
+    from .experiment_checks import GroupedRows, SplitCheck
 
 # Each kind of metric's data flags: those that it needs, and those that it may take.
 _KINDS = {
@@ -26,6 +29,7 @@ _KINDS = {
     "amounts": (("amounts",), ()),
     "estimates": (("x", "se"), ()),
 }
+#: Each arm is compared with all the others, which is slow for more than this.
 _MOST_ARMS = 1000
 
 
@@ -79,58 +83,74 @@ def ab(file: str, **given: Any) -> None:
     if given["split"] is not None:
         _check_shares(given["split"], kind)
     with running(given | {"id": given["arm"]}, file) as job:
-        from ..decisions import arms
-        from ..files.sheet import key, listed
-        from . import experiment_checks as checks
-
         experiment, arm_column = _read(job, file, kind, flags)
-        if not given["pool"]:
-            checks.refuse_running_totals(experiment)
-        experiment = experiment.side_by_side(job)
-        if not given["pool"]:
-            checks.refuse_changed_split(experiment)
-        checks.warn_of_daily_amounts(job, experiment)
-        split = given["split"] and checks.check_split(job, experiment, given["split"])
-        posteriors = arms.posteriors(experiment.rows, prior, given["seed"])
-        baseline = given["baseline"]
-        if baseline is not None and baseline not in posteriors:
-            baseline = {key(name): name for name in posteriors}.get(key(baseline), baseline)
-        result = bm.choose_best(
-            posteriors,
-            baseline=baseline,
-            higher_is_better=not given["lower_is_better"],
-            prob=given["prob"],
-            paired=False,
-            assume_draws=True,
-        )
+        experiment, split = _checked(job, experiment)
+        result = _choose(job, experiment, prior)
         own = result._estimates.set_axis(["mean", "mean_lower", "mean_upper"], axis=1)
         table = own.join(result.table).rename_axis(arm_column)
-        heading = [result._heading()]
-        if experiment.by:
-            count = experiment.rows.strata.max() + 1
-            heading.append(
-                f"The arms are compared within {count:,} groups, by {listed(experiment.by)}."
-            )
-        if split:
-            heading.append(
-                f"The traffic agrees with the planned split (p = {split['p_value']:.2g})."
-            )
         job.finish(
             table,
-            show=lambda: _show("\n".join(heading), table),
+            show=lambda: _show(_heading(result, experiment, split), table),
             plotted=result,
             summary=lambda: {
                 "choice": result.choice,
-                "baseline": baseline,
+                "baseline": result._baseline,
                 "prob": given["prob"],
                 "by": experiment.by,
-                "split": split,
+                "split": split and {"p_value": split.p_value, "table": split.table},
                 "table": table,
             },
         )
 
 
-def _check_shares(split: Any, kind: str) -> None:
+def _checked(job: Job, experiment: "GroupedRows") -> tuple["GroupedRows", "SplitCheck | None"]:
+    """The rows that may be added up, and the check of any planned split."""
+    from . import experiment_checks as checks
+
+    given = job.options
+    if not given["pool"]:
+        checks.refuse_running_totals(experiment)
+    experiment = experiment.side_by_side(job)
+    if not given["pool"]:
+        checks.refuse_changed_split(experiment)
+    checks.warn_of_daily_amounts(job, experiment)
+    if given["split"] is None:
+        return experiment, None
+    return experiment, checks.check_split(job, experiment, given["split"])
+
+
+def _choose(job: Job, experiment: "GroupedRows", prior: list[float]) -> "BestChoice":
+    from ..decisions import arms
+    from ..files.sheet import key
+
+    given = job.options
+    posteriors = arms.posteriors(experiment.rows, prior, given["seed"])
+    baseline = given["baseline"]
+    if baseline is not None and baseline not in posteriors:
+        baseline = {key(name): name for name in posteriors}.get(key(baseline), baseline)
+    return bm.choose_best(
+        posteriors,
+        baseline=baseline,
+        higher_is_better=not given["lower_is_better"],
+        prob=given["prob"],
+        paired=False,
+        assume_draws=True,
+    )
+
+
+def _heading(result: "BestChoice", experiment: "GroupedRows", split: "SplitCheck | None") -> str:
+    from ..files.sheet import listed
+
+    lines = [result._heading()]
+    if experiment.by:
+        count = experiment.rows.strata.max() + 1
+        lines.append(f"The arms are compared within {count:,} groups, by {listed(experiment.by)}.")
+    if split:
+        lines.append(f"The traffic agrees with the planned split (p = {split.p_value:.2g}).")
+    return "\n".join(lines)
+
+
+def _check_shares(split: options.Numbers, kind: str) -> None:
     shares = list(split.values()) if isinstance(split, dict) else split
     if not isinstance(shares, list) or not all(
         isinstance(share, float) and 0 < share < float("inf") for share in shares
@@ -140,13 +160,15 @@ def _check_shares(split: Any, kind: str) -> None:
         raise click.UsageError("--split needs numbers of users, which --x and --se do not give.")
 
 
-def _read(job: Job, file: str, kind: Any, flags: dict[str, Any]) -> tuple["Experiment", str]:
+def _read(
+    job: Job, file: str, kind: Any, flags: Mapping[str, Sequence[str]]
+) -> tuple["GroupedRows", str]:
     """The experiment, and the name of the column of arms."""
     import numpy as np
     import pandas as pd
 
     from ..decisions.arm_rows import arm_rows
-    from .experiment_checks import Experiment
+    from .experiment_checks import GroupedRows
     from .experiment_groups import find_groupings, group_labels
 
     data = read_arguments(job, file, flags, text=job.options["by"])
@@ -166,7 +188,7 @@ def _read(job: Job, file: str, kind: Any, flags: dict[str, Any]) -> tuple["Exper
         job.origins["by"] = Origin(selection, by)
     rows = arm_rows(kind, names, strata, **{k: getattr(x, "values", x) for k, x in data.items()})
     groupings = find_groupings(selection, rows, used)
-    return Experiment(rows, groupings, [selection.sheet.names[at] for at in by]), str(names.name)
+    return GroupedRows(rows, groupings, [selection.sheet.names[at] for at in by]), str(names.name)
 
 
 def _arm_names(job: Job, index: "pd.Index") -> "pd.Series":
@@ -174,12 +196,14 @@ def _arm_names(job: Job, index: "pd.Index") -> "pd.Series":
     from ..files.sheet import key
 
     names = levels(index.to_series().reset_index(drop=True))
-    if (count := names.nunique()) > _MOST_ARMS:
+    count = names.nunique()
+    if count > _MOST_ARMS:
         raise InputError(
             f"Column {index.name!r} names {count:,} arms, and the limit is {_MOST_ARMS:,}. For so "
             "many groups, use `shrink --ranks`."
         )
-    sheet, kept = next(iter(job.origins.values())).rows.sheet, set(map(key, names.unique()))
+    sheet = next(iter(job.origins.values())).rows.sheet
+    kept = set(map(key, names.unique()))
     for name in sheet.text(sheet.find(job.options["arm"])).unique().to_pylist():
         if name and key(name) not in kept:
             raise InputError(f"The arm {name!r} has no rows left: each has a missing value.")
@@ -193,5 +217,7 @@ def _show(heading: str, table: "pd.DataFrame") -> None:
         width = (row["mean_upper"] - row["mean_lower"]) / 4
         cells = [at_precision_of(x, width) for x in row.iloc[:3]]
         cells += [f"{row['prob_best']:.1%}", f"{row['expected_loss']:.3g}"]
-        rows.append([str(name), *cells, *(f"{x:+.1%}" if x == x else "" for x in row.iloc[5:])])
+        # The lift and its interval, which the baseline lacks.
+        cells += ["" if math.isnan(x) else f"{x:+.1%}" for x in row.iloc[5:]]
+        rows.append([str(name), *cells])
     print_table([str(table.index.name), *table.columns], rows, table.columns)

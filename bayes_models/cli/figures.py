@@ -19,11 +19,15 @@ from ..plots.densities import updating
 from ..validation.report import Report
 
 
-def save_figure(result: Any, options: Mapping[str, Any], path: Path) -> None:
-    """Draw a posterior, reports by model or a result with a `plot()`, or call a function."""
+def save_figure(result: object, prob: float | None, path: Path) -> None:
+    """Draw a posterior, reports by model or a result with a `plot()`, or call a function.
+
+    `prob` is the probability of a posterior's intervals. Other results hold their own.
+    """
     plt.switch_backend("agg")
     if isinstance(result, Posterior):
-        figure = _posterior_figure(result, options["prob"])
+        assert prob is not None
+        figure = _posterior_figure(result, prob)
     elif isinstance(result, Mapping):
         figure = _reports_figure(result)
     else:

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,9 @@ from . import options
 from .job import Job, note, running
 from .model_commands import ModelGroup, model_arguments
 from .output import EXIT_CODES, for_json, print_estimates, print_report
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 def _fit(entry: Entry, **given: Any) -> None:
@@ -68,14 +71,14 @@ def _warn_if_pooled(job: Job, exact: "bm.Posterior") -> None:
         )
 
 
-def _sample(job: Job, model: Any, exact: "bm.Posterior") -> "bm.Report":
+def _sample(job: Job, model: "pm.Model", exact: "bm.Posterior") -> "bm.Report":
     from ..files.draws import save_draws
     from ..sampling.runner import quiet_options, sample
 
     sampler = job.options["sampler"] or "nutpie"
-    runs: list[Any] = []
+    runs: list[object] = []
 
-    def keeping(model: Any, **settings: Any) -> Any:
+    def keeping(model: "pm.Model", **settings: Any) -> object:
         note(f"Sampling {settings['chains']} × {settings['draws']:,} draws with {sampler}.")
         runs[:] = [sample(model, sampler=sampler, **settings, **quiet_options(sampler))]
         return runs[0]

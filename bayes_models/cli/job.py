@@ -40,7 +40,8 @@ class Job:
         from ..files.reading import read_bytes, read_sheet, source_name
         from ..progress import if_slow
 
-        source, names = source_name(path), [name for name in wanted if name is not None]
+        source = source_name(path)
+        names = [name for name in wanted if name is not None]
         settings = {"encoding": self.options["encoding"], "name": self.options["sheet"]}
         content = read_bytes(path)
         with if_slow(f"Reading {source}"):
@@ -75,20 +76,20 @@ class Job:
         self.warnings.append(message if isinstance(message, str) else worded(message, self.origins))
         note(f"Warning: {self.warnings[-1]}")
 
-    def plot(self, result: Any) -> None:
+    def plot(self, result: object) -> None:
         """Save the figure of a result, if one was asked for."""
         if self.options["plot"]:
             from .figures import save_figure
 
-            save_figure(result, self.options, self.draft(self.options["plot"]))
+            save_figure(result, self.options.get("prob"), self.draft(self.options["plot"]))
 
     def finish(
         self,
         table: "Table",
         *,
         show: Callable[[], None],
-        summary: Callable[[], dict[str, Any]],
-        plotted: Any = None,
+        summary: Callable[[], Mapping[str, object]],
+        plotted: object = None,
         has_id: bool = True,
     ) -> None:
         """Write the files that were asked for, and print the result.
@@ -98,7 +99,8 @@ class Job:
         from ..files.writing import records, write_table
         from ..progress import if_slow
 
-        output, guarded = self.options["output"], 0
+        output = self.options["output"]
+        guarded = 0
         self.plot(plotted)
         if output == "-":
             guarded = write_table(table, sys.stdout.buffer, ".csv", has_id=has_id)

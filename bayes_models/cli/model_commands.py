@@ -26,7 +26,9 @@ class ModelGroup(click.Group):
         self, *, run: Callable[..., None], flags: options.Decorator, tail: str = "", **settings: Any
     ) -> None:
         super().__init__(subcommand_metavar="NAME FILE [FLAGS]...", **settings)
-        self.run, self.flags, self.tail = run, flags, tail
+        self.run = run
+        self.flags = flags
+        self.tail = tail
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*self.commands, *(entry.command_name for entry in _with_commands())]
@@ -81,15 +83,16 @@ def parameters(entry: Entry) -> list[inspect.Parameter]:
 
 def is_data(parameter: inspect.Parameter) -> bool:
     """Whether the argument has a value for each row of the file."""
-    # A `df` that must be given is a prior's.
-    errors = parameter.name == "df" and parameter.default is None
-    return parameter.kind != parameter.KEYWORD_ONLY or parameter.name in _DATA_KEYWORDS or errors
+    # An optional `df` belongs to each row's standard error. A required one is a prior's.
+    of_errors = parameter.name == "df" and parameter.default is None
+    return parameter.kind != parameter.KEYWORD_ONLY or parameter.name in _DATA_KEYWORDS or of_errors
 
 
-def model_arguments(job: Job, entry: Entry, given: Mapping[str, Any]) -> dict[str, Any]:
+def model_arguments(job: Job, entry: Entry, given: Mapping[str, Any]) -> dict[str, object]:
     """The exact posterior's arguments, with the data read from the file."""
     passed = [p for p in parameters(entry) if given[p.name] not in (None, ())]
-    if not (columns := {p.name: given[p.name] for p in passed if is_data(p)}):
+    columns = {p.name: given[p.name] for p in passed if is_data(p)}
+    if not columns:
         raise click.UsageError(f"Name the columns, as in {_usage(entry)}.")
     return {p.name: given[p.name] for p in passed} | read_arguments(job, given["file"], columns)
 

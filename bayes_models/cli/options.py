@@ -1,10 +1,11 @@
 """The options that the commands on files share."""
 
+import os
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
@@ -13,6 +14,8 @@ from ..sampling import SAMPLERS, check_sampler
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+#: What `numbers` gives: one number, a list, the rows of a matrix, or a dict by name.
+Numbers: TypeAlias = float | list[float] | list[list[float]] | dict[str, float]
 
 
 class OutputPath(click.Path):
@@ -22,7 +25,12 @@ class OutputPath(click.Path):
         super().__init__(dir_okay=False, writable=True, readable=False, allow_dash=allow_dash)
         self.suffixes = suffixes
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+    def convert(
+        self,
+        value: str | os.PathLike[str],
+        param: click.Parameter | None,
+        ctx: click.Context | None,
+    ) -> str | bytes | os.PathLike[str]:
         if (
             not (self.allow_dash and value == "-")
             and Path(value).suffix.lower() not in self.suffixes
@@ -42,22 +50,28 @@ def number(text: str) -> float | None:
         return None
 
 
-def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Numbers | None:
     """`0.5`, `0.6,0.4` or `ham=0.6,spam=0.4`, as a number, a list or a dict.
 
     Semicolons divide the rows of a matrix, as in `2,1;1,2`.
     """
     if text is None:
         return None
-    if ";" in text:
-        rows = [numbers(ctx, param, row) for row in text.split(";")]
-        if not all(isinstance(row, list) and len(row) == len(rows) for row in rows):
-            raise click.BadParameter(f"{text!r} is not a square matrix, as 2,1;1,2 is.")
-        return rows
+    if ";" not in text:
+        return _row(text)
+    rows = [_row(row) for row in text.split(";")]
+    matrix = [row for row in rows if isinstance(row, list) and len(row) == len(rows)]
+    if len(matrix) < len(rows):
+        raise click.BadParameter(f"{text!r} is not a square matrix, as 2,1;1,2 is.")
+    return matrix
+
+
+def _row(text: str) -> float | list[float] | dict[str, float]:
     # Names are in the Unicode form in which files are read.
     pairs = [part.rpartition("=") for part in unicodedata.normalize("NFC", text).split(",")]
-    names, values = [name.strip() for name, _, _ in pairs], [number(v) for _, _, v in pairs]
-    if None in values or (any(names) and len(set(names) - {""}) < len(names)):
+    names = [name.strip() for name, _, _ in pairs]
+    values = [x for x in (number(word) for _, _, word in pairs) if x is not None]
+    if len(values) < len(pairs) or (any(names) and len(set(names) - {""}) < len(names)):
         raise click.BadParameter(f"{text!r} is none of 0.5, 0.6,0.4 and ham=0.6,spam=0.4 in form.")
     if any(names):
         return dict(zip(names, values, strict=True))
@@ -65,8 +79,10 @@ def numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 
 
 def one_kind(
-    kinds: Mapping[str, tuple[Sequence[str], Sequence[str]]], given: Mapping[str, Any], advice: str
-) -> tuple[str, dict[str, Any]]:
+    kinds: Mapping[str, tuple[Sequence[str], Sequence[str]]],
+    given: Mapping[str, Sequence[str]],
+    advice: str,
+) -> tuple[str, dict[str, Sequence[str]]]:
     """The kind of data that the flags name, and their values. A kind needs some and takes more."""
     named = {name for needs, takes in kinds.values() for name in (*needs, *takes) if given[name]}
     for kind, (needs, takes) in kinds.items():

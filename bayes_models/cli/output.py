@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from ..validation.report import Report
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+#: The terminal gets this many rows of a table. Files and JSON get them all.
 _MOST_ROWS = 50
+#: An sd this many times a quarter of the interval sets the digits, as beside a point mass.
+_SD_OVER_WIDTH = 100
 
 
-def for_json(value: Any) -> Any:
+def for_json(value: Any) -> object:
     """An array as a list, and a number that is missing or not finite as `None`."""
     if getattr(value, "ndim", 0):
         return value.tolist()
@@ -49,8 +52,9 @@ def print_estimates(heading: str, table: "pd.DataFrame") -> None:
     click.echo(heading)
     rows = []
     for label, row in table.head(_MOST_ROWS).iterrows():
-        width = (row["upper"] - row["lower"]) / 4 or row["sd"]
-        width = row["sd"] if 100 * width < row["sd"] < float("inf") else width
+        width = (row["upper"] - row["lower"]) / 4
+        if not width or _SD_OVER_WIDTH * width < row["sd"] < math.inf:
+            width = row["sd"]
         cells = (at_precision_of(v, width) if k in IN_UNITS else _plain(v) for k, v in row.items())
         rows.append([*map(str, label if table.index.nlevels > 1 else [label]), *cells])
     print_table([*map(str, table.index.names), *table.columns], rows, table.columns)
@@ -66,12 +70,15 @@ def _plain(value: float) -> str:
 
 def print_rows(table: "pa.Table") -> None:
     columns = [column.to_pylist() for column in table[:_MOST_ROWS].columns]
-    rows = [
-        [f"{x:.4g}" if isinstance(x, float) else "" if x is None else str(x) for x in row]
-        for row in zip(*columns, strict=True)
-    ]
+    rows = [list(map(_cell, row)) for row in zip(*columns, strict=True)]
     print_table(table.column_names, rows)
     _print_rest(len(table))
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def print_report(report: "Report") -> None:

@@ -34,7 +34,8 @@ def surviving_closed_pipes() -> Iterator[Callable[[], bool]]:
         ):
             if stream is not original or original is None or original.isatty():
                 continue
-            pipes.append(pipe := _Pipe(original.fileno(), "w", closefd=False))
+            pipe = _Pipe(original.fileno(), "w", closefd=False)
+            pipes.append(pipe)
             guarded = io.TextIOWrapper(
                 io.BufferedWriter(pipe), original.encoding, original.errors, line_buffering=True
             )

@@ -1,6 +1,7 @@
 """Reads the batch and the validation set of `bayes-models shift`."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 
 from ..errors import InputError
-from ..files.numbers import MISSING
 from ..files.selection import Selection
 from ..files.sheet import Sheet, listed
 from ..shift.estimate import MOST_CLASSES
@@ -16,7 +16,10 @@ from .classes import class_key, classes_of, distinct, read_labels, spelt
 from .columns import find_all, levels, spellings
 from .job import Job, note
 from .messages import Origin
-from .options import flag
+from .options import Numbers, flag
+
+#: Labels that more likely mark a missing value than a class.
+_MISSING_LABELS = ("na", "n/a", "#n/a", "nan")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Batch:
     classes: list[str]
     arguments: dict[str, Any]
 
-    def table(self, job: Job, corrected: Any) -> pa.Table:
+    def table(self, job: Job, corrected: pd.DataFrame | pd.Series) -> pa.Table:
         """The file's rows, the id first, with the corrected probabilities for the old ones."""
         sheet = self.rows.sheet
         table = sheet.data.take(self.rows.kept)
@@ -48,15 +51,13 @@ def read_batch(job: Job, path: str) -> Batch:
     words = [given["predicted"]] if given["predicted"] else list(given["probabilities"])
     named = [name.strip() for name in given["classes"].split(",")] if given["classes"] else []
     priors = {k: given[k] for k in ("train_prior", "test_prior", "alpha") if given[k] is not None}
-    known = named or next((list(v) for v in priors.values() if isinstance(v, dict)), [])
-    if not given["validation"] and len(known) == 1:
-        raise InputError(f"Only the class {known[0]!r} is named. Name every class.")
     held = None
     if given["validation"]:
-        held = job.read(
-            given["validation"], [given["label"], given["validation_batches"], *spellings(words)]
-        )
-        known = named or _classes_in(held, held.find(given["label"]))
+        wanted = [given["label"], given["validation_batches"], *spellings(words)]
+        held = job.read(given["validation"], wanted)
+    known = named or _implied_classes(job, held, priors)
+    if held is None and len(known) == 1:
+        raise InputError(f"Only the class {known[0]!r} is named. Name every class.")
     if not (words or known):
         raise InputError(
             "Name the columns of probabilities with `--probabilities ham,spam`, or with "
@@ -65,55 +66,86 @@ def read_batch(job: Job, path: str) -> Batch:
 
     sheet = job.read(path, [*(spellings(words) or known), given["id"], given["known"], given["by"]])
     columns = find_all(sheet, words) if words else _named_after(sheet, known)
-    columns = columns if words or named else sorted(columns)
+    if not (words or named):
+        columns = sorted(columns)
     headers = [sheet.names[at] for at in columns]
-    if named or given["predicted"]:
-        classes = known
-    else:
-        classes = classes_of(headers, known) if known else headers
-        classes = classes if len(headers) > 1 or known else [f"not {headers[0]}", *headers]
-    if not given["predicted"] and len(classes) != max(len(columns), 2):
-        raise InputError(f"There are {len(columns)} columns for the classes {listed(classes)}.")
-
-    if not given["predicted"] and (meant := classes[-len(columns) :]) != headers:
-        pairs = (f"{header!r} for {name!r}" for header, name in zip(headers, meant, strict=True))
-        note(f"Taking the probabilities in {', '.join(pairs)}.")
+    classes = known if given["predicted"] else _classes_of_columns(headers, known, bool(named))
     _require_one_order(priors, classes)
 
-    def output(rows: Selection, positions: list[int], argument: str) -> Any:
-        job.origins[argument] = Origin(rows, positions)
-        if given["predicted"]:
-            return read_labels(rows, positions[0], classes)
-        frame = rows.frame(positions).set_axis(classes[-len(positions) :], axis=1)
-        return frame if len(positions) > 1 else frame.iloc[:, 0]
-
-    arguments = {}
-
-    def select(sheet: Sheet, positions: list[int], text: int | None, batches: str) -> Selection:
-        """The rows, whose batches, if a flag names them, become the argument of that name."""
-        named = [sheet.find(given[batches])] if given[batches] else []
-        texts = [text, *named]
-        rows = job.select(
-            sheet, *(([], [*positions, *texts]) if given["predicted"] else (positions, texts))
-        )
-        if named:
-            arguments[batches], job.origins[batches] = _ids(rows, named[0]), Origin(rows, named)
-        return rows
-
-    rows = select(sheet, columns, job.id_column(sheet), "by")
-    arguments["probabilities"] = output(rows, columns, "probabilities")
+    rows, arguments = _select(job, sheet, columns, job.id_column(sheet), "by")
+    arguments["probabilities"] = _output(job, rows, columns, classes, "probabilities")
     arguments |= {name: _by_class(name, value, classes) for name, value in priors.items()}
     if held is not None:
-        positions, label = [held.find(name) for name in headers], held.find(given["label"])
-        checked = select(held, positions, label, "validation_batches")
-        truth = read_labels(checked, label, classes)
-        arguments["validation"] = output(checked, positions, "validation[0]"), truth
+        arguments |= _validation_arguments(job, held, headers, classes)
     if given["known"]:
         arguments["labels"] = read_labels(rows, sheet.find(given["known"]), classes)
     return Batch(rows, columns, classes, arguments)
 
 
-def read_costs(costs: Any, classes: list[str]) -> Any:
+def _implied_classes(job: Job, held: Sheet | None, priors: Mapping[str, Numbers]) -> list[str]:
+    """The validation set's labels, or else the names in the first prior that has any."""
+    if held is not None:
+        return _classes_in(held, held.find(job.options["label"]))
+    return next((list(prior) for prior in priors.values() if isinstance(prior, dict)), [])
+
+
+def _classes_of_columns(headers: list[str], known: list[str], in_order: bool) -> list[str]:
+    """The classes in the order of the columns of probabilities. One column is for the second."""
+    if known:
+        classes = known if in_order else classes_of(headers, known)
+    else:
+        classes = headers if len(headers) > 1 else [f"not {headers[0]}", *headers]
+    if len(classes) != max(len(headers), 2):
+        raise InputError(f"There are {len(headers)} columns for the classes {listed(classes)}.")
+    meant = classes[-len(headers) :]
+    if meant != headers:
+        pairs = (f"{header!r} for {name!r}" for header, name in zip(headers, meant, strict=True))
+        note(f"Taking the probabilities in {', '.join(pairs)}.")
+    return classes
+
+
+def _select(
+    job: Job, sheet: Sheet, columns: list[int], text: int | None, batches: str
+) -> tuple[Selection, dict[str, object]]:
+    """The complete rows, and their batches as the argument `batches` if that flag was given.
+
+    `columns` hold the classifier's output, and `text` is a further column that must be filled.
+    """
+    named = [sheet.find(job.options[batches])] if job.options[batches] else []
+    if job.options["predicted"]:
+        rows = job.select(sheet, [], [*columns, text, *named])
+    else:
+        rows = job.select(sheet, columns, [text, *named])
+    if not named:
+        return rows, {}
+    job.origins[batches] = Origin(rows, named)
+    return rows, {batches: _ids(rows, named[0])}
+
+
+def _output(
+    job: Job, rows: Selection, columns: list[int], classes: list[str], argument: str
+) -> pd.DataFrame | pd.Series:
+    """The classifier's predicted labels or its probabilities, for the library's `argument`."""
+    job.origins[argument] = Origin(rows, columns)
+    if job.options["predicted"]:
+        return read_labels(rows, columns[0], classes)
+    frame = rows.frame(columns).set_axis(classes[-len(columns) :], axis=1)
+    return frame if len(columns) > 1 else frame.iloc[:, 0]
+
+
+def _validation_arguments(
+    job: Job, held: Sheet, headers: list[str], classes: list[str]
+) -> dict[str, object]:
+    columns = [held.find(name) for name in headers]
+    label = held.find(job.options["label"])
+    rows, arguments = _select(job, held, columns, label, "validation_batches")
+    truth = read_labels(rows, label, classes)
+    return arguments | {
+        "validation": (_output(job, rows, columns, classes, "validation[0]"), truth)
+    }
+
+
+def read_costs(costs: Numbers | None, classes: list[str]) -> object:
     """`--costs`, by the classes' names. Without names, the order is that of the classes."""
     if isinstance(costs, float):
         return dict.fromkeys(classes, costs)
@@ -137,7 +169,7 @@ def _classes_in(sheet: Sheet, column: int) -> list[str]:
         )
     # NA may be a class, but then it has a column.
     for name in classes:
-        if name.lower() in MISSING[1:5] and not sheet.matches(name):
+        if name.lower() in _MISSING_LABELS and not sheet.matches(name):
             raise InputError(
                 f"{sheet.cell(int((labels == name).argmax()), column)}, is {name!r}. If that means "
                 "missing, empty the cell; if it is a class, list the classes with `--classes`."
@@ -160,7 +192,7 @@ def _named_after(sheet: Sheet, classes: list[str]) -> list[int]:
     return [sheet.find(sheet.names[found[name][0]]) for name in classes]
 
 
-def _require_one_order(priors: dict[str, Any], classes: list[str]) -> None:
+def _require_one_order(priors: Mapping[str, Numbers], classes: list[str]) -> None:
     """A list follows the columns, which would surprise beside names typed in another order."""
     orders = [[spelt(x, classes) for x in v] for v in priors.values() if isinstance(v, dict)]
     lists = [name for name, value in priors.items() if isinstance(value, list)]
@@ -168,7 +200,7 @@ def _require_one_order(priors: dict[str, Any], classes: list[str]) -> None:
         raise InputError(f"The order of {flag(lists[0])} is in doubt. Name its classes too.")
 
 
-def _by_class(name: str, value: Any, classes: list[str]) -> Any:
+def _by_class(name: str, value: Numbers, classes: list[str]) -> object:
     if isinstance(value, list) and len(value) == len(classes):
         return dict(zip(classes, value, strict=True))
     if not isinstance(value, dict):

@@ -1,5 +1,6 @@
 """`bayes-models shift`."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -87,10 +88,13 @@ def shift(file: str, **given: Any) -> None:
 
         batch = read_batch(job, file)
         require_room(given["output"], len(batch.rows.kept))
-        (_estimate if given["test_prior"] is None else _adjust)(job, batch)
+        if given["test_prior"] is None:
+            _estimate(job, batch)
+        else:
+            _adjust(job, batch)
 
 
-def _check(given: dict[str, Any]) -> None:
+def _check(given: Mapping[str, object]) -> None:
     def has(*names: str) -> list[str]:
         return [
             options.flag(name)
@@ -121,7 +125,8 @@ def _check(given: dict[str, Any]) -> None:
 def _estimate(job: Job, batch: "Batch") -> None:
     from .shift_inputs import read_costs
 
-    given, costs = job.options, read_costs(job.options["costs"], batch.classes)
+    given = job.options
+    costs = read_costs(given["costs"], batch.classes)
     has_flag = given["assume_shift"] or given["no_assume_shift"]
     settings = {
         "prob": given["prob"],
@@ -130,7 +135,8 @@ def _estimate(job: Job, batch: "Batch") -> None:
     }
     result = bm.estimate_shift(**batch.arguments, classes=batch.classes, **settings)
     levels = [*result.table.index.names[:-1], "class"]
-    estimates, items = result.table.rename_axis(levels), batch.table(job, result.probabilities)
+    estimates = result.table.rename_axis(levels)
+    items = batch.table(job, result.probabilities)
     extra = {}
     if costs is not None:
         items = items.append_column("decision", [result.decide(costs).tolist()])

@@ -1,5 +1,6 @@
 """`bayes-models shrink`."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -122,18 +123,14 @@ def shrink(file: str, **given: Any) -> None:
     )
     kind, flags = options.one_kind(_KINDS, given, advice)
     _check_flags(given)
-    names = (*_FOR_MEANS, "prior", "method")
-    settings = {name: given[name] for name in names if given[name] is not None}
-    if kind in _FOR_COUNTS and (extra := [name for name in _FOR_MEANS if name in settings]):
-        raise click.UsageError(f"{options.flag(extra[0])} goes with --x and --se.")
-    if kind in _FOR_COUNTS and settings.get("prior", "").lower() in _MIXTURES:
-        raise click.UsageError(f"This --prior goes with --x and --se: {settings['prior']}.")
+    settings = _settings(kind, given)
     with running(given, file) as job:
         from ..files.writing import require_room
         from ..progress import if_slow
 
         data = read_arguments(job, file, flags)
-        require_room(given["output"], count := len(next(iter(data.values()))))
+        count = len(next(iter(data.values())))
+        require_room(given["output"], count)
         if kind not in _FOR_COUNTS:
             data = _with_standard_errors(job, data)
         function = getattr(bm, _FOR_COUNTS.get(kind, "shrink_means"))
@@ -142,7 +139,7 @@ def shrink(file: str, **given: Any) -> None:
         _report(job, result)
 
 
-def _check_flags(given: dict[str, Any]) -> None:
+def _check_flags(given: Mapping[str, object]) -> None:
     needs = {"top": "ranks", "plot_kind": "plot", "ratios": "plot", "log": "x", "level": "lower"}
     for name, needed in needs.items():
         if given[name] is not None and given[name] is not False and not given[needed]:
@@ -153,6 +150,18 @@ def _check_flags(given: dict[str, Any]) -> None:
         raise click.UsageError("--summary and --ranks give different tables. Give one, or --json.")
 
 
+def _settings(kind: str, given: Mapping[str, object]) -> dict[str, object]:
+    """The library's arguments besides the data, of those that the user set."""
+    names = (*_FOR_MEANS, "prior", "method")
+    settings = {name: given[name] for name in names if given[name] is not None}
+    if kind in _FOR_COUNTS:
+        if misplaced := [name for name in _FOR_MEANS if name in settings]:
+            raise click.UsageError(f"{options.flag(misplaced[0])} goes with --x and --se.")
+        if str(given["prior"]).lower() in _MIXTURES:
+            raise click.UsageError(f"This --prior goes with --x and --se: {given['prior']}.")
+    return settings
+
+
 def _with_standard_errors(job: Job, data: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `shrink_means`, from variances, limits or ratios."""
     import pandas as pd
@@ -160,7 +169,8 @@ def _with_standard_errors(job: Job, data: dict[str, Any]) -> dict[str, Any]:
     from ..shrinkage import published
 
     data = dict(data)
-    x, log = data["x"], job.options["log"]
+    x = data["x"]
+    log = job.options["log"]
     if "variance" in data:
         data["se"] = published.errors_from_variances(data.pop("variance"))
         if "variance" in job.origins:
@@ -187,9 +197,10 @@ def _with_ratios(table: "pd.DataFrame") -> "pd.DataFrame":
 
 def _report(job: Job, result: "Shrinkage") -> None:
     from ..shrinkage.heavy_tails import HEAVY_TAILED
-    from ..shrinkage.result import FOREST_GROUPS
 
-    given, groups, extra = job.options, result.table, {}
+    given = job.options
+    groups = result.table
+    extra = {}
     heading = result._heading()
     if given["log"]:
         groups = _with_ratios(groups)
@@ -205,20 +216,13 @@ def _report(job: Job, result: "Shrinkage") -> None:
             summary = _with_ratios(summary)
             summary.loc[summary.index.isin(_NO_RATIOS), "ratio":] = float("nan")
         extra["summary"] = summary
-    table, plotted = extra.get("summary", groups), result.plot
-    forest = given["plot_kind"] == "forest" or (
-        not given["plot_kind"] and len(groups) <= FOREST_GROUPS
-    )
-    if given["ratios"] or (given["log"] and forest):
-        plotted = partial(bm.plots.forest, result, ratios=True)
-    elif given["plot_kind"]:
-        plotted = partial(getattr(bm.plots, given["plot_kind"]), result)
+    table = extra.get("summary", groups)
     if given["output"] == "-" and result.prior == HEAVY_TAILED:
         note(heading)
     job.finish(
         table,
         show=lambda: print_estimates(heading, table),
-        plotted=plotted,
+        plotted=_plot(job, result),
         summary=lambda: {
             "prior": result.prior,
             "prior_reason": result.prior_reason,
@@ -229,3 +233,14 @@ def _report(job: Job, result: "Shrinkage") -> None:
             **extra,
         },
     )
+
+
+def _plot(job: Job, result: "Shrinkage") -> Callable[[], object]:
+    """The function that draws the figure which the flags ask for."""
+    from ..shrinkage.result import FOREST_GROUPS
+
+    kind = job.options["plot_kind"]
+    is_forest = kind == "forest" if kind else len(result.table) <= FOREST_GROUPS
+    if job.options["ratios"] or (job.options["log"] and is_forest):
+        return partial(bm.plots.forest, result, ratios=True)
+    return partial(getattr(bm.plots, kind), result) if kind else result.plot

@@ -22,8 +22,12 @@ from . import options
 from .job import running
 from .output import EXIT_CODES, print_table
 
+#: For the whole call, as for one call of `bm.validate`. It is divided among the models.
 FALSE_ALARM = 0.001
+#: Each worker loads PyMC and samples four chains, so more of them would crowd an ordinary machine.
 _MOST_WORKERS = 4
+#: More draws than this seldom settle a hard target, and each one is slow.
+_MOST_HARD_DRAWS = 4000
 _COLOURS = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 _NUMERIC = ("exact mean", "sampled", "exact sd", "ESS", "time")
 
@@ -103,7 +107,8 @@ def _run(entries: list[Entry], sampler: str, seed: int) -> list[_Result]:
     from .workers import worker_pool
 
     job = partial(_validate_one, sampler=sampler, seed=seed, false_alarm=FALSE_ALARM / len(entries))
-    progress, results = Console(stderr=True, markup=False, highlight=False), []
+    progress = Console(stderr=True, markup=False, highlight=False)
+    results = []
     # Most of the time goes on compiling, which uses one core for each model.
     workers = min(len(entries), os.cpu_count() or 1, _MOST_WORKERS)
     progress.print(f"Compiling, sampling and judging with {sampler}.")
@@ -128,8 +133,7 @@ def _validate_one(entry: Entry, *, sampler: str, seed: int, false_alarm: float) 
         report = bm.validate(
             model,
             sampler=sampler,
-            # More draws seldom settle a hard target, and each one is slow.
-            max_draws=4000 if entry.hard else None,
+            max_draws=_MOST_HARD_DRAWS if entry.hard else None,
             false_alarm=false_alarm,
             # A model's draws depend on the seed and its name, not on what else runs.
             random_seed=np.random.default_rng([seed, *entry.name.encode()]),
@@ -143,7 +147,8 @@ def _print(results: list[_Result]) -> None:
 
     rows = []
     for result in results:
-        table, verdict = result.report.table, result.report.verdict
+        table = result.report.table
+        verdict = result.report.verdict
         width = (table["exact_upper"] - table["exact_lower"]) / 4
         gaps = (table["mean"] - table["exact_mean"]).abs() / width
         label = gaps.where(gaps < float("inf"), 0).idxmax()

@@ -16,10 +16,12 @@ _METHODS_WITH_DRAWS = ("sample", "variational", "pathfinder", "laplace", "genera
 _VERSION = re.compile(rb"(?m)^#\s*stan_version_major\s*=")
 _HEADER = re.compile(rb"(?m)^\"?lp__\b")
 _FIT = re.compile(rb"(?m)^#\s*fitted_params\s*=[ \t]*(.*\S)")
+#: The comments and the header lie within this many first bytes.
+_HEAD_BYTES = 2**16
 
 
 @dataclass(frozen=True)
-class Output:
+class CmdStanChain:
     """One chain's draws, and the method that made them."""
 
     sheet: Sheet
@@ -32,28 +34,30 @@ class Output:
 
 def is_cmdstan(content: bytes, *, one_of_many: bool) -> bool:
     """Whether this is CmdStan's output. One chain among several may have lost its comments."""
-    head = content[: 2**16].removeprefix(b"\xef\xbb\xbf")
+    head = content[:_HEAD_BYTES].removeprefix(b"\xef\xbb\xbf")
     commented = head.startswith(b"#")
     return bool(_VERSION.search(head) or (_HEADER.search(head) and (commented or one_of_many)))
 
 
-def read_cmdstan(path: str, content: bytes, encoding: str) -> Output:
+def read_cmdstan(path: str, content: bytes, encoding: str) -> CmdStanChain:
     """A file's draws, without warm-up. Generated quantities do not mark it, but their fit does."""
-    output = _read_output(source_name(path), content, encoding)
+    output = _read_chain(source_name(path), content, encoding)
     if output.method != "generate_quantities":
         return output
     rows = len(output.sheet.rows)
     for fit_path in _places_of_fit(path, content):
         with suppress(InputError, OSError):
-            fit = _read_output(fit_path, read_bytes(fit_path), encoding)
-            if (extra := rows - len(fit.sheet.rows)) in (0, fit.skipped):
-                return Output(_without_first(output.sheet, extra), output.method, extra)
+            fit = _read_chain(fit_path, read_bytes(fit_path), encoding)
+            extra = rows - len(fit.sheet.rows)
+            if extra in (0, fit.skipped):
+                return CmdStanChain(_without_first(output.sheet, extra), output.method, extra)
     return replace(output, may_hold_warm_up=True)
 
 
 def _places_of_fit(path: str, content: bytes) -> list[str]:
     """The fit that a file of generated quantities names: beside that file, or where it says."""
-    if (match := _FIT.search(content)) is None:
+    match = _FIT.search(content)
+    if match is None:
         return []
     named = os.fsdecode(match[1])
     # A Windows path takes either kind of slash.
@@ -65,22 +69,19 @@ def _without_first(sheet: Sheet, count: int) -> Sheet:
     return replace(sheet, data=sheet.data[count:], rows=sheet.rows[count:])
 
 
-def _read_output(source: str, content: bytes, encoding: str) -> Output:
+def _read_chain(source: str, content: bytes, encoding: str) -> CmdStanChain:
     lines = list(lines_of(source, content, encoding))
     comments = "".join(line for line in lines if line.startswith("#"))
     settings = dict(reversed(re.findall(r"#\s*(\w+)\s*=[ \t]*(\w+)", comments)))
-    if (method := settings.get("method", "sample")) not in _METHODS_WITH_DRAWS:
+    method = settings.get("method", "sample")
+    if method not in _METHODS_WITH_DRAWS:
         raise InputError(
             f"{source} is the output of CmdStan's `{method}` method, which makes no draws. Give "
             f"that of one of {', '.join(_METHODS_WITH_DRAWS)}."
         )
     rows = ("\n" if line.startswith("#") else line for line in lines)
     sheet = read_delimited(source, rows, ("lp__",), encoding)
-    variables = [name for name in sheet.names if not name.endswith("__")]
-    parameters = variables[: len(variables) // 3]
-    if variables and variables == [
-        prefix + name for prefix in ("", "p_", "g_") for name in parameters
-    ]:
+    if _is_diagnostic(sheet.names):
         raise InputError(
             f"{source} is CmdStan's diagnostic file, whose values are on the unconstrained scale. "
             "Give the output file."
@@ -88,7 +89,15 @@ def _read_output(source: str, content: bytes, encoding: str) -> Output:
     start = _rows_before_draws(source, settings)
     if len(sheet.rows) <= start:
         raise InputError(f"{source} holds no draws. The run may have stopped during warm-up.")
-    return Output(_without_first(sheet, start), method, start)
+    return CmdStanChain(_without_first(sheet, start), method, start)
+
+
+def _is_diagnostic(names: list[str]) -> bool:
+    """Whether the columns are parameters, then their momenta `p_`, then their gradients `g_`."""
+    variables = [name for name in names if not name.endswith("__")]
+    parameters = variables[: len(variables) // 3]
+    expected = [prefix + name for prefix in ("", "p_", "g_") for name in parameters]
+    return bool(variables) and variables == expected
 
 
 def check_methods(methods: set[str]) -> None:

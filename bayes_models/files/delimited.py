@@ -7,19 +7,21 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..arrays import Array
 from ..errors import InputError
 from .sheet import HEAD, Header, Sheet, assemble, find_header, require_size
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 #: Stands for no separator, so that a comma in a single column is a decimal mark.
 _NONE = "\x1f"
+#: Rows become Arrow arrays in blocks of this many, since Python's strings take far more memory.
 _BLOCK = 4096
+#: The `csv` module's own limit of 128 KB would refuse a table that holds whole documents.
 _LONGEST_CELL = 2**26
 
 
@@ -52,21 +54,32 @@ def _read(source: str, lines: Iterator[str], wanted: Collection[str], encoding: 
     if "\0" in "".join(head):
         raise _wrong_encoding(source, encoding)
     separator, above = _layout(source, head, wanted)
-    header, unread = above[-1], iter(head)
+    header = above[-1]
+    unread = iter(head)
     # Skip rows, not lines, since a cell may hold a line break.
     list(islice(_reader(unread, separator), len(above)))
     below = list(unread)
     row_names = _has_row_names(header, below, separator)
-    header = [""] * row_names + header
+    if row_names:
+        header = ["", *header]
     body = _reader(chain(below, lines), separator, strict=True)
+    columns, numbers = _columns(source, body, header, separator, len(above))
+    skipped = sum(bool("".join(row).strip()) for row in above[:-1])
+    sheet = assemble(source, header, columns, numbers, skipped=skipped, separator=separator)
+    return replace(sheet, row_names=row_names)
 
-    number = len(above)
+
+def _columns(
+    source: str, body: Iterator[list[str]], header: list[str], separator: str, header_row: int
+) -> tuple[list[pa.ChunkedArray], Array]:
+    """The cells below the header by column, and each row's number in the file."""
+    number = header_row
     numbers: list[int] = []
     blocks: list[pa.ListArray] = []
     width = least = max(i for i, name in enumerate(header) if name.strip()) + 1
     rows: list[list[str]] = []
     try:
-        for number, row in enumerate(body, len(above) + 1):
+        for number, row in enumerate(body, header_row + 1):
             # A spreadsheet saves an empty row as separators, and a lone missing value as "".
             if not any(map(str.strip, row)) and (row != [""] or separator != _NONE):
                 continue
@@ -86,11 +99,7 @@ def _read(source: str, lines: Iterator[str], wanted: Collection[str], encoding: 
         ) from None
     blocks.append(pa.array(rows, pa.list_(pa.string())))
     columns = [pc.list_element(pa.chunked_array(blocks), i) for i in range(width)]
-    skipped = sum(bool("".join(row).strip()) for row in above[:-1])
-    sheet = assemble(
-        source, header, columns, np.array(numbers), skipped=skipped, separator=separator
-    )
-    return replace(sheet, row_names=row_names)
+    return columns, np.array(numbers)
 
 
 def _has_row_names(header: list[str], lines: list[str], separator: str) -> bool:
@@ -113,7 +122,7 @@ def _has_row_names(header: list[str], lines: list[str], separator: str) -> bool:
     return numbered or all(re.match(r"[^\W\d]", name) for name in names)
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
     spaced = separator not in (_NONE, "\t")
     return csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=strict)
 
@@ -123,12 +132,15 @@ def _layout(source: str, head: list[str], wanted: Collection[str]) -> tuple[str,
     options: list[tuple[tuple[int, ...], str, Header, list[list[str]]]] = []
     for separator in _SEPARATORS:
         rows = list(_reader(head, separator))
-        if (header := find_header(rows, wanted)) is None:
+        header = find_header(rows, wanted)
+        if header is None:
             continue
-        cells, below = rows[header.position], rows[header.position + 1 :]
+        cells = rows[header.position]
+        below = rows[header.position + 1 :]
         regular = len(next((row for row in below if "".join(row).strip()), cells)) == len(cells)
         row_names = _has_row_names(cells, head[header.position + 1 :], separator)
         regular = regular or row_names
+        # Names hold spaces too, so a space separates only where nothing else could.
         if separator != " " or (regular and not set("".join(cells)) & set(_SEPARATORS[:-1])):
             score = header.found, regular, header.is_table, header.width, len(cells) + row_names
             options.append((score, separator, header, rows))

@@ -2,10 +2,8 @@
 
 import io
 import json
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from .. import compat
+from ..arrays import Array
 from ..errors import InputError
 from ..inputs.draws.columns import (
     CHAIN_NAMES,
@@ -21,7 +20,7 @@ from ..inputs.draws.columns import (
     WEIGHT_NAMES,
     indexes_by_position,
     labels_of_columns,
-    parse_column,
+    split_column,
 )
 from .cmdstan import check_methods, is_cmdstan, read_cmdstan
 from .numbers import read_numbers
@@ -40,13 +39,14 @@ def load_draws(
     *,
     encoding: str,
     decimal: str | None,
-) -> Any:
+) -> pd.DataFrame | xr.DataTree:
     """What `compare` takes: the weights, and these `variables` under their names, or else all."""
     frames: list[pd.DataFrame] = []
     methods = set()
     attrs = {}
     for chain, path in enumerate(paths):
-        source, content = source_name(path), read_bytes(path)
+        source = source_name(path)
+        content = read_bytes(path)
         if is_cmdstan(content, one_of_many=len(paths) > 1):
             output = read_cmdstan(path, content, encoding)
             sheet = output.sheet
@@ -77,7 +77,7 @@ def load_draws(
     return table
 
 
-def save_draws(draws: Any, path: Path) -> None:
+def save_draws(draws: object, path: Path) -> None:
     """Write what `pm.sample` returned as netCDF."""
     groups = {}
     for name, group in compat.groups(draws).items():
@@ -93,7 +93,7 @@ def save_draws(draws: Any, path: Path) -> None:
 def _names(
     source: str, present: Iterable[str], variables: Collection[str], renamed: Mapping[str, str]
 ) -> dict[str, str]:
-    """The file's name for each of the `variables`, the other way round."""
+    """A dict from the file's names to ours, for each of the `variables` and for any weights."""
     present = list(dict.fromkeys(present))
     if unknown := [name for name in renamed if name not in present]:
         raise InputError(f"{source} has no {unknown[0]!r} to rename. It has {listed(present)}.")
@@ -131,7 +131,8 @@ def _table(
 ) -> pd.DataFrame:
     """A table that holds every chain."""
     frame = _frame(sheet, variables, renamed, decimal)
-    chain, draw = _position(sheet, CHAIN_NAMES), _position(sheet, DRAW_NAMES)
+    chain = _position(sheet, CHAIN_NAMES)
+    draw = _position(sheet, DRAW_NAMES)
     # The chain's column tells `compare` whether the indices are positions.
     chain_name = "chain__" if indexes_by_position(sheet.names) else "chain"
     return frame.assign(
@@ -143,36 +144,26 @@ def _table(
 def _frame(
     sheet: Sheet, variables: Collection[str], renamed: Mapping[str, str], decimal: str | None
 ) -> pd.DataFrame:
+    """The columns of these variables, of any weights and of any divergences, under our names."""
     variables = variables or _all_variables(sheet.names)
     known = set(map(key, (*renamed, *variables)))
-    stems = [_variable_of(name, known) for name in sheet.names]
+    parts = [split_column(text, lambda name: key(name) in known) for text in sheet.names]
     flags = {sheet.names[at]: name for name in DIVERGENCE_NAMES for at in sheet.matches(name)}
-    names = flags | _names(sheet.source, stems, variables, renamed)
-    columns = {
-        at: names[stem] + sheet.names[at][len(stem) :].strip()
-        for at, stem in enumerate(stems)
-        if stem in names
-    }
+    names = flags | _names(sheet.source, [name for name, _ in parts], variables, renamed)
+    columns = {at: names[name] + index for at, (name, index) in enumerate(parts) if name in names}
     if len(set(columns.values())) < len(columns):
         raise InputError(f"{sheet.source} repeats a column's name. Rename all but one.")
     values = _complete(sheet, list(columns), decimal)
     return pd.DataFrame({name: values[at] for at, name in columns.items()})
 
 
-def _variable_of(column: str, known: Collection[str]) -> str:
-    """`theta[1]` and `theta.1` belong to `theta`, unless the whole name has a `known` key."""
-    parsed = parse_column(column).name
-    before_dots = [column[: dot.start()] for dot in re.finditer(r"(?<=.)\.", column)]
-    candidates = (column, parsed, *reversed(before_dots))
-    return next((name for name in candidates if key(name) in known), parsed)
-
-
-def _complete(sheet: Sheet, columns: list[int], decimal: str | None) -> dict[int, Any]:
+def _complete(sheet: Sheet, columns: list[int], decimal: str | None) -> dict[int, Array]:
     """A NaN that the sampler wrote is for the verdict to judge. An empty cell is bad input."""
     values = read_numbers(sheet, columns, decimal)
     for at in (at for at in columns if np.isnan(values[at]).any()):
         written = pc.match_substring(sheet.text(at), "nan", ignore_case=True).to_numpy()
-        if (gaps := np.isnan(values[at]) & ~written).any():
+        gaps = np.isnan(values[at]) & ~written
+        if gaps.any():
             raise InputError(f"{sheet.cell(int(np.argmax(gaps)), at)}, is missing.")
     return values
 

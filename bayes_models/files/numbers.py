@@ -15,13 +15,17 @@ from .currency import has_currency, require_one_currency, without_currency
 from .sheet import Sheet
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", ".", "?")
-TRUE, FALSE = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
+TRUE = ("yes", "y", "true", "t")
+FALSE = ("no", "n", "false", "f")
 
 _OTHER = {".": ",", ",": "."}
+#: A number such as 1,234 or 1.234, whose sign may mark decimals or thousands.
 _TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 #: Where prices are written with these signs first, a comma groups thousands.
 _THOUSANDS_OF_MONEY = r"^[-(]?[$£¥₹]\pZ*[-(]?[1-9]\d{0,2},\d{3}\)?$"
 _GAP = "[ \u00a0\u2009\u202f'’]"
+#: The columns that were not asked for are searched for a decimal mark in this many first rows.
+_ROWS_OF_OTHER_COLUMNS = 1000
 _Text: TypeAlias = pa.ChunkedArray
 
 
@@ -72,6 +76,7 @@ def _text(sheet: Sheet, column: int) -> _Text:
 
 
 def _plain(text: _Text) -> Array | None:
+    """The cells as floats, if all of them are numbers as a program would write them."""
     with suppress(pa.ArrowInvalid):
         return text.cast(pa.float64()).to_numpy()
     return None
@@ -82,6 +87,7 @@ def _match(text: _Text, pattern: str) -> Array:
 
 
 def _pattern(mark: str, grouped: bool = True) -> str:
+    """Matches a number with this decimal mark, and if `grouped` the other sign for thousands."""
     whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER[mark]}]\d{{3}})+)" if grouped else r"\d+"
     return rf"^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|inf|infinity)$"
 
@@ -108,15 +114,29 @@ def _convention(sheet: Sheet, texts: dict[int, _Text]) -> tuple[str, bool]:
         _match(sheet.text(at), _THOUSANDS_OF_MONEY).any() for at in money
     ):
         return ".", True
+    return _mark_without_proof(sheet, texts, money, commas), False
 
+
+def _mark_without_proof(
+    sheet: Sheet, texts: dict[int, _Text], money: list[int], commas: bool
+) -> str:
+    """The decimal mark where none of these cells shows it, unless a guess would be too risky.
+
+    `money` lists the columns with a currency, and `commas` says whether any cell holds a comma.
+    """
     doubts = [(at, hit) for at, text in texts.items() if (hit := _match(text, _TWO_WAYS)).any()]
     if not doubts:
-        return ".", False
+        return "."
     others = [at for at, kind in enumerate(sheet.data.schema.types) if not _is_numeric(kind)]
-    shown = [m for m in ",." if _shows((_text(sheet, at)[:1000] for at in others), m)]
+    shown = [
+        mark
+        for mark in ",."
+        if _shows((_text(sheet, at)[:_ROWS_OF_OTHER_COLUMNS] for at in others), mark)
+    ]
     if len(shown) == 1:
-        return shown[0], False
-    column, row = doubts[0][0], int(np.argmax(doubts[0][1]))
+        return shown[0]
+    column, hits = doubts[0]
+    row = int(np.argmax(hits))
     # Semicolons are what spreadsheets use where a point groups thousands.
     if commas or sheet.separator == ";":
         raise _ambiguous(sheet, row, column)
@@ -130,7 +150,7 @@ def _convention(sheet: Sheet, texts: dict[int, _Text]) -> tuple[str, bool]:
         BayesModelsWarning,
         stacklevel=2,
     )
-    return ".", False
+    return "."
 
 
 def _smaller_than_whole_numbers(text: _Text, doubtful: Array) -> bool:
@@ -149,8 +169,11 @@ def _parse(sheet: Sheet, column: int, text: _Text, mark: str, grouped: bool) -> 
         values = pc.if_else(valid, digits, "nan").cast(pa.float64()).to_numpy().copy()
         # A stray "no" among measurements is no zero.
         if np.isin(values[valid], (0, 1)).all() and column not in sheet.typed:
-            values[yes], values[no], valid = 1, 0, valid | yes | no
-        if (bad := ~(valid | missing)).any():
+            values[yes] = 1
+            values[no] = 0
+            valid = valid | yes | no
+        bad = ~(valid | missing)
+        if bad.any():
             raise _no_number(sheet, int(np.argmax(bad)), column, text, mark)
     return values if column not in sheet.typed else np.fmax(values, sheet.typed[column])
 

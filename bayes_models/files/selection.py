@@ -16,6 +16,13 @@ from .sheet import Sheet
 
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean|all|overall)( ?\(.*\))?:?")
 _REMEDY = "Delete it, or give `--keep-last-row` if it is data."
+#: A row equals the sum of those above if it is this close, relative to that sum. It allows for
+#: the rounding of the addition, and not for that of the cells.
+_SUM_TOLERANCE = 1e-9
+#: Among a few counts below this, a last one that equals the sum comes about by chance.
+_SMALL_COUNT = 10
+#: So few numbers, such as 10, 20 and 30, are as likely to be data as to end in a total.
+_FEW_NUMBERS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +67,8 @@ def select(
         gaps[at] = gaps.get(at, False) | pc.equal(sheet.text(at), "").to_numpy()
     incomplete = np.any(list(gaps.values()), axis=0)
     if incomplete.all() or (incomplete.any() and not drop_missing):
-        row, count = int(np.argmax(incomplete)), int(incomplete.sum())
+        row = int(np.argmax(incomplete))
+        count = int(incomplete.sum())
         column = min(at for at in gaps if gaps[at][row])
         remedy = (
             "Every row has a missing value."
@@ -72,13 +80,15 @@ def select(
     kept = np.flatnonzero(~incomplete)
     rows = Selection(sheet, kept, {at: values[kept] for at, values in numbers.items()})
     if len(kept) > 1 and not keep_last_row:
-        _check_for_totals(rows)
+        _refuse_named_total(rows)
+        _check_for_sums(rows)
     return rows
 
 
-def _check_for_totals(rows: Selection) -> None:
+def _refuse_named_total(rows: Selection) -> None:
     """A last row that sums up the others would pass for one more observation."""
-    sheet, last = rows.sheet, int(rows.kept[-1])
+    sheet = rows.sheet
+    last = int(rows.kept[-1])
     for at, column in enumerate(sheet.data.columns):
         word = str(column[last].as_py()).strip()
         if _SUMMARY.fullmatch(word) and pc.sum(pc.equal(sheet.text(at), word)).as_py() == 1:
@@ -86,15 +96,19 @@ def _check_for_totals(rows: Selection) -> None:
                 f"{sheet.cell(last, at)}, says {word!r}, so that row seems to sum up the others. "
                 f"{_REMEDY}"
             )
+
+
+def _check_for_sums(rows: Selection) -> None:
+    """The same for a last row that no word marks, but whose numbers are the others' sums."""
     columns = [x for x in rows.numbers.values() if np.isfinite(x).all()]
-    summed = [x for x in columns if np.isclose(x[-1], x[:-1].sum(), rtol=1e-9, atol=0)]
-    # Among a few small counts, such a sum comes about by chance.
-    telling = [x for x in summed if np.count_nonzero(x) > 2 and x[-1] not in range(10)]
+    summed = [x for x in columns if np.isclose(x[-1], x[:-1].sum(), rtol=_SUM_TOLERANCE, atol=0)]
+    telling = [x for x in summed if np.count_nonzero(x) > 2 and x[-1] not in range(_SMALL_COUNT)]
     if not telling or (len(summed) < len(columns) and len(telling) < 2):
         return
-    problem = f"{sheet.source}, row {sheet.rows[last]}, is the sum of the rows above"
-    # Three numbers alone, such as 10, 20 and 30, are as likely to be data.
-    if sum(map(np.count_nonzero, summed)) > 3:
+    problem = (
+        f"{rows.sheet.source}, row {rows.sheet.rows[rows.kept[-1]]}, is the sum of the rows above"
+    )
+    if sum(map(np.count_nonzero, summed)) > _FEW_NUMBERS:
         raise InputError(f"{problem}, so it seems to be a total. {_REMEDY}")
     message = f"{problem}, and was read as data. If it is a total, delete it."
     warnings.warn(message, BayesModelsWarning, stacklevel=2)

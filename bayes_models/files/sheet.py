@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ..arrays import Array
 from ..errors import InputError
 
+#: A table is held in memory whole, so a larger one is refused before it can exhaust that.
 MOST_BYTES = 2 * 10**9
 MOST_ROWS = 10**7
 MOST_CELLS = 2 * 10**8
@@ -49,7 +50,8 @@ class Sheet:
         return exact or [i for i, header in enumerate(self.names) if key(header) == key(name)]
 
     def find(self, name: str) -> int:
-        if len(found := self.matches(name)) > 1:
+        found = self.matches(name)
+        if len(found) > 1:
             raise InputError(
                 f"{self.source} has {len(found)} columns named {name!r}. Rename all but one."
             )
@@ -97,7 +99,11 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 @dataclass(frozen=True)
 class Header:
-    """The row that looks most like a header, and how much."""
+    """A row that may be the header.
+
+    It has `found` of the wanted names, and `width` cells up to its last filled one. It `is_table`
+    unless only its first cell is filled, as in a title.
+    """
 
     position: int
     found: int
@@ -107,7 +113,8 @@ class Header:
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Header | None:
     """The first row with the most of the `wanted` names, or else the first of the widest."""
-    keys, headers = set(map(key, wanted)), []
+    keys = set(map(key, wanted))
+    headers = []
     for position, row in enumerate(rows):
         if filled := [at for at, cell in enumerate(row) if cell.strip()]:
             found = len(keys.intersection(key(row[at]) for at in filled))

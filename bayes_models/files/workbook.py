@@ -4,7 +4,6 @@ import datetime
 import io
 import zipfile
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +30,8 @@ def read_workbook(source: str, content: bytes, wanted: Collection[str], name: st
     if not names:
         raise InputError(f"{source} has no sheet {name!r}. It has {listed(book.sheet_names)}.")
     heads = {title: [list(map(_text, row)) for row in grid[:HEAD]] for title, grid in grids.items()}
-    headers = {title: found for title in names if (found := find_header(heads[title], wanted))}
+    candidates = {title: find_header(heads[title], wanted) for title in names}
+    headers = {title: found for title, found in candidates.items() if found}
     if not headers:
         raise InputError(f"{source} is empty.")
     most = max(header.found for header in headers.values())
@@ -41,12 +41,15 @@ def read_workbook(source: str, content: bytes, wanted: Collection[str], name: st
             f"In {source}, the sheets {listed(best)} have those columns. Pick one with `--sheet`."
         )
 
-    grid, head, top = grids[best[0]], heads[best[0]], headers[best[0]].position
+    title = best[0]
+    grid = grids[title]
+    top = headers[title].position
+    header = heads[title][top]
     rows = [i for i in range(top + 1, len(grid)) if any(map(_filled, grid[i]))]
-    parts = [_column([grid[i][at] for i in rows]) for at in range(len(head[top]))]
+    parts = [_column([grid[i][at] for i in rows]) for at in range(len(header))]
     return assemble(
-        source if len(book.sheet_names) == 1 else f"{source}, sheet {best[0]!r}",
-        head[top],
+        source if len(book.sheet_names) == 1 else f"{source}, sheet {title!r}",
+        header,
         [pa.chunked_array([cells]) for cells, _ in parts],
         np.array(rows) + 1,
         skipped=sum(any(map(_filled, row)) for row in grid[:top]),
@@ -54,26 +57,29 @@ def read_workbook(source: str, content: bytes, wanted: Collection[str], name: st
     )
 
 
-def _filled(cell: Any) -> bool:
+def _filled(cell: object) -> bool:
     return not isinstance(cell, str) or bool(cell.strip())
 
 
-def _column(cells: Sequence[Any]) -> tuple[pa.Array, Array | None]:
+def _column(cells: Sequence[object]) -> tuple[pa.Array, Array | None]:
     """Cells of one type keep it. Mixed ones become text, beside an array of their numbers."""
     kinds = {type(cell) for cell in cells if cell != ""}
     if kinds and (kinds <= {int, float} or kinds in ({bool}, {datetime.date})):
         values = [None if cell == "" else _whole(cell) for cell in cells]
         exact = float not in map(type, values)
-        return pa.array(values if exact else [x if x is None else float(x) for x in values]), None
+        return pa.array(
+            values if exact else [float(x) if isinstance(x, int) else x for x in values]
+        ), None
     numbers = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], float)
     return pa.array(map(_text, cells), pa.string()), numbers if kinds & {int, float} else None
 
 
-def _whole(cell: Any) -> Any:
+def _whole(cell: object) -> object:
+    """A spreadsheet holds every number as a float. A whole one becomes an int, if int64 has it."""
     return (
         int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63 else cell
     )
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     return str(_whole(cell))

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -19,7 +19,12 @@ from .sheet import as_text
 
 _FORMULA = r"^\s*[=+\-@]"
 _NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_XLSX_ROWS, _XLSX_COLUMNS, _XLSX_TEXT = 2**20 - 1, 2**14, 2**15 - 1
+#: Excel's limits: on the rows below a header, on the columns, and on the characters in a cell.
+_XLSX_ROWS = 2**20 - 1
+_XLSX_COLUMNS = 2**14
+_XLSX_TEXT = 2**15 - 1
+#: A spreadsheet keeps 15 digits, so a whole number from here on, such as an id, is written as text.
+_XLSX_WHOLE = 10**15
 
 Table: TypeAlias = pa.Table | pd.DataFrame
 
@@ -47,7 +52,7 @@ def write_table(table: Table, file: IO[bytes], suffix: str, *, has_id: bool = Tr
     return 0
 
 
-def records(table: Table) -> list[dict[str, Any]]:
+def records(table: Table) -> list[dict[str, object]]:
     """A dict for each row, of strict JSON types. A number that is not finite becomes `None`."""
     table = _checked(table)
     columns = [
@@ -114,8 +119,7 @@ def _write_xlsx(table: pa.Table, file: IO[bytes]) -> None:
                     if len(str(cell)) > _XLSX_TEXT:
                         raise InputError(f"xlsx holds {_XLSX_TEXT:,} characters a cell. Write CSV.")
                     sheet.write_string(row, at, str(cell))
-                # A spreadsheet keeps 15 digits, which a long whole-number id exceeds.
-                elif type(cell) is int and abs(cell) >= 10**15:
+                elif type(cell) is int and abs(cell) >= _XLSX_WHOLE:
                     sheet.write_string(row, at, str(cell))
                 elif cell is not None and not math.isnan(cell):
                     sheet.write(row, at, cell)

@@ -39,7 +39,8 @@ def counts(x: DataLike) -> Values:
 
 def at_least(x: DataLike, minimum: DataLike) -> tuple[Values, float]:
     """Observations from a tail, and the positive value at which it starts."""
-    data, least = measurements(x), positive("minimum", minimum)
+    data = measurements(x)
+    least = positive("minimum", minimum)
     remedy = Message("Keep only the values from {minimum} up, or lower it.")
     return data.require(data.array >= least, Message("not lie below {minimum}"), remedy), least
 

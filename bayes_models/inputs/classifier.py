@@ -34,7 +34,8 @@ def classifier_output(
                     "{log_likelihoods} do not depend on class proportions. Leave {train_prior} out."
                 )
             )
-        table, proportions = _log_likelihoods(log_likelihoods), None
+        table = _log_likelihoods(log_likelihoods)
+        proportions = None
     elif train_prior is None:
         raise InputError(
             Message("{probabilities} need {train_prior}: the class proportions in training.")

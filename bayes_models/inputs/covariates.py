@@ -12,7 +12,15 @@ from ..errors import InputError, Message
 from .arguments import predictor_table
 from .values import Values, align
 
+#: Each level of a factor is a coefficient to fit. More usually mean ids or measurements.
 MOST_LEVELS = 200
+#: Centring a column leaves a rounding error of up to about this fraction of its length.
+_CENTRING_ERROR = 1e-14
+#: A column is collinear if the others leave less than this fraction of it. The normal equations
+#: square the fraction, and it is then lost in rounding.
+_COLLINEAR = 1e-8
+#: The message names the columns that make up more than this fraction of a collinear one.
+_NAMED_PART = 1e-6
 
 
 def with_covariates(values: Values, covariates: DataLike) -> tuple[Values, Values | None]:
@@ -33,18 +41,22 @@ def with_covariates(values: Values, covariates: DataLike) -> tuple[Values, Value
 
 def require_independent(table: Values, used: Array) -> None:
     """Refuse a column that, in the `used` rows, adds nothing to the intercept and the others."""
-    rows, names = table.array[used], table.index(1).tolist()
-    rounding = 1e-14 * np.linalg.norm(rows, axis=0)
+    rows = table.array[used]
+    names = table.index(1).tolist()
+    rounding = _CENTRING_ERROR * np.linalg.norm(rows, axis=0)
     upper = np.asarray(np.linalg.qr(rows - rows.mean(axis=0), mode="r"))
     sizes = np.linalg.norm(upper, axis=0)
     # What is left of each column, once the intercept and the earlier columns are taken out.
-    if not (dependent := np.abs(np.diag(upper)) <= 1e-8 * sizes + rounding).any():
+    left = np.abs(np.diag(upper))
+    dependent = left <= _COLLINEAR * sizes + rounding
+    if not dependent.any():
         return
-    at, cause = int(np.argmax(dependent)), "is constant"
+    at = int(np.argmax(dependent))
+    cause = "is constant"
     if sizes[at] > 2 * rounding[at]:
         parts = np.abs(np.linalg.solve(upper[:at, :at], upper[:at, at])) * sizes[:at]
         cause = "follows from " + ", ".join(
-            repr(names[k]) for k in np.flatnonzero(parts > 1e-6 * sizes[at])
+            repr(names[k]) for k in np.flatnonzero(parts > _NAMED_PART * sizes[at])
         )
     raise table.error(
         "{it} are collinear: column {label} {cause}{where}. Drop it; an intercept is always added.",
@@ -64,7 +76,7 @@ def _frame(covariates: DataLike) -> tuple[pd.DataFrame | None, bool]:
         return pd.DataFrame(covariates), True
     if isinstance(covariates, pd.Categorical | pd.CategoricalIndex):
         return pd.DataFrame(pd.Series(covariates)), False
-    # Whatever is no table gets its error as one of numbers.
+    # Anything that is not a table is left to `predictor_table`, which says what is wrong with it.
     with suppress(ValueError):
         if np.asarray(covariates).dtype.kind in "OUT":
             return pd.DataFrame(np.asarray(covariates, dtype=object)), False

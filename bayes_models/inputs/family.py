@@ -12,6 +12,8 @@ from ..errors import InputError
 from .values import Values, finite, read
 
 Simulate = Callable[[Array, np.random.Generator], Array]
+#: A user's function of an array, or of a PyTensor variable.
+Elementwise = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Formula:
     """A user's elementwise function, written for NumPy or for PyTensor, as one of arrays."""
 
     name: str
-    function: Callable[[Any], Any]
+    function: Elementwise
 
     def __call__(self, x: Array) -> Array:
         x = np.asarray(x, dtype=float)
@@ -79,9 +81,9 @@ class ExponentialFamily:
 
 
 def family(
-    statistic: Callable[[Any], Any],
-    log_partition: Callable[[Any], Any],
-    log_base: Callable[[Any], Any] | None,
+    statistic: Elementwise,
+    log_partition: Elementwise,
+    log_base: Elementwise | None,
     simulate: Simulate | None,
 ) -> ExponentialFamily:
     """Name a family's functions, for the errors that they may cause."""

@@ -16,6 +16,10 @@ TAU_PRIORS = ("half-cauchy", "half-normal", "flat")
 
 #: Beyond this many successes and failures, or events, the likelihood drowns in rounding.
 LARGEST_TOTAL = 1e12
+#: The fits square estimates, and square and divide standard errors. These limits on their powers of
+#: ten keep the results within a double's range of 1e±308.
+_LARGEST_LOG10_SE = 100
+_LARGEST_ESTIMATE = 1e150
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ class Estimates:
         return 1 + self.table.shape[1]
 
     def require_groups(self, needed: int, problem: str, remedy: str) -> None:
-        if (count := int(self.used.sum())) < needed:
+        count = int(self.used.sum())
+        if count < needed:
             raise self.x.error(
                 "{problem} needs at least {needed} here, and {it} has {count}{usable}. {remedy}",
                 problem=problem,
@@ -77,7 +82,8 @@ def estimates(
     extremes: bool = False,
 ) -> Estimates:
     """With `extremes`, a standard error may be zero, or infinite; its estimate may then be NaN."""
-    values, errors = read("x", x, ndim=(1,)), read("se", se, ndim=(0, 1))
+    values = read("x", x, ndim=(1,))
+    errors = read("se", se, ndim=(0, 1))
     if extremes:
         errors.require(errors.array >= 0, "be zero or more", "Give inf for a group without data.")
         values, errors = align(values, errors)
@@ -88,11 +94,13 @@ def estimates(
     errors.require(
         (errors.array == 0)
         | np.isinf(errors.array)
-        | (np.abs(np.log10(errors.array + 1e-300)) < 100),
+        | (np.abs(np.log10(errors.array + 1e-300)) < _LARGEST_LOG10_SE),
         "lie between 1e-100 and 1e100",
         "Change the units.",
     )
-    values.require(~(np.abs(values.array) > 1e150), "lie within ±1e150", "Change the units.")
+    values.require(
+        ~(np.abs(values.array) > _LARGEST_ESTIMATE), "lie within ±1e150", "Change the units."
+    )
     values, degrees = _degrees_of_freedom(values, df, errors)
     values, table = with_covariates(values, covariates)
     data = Estimates(values.distinct_labels(), errors, table, degrees)
@@ -106,7 +114,7 @@ def _degrees_of_freedom(values: Values, df: DataLike, se: Values) -> tuple[Value
     if df is None:
         return values, None
     values, given = align(values, read("df", df, ndim=(0, 1)))
-    # Those of a group without data do not matter.
+    # The degrees of freedom of a group without data do not matter.
     unseen = np.isinf(se.array) if given.array.ndim else False
     given.require(
         (given.array >= 1) | unseen,
@@ -229,7 +237,9 @@ def _counts(counts: Values, sizes: Values, covariates: DataLike) -> Counts:
     counts, table = with_covariates(counts, covariates)
     data = Counts(counts.distinct_labels(), sizes, table)
     if table is not None:
-        found, needed = int(np.count_nonzero(counts.array)), table.array.shape[1] + 2
+        found = int(np.count_nonzero(counts.array))
+        # One group for each slope, for the intercept and for the spread.
+        needed = table.array.shape[1] + 2
         if data.used.sum() >= needed - 1:
             require_independent(table, data.used)
         if found < needed:

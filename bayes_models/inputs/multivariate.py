@@ -7,6 +7,11 @@ from ..arrays import Array, DataLike
 from ..errors import InputError, Message, Name
 from .values import Values, align, columns_like, finite, read
 
+#: A covariance may be asymmetric by this much, as a correlation, as inverting a matrix leaves it.
+_ASYMMETRY = 1e-8
+#: The least eigenvalue of its correlations. At this, a solve still keeps about five digits.
+_LEAST_EIGENVALUE = 1e-11
+
 
 def vectors(x: DataLike) -> Values:
     """A row per observation and a column per variable."""
@@ -32,7 +37,8 @@ def mean_vector(name: str, value: DataLike, data: Values) -> Array:
 
 def covariance(name: str, value: DataLike, data: Values) -> Array:
     """A covariance matrix for the columns of `data`. A number or a vector gives its diagonal."""
-    given, size = read(name, value, ndim=(0, 1, 2)).finite(), data.array.shape[1]
+    given = read(name, value, ndim=(0, 1, 2)).finite()
+    size = data.array.shape[1]
     if given.array.ndim < 2:
         return np.diag(align(data, given.positive(), axis=1)[1].array + np.zeros(size))
     if given.array.shape != (size, size):
@@ -47,7 +53,7 @@ def covariance(name: str, value: DataLike, data: Values) -> Array:
     )
     matrix = given.array[np.ix_(rows, columns)]
     sds = np.sqrt(np.abs(np.diag(matrix)))
-    if np.any(np.abs(matrix - matrix.T) > 1e-8 * np.outer(sds, sds)):
+    if np.any(np.abs(matrix - matrix.T) > _ASYMMETRY * np.outer(sds, sds)):
         raise given.error("{it} must be symmetric. Pass a covariance, not its Cholesky factor.")
     require_positive_definite(
         matrix, Message("{it} must be positive definite, and not nearly singular.", it=Name(name))
@@ -57,7 +63,9 @@ def covariance(name: str, value: DataLike, data: Values) -> Array:
 
 def wishart_df(df: DataLike, data: Values) -> float:
     """Degrees of freedom that make an inverse-Wishart prior proper."""
-    if (value := finite("df", df)) <= (least := data.array.shape[1] - 1):
+    value = finite("df", df)
+    least = data.array.shape[1] - 1
+    if value <= least:
         raise InputError(
             Message(
                 "{df} must be above {least}, the number of variables less one, but it is {value}.",
@@ -69,9 +77,9 @@ def wishart_df(df: DataLike, data: Values) -> float:
 
 
 def require_positive_definite(matrix: Array, message: str) -> None:
-    """Refuse a matrix whose correlations leave a direction under 1e-11 of its variance."""
+    """Refuse a matrix that is singular or nearly so, whatever the units of its variables."""
     variances = np.diag(matrix)
     if np.any(variances <= 0):
         raise InputError(message)
-    if np.linalg.eigvalsh(matrix / np.outer(variances**0.5, variances**0.5))[0] < 1e-11:
+    if np.linalg.eigvalsh(matrix / np.outer(variances**0.5, variances**0.5))[0] < _LEAST_EIGENVALUE:
         raise InputError(message)

@@ -7,11 +7,18 @@ import numpy as np
 from ..arrays import Array
 from .values import Values
 
+#: A sum this close to one is always accepted. It covers arithmetic in single precision.
+_ALWAYS_CLOSE = 1e-4
+#: However many classes were rounded, a sum that is off by more than this is a mistake.
+_MOST_ROUNDING = 0.25
+#: The error of a proportion that was stored in single precision.
+_SINGLE_PRECISION = 1e-7
+
 
 def sum_to_one(proportions: Values) -> Values:
     """Renormalise rows that are off by no more than rounding, and refuse the rest."""
     totals = proportions.array.sum(axis=-1, keepdims=True)
-    bad = np.abs(totals - 1) > 1e-4
+    bad = np.abs(totals - 1) > _ALWAYS_CLOSE
     if bad.any():
         bad &= np.abs(totals - 1) > _rounding_allowance(proportions.array)
     if bad.any():
@@ -28,6 +35,8 @@ def sum_to_one(proportions: Values) -> Values:
 
 
 def _rounding_allowance(proportions: Array) -> Array:
-    """Half a unit of the last decimal per class: the second decimal at worst, else the third."""
-    two_decimals = (np.abs(proportions - proportions.round(2)) < 1e-7).all(axis=-1, keepdims=True)
-    return np.minimum(np.where(two_decimals, 0.005, 0.0005) * proportions.shape[-1], 0.25) + 1e-7
+    """For each class, half a unit of the second decimal if a row has two, else of the third."""
+    off = np.abs(proportions - proportions.round(2))
+    two_decimals = (off < _SINGLE_PRECISION).all(axis=-1, keepdims=True)
+    allowance = np.where(two_decimals, 0.005, 0.0005) * proportions.shape[-1]
+    return np.minimum(allowance, _MOST_ROUNDING) + _SINGLE_PRECISION

@@ -12,6 +12,7 @@ import pandas as pd
 from ..arrays import Array, DataLike
 from ..errors import InputError, InPython, Message, Name, Position, RowLabels
 
+#: Beyond this, a double cannot hold every whole number.
 LARGEST_COUNT = 2**53 - 1
 #: For `read`, where an argument may have any number of axes.
 ANY_NDIM = tuple(range(10))
@@ -87,7 +88,6 @@ class Values:
     def distinct_labels(self, axis: int = 0) -> Self:
         """Refuse repeated labels on an axis whose labels will name parameters."""
         labels = self.labels[axis]
-        # Labels of one plain type differ as text if they differ at all.
         if labels is not None and not labels.is_unique:
             text = labels.map(str)
             position = int(np.argmax(text.duplicated()))
@@ -116,9 +116,11 @@ def read(name: str, value: DataLike, *, ndim: tuple[int, ...]) -> Values:
         labels = (None,) * raw.ndim
 
     if raw.ndim == 2 and raw.shape[1] == 1 and max(ndim) == 1:
-        raw, labels = raw[:, 0], labels[:1]
+        raw = raw[:, 0]
+        labels = labels[:1]
     if raw.ndim == 0 and ndim == (1,):
-        raw, labels = raw.reshape(1), (None,)
+        raw = raw.reshape(1)
+        labels = (None,)
     values = _as_floats(Values(name, raw, labels))
     if raw.ndim not in ndim:
         wanted = " or ".join(_SHAPES.get(n, f"{n}-dimensional") for n in ndim)
@@ -135,7 +137,8 @@ def align(first: Values, second: Values, *, axis: int = 0) -> tuple[Values, Valu
     """
     if second.array.ndim == 0:
         return first, second
-    ours, theirs = first.labels[axis], second.labels[0]
+    ours = first.labels[axis]
+    theirs = second.labels[0]
     if ours is not None and theirs is not None and not ours.equals(theirs):
         second = replace(second, array=second.array[_order(first.name, ours, second.name, theirs)])
     if first.array.shape[axis] != len(second.array):
@@ -158,7 +161,8 @@ def columns_like(values: Values, labels: pd.Index | None, count: int) -> Array:
             f"`{values.name}` has {values.array.shape[-1]} columns, and the earlier data had "
             f"{count}. Their lengths must match."
         )
-    if labels is None or (columns := values.labels[-1]) is None:
+    columns = values.labels[-1]
+    if labels is None or columns is None:
         return values.array
     return values.array[..., _order("earlier", labels, values.name, columns)]
 
@@ -246,7 +250,8 @@ def _order(our_name: str, ours: pd.Index, their_name: str, theirs: pd.Index) -> 
         (our_name, ours, their_name, theirs),
         (their_name, theirs, our_name, ours),
     ):
-        if len(extra := labels[~labels.isin(other)]):
+        extra = labels[~labels.isin(other)]
+        if len(extra):
             names |= {"one": Name(name), "other": Name(other_name)}
             template = (
                 "The labels of {first} and {second} disagree: {one} has {label} and {other} does "

@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Generator, Iterable, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import cloudpickle
 import numpy as np
@@ -131,14 +131,20 @@ def benchmark(
     """
     check_sampler(sampler)
     chosen = _targets(targets)
-    size = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
+    draws = inputs.whole_number("draws", draws)
+    chains = inputs.whole_number("chains", chains)
     level = inputs.probability("false_alarm", false_alarm) / len(chosen)
     limit = max_seconds if max_seconds == np.inf else inputs.positive("max_seconds", max_seconds)
-    entropy, runs = int(np.random.default_rng(random_seed).integers(2**62)), {}
+    entropy = int(np.random.default_rng(random_seed).integers(2**62))
+    runs = {}
     for name, target in chosen.items():
         seed = int(np.random.default_rng([entropy, *name.encode()]).integers(2**30))
-        runs[name] = Run(sampler, target._definition, *size, seed, level, float(limit))
+        runs[name] = Run(sampler, target._definition, draws, chains, seed, level, float(limit))
+    return _scoreboard(_run_all(runs, executor))
 
+
+def _run_all(runs: Mapping[str, Run], executor: Executor | None) -> dict[str, Outcome]:
+    """The outcomes in the order of the runs. The progress is shown meanwhile."""
     outcomes = {}
     with (
         progress.if_slow(f"0 of {len(runs)} targets") as report,
@@ -148,17 +154,22 @@ def benchmark(
             outcomes[name] = outcome
             done = f"{len(outcomes)} of {len(runs)} targets ({name}: {outcome.verdict})"
             report(done, len(outcomes) / len(runs))
-    table = pd.DataFrame([_row(outcomes[name]) for name in runs], pd.Index(runs, name="target"))
+    return {name: outcomes[name] for name in runs}
+
+
+def _scoreboard(outcomes: Mapping[str, Outcome]) -> Scoreboard:
+    table = pd.DataFrame(list(map(_row, outcomes.values())), pd.Index(outcomes, name="target"))
     verdicts = set(table["verdict"])
-    unsettled = Verdict.PASS if verdicts == {"pass"} else Verdict.INCONCLUSIVE
-    return Scoreboard(
-        verdict=Verdict.FAIL if verdicts & {"fail", "error"} else unsettled,
-        table=table,
-        reports={k: found for k in runs if (found := outcomes[k].report) is not None},
-    )
+    if verdicts & {"fail", "error"}:
+        verdict = Verdict.FAIL
+    else:
+        verdict = Verdict.PASS if verdicts == {"pass"} else Verdict.INCONCLUSIVE
+    reports = {name: one.report for name, one in outcomes.items() if one.report is not None}
+    return Scoreboard(verdict=verdict, table=table, reports=reports)
 
 
-def _targets(given: Any) -> dict[str, Target]:
+def _targets(given: object) -> dict[str, Target]:
+    """The targets by name. Different ones that share a name are numbered."""
     given = names() if given is None else given
     chosen: dict[str, Target] = {}
     for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
@@ -168,9 +179,11 @@ def _targets(given: Any) -> dict[str, Target]:
                 "`targets.from_model` makes a target of a model."
             )
         target = get(item) if isinstance(item, str) else item
-        name, number = target.name, 1
+        name = target.name
+        number = 1
         while name in chosen and chosen[name]._definition is not target._definition:
-            name = f"{target.name} {(number := number + 1)}"
+            number += 1
+            name = f"{target.name} {number}"
         chosen[name] = target
     if not chosen:
         raise InputError("`targets` is empty.")
@@ -192,25 +205,25 @@ def _outcomes(
         futures = {executor.submit(packed_outcome, job): name for name, job in packed.items()}  # type: ignore[arg-type]
     try:
         for future in as_completed(futures):
-            if isinstance(error := future.exception(), KeyboardInterrupt):
-                raise error
-            if error is not None:
-                result: Any = Outcome(
-                    "error", f"The worker failed with {type(error).__name__}: {error}"
-                )
-            else:
-                result = future.result()
-            yield (
-                futures[future],
-                cloudpickle.loads(result) if isinstance(result, bytes) else result,
-            )
+            yield futures[future], _collected(future)
     finally:
         for future in futures:
             future.cancel()
         cancelled.set()
 
 
-def _row(outcome: Outcome) -> dict[str, Any]:
+def _collected(future: "Future[Outcome] | Future[bytes]") -> Outcome:
+    """A finished run's outcome, which another process sends pickled."""
+    error = future.exception()
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    if error is not None:
+        return Outcome("error", f"The worker failed with {type(error).__name__}: {error}")
+    result = future.result()
+    return cloudpickle.loads(result) if isinstance(result, bytes) else result
+
+
+def _row(outcome: Outcome) -> dict[str, str | float]:
     report = outcome.report
     ess = np.nan if report is None else report.table["ess_bulk"].min(skipna=False)
     return {

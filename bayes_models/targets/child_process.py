@@ -29,7 +29,8 @@ def in_child_process(call: Callable[[], object]) -> Iterator[Callable[[], object
         # Ctrl-C is for the parent to act on.
         start_new_session=True,
     )
-    requests, replies = child.stdin, child.stdout
+    requests = child.stdin
+    replies = child.stdout
     assert requests is not None and replies is not None
 
     def result() -> object:

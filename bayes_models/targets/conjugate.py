@@ -1,11 +1,16 @@
 """Catalogue entries for the conjugate pairs, each with its real example."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 import bayes_models as bm
 
 from .entry import Arguments, entry
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..arrays import Array
 
 #: Today's value for the speed of light in air, on Michelson's scale (Stigler, 1977).
 SPEED_OF_LIGHT = 734.5
@@ -293,17 +298,17 @@ def exponential_family() -> Arguments:
 _GAMMA_SCALE = 150.0
 
 
-def _gamma_log_partition(shape: Any) -> Any:
+def _gamma_log_partition(shape: "Array") -> "Array":
     from scipy.special import gammaln
 
     return gammaln(shape) + shape * math.log(_GAMMA_SCALE)
 
 
-def _gamma_log_base(x: Any) -> Any:
+def _gamma_log_base(x: "Array") -> "Array":
     import numpy as np
 
     return -np.log(x) - x / _GAMMA_SCALE
 
 
-def _gamma_draws(shape: Any, rng: Any) -> Any:
+def _gamma_draws(shape: "Array", rng: "np.random.Generator") -> "Array":
     return rng.gamma(shape, _GAMMA_SCALE)

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bayes_models
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from ..distributions import Posterior
 
 Arguments = dict[str, Any]
 Example = Callable[[], Arguments]
@@ -48,7 +53,7 @@ class Entry:
     python_only: bool = False
     hard: bool = False
     variant_of: str | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -63,14 +68,14 @@ class Entry:
         return self.name.replace("_", "-")
 
     @property
-    def factory(self) -> Callable[..., Any]:
+    def factory(self) -> Callable[..., "pm.Model"]:
         return getattr(bayes_models, self.function)
 
     @property
-    def exact(self) -> Callable[..., Any]:
+    def exact(self) -> Callable[..., "Posterior"]:
         return getattr(bayes_models.exact, self.function)
 
-    def example_model(self) -> Any:
+    def example_model(self) -> "pm.Model":
         return self.factory(**self.example(), **self.options)
 
 

@@ -57,7 +57,8 @@ def spam_logistic_regression() -> None:
 def michelson_robust_regression() -> None:
     runs = datasets.michelson()
     means = pm.Normal("means", 8, 2, shape=5)[runs["experiment"].to_numpy() - 1]
-    nu, sigma = pm.Gamma("nu", 2, 0.2), pm.HalfNormal("sigma", 2)
+    nu = pm.Gamma("nu", 2, 0.2)
+    sigma = pm.HalfNormal("sigma", 2)
     pm.StudentT("speed", nu=nu, mu=means, sigma=sigma, observed=runs["speed"] / 100)
 
 
@@ -90,7 +91,8 @@ def bcg_meta_regression() -> None:
 @_target("hard time-series", "The sex ratio of London's christenings, as a latent Gaussian process")
 def arbuthnot_gaussian_process() -> None:
     births = datasets.arbuthnot()
-    years, se = births.index.to_numpy(), np.sqrt((1 / births).sum(axis=1).to_numpy())
+    years = births.index.to_numpy()
+    se = np.sqrt((1 / births).sum(axis=1).to_numpy())
     # A Matérn 3/2 kernel with a length scale of ten years.
     distances = np.sqrt(3) * np.abs(years[:, None] - years) / 10
     root = np.linalg.cholesky((1 + distances) * np.exp(-distances))
@@ -110,13 +112,15 @@ def arbuthnot_autoregression() -> None:
 @_target("hard time-series", "London's christenings, as a centred local-level model")
 def arbuthnot_local_level() -> None:
     counts = np.log(datasets.arbuthnot().sum(axis=1).to_numpy())
-    step, first = pm.HalfNormal("step", 0.2), pm.Normal.dist(9, 1)
+    step = pm.HalfNormal("step", 0.2)
+    first = pm.Normal.dist(9, 1)
     level = pm.GaussianRandomWalk("level", sigma=step, init_dist=first, shape=len(counts))
     pm.Normal("log_count", level, pm.HalfNormal("sigma", 0.1), observed=counts)
 
 
 def frets_covariance() -> pm.Model:
-    prior_mean, scale = [190, 150, 190, 150], [100, 50, 100, 50]
+    prior_mean = [190, 150, 190, 150]
+    scale = [100, 50, 100, 50]
     heads = datasets.frets()
     return normal_inverse_wishart(heads, prior_mean=prior_mean, prior_count=1, df=6, scale=scale)
 

@@ -49,7 +49,8 @@ def get(name: str) -> Target:
     >>> get("banana").summary
     "Haario's twisted normal, with b = 0.03"
     """
-    if (key := str(name).strip().lower().replace("-", "_")) in DEFINITIONS:
+    key = str(name).strip().lower().replace("-", "_")
+    if key in DEFINITIONS:
         return Target(DEFINITIONS[key])
     hint = "".join(f" Did you mean {close}?" for close in get_close_matches(key, DEFINITIONS, n=1))
     raise InputError(

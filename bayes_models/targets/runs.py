@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -58,12 +57,14 @@ class Outcome:
     gradients: float = np.nan
 
 
-class _Metered(Target):
+class _CountingTarget(Target):
     """Counts a sampler's calls. Once `stopped` is set, a call from any of its threads raises."""
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
-        self.calls, self.gradients, self.stopped = 0, 0, False
+        self.calls = 0
+        self.gradients = 0
+        self.stopped = False
 
     def logp_and_grad(self, x: DataLike) -> tuple[float, Array]:
         self.gradients += 1
@@ -86,54 +87,67 @@ def outcome_of(run: Run, cancelled: threading.Event | None = None) -> Outcome:
 
     Setting `cancelled` ends the run as its time limit does.
     """
-    target = _Metered(run.definition)
+    target = _CountingTarget(run.definition)
     try:
-        reference = target.reference
+        # The reference is found now, so that a target without one costs no sampling.
+        _ = target.reference
         if callable(run.sampler):
             # Compile before the clock starts.
             target.initial_point(0)
     except (InputError, NoReferenceError) as error:
         return Outcome("error", f"The target cannot be used. {error}")
 
+    thread, seconds, finished = _sample_in_time(run, target, cancelled or threading.Event())
+    failure = thread.future.exception() if finished else None
+    if isinstance(failure, KeyboardInterrupt):
+        raise failure
+    if not finished:
+        outcome = Outcome("timeout", _await_stop(run, thread))
+    elif failure is not None:
+        outcome = Outcome("error", f"The sampler raised {type(failure).__name__}: {failure}")
+    else:
+        outcome = _judged(run, target, thread.future.result())
+    return replace(outcome, dim=target.dim, seconds=seconds)
+
+
+def _sample_in_time(
+    run: Run, target: _CountingTarget, cancelled: threading.Event
+) -> tuple[StoppableThread, float, bool]:
+    """The sampler's thread, the seconds that it ran, and whether it ended before it was stopped."""
     with ExitStack() as stack:
         thread = StoppableThread(_sampling_call(run, target, stack))
         started = time.perf_counter()
         thread.start()
         try:
-            finished = _ends_by(thread, started + run.max_seconds, cancelled or threading.Event())
-            measured: dict[str, Any] = {"dim": target.dim, "seconds": time.perf_counter() - started}
+            finished = _ends_by(thread, started + run.max_seconds, cancelled)
+            return thread, time.perf_counter() - started, finished
         finally:
             target.stopped = True
             # An exception in the middle of a compilation could spoil the next one.
             thread.stop(graph_lock)
             stack.close()
             thread.ended.wait(_GRACE_SECONDS)
-    if not finished:
-        return Outcome("timeout", _await_stop(run, thread), **measured)
-    sampling = thread.future
-    if isinstance(failure := sampling.exception(), KeyboardInterrupt):
-        raise failure
-    if failure is not None:
-        return Outcome(
-            "error", f"The sampler raised {type(failure).__name__}: {failure}", **measured
-        )
 
+
+def _judged(run: Run, target: _CountingTarget, result: object) -> Outcome:
+    """The verdict on what the sampler returned."""
+    draws = result
     if callable(run.sampler):
-        if wrong := _wrong_shape(sampling.result(), (run.chains, run.draws, target.dim)):
-            return Outcome("error", wrong, **measured)
-        draws, gradients = target.constrain(sampling.result()), target.gradients
+        if wrong := _wrong_shape(result, (run.chains, run.draws, target.dim)):
+            return Outcome("error", wrong)
+        draws = target.constrain(result)
+        gradients = target.gradients
     else:
-        draws = sampling.result()
-        statistics = compat.groups(draws).get("sample_stats", {})
+        statistics = compat.groups(result).get("sample_stats", {})
         gradients = int(statistics["n_steps"].sum()) if "n_steps" in statistics else 0
-    report = compare(draws, reference, false_alarm=run.false_alarm)
+    report = compare(draws, target.reference, false_alarm=run.false_alarm)
     if gradients or target.calls:
         report = _excused_if_unmixed(report, target)
     note = "" if report.passed else report.reasons[0]
-    return Outcome(report.verdict.value, note, report, gradients=gradients or np.nan, **measured)
+    return Outcome(report.verdict.value, note, report, gradients=gradients or np.nan)
 
 
-def _sampling_call(run: Run, target: _Metered, stack: ExitStack) -> Callable[[], object]:
+def _sampling_call(run: Run, target: _CountingTarget, stack: ExitStack) -> Callable[[], object]:
     """The call that gives the draws. Closing `stack` kills any process that was started for it."""
     if callable(run.sampler):
         return partial(
@@ -169,7 +183,7 @@ def _await_stop(run: Run, thread: StoppableThread) -> str:
     return note
 
 
-def _wrong_shape(result: Any, wanted: tuple[int, ...]) -> str | None:
+def _wrong_shape(result: object, wanted: tuple[int, ...]) -> str | None:
     try:
         shape = np.asarray(result, dtype=float).shape if result is not None else None
     except (TypeError, ValueError):

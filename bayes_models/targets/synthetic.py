@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from .target import Definition
 
 
 def _define(
-    name: str, tags: str, summary: str, body: Callable[[], Any], exact: Callable[[], Posterior]
+    name: str, tags: str, summary: str, body: Callable[[], object], exact: Callable[[], Posterior]
 ) -> Definition:
     def build() -> pm.Model:
         with pm.Model() as model:
@@ -29,9 +28,10 @@ def _define(
     return Definition(name, (*tags.split(), "synthetic"), summary, build, exact)
 
 
-def _of_scipy(law: Callable[[], Any]) -> Posterior:
+def _of_scipy(law: Callable[[], object]) -> Posterior:
     given = of_distributions({"x": law()})
-    [variable], factors = variables_of(given).values(), factors_of(given)
+    [variable] = variables_of(given).values()
+    factors = factors_of(given)
     return Posterior({"x": replace(variable, joint=None)}, factors or None, log_evidence=0.0)
 
 
@@ -44,7 +44,7 @@ def _autocorrelated(size: int, rho: float, tags: str) -> Definition:
     def body() -> None:
         pm.AR("x", [rho], sigma=np.sqrt(1 - rho**2), init_dist=pm.Normal.dist(), shape=size)
 
-    def law() -> Any:
+    def law() -> object:
         return stats.multivariate_normal(np.zeros(size), linalg.toeplitz(rho ** np.arange(size)))
 
     summary = f"A normal whose neighbouring components have the correlation {rho}"
@@ -90,7 +90,10 @@ def _simplex(name: str, tags: str, summary: str, alpha: Array) -> Definition:
 def _given_a_normal(
     sd: float, parameters: Callable[[Array], tuple[Array, Array]], size: int, nodes: int
 ) -> Posterior:
-    """v ~ Normal(0, sd²), and each of x | v is normal with the `parameters` mean and sd."""
+    """v ~ Normal(0, sd²), and each of x | v is normal with the `parameters` mean and sd.
+
+    The marginal of x is a mixture over so many `nodes` of v, out to 9 sds, beyond which lies 2e-19.
+    """
     z = np.linspace(-9, 9, nodes)[:, None]
     means, sds, _ = np.broadcast_arrays(*parameters(sd * z), np.zeros(size))
     marginal = mixed_normals(special.softmax(-(z[:, 0] ** 2) / 2), means, sds)
@@ -155,7 +158,8 @@ def _modes(name: str, tags: str, summary: str, weights: Array, means: Array) -> 
     return _define(name, tags, summary, body, exact)
 
 
-_THREE, _CORNERS = np.array([0.5, 0.3, 0.2]), np.array([[-1.0, -1], [1, -1], [0, 1]])
+_THREE_WEIGHTS = np.array([0.5, 0.3, 0.2])
+_CORNERS = np.array([[-1.0, -1], [1, -1], [0, 1]])
 
 DEFINITIONS = [
     _independent("standard_normal_10", "easy", "Independent standard normals", np.ones(10)),
@@ -178,10 +182,18 @@ DEFINITIONS = [
     _banana("banana", "hard", "Haario's twisted normal, with b = 0.03", 10, 0.03, 1001),
     _banana("gentle_banana", "easy", "A normal with a slight bend", 1, 0.3, 121),
     _modes(
-        "overlapping_modes", "easy multimodal", "Three normals, 3 sd apart", _THREE, 1.5 * _CORNERS
+        "overlapping_modes",
+        "easy multimodal",
+        "Three normals, 3 sd apart",
+        _THREE_WEIGHTS,
+        1.5 * _CORNERS,
     ),
     _modes(
-        "separated_modes", "hard multimodal", "Three normals, 12 sd apart", _THREE, 6 * _CORNERS
+        "separated_modes",
+        "hard multimodal",
+        "Three normals, 12 sd apart",
+        _THREE_WEIGHTS,
+        6 * _CORNERS,
     ),
     _modes(
         "separated_modes_10",

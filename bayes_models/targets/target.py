@@ -1,9 +1,8 @@
 """`Target`: a posterior as a sampler sees it, with the reference for its draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -16,6 +15,16 @@ from ..graph.log_density import rewritten, usable
 from ..graph.provenance import require_model, require_tensor_model
 from ..graph.unconstrained import UnconstrainedDensity
 from ..validation.references.reading import Reference, as_posterior
+
+#: Stands for an infinite loss in the search for the mode, from which L-BFGS can still step back.
+_LARGEST_LOSS = 1e100
+#: The search ends at this relative gain. It is close to rounding, since a log density may be large.
+_MODE_TOLERANCE = 1e-13
+#: The relative step by which the gradient is differenced for the curvature.
+_CURVATURE_STEP = 1e-6
+#: A start is tried this many times at each distance, and the distance is halved this many times.
+_TRIES_PER_DISTANCE = 10
+_HALVINGS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +40,7 @@ class Definition:
     build: Callable[[], pm.Model]
     exact: Callable[[], Posterior] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Definition, (self.name, self.tags, self.summary, self.build, self.exact)
 
     @cached_property
@@ -43,7 +52,7 @@ class Definition:
         return self.exact() if self.exact else as_posterior(self.build())
 
     @cached_property
-    def constrainer(self) -> Any:
+    def constrainer(self) -> Callable[[Sequence[Array], int], list[Array]]:
         return self.density.constrainer(list(self.reference))
 
     @cached_property
@@ -53,11 +62,14 @@ class Definition:
 
         def negative(x: Array) -> tuple[float, Array]:
             logp, gradient = self.density(x)
-            return (-logp, -gradient) if np.isfinite(logp + gradient.sum()) else (1e100, 0 * x)
+            if not np.isfinite(logp + gradient.sum()):
+                return _LARGEST_LOSS, 0 * x
+            return -logp, -gradient
 
-        settings = {"jac": True, "method": "L-BFGS-B", "options": {"ftol": 1e-13}}
+        settings = {"jac": True, "method": "L-BFGS-B", "options": {"ftol": _MODE_TOLERANCE}}
         mode = optimize.minimize(negative, self.density.start, **settings).x
-        steps, gradient = 1e-6 * (1 + np.abs(mode)), negative(mode)[1]
+        steps = _CURVATURE_STEP * (1 + np.abs(mode))
+        gradient = negative(mode)[1]
         moved = np.array([negative(x)[1][k] for k, x in enumerate(mode + np.diag(steps))])
         return mode, np.fmax((moved - gradient) / steps, 1) ** -0.5
 
@@ -85,7 +97,9 @@ class Target:
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self.name, self.tags, self.summary = definition.name, definition.tags, definition.summary
+        self.name = definition.name
+        self.tags = definition.tags
+        self.summary = definition.summary
 
     @property
     def dim(self) -> int:
@@ -116,10 +130,13 @@ class Target:
         For an easy target it is near the mode, so that a kernel needs little warm-up. Otherwise it
         is within 1 of PyMC's start in each coordinate, as for `pm.sample`.
         """
-        rng, definition = np.random.default_rng(random_seed), self._definition
+        rng = np.random.default_rng(random_seed)
+        definition = self._definition
         centre, scale = definition.mode if "easy" in self.tags else (definition.density.start, 1)
-        for attempt in range(60):
-            x = centre + scale * rng.uniform(-1, 1, self.dim) / 2 ** (attempt // 10)
+        for attempt in range(_TRIES_PER_DISTANCE * (_HALVINGS + 1)):
+            x = centre + scale * rng.uniform(-1, 1, self.dim) / 2 ** (
+                attempt // _TRIES_PER_DISTANCE
+            )
             logp, gradient = definition.density(x)
             if np.isfinite(logp + gradient.sum()):
                 return x
@@ -140,7 +157,8 @@ class Target:
         }
 
     def _evaluate(self, x: DataLike) -> tuple[float, Array]:
-        density, x = self._definition.density, np.array(x, dtype=float)
+        density = self._definition.density
+        x = np.array(x, dtype=float)
         if x.shape != density.start.shape:
             raise InputError(f"The shape of `x` must be ({self.dim},), but it is {x.shape}.")
         return density(x)

@@ -9,8 +9,10 @@ from functools import partial
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from dask.distributed import Client, LocalCluster
+from scipy import stats
 
 import bayes_models as bm
 from tests.cli.command import cli  # noqa: F401
@@ -57,12 +59,10 @@ def test_each_mishap_gets_its_row_and_the_others_go_on():
         draws = independent(target, **settings)
         return {3: draws.swapaxes(0, 1), 4: {"x": draws}, 5: np.nan * draws}.get(mishap, draws)
 
-    targets = [bm.targets.from_model(bm.targets.get("standard_normal_10").model) for _ in range(7)]
-    for target in targets:
-        # One compilation serves them all.
-        vars(target._definition)["density"] = bm.targets.get(
-            "standard_normal_10"
-        )._definition.density
+    with pm.Model() as model:
+        pm.Normal("x", shape=10)
+    reference = {"x": stats.norm(np.zeros(10))}
+    targets = [bm.targets.from_model(model, reference) for _ in range(7)]
     board = bm.benchmark(unreliable, targets, max_seconds=2, random_seed=0)
     release.set()
     assert list(board.table["verdict"]) == [

@@ -1,9 +1,12 @@
-"""Reads the column names of a table of draws, such as `sigma`, `theta[north]` and `theta.1`."""
+"""Reads the column names of a table of draws, such as `sigma`, `theta[north]` and `theta.1`.
+
+No other module takes such a name apart, whether the table is a DataFrame or a file.
+"""
 
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -21,6 +24,8 @@ _STATISTICS = (
     *("acceptance_rate", "tree_depth", "step_size", "nom_step_size", "hamiltonian_energy"),
     *("hamiltonian_energy_error", "max_hamiltonian_energy_error"),
 )
+#: A table with this many of those names is Turing's. One or two may be a model's own parameters.
+_LEAST_TURING_STATISTICS = 3
 #: Columns that only Stan, R and Turing write. Their indices are positions, counted from 1.
 _POSITIONAL_TOOLS = ("lp__", "chain__", ".chain", "iteration")
 _DOTTED = re.compile(r"(.+?)\.(\d+(?:\.\d+)*)", re.DOTALL)
@@ -56,6 +61,23 @@ def parse_column(text: str) -> Column:
     return Column(text, text)
 
 
+def parse_columns(columns: Iterable[object], whole: Collection[str]) -> list[Column]:
+    """Each column of a table. Those named in `whole` are variables, whatever they look like."""
+    texts = map(str, columns)
+    return [Column(text, text) if text in whole else parse_column(text) for text in texts]
+
+
+def split_column(text: str, is_known: Callable[[str], bool]) -> tuple[str, str]:
+    """A column's variable, and the rest of its name, such as `[1]` or `.north`.
+
+    A known name is preferred: the whole text, then the usual reading, then what precedes any dot.
+    """
+    parsed = parse_column(text).name
+    before_dots = [text[:at] for at in range(len(text) - 1, 0, -1) if text[at] == "."]
+    name = next(filter(is_known, (text, parsed, *before_dots)), parsed)
+    return name, text[len(name) :].strip()
+
+
 def indexes_by_position(columns: Iterable[object]) -> bool:
     """Whether the table comes from a tool in which `theta[1]` is the first component."""
     return any(column in _POSITIONAL_TOOLS for column in columns)
@@ -72,7 +94,7 @@ def labels_of_columns(
 ) -> dict[str, tuple[pd.Index, ...]]:
     """The labels of each variable's axes. Samplers' own columns count only if they are `wanted`."""
     texts = list(map(str, columns))
-    parsed = [Column(text, text) if text in wanted else parse_column(text) for text in texts]
+    parsed = parse_columns(texts, wanted)
     for name in set(wanted).difference(texts):
         for at, column in columns_of(name, parsed).items():
             parsed[at] = column
@@ -87,7 +109,7 @@ def labels_of_columns(
         else:
             result[name] = tuple(map(_in_order, axes_of(group, _labels(group), positional)))
     # Only Turing keeps its statistics among the variables. Elsewhere `lp` may be a parameter.
-    turing = "iteration" in result or len(result.keys() & _STATISTICS) > 2
+    turing = "iteration" in result or len(result.keys() & _STATISTICS) >= _LEAST_TURING_STATISTICS
     statistics = _STATISTICS if turing else ()
     return {
         name: labels
@@ -110,6 +132,24 @@ def columns_of(name: str, columns: Sequence[Column]) -> dict[int, Column]:
     }
 
 
+def labels_given(columns: Iterable[Column], axes: Sequence[pd.Index]) -> list[tuple[str, ...]]:
+    """Each column's label along each axis of a variable whose `axes` are known.
+
+    Their labels show which commas separate the axes, and which are part of a label.
+    """
+    if len(axes) == 1:
+        return [(column.index or "",) for column in columns]
+    known = {
+        separator.join(labels): labels for labels in label_grid(axes) for separator in (", ", ",")
+    }
+    return [tuple(known.get(column.index or "", column.labels)) for column in columns]
+
+
+def label_grid(axes: Sequence[pd.Index]) -> list[tuple[str, ...]]:
+    """The labels of each component as text, in the order in which an array holds them."""
+    return list(itertools.product(*(map(str, axis) for axis in axes)))
+
+
 def axes_of(
     columns: Collection[Column], labels: Sequence[Sequence[str]], positional: bool
 ) -> list[pd.Index]:
@@ -126,7 +166,10 @@ def axes_of(
 
 
 def _are_separate_variables(columns: Sequence[Column]) -> bool:
-    """As are `sigma` and `sigma.1`, or `x > 0.5`, whose dot is a decimal point."""
+    """Whether columns only look like the components of one variable.
+
+    So do `sigma` and `sigma.1`, or `x > 0.5` and `x > 0.7`, whose dots are decimal points.
+    """
     if any(column.index is None for column in columns):
         return True
     decimal = columns[0].dotted and columns[0].name[-1].isdecimal()

@@ -33,7 +33,8 @@ def matches(found: pd.Index, wanted: pd.Index) -> list[list[int]]:
     place = {str(label): at for at, label in enumerate(found)}
     if not len(found) == len(place) == len(wanted):
         return []
-    first, as_stored = first_number(found), [list(range(len(found)))]
+    first = first_number(found)
+    as_stored = [list(range(len(found)))]
     texts = list(map(str, wanted))
     by_label = [[place[text] for text in texts]] if place.keys() == set(texts) else []
     by_number = [] if first is None else [[place[str(first + k)] for k in range(len(found))]]

@@ -1,7 +1,7 @@
 """Reads draws in any supported form into `(chain, draw, ...)` arrays in the reference's order."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,15 +22,17 @@ from .columns import (
     columns_of,
     indexes_by_position,
     is_variable,
+    label_grid,
+    labels_given,
     labels_of_columns,
-    parse_column,
+    parse_columns,
 )
 from .components import COORDINATES, POSITIONS, first_number, matches, numbered
 
 _EMCEE = "emcee's `get_chain()` is (draw, walker, parameter), so its first two axes need swapping"
 
 
-class Labelled(Protocol):
+class LabelledAxes(Protocol):
     """A variable's shape, and the labels of each of its axes."""
 
     @property
@@ -40,8 +42,8 @@ class Labelled(Protocol):
 
 
 def read_draws(
-    draws: Any,
-    variables: Mapping[str, Labelled],
+    draws: object,
+    variables: Mapping[str, LabelledAxes],
     rename: Mapping[str, str] | None = None,
     *,
     likeliest: bool = True,
@@ -55,8 +57,7 @@ def read_draws(
     if isinstance(draws, pd.DataFrame):
         table, layout = _sorted_by_chain(draws)
         scalars = {source[name] for name, variable in variables.items() if not variable.shape}
-        texts = map(str, table.columns)
-        columns = [Column(text, text) if text in scalars else parse_column(text) for text in texts]
+        columns = parse_columns(table.columns, scalars)
         arrays = {
             k: _from_columns(table, columns, source[k], v, likeliest).reshape(*layout, *v.shape)
             for k, v in variables.items()
@@ -67,12 +68,13 @@ def read_draws(
                 raise missing_from_bambi(name) if saved_by_bambi(draws) else _missing(name, draws)
         arrays = {k: _from_array(draws[source[k]], k, v, likeliest) for k, v in variables.items()}
     else:
-        raise InputError(
+        message = (
             "`draws` must be ArviZ data with a posterior group, a dict of (chain, draw, ...) "
             f"arrays or a DataFrame with `chain` and `draw`, but it is a {type(draws).__name__}."
-            + f" Give each variable an array of its own; {_EMCEE}."
-            * isinstance(draws, np.ndarray)
         )
+        if isinstance(draws, np.ndarray):
+            message += f" Give each variable an array of its own; {_EMCEE}."
+        raise InputError(message)
 
     layouts = {name: array.shape[:2] for name, array in arrays.items()}
     if len(set(layouts.values())) > 1:
@@ -80,19 +82,21 @@ def read_draws(
     return arrays
 
 
-def holds_draws(value: Any) -> bool:
+def holds_draws(value: object) -> bool:
     """Whether this is in one of the forms that draws take."""
-    if isinstance(value := posterior_of(value), Mapping) and value:
+    value = posterior_of(value)
+    if isinstance(value, Mapping) and value:
         return all(isinstance(v, list) or hasattr(v, "__array__") for v in value.values())
     return isinstance(value, pd.DataFrame)
 
 
-def labels_in(draws: Any, wanted: Collection[str] = ()) -> dict[str, tuple[pd.Index, ...]]:
+def labels_in(draws: object, wanted: Collection[str] = ()) -> dict[str, tuple[pd.Index, ...]]:
     """The labels of each variable in some draws, without a sampler's columns unless `wanted`."""
-    if isinstance(draws := posterior_of(draws), pd.DataFrame):
-        return labels_of_columns(draws.columns, wanted)
+    posterior = posterior_of(draws)
+    if isinstance(posterior, pd.DataFrame):
+        return labels_of_columns(posterior.columns, wanted)
     result = {}
-    for name, values in draws.items():
+    for name, values in posterior.items():
         if isinstance(values, xr.DataArray) and {"chain", "draw"} <= set(values.dims):
             dims = [dim for dim in values.dims if dim not in ("chain", "draw")]
             result[name] = tuple(_reference_axis(values, dim) for dim in dims)
@@ -102,28 +106,30 @@ def labels_in(draws: Any, wanted: Collection[str] = ()) -> dict[str, tuple[pd.In
 
 
 def read_log_weights(
-    draws: Any, given: Any, layout: tuple[int, int], parameters: Collection[str]
+    draws: object, given: object, layout: tuple[int, int], parameters: Collection[str]
 ) -> Array | None:
     """The `(chain, draw)` log weights that are given, or that the draws hold.
 
     One of the `parameters` may be called `log_weight`, and is then no weight.
     """
-    draws = posterior_of(draws)
-    held = [name for name in WEIGHT_NAMES if name in draws and name not in parameters]
+    posterior = posterior_of(draws)
+    held = [name for name in WEIGHT_NAMES if name in posterior and name not in parameters]
     if len(held) + (given is not None) > 1:
         raise InputError(
             f"The draws hold weights in `{held[0]}`, and more were given. Keep one set."
         )
-    if held and isinstance(draws, pd.DataFrame):
-        given = _sorted_by_chain(draws)[0][held[0]].to_numpy().reshape(layout)
+    if held and isinstance(posterior, pd.DataFrame):
+        given = _sorted_by_chain(posterior)[0][held[0]].to_numpy().reshape(layout)
     elif held:
-        given = draws[held[0]]
+        given = posterior[held[0]]
     if given is None:
         return None
     if isinstance(given, xr.DataArray) and set(given.dims) == {"chain", "draw"}:
         given = given.transpose("chain", "draw")
     logs = _floats(given, "log_weights")
-    if (logs := logs[None] if logs.ndim == 1 and layout[0] == 1 else logs).shape != layout:
+    if logs.ndim == 1 and layout[0] == 1:
+        logs = logs[None]
+    if logs.shape != layout:
         raise InputError(
             f"`log_weights` must have the (chain, draw) shape {layout}, but has {logs.shape}."
         )
@@ -132,7 +138,7 @@ def read_log_weights(
     return logs if logs.size else None
 
 
-def count_divergences(draws: Any) -> int | None:
+def count_divergences(draws: object) -> int | None:
     """How many transitions diverged, where the draws say."""
     stats = draws if isinstance(draws, pd.DataFrame) else compat.groups(draws).get("sample_stats")
     for name in DIVERGENCE_NAMES:
@@ -151,7 +157,7 @@ def swapped_axes(chains: int, length: int) -> list[str]:
     ]
 
 
-def checked_rename(rename: Any) -> dict[str, str]:
+def checked_rename(rename: object) -> dict[str, str]:
     """`rename` as a dict of names, no two of which map to one."""
     rename = {} if rename is None else rename
     if not isinstance(rename, Mapping) or not all(
@@ -163,7 +169,7 @@ def checked_rename(rename: Any) -> dict[str, str]:
     return dict(rename)
 
 
-def source_names(wanted: Iterable[str], rename: Any) -> dict[str, str]:
+def source_names(wanted: Iterable[str], rename: object) -> dict[str, str]:
     """The draws' name for each wanted variable."""
     rename = checked_rename(rename)
     theirs = {ours: name for name, ours in rename.items()}
@@ -175,26 +181,27 @@ def source_names(wanted: Iterable[str], rename: Any) -> dict[str, str]:
     return {name: theirs.get(name, name) for name in wanted}
 
 
-def posterior_of(draws: Any) -> Any:
+def posterior_of(draws: object) -> Any:
     """The posterior group of ArviZ data, or any other form as it is."""
-    if (posterior := compat.groups(draws).get("posterior")) is not None:
+    posterior = compat.groups(draws).get("posterior")
+    if posterior is not None:
         return posterior
     return draws.to_dataset() if isinstance(draws, xr.DataTree) else draws
 
 
-def _axis(values: xr.DataArray, dim: Any) -> pd.Index:
+def _axis(values: xr.DataArray, dim: Hashable) -> pd.Index:
     """A dim's coordinates. ArviZ makes up the name `theta_dim_0`, and numbers it from 0."""
     labels = values.get_index(dim).to_flat_index()
     made_up = str(dim).rstrip("0123456789").endswith("_dim_") and first_number(labels) == 0
     return labels.rename(POSITIONS if made_up and labels.is_monotonic_increasing else COORDINATES)
 
 
-def _reference_axis(values: xr.DataArray, dim: Any) -> pd.Index:
+def _reference_axis(values: xr.DataArray, dim: Hashable) -> pd.Index:
     axis = _axis(values, dim)
     return pd.RangeIndex(len(axis), name=POSITIONS) if axis.name == POSITIONS else numbered(axis)
 
 
-def _in_order_of(values: xr.DataArray, variable: Labelled) -> xr.DataArray:
+def _in_order_of(values: xr.DataArray, variable: LabelledAxes) -> xr.DataArray:
     """With the dims in the order that the reference's labels call for. Bambi changes that order."""
     dims = [dim for dim in values.dims if dim not in ("chain", "draw")]
     found = {dim: set(map(str, values.get_index(dim))) for dim in dims}
@@ -205,7 +212,7 @@ def _in_order_of(values: xr.DataArray, variable: Labelled) -> xr.DataArray:
     return values.transpose("chain", "draw", *next(fitting, dims))
 
 
-def _from_array(values: Any, name: str, variable: Labelled, likeliest: bool) -> Array:
+def _from_array(values: Any, name: str, variable: LabelledAxes, likeliest: bool) -> Array:
     labelled = isinstance(values, xr.DataArray) and {"chain", "draw"} <= set(values.dims)
     if labelled:
         values = _in_order_of(values, variable)
@@ -214,12 +221,13 @@ def _from_array(values: Any, name: str, variable: Labelled, likeliest: bool) -> 
         return array[..., 0]
     if array.ndim < 2 or array.shape[2:] != variable.shape:
         wanted = ", ".join(["chain", "draw", *map(str, variable.shape)])
-        raise InputError(
+        message = (
             f"The draws of {name!r} must have the shape ({wanted}), but have {array.shape}. "
             "A single chain needs a leading axis of length 1."
-            + f" {_EMCEE}."
-            * (array.ndim > 1 and array.shape[0] > array.shape[1])
         )
+        if array.ndim > 1 and array.shape[0] > array.shape[1]:
+            message += f" {_EMCEE}."
+        raise InputError(message)
     if labelled:
         for axis, (dim, labels) in enumerate(zip(values.dims[2:], variable.labels, strict=True), 2):
             if dim in values.indexes:
@@ -228,6 +236,7 @@ def _from_array(values: Any, name: str, variable: Labelled, likeliest: bool) -> 
 
 
 def _sorted_by_chain(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[int, int]]:
+    """The rows in order of chain and draw, and the number of chains and of draws in each."""
     present = {*frame.columns, *frame.index.names}
     keys = [next((n for n in names if n in present), "") for names in (CHAIN_NAMES, DRAW_NAMES)]
     if not all(keys):
@@ -249,7 +258,11 @@ def _sorted_by_chain(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[int, int]
 
 
 def _from_columns(
-    table: pd.DataFrame, columns: Sequence[Column], name: str, variable: Labelled, likeliest: bool
+    table: pd.DataFrame,
+    columns: Sequence[Column],
+    name: str,
+    variable: LabelledAxes,
+    likeliest: bool,
 ) -> Array:
     """The columns `name`, `name[i]`, `name.i`, `name[i,j]` or `name.i.j`."""
     if not variable.shape:
@@ -260,16 +273,7 @@ def _from_columns(
     own = columns_of(name, columns)
     if not own:
         raise _missing(name, table)
-    # The reference's labels show which commas separate the axes, and which are part of a label.
-    known = {
-        separator.join(labels): labels
-        for labels in itertools.product(*(map(str, axis) for axis in variable.labels))
-        for separator in (", ", ",")
-    }
-    keys = [
-        (c.index or "",) if len(variable.shape) == 1 else tuple(known.get(c.index or "", c.labels))
-        for c in own.values()
-    ]
+    keys = labels_given(own.values(), variable.labels)
     found = dict(zip(keys, own, strict=True))
     fits = all(len(key) == len(variable.shape) for key in keys)
     if not fits or not len(own) == len(found) == np.prod(variable.shape):
@@ -279,7 +283,7 @@ def _from_columns(
         )
 
     # No tool that numbers the components would write them in the order of shuffled labels.
-    in_label_order = keys == list(dict.fromkeys(known.values()))
+    in_label_order = keys == label_grid(variable.labels)
     positional = indexes_by_position(table.columns) and not in_label_order
     axes = axes_of(own.values(), keys, positional)
     wanted = [
@@ -299,20 +303,22 @@ def _match(name: str, found: pd.Index, wanted: pd.Index, likeliest: bool) -> lis
     )
 
 
-def _floats(values: Any, name: str) -> Array:
+def _floats(values: object, name: str) -> Array:
     try:
         return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"The draws of {name!r} must be an array of numbers: {error}") from None
 
 
-def _missing(name: str, present: Any) -> InputError:
+def _missing(name: str, present: Iterable[object]) -> InputError:
     return InputError(
         f"The draws lack the variable {name!r}; they have {_some(present)}. "
         "Give it that name with `rename`, or leave it out with `var_names`."
     )
 
 
-def _some(labels: Sequence[Any]) -> str:
+def _some(labels: Iterable[object]) -> str:
     shown = [str(label) for label in labels]
-    return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "") if shown else "nothing"
+    if not shown:
+        return "nothing"
+    return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")

@@ -12,7 +12,7 @@ from ...numerics.monte_carlo.weights import Weights
 from ..bambi import saved_by_bambi
 from .precision import Precision, full_precision, stored_precision
 from .reading import (
-    Labelled,
+    LabelledAxes,
     checked_rename,
     count_divergences,
     posterior_of,
@@ -45,7 +45,7 @@ class Draws:
     def read(
         cls,
         result: object,
-        variables: Mapping[str, Labelled],
+        variables: Mapping[str, LabelledAxes],
         log_weights: object = None,
         rename: Mapping[str, str] | None = None,
         *,

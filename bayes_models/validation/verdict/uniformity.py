@@ -211,8 +211,8 @@ def _difference(ours: _Estimate, theirs: _Estimate) -> _Estimate:
 def detectable(findings: Sequence[Finding], kind: str, level: float) -> float:
     """The error caught nine times in ten in the worst component, were it normal.
 
-    For `"location"` it is a shift in sds, and for `"spread"` a relative change in the sd. A small error e
-    moves the test's z by gain · e · √ESS, which must pass the critical value by Φ⁻¹(power).
+    For `"location"` it is a shift in sds, and for `"spread"` a relative change in the sd.
+    A small error e moves z by gain · e · √ESS, which must pass the critical value by Φ⁻¹(power).
     """
     gain = {"location": np.sqrt(3 / np.pi), "spread": np.sqrt(2)}[kind]
     return max(
