@@ -25,11 +25,15 @@ _SIZEABLE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class GroupedRows:
-    """The rows, the columns that group them, and the names of those that `--by` gave."""
+    """The rows, the columns that group them, and the names of those that `--by` gave.
+
+    `file_order` has each arm's place in the file, which stays when rows are left out.
+    """
 
     rows: ArmRows
     groupings: list[Grouping]
     by: list[str]
+    file_order: Array
 
     @cached_property
     def has_totals(self) -> bool:
@@ -39,6 +43,15 @@ class GroupedRows:
     def traffic(self) -> Array:
         """What each row adds to its arm's share of the split."""
         return self.rows.sizes if self.has_totals else np.ones(len(self.rows.sizes))
+
+    @cached_property
+    def time_of_summed_amounts(self) -> Grouping | None:
+        """For amounts with a row per arm and day, and not per user: the column of days."""
+        rows = self.rows
+        if rows.metric != "amounts":
+            return None
+        times = (g for g in self.groupings if g.is_time and g.crossed)
+        return next((g for g in times if rows.sums(rows.sizes, g.codes).max() == 1), None)
 
     def side_by_side(self, job: Job) -> Self:
         """Only the strata in which every arm ran."""
@@ -95,18 +108,12 @@ def refuse_running_totals(experiment: GroupedRows) -> None:
 
 def warn_of_daily_amounts(job: Job, experiment: GroupedRows) -> None:
     """A day's revenue grows with its traffic, which `--amounts` does not know."""
-    rows = experiment.rows
-    for grouping in experiment.groupings if rows.metric == "amounts" else ():
-        if (
-            grouping.is_time
-            and grouping.crossed
-            and rows.sums(rows.sizes, grouping.codes).max() == 1
-        ):
-            job.warn(
-                f"Each arm has one row for each value of {grouping.name!r}, so the means are per "
-                "row, not per user. They compare the arms only if those had equal traffic."
-            )
-            return
+    time = experiment.time_of_summed_amounts
+    if time is not None:
+        job.warn(
+            f"Each arm has one row for each value of {time.name!r}, so the means are per "
+            "row, not per user. They compare the arms only if those had equal traffic."
+        )
 
 
 def refuse_changed_split(experiment: GroupedRows) -> None:
@@ -159,15 +166,13 @@ def check_split(
     """Refuse a sample ratio mismatch. Otherwise give the shares and the p-value."""
     rows = experiment.rows
     traffic = experiment.traffic
-    no_exposure = rows.metric == "counts" and np.all(traffic == 1)
-    one_row_each = len(traffic) == len(rows.names) or any(g.crossed for g in experiment.groupings)
-    if (no_exposure and experiment.has_totals and one_row_each) or np.any(traffic % 1):
+    if not _counts_users(experiment):
         raise InputError(
             "--split needs each arm's number of users: a row per user, or whole numbers in "
             "--trials or --exposure."
         )
     observed = rows.sums(traffic).sum(axis=0)
-    planned = _planned(job, rows, observed, split)
+    planned = _planned(job, experiment, observed, split)
     p_value = allocation.mismatch_p_value(observed, planned)
     shares = pd.DataFrame(
         {"count": observed, "share": observed / observed.sum(), "planned": planned / planned.sum()},
@@ -188,11 +193,22 @@ def check_split(
     return SplitCheck(p_value, shares)
 
 
+def _counts_users(experiment: GroupedRows) -> bool:
+    """Whether the traffic is a number of users, and not of days or of an exposure's units."""
+    rows = experiment.rows
+    traffic = experiment.traffic
+    if np.any(traffic % 1) or experiment.time_of_summed_amounts is not None:
+        return False
+    no_exposure = rows.metric == "counts" and np.all(traffic == 1)
+    one_row_each = len(traffic) == len(rows.names) or any(g.crossed for g in experiment.groupings)
+    return not (no_exposure and experiment.has_totals and one_row_each)
+
+
 def _planned(
-    job: Job, rows: ArmRows, observed: Array, split: Mapping[str, float] | Sequence[float]
+    job: Job, experiment: GroupedRows, observed: Array, split: Mapping[str, float] | Sequence[float]
 ) -> Array:
     """The planned shares, in the order of the arms' names."""
-    names = list(rows.names)
+    names = list(experiment.rows.names)
     if isinstance(split, Mapping):
         spellings = {key(name): name for name in names}
         named = {n if n in names else spellings.get(key(n)): x for n, x in split.items()}
@@ -206,7 +222,7 @@ def _planned(
             f"--split has {len(split)} shares, but there are {len(names)} arms: {listed(names)}."
         )
     by_name = np.array(split)
-    by_file = by_name[np.argsort(pd.unique(rows.arms))]
+    by_file = by_name[experiment.file_order]
     if np.array_equal(by_name, by_file):
         return by_name
     # The file's order and the printed table's differ, and the user may mean either.

@@ -59,8 +59,10 @@ class Grouping:
 def group_labels(selection: Selection, column: int) -> pd.Series:
     """A column's text. Timestamps, most of which are distinct, become their dates."""
     text = selection.text(column)
-    stamps = text.head(_SAMPLE).str.fullmatch(rf"{_DATE}[T ]\d\d?:.*").all()
-    if stamps and text.nunique() > len(text) / 2:
+    sample = text.head(_SAMPLE)
+    filled = sample[~sample.str.lower().isin(MISSING)]
+    are_stamps = len(filled) and filled.str.fullmatch(rf"{_DATE}[T ]\d\d?:.*").all()
+    if are_stamps and text.nunique() > len(text) / 2:
         return text.str.replace(r"[T ].*", "", regex=True)
     return text
 
@@ -92,9 +94,9 @@ def are_totals(rows: ArmRows, groupings: list[Grouping]) -> bool:
 
 def _grouping(name: str, labels: pd.Series, rows: ArmRows) -> Grouping | None:
     codes, distinct = pd.factorize(labels)
-    if len(distinct) < 2:
-        return None
     levels = pd.Series(distinct)
+    if len(levels) < 2 or _records_the_outcome(levels, codes, rows):
+        return None
     sample = levels.head(_SAMPLE).str.lower()
     sample = sample[~sample.isin(MISSING)]
     is_time = bool(_TIME_NAME.fullmatch(name) or (len(sample) and sample.str.match(_DATE).all()))
@@ -117,6 +119,16 @@ def _grouping(name: str, labels: pd.Series, rows: ArmRows) -> Grouping | None:
     if sample.str.fullmatch(_NUMBER).all():
         return grouping if _count_off_groups(grouping, table) else None
     return grouping
+
+
+def _records_the_outcome(levels: pd.Series, codes: Array, rows: ArmRows) -> bool:
+    """Whether a column is empty just where the metric is zero, as the date of a purchase is."""
+    has_nothing = rows.totals == 0
+    # The first such row rules most columns out, without reading all of their levels.
+    if not has_nothing.any() or levels[codes[has_nothing.argmax()]].lower() not in MISSING:
+        return False
+    is_empty = levels.str.lower().isin(MISSING).to_numpy()[codes]
+    return np.array_equal(is_empty, has_nothing)
 
 
 def _count_off_groups(grouping: Grouping, table: Array) -> bool:

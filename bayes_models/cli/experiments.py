@@ -188,7 +188,9 @@ def _read(
         job.origins["by"] = Origin(selection, by)
     rows = arm_rows(kind, names, strata, **{k: getattr(x, "values", x) for k, x in data.items()})
     groupings = find_groupings(selection, rows, used)
-    return GroupedRows(rows, groupings, [selection.sheet.names[at] for at in by]), str(names.name)
+    by_names = [selection.sheet.names[at] for at in by]
+    file_order = np.argsort(pd.unique(rows.arms))
+    return GroupedRows(rows, groupings, by_names, file_order), str(names.name)
 
 
 def _arm_names(job: Job, index: "pd.Index") -> "pd.Series":

@@ -213,3 +213,34 @@ def test_estimates_by_segment_give_the_fixed_effect_difference(cli):
 def test_bad_groups_are_named(cli, days, by, cause):
     frame = pd.DataFrame({"day": [*days], "arm": [*"aabb"], "buyers": 5, "visitors": 100})
     assert cause in cli.error(f"{CONVERSIONS} --by {by}", text(frame))
+
+
+def test_a_missing_timestamp_does_not_hide_a_ramp_up(cli):
+    users = by_user(ramp_up(traffic=500))
+    seconds = pd.to_timedelta(users.index, unit="s")
+    users["day"] = pd.to_datetime(users["day"], dayfirst=True) + seconds
+    users.loc[3, "day"] = pd.NaT
+    assert "`--by day`" in cli.error(AMOUNTS, text(users))
+
+
+def test_a_column_that_only_buyers_have_is_not_taken_for_days(cli):
+    users = pd.DataFrame({"arm": ["a", "new"] * 2000})
+    bought = users.index < np.where(users["arm"] == "new", 800, 400)
+    users["spent"] = 20 * bought
+    users["purchase_date"] = np.where(
+        bought, [f"2024-01-0{1 + k // 2 % 3}" for k in users.index], ""
+    )
+    assert cli.json(AMOUNTS, text(users))["choice"] == "new"
+
+
+def test_daily_amounts_cannot_confirm_a_split(cli):
+    lopsided = daily(np.tile([0.9, 0.1], (14, 1)), np.full(14, 0.05))
+    message = cli.error("ab - --arm arm --amounts buyers --split 50,50", text(lopsided))
+    assert "--split needs each arm's number of users" in message
+
+
+def test_a_split_follows_the_files_order_even_if_its_first_days_are_left_out(cli):
+    rows = [f"{day},{arm}" for day in (1, 2) for arm in ("new,100,5", "old,900,45")]
+    content = "\n".join(["day,arm,visitors,buyers", "0,old,1000,50", *rows])
+    result = cli.json(f"{CONVERSIONS} --by day --split 90,10", content)
+    assert result["split"]["p_value"] == pytest.approx(1)
