@@ -12,10 +12,21 @@ from ..arrays import Array, DataLike
 
 #: Below this shape the textbook formulas are right to 1e-10, and are faster.
 _LARGE = 1e4
+#: From this argument on, the first term that `stirling_error` omits, 1 / (1188 x⁹), is under 1e-16.
+_STIRLING_FROM = 30
+#: Above this shape, Temme's expansion replaces SciPy's lower tail of a Gamma distribution. The
+#: first term that it omits is smaller by the square of the shape.
+_TEMME_SHAPE = 1e5
+#: It does so from this many sds below the mean, a little before SciPy's series takes over at 4.5.
+_TEMME_SDS = 4
+#: Above this, two equal shapes are kept from `betainc`, whose error there grows with the shape.
+_HUGE_EQUAL_SHAPES = 1e9
+#: Below this |v|, the series in `_deviance` is exact to rounding, since it ends at v¹⁷.
+_SERIES_BELOW = 0.1
 
 
 def stirling_error(x: Array) -> Array:
-    """log Γ(x) less Stirling's formula for it, for x of 30 or more."""
+    """log Γ(x) less Stirling's formula for it, for x of 30 or more (DLMF 5.11.1)."""
     square = (1 / x) ** 2
     return (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680))) / x
 
@@ -23,17 +34,20 @@ def stirling_error(x: Array) -> Array:
 @np.errstate(all="ignore")
 def log_poisson(count: DataLike, mean: DataLike) -> Array:
     """The Poisson log probability, for a count that need not be whole."""
-    count, mean = np.asarray(count, dtype=float), np.asarray(mean, dtype=float)
+    count = np.asarray(count, dtype=float)
+    mean = np.asarray(mean, dtype=float)
     textbook = special.xlogy(count, mean) - mean - special.gammaln(count + 1)
     saddle_point = -stirling_error(count) - _deviance(count, mean) - np.log(2 * np.pi * count) / 2
-    return np.where(np.isinf(mean), -np.inf, np.where(count < 30, textbook, saddle_point))
+    result = np.where(count < _STIRLING_FROM, textbook, saddle_point)
+    return np.where(np.isinf(mean), -np.inf, result)
 
 
 @np.errstate(all="ignore")
 def log_gamma_density(x: Array, shape: DataLike) -> Array:
     """The log density of a Gamma distribution with unit rate."""
     textbook = special.xlogy(shape - 1, x) - x - special.gammaln(shape)
-    if not np.any(large := (shape > _LARGE) & (x > 0)):
+    large = (shape > _LARGE) & (x > 0)
+    if not np.any(large):
         return textbook
     return np.where(large, log_poisson(shape, x) + np.log(shape) - np.log(x), textbook)
 
@@ -42,7 +56,8 @@ def log_gamma_density(x: Array, shape: DataLike) -> Array:
 def log_beta_density(x: Array, a: DataLike, b: DataLike) -> Array:
     """The log density of a Beta distribution."""
     textbook = special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)
-    if not np.any(large := (a + b > _LARGE) & (x > 0) & (x < 1)):
+    large = (a + b > _LARGE) & (x > 0) & (x < 1)
+    if not np.any(large):
         return textbook
     return np.where(large, log_dirichlet(pair(a, b), pair(x, 1 - x)), textbook)
 
@@ -60,7 +75,8 @@ def log_dirichlet(alpha: Array, p: Array) -> Array:
     total = alpha.sum(axis=-1)
     constant = special.gammaln(total) - special.gammaln(alpha).sum(axis=-1)
     textbook = special.xlogy(alpha - 1, p).sum(axis=-1) + constant
-    if not np.any(large := (total > _LARGE) & (p > 0).all(axis=-1)):
+    large = (total > _LARGE) & (p > 0).all(axis=-1)
+    if not np.any(large):
         return textbook
     factor = (np.log(alpha) - np.log(p)).sum(axis=-1) - np.log(total)
     return np.where(large, log_multinomial(alpha, p) + factor, textbook)
@@ -93,23 +109,25 @@ def gamma_tail(x: Array, shape: DataLike, *, upper: bool) -> Array:
     quarter of the area. Temme's expansion (DLMF 8.12) takes over there.
     """
     result = (special.gammaincc if upper else special.gammainc)(shape, x)
-    if not np.any(shape > 1e5):
+    if not np.any(shape > _TEMME_SHAPE):
         return result
     with np.errstate(all="ignore"):
-        deviance, gap = _deviance(shape, x), (x - shape) / shape
+        deviance = _deviance(shape, x)
+        gap = (x - shape) / shape
         eta = -np.sqrt(2 * deviance / shape)
         first = 1 / gap - 1 / eta
         second = 1 / eta**3 - 1 / gap**3 - 1 / gap**2 - 1 / (12 * gap)
         density = np.exp(-deviance) / np.sqrt(2 * np.pi * shape)
         below = special.ndtr(eta * np.sqrt(shape)) - density * (first + second / shape)
-    far = (shape > 1e5) & (x < shape - 4 * np.sqrt(shape))
+    far = (shape > _TEMME_SHAPE) & (x < shape - _TEMME_SDS * np.sqrt(shape))
     return np.where(far, 1 - below if upper else below, result)
 
 
 def beta_cdf(x: Array, a: DataLike, b: DataLike) -> Array:
     """`betainc`, which at two equal shapes of 1e13 can be 8e-4 off, where `betaincc` is right."""
     result = special.betainc(a, b, x)
-    if not np.any(equal := (a == b) & (a > 1e9)):
+    equal = (a == b) & (a > _HUGE_EQUAL_SHAPES)
+    if not np.any(equal):
         return result
     return np.where(equal, special.betaincc(b, a, 1 - x), result)
 
@@ -117,7 +135,8 @@ def beta_cdf(x: Array, a: DataLike, b: DataLike) -> Array:
 def beta_tail(x: Array, complement: Array, a: DataLike, b: DataLike) -> Array:
     """The Beta probability below x, from whichever of x and 1 − x has more digits."""
     x, complement, a, b = np.broadcast_arrays(x, complement, a, b)
-    result, low = np.empty(x.shape), x <= 0.5
+    result = np.empty(x.shape)
+    low = x <= 0.5
     result[low] = beta_cdf(x[low], a[low], b[low])
     result[~low] = special.betaincc(b[~low], a[~low], complement[~low])
     return result
@@ -130,23 +149,21 @@ def pair(first: DataLike, second: DataLike) -> Array:
 
 def sum_of_others(values: Array) -> Array:
     """The total less each value along the last axis, without subtracting."""
-    zero = np.zeros_like(values[..., :1])
-    before = np.concatenate([zero, np.cumsum(values[..., :-1], axis=-1)], axis=-1)
-    after = np.concatenate([zero, np.cumsum(values[..., :0:-1], axis=-1)], axis=-1)
-    return before + after[..., ::-1]
+    result = np.zeros(np.shape(values))
+    result[..., 1:] += np.cumsum(values[..., :-1], axis=-1)
+    result[..., :-1] += np.cumsum(values[..., :0:-1], axis=-1)[..., ::-1]
+    return result
+
+
+sums_of_the_others = sum_of_others
 
 
 def _deviance(count: DataLike, mean: Array) -> Array:
-    """count · log(count / mean) + mean − count, by its series where the two are close."""
+    """count · log(count / mean) + mean − count, by its series where the two are close.
+
+    With v = (count − mean) / (count + mean), that is (count − mean) v + 2 count (v³/3 + v⁵/5 + …).
+    """
     v = (count - mean) / (count + mean)
     odd_powers = v**3 * np.polynomial.polynomial.polyval(v**2, 1 / np.arange(3, 19, 2))
     series = (count - mean) * v + 2 * count * odd_powers
-    return np.where(np.abs(v) < 0.1, series, special.kl_div(count, mean))
-
-
-def sums_of_the_others(x: Array) -> Array:
-    """For each element, the sum of the rest along the last axis, with no digits lost to it."""
-    result = np.zeros(np.shape(x))
-    result[..., 1:] += np.cumsum(x[..., :-1], axis=-1)
-    result[..., :-1] += np.cumsum(x[..., :0:-1], axis=-1)[..., ::-1]
-    return result
+    return np.where(np.abs(v) < _SERIES_BELOW, series, special.kl_div(count, mean))

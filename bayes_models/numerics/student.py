@@ -7,6 +7,10 @@ from ..arrays import Array
 
 #: Stands for infinite degrees of freedom, among finite ones.
 NORMAL_DF = 1e12
+#: A node whose log weight is this far below the largest would underflow, so none is made.
+_UNDERFLOW = 700
+#: The largest log variance of a node, which leaves room in a double to scale that variance.
+_MOST_LOG_VARIANCE = 600
 
 
 def log_density(z: Array, df: Array | None) -> Array:
@@ -37,22 +41,29 @@ def between(low: Array, high: Array, low_tail: Array, high_tail: Array) -> Array
 def precision_nodes(df: Array, z: Array, tolerance: float) -> tuple[Array, Array]:
     """The t as a scale mixture of normals: `(node, error)` variances, and their log weights.
 
-    It is the trapezoid rule in the log of the Gamma(df / 2, df / 2) precision. It reaches far
-    enough down for errors as large as `z`. Errors with the same `df` share one column.
+    It is the trapezoid rule in u, the log of the Gamma(a, a) precision, where a = df / 2. The log
+    density of u is a · (u − exp(u) + 1), less a constant. The nodes reach far enough down for
+    errors as large as `z`. Errors with the same `df` share one column.
     """
     if np.ptp(df) == 0:
-        df, z = df[:1], np.abs(z).max(keepdims=True)
-    digits, shape = -np.log(tolerance / 2), df / 2
-    step = 2 * np.pi / np.sqrt(2 * (shape + 0.5) * digits + (0.7 * digits) ** 2)
+        df = df[:1]
+        z = np.abs(z).max(keepdims=True)
+    shape = df / 2
+    nats = -np.log(tolerance / 2)
+    # The rule's relative error is 2 |Γ(a + ½ + iω)| / Γ(a + ½), at ω = 2π / step. The two terms
+    # under the root make that about `tolerance` at large and at small a.
+    step = 2 * np.pi / np.sqrt(2 * (shape + 0.5) * nats + (0.7 * nats) ** 2)
 
     def depth(drop: float) -> Array:
-        """About how far below its mode the log density has fallen by this much."""
+        """About how far below its mode u must go for the log density to fall by this much."""
         return np.sqrt(drop / shape * (2 + drop / shape))
 
-    top = np.log1p(digits / shape + np.sqrt(2 * digits / shape))
+    top = np.log1p(nats / shape + np.sqrt(2 * nats / shape))
     with np.errstate(over="ignore"):
+        # Given an error z, the mode of u lies this far below zero.
         outlier = np.maximum(np.log((df + z**2) / (df + 1)), 0)
-    bottom = np.minimum(outlier + depth(digits), np.minimum(depth(700), 600))
+    deepest = np.minimum(depth(_UNDERFLOW), _MOST_LOG_VARIANCE)
+    bottom = np.minimum(outlier + depth(nats), deepest)
     count = int(np.max((top + bottom) / step)) + 2
-    u = np.maximum(top - step * np.arange(count)[:, None], -600)
+    u = np.maximum(top - step * np.arange(count)[:, None], -_MOST_LOG_VARIANCE)
     return np.exp(-u), special.log_softmax(shape * (u - np.expm1(u)), axis=0)

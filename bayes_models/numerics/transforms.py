@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -17,9 +17,25 @@ from scipy.special import expit, log_expit
 
 from ..arrays import Array
 
-# Squares of exp(±300) still fit in a double.
+if TYPE_CHECKING:
+    from pytensor.tensor.variable import TensorVariable
+
+#: An array of numbers, or a symbolic one.
+Operand = TypeVar("Operand", Array, "TensorVariable")
+
+#: The largest size of a logarithmic coordinate. Squares of exp(±300) still fit in a double.
 LOG_LIMIT = 300.0
+#: The largest size of a coordinate on the whole line. Its square, too, fits in a double.
+_LINEAR_LIMIT = 1e100
+#: How many doubles x stays away from a bound, so that rounding cannot put it on the bound.
+_SPACINGS_FROM_BOUND = 4
+#: In `MultiSinh`, log |x| grows in proportion to u up to about this u, and exponentially beyond.
+#: So a mode's body is covered evenly, and even a power-law tail takes few steps.
 _STRETCH = 4.0
+#: Widens the bracket of `MultiSinh`'s root, which would be empty if the modes coincided.
+_BRACKET_MARGIN = 1e-3
+#: That root is found to this fraction of the narrowest mode's scale, which is nearly to rounding.
+_ROOT_TOLERANCE = 1e-14
 
 
 class Transform(ABC):
@@ -92,16 +108,21 @@ class Bounded(Transform):
             return u if np.isinf(upper) else upper - np.exp(-u)
         if np.isinf(upper):
             return lower + np.exp(u)
+        # Measuring from the nearer bound keeps the digits of x there.
         gap = (upper - lower) * expit(-np.abs(u))
         return np.where(u < 0, lower + gap, upper - gap)
 
     @np.errstate(divide="ignore")
-    def inverse(self, x: Any, xp: ModuleType = np) -> Any:
+    def inverse(self, x: Operand, xp: ModuleType = np) -> Operand:
         """`xp` is NumPy, or `pytensor.tensor` for a symbolic x."""
         if self.whole_line:
             return x
-        above = xp.log(x - np.array(self.lower)) if np.isfinite(self.lower) else 0
-        return above - (xp.log(np.array(self.upper) - x) if np.isfinite(self.upper) else 0)
+        lower, upper = np.array(self.lower), np.array(self.upper)
+        if np.isinf(upper):
+            return xp.log(x - lower)
+        if np.isinf(lower):
+            return -xp.log(upper - x)
+        return xp.log(x - lower) - xp.log(upper - x)
 
     def log_det_jacobian(self, u: Array) -> Array:
         if np.isinf(self.lower):
@@ -121,13 +142,17 @@ class Bounded(Transform):
 
         def reach(bound: float) -> float:
             if np.isinf(bound):
-                return 1e100 if self.whole_line else LOG_LIMIT
-            return LOG_LIMIT if bound == 0 else -np.log(4 * np.spacing(abs(bound)) / unit)
+                return _LINEAR_LIMIT if self.whole_line else LOG_LIMIT
+            if bound == 0:
+                return LOG_LIMIT
+            return -np.log(_SPACINGS_FROM_BOUND * np.spacing(abs(bound)) / unit)
 
         return np.array([-reach(self.lower), reach(self.upper)])
 
 
-REAL, POSITIVE, UNIT_INTERVAL = Bounded(), Bounded(0.0), Bounded(0.0, 1.0)
+REAL = Bounded()
+POSITIVE = Bounded(0.0)
+UNIT_INTERVAL = Bounded(0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -144,7 +169,7 @@ class Sinh(Transform):
     def forward(self, u: Array) -> Array:
         return self.loc + self.scale * np.sinh(u)
 
-    def inverse(self, x: Any, xp: ModuleType = np) -> Any:
+    def inverse(self, x: Operand, xp: ModuleType = np) -> Operand:
         """`xp` is NumPy, or `pytensor.tensor` for a symbolic x."""
         return xp.arcsinh((x - self.loc) / self.scale)
 
@@ -158,20 +183,30 @@ class Sinh(Transform):
 
 @dataclass(frozen=True, eq=False)
 class MultiSinh(Transform):
-    """Like `Sinh` about each of several modes: even steps in u are dense at all of `locs`."""
+    """Like `Sinh` about each of several modes: even steps in u are dense at all of `locs`.
+
+        u = Σₖ c · arcsinh(arcsinh((x − locsₖ) / scalesₖ) / c),  where c is `_STRETCH`
+
+    With more than one mode, x has no formula, and is found as the root of that equation.
+    """
 
     locs: Array
     scales: Array
 
     def forward(self, u: Array) -> Array:
-        # The answer lies among those that each mode would give if all were like it.
         z = _STRETCH * np.sinh(u / len(self.locs) / _STRETCH)
         if len(self.locs) == 1:
             return self.locs[0] + self.scales[0] * np.sinh(z)
-        low, high = (self.locs + self.scales * np.sinh(z[..., None] + d) for d in (-1e-3, 1e-3))
-        bracket = low.min(axis=-1), high.max(axis=-1)
-        close = {"xatol": 1e-14 * self.scales.min()}
-        return find_root(lambda x, u: self.inverse(x) - u, bracket, args=(u,), tolerances=close).x
+        # The root lies among the values that x would have if all the modes were like one of them.
+        low = self.locs + self.scales * np.sinh(z[..., None] - _BRACKET_MARGIN)
+        high = self.locs + self.scales * np.sinh(z[..., None] + _BRACKET_MARGIN)
+        root = find_root(
+            lambda x, u: self.inverse(x) - u,
+            (low.min(axis=-1), high.max(axis=-1)),
+            args=(u,),
+            tolerances={"xatol": _ROOT_TOLERANCE * self.scales.min()},
+        )
+        return root.x
 
     def inverse(self, x: Array) -> Array:
         z = np.arcsinh((x[..., None] - self.locs) / self.scales)
@@ -208,6 +243,7 @@ class StickBreaking(Transform):
 
     @property
     def limits(self) -> Array:
+        # A component is a product of one factor for each coordinate, and a grid has up to three.
         return np.array([-LOG_LIMIT, LOG_LIMIT]) / 3
 
 

@@ -15,6 +15,11 @@ from ...arrays import Array
 
 #: From this many chains on, the spread of their means measures the error directly.
 MANY_CHAINS = 100
+#: Most autocorrelations end within a few lags, so these counts of lags are tried before all of
+#: them. They are summed directly, and only the last try needs an FFT.
+_FEW_LAGS = (6, 20)
+#: A series with less variance than this is constant but for rounding, at a scale of about one.
+_CONSTANT_VARIANCE = 1e-28
 
 
 def ess(series: Array) -> Array:
@@ -40,18 +45,23 @@ def bulk_ess_and_r_hat(series: Array) -> tuple[Array, Array]:
     scores = normal_scores(halves)
     bulk = _ess(scores)
     if series.shape[1] == 1:
-        scores = normal_scores(halves := _split(halves))
+        halves = _split(halves)
+        scores = normal_scores(halves)
     folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
     return bulk, np.fmax(_r_hat(scores), _r_hat(normal_scores(folded)))
 
 
 def normal_scores(series: Array) -> Array:
-    """The normal quantiles at each series' ranks. Ties share their mean rank."""
+    """The normal quantiles Φ⁻¹((rank − 3/8) / (count + 1/4)). Ties share their mean rank."""
     flat = series.reshape(len(series), -1)
-    order, count = np.argsort(flat, axis=1), flat.shape[1]
+    count = flat.shape[1]
+    order = np.argsort(flat, axis=1)
     tied = np.diff(np.take_along_axis(flat, order, axis=1), axis=1) == 0
+    # Each value gets the first and the last position of its run of ties. Their sum, which is twice
+    # the mean position, is a whole number, so the quantiles can be looked up in one table.
     first, last = np.tile(np.arange(count), (2, len(flat), 1))
-    first[:, 1:][tied], last[:, :-1][tied] = 0, count
+    first[:, 1:][tied] = 0
+    last[:, :-1][tied] = count
     twice = np.maximum.accumulate(first, 1) + np.minimum.accumulate(last[:, ::-1], 1)[:, ::-1]
     quantiles = special.ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
     result = np.empty(flat.shape)
@@ -60,6 +70,7 @@ def normal_scores(series: Array) -> Array:
 
 
 def _split(series: Array) -> Array:
+    """Each chain as two halves. A chain of odd length loses its middle draw."""
     count, chains, length = series.shape
     even = np.delete(series, length // 2, axis=2) if length % 2 else series
     return even.reshape(count, 2 * chains, length // 2)
@@ -67,42 +78,62 @@ def _split(series: Array) -> Array:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _r_hat(series: Array) -> Array:
-    between, within = series.mean(axis=2).var(axis=1, ddof=1), series.var(axis=2, ddof=1).mean(1)
+    between = series.mean(axis=2).var(axis=1, ddof=1)
+    within = series.var(axis=2, ddof=1).mean(axis=1)
     return np.sqrt(between / within + 1 - 1 / series.shape[2])
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _ess(series: Array) -> Array:
-    """Geyer's initial monotone sequence. Most series end within a few lags, and need no FFT."""
+    """The number of draws, divided by the autocorrelation time of each series."""
     count, chains, length = series.shape
-    means, size = series.mean(axis=2), chains * length
-    centred, between = series - means[..., None], means.var(axis=1, ddof=1)
-    most, times, left = 2 * max((length - 3) // 2, 0) + 2, np.ones(count), np.arange(count)
-    for lags in (min(6, most), min(20, most), most):
+    size = chains * length
+    means = series.mean(axis=2)
+    centred = series - means[..., None]
+    between = means.var(axis=1, ddof=1)
+    most_lags = 2 * max((length - 3) // 2, 0) + 2
+    # As in Stan and ArviZ, an antithetic chain's ESS is at most size · log₁₀(size).
+    least_time = 1 / np.log10(size)
+    times = np.ones(count)
+    left = np.arange(count)
+    for wanted in (*_FEW_LAGS, most_lags):
+        lags = min(wanted, most_lags)
         covariances = _autocovariances(centred, lags)
         variances = covariances[:, :1] + between[left, None]
         rho = 1 - (covariances[:, :1] * length / (length - 1) - covariances) / variances
         rho[:, 0] = 1
-        pairs = rho[:, ::2] + rho[:, 1::2]
-        ended = ~(pairs > 0)
-        ended[:, -1] |= lags == most
-        rows, end = np.arange(len(left)), ended.argmax(axis=1)
-        before = np.arange(pairs.shape[1]) < end[:, None]
-        last = np.where(pairs[rows, end] >= 0, rho[rows, 2 * end], rho[rows, 2 * end].clip(0))
-        total = 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=before) + last - 1
-        constant = variances[:, 0] < 1e-28
-        times[left] = np.where(constant, 1, np.maximum(total, 1 / np.log10(size)))
-        going = ~ended.any(axis=1) & ~constant
+        time, ended = _autocorrelation_time(rho, is_complete=lags == most_lags)
+        constant = variances[:, 0] < _CONSTANT_VARIANCE
+        times[left] = np.where(constant, 1, np.maximum(time, least_time))
+        going = ~ended & ~constant
         if not going.any():
             break
-        left, centred = left[going], centred[going]
+        left = left[going]
+        centred = centred[going]
     return size / times
+
+
+def _autocorrelation_time(rho: Array, *, is_complete: bool) -> tuple[Array, Array]:
+    """1 + 2 Σ ρ from `(series, lag)` autocorrelations, and whether each sum ended within them.
+
+    It is Geyer's initial monotone sequence: the sums of adjacent pairs are added up until one is
+    not positive, and none may exceed the one before. `is_complete` says that no lags are left.
+    """
+    pairs = rho[:, ::2] + rho[:, 1::2]
+    ended = ~(pairs > 0)
+    ended[:, -1] |= is_complete
+    rows = np.arange(len(rho))
+    end = ended.argmax(axis=1)
+    before = np.arange(pairs.shape[1]) < end[:, None]
+    last = np.where(pairs[rows, end] >= 0, rho[rows, 2 * end], rho[rows, 2 * end].clip(0))
+    time = 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=before) + last - 1
+    return time, ended.any(axis=1)
 
 
 def _autocovariances(centred: Array, lags: int) -> Array:
     """At the first so many lags, averaged over the chains."""
     _, chains, length = centred.shape
-    if lags <= 20:
+    if lags <= _FEW_LAGS[-1]:
         sums = [np.vecdot(centred[..., k:], centred[..., : length - k]) for k in range(lags)]
         return np.sum(sums, axis=2).T / (chains * length)
     padded = fft.next_fast_len(2 * length, real=True)

@@ -9,9 +9,23 @@ from scipy.optimize.elementwise import find_minimum
 from ...arrays import Array, Function
 from ...errors import NumericalError
 
-# SciPy gives up at an infinite value, which a bracket that reaches past a support has.
+#: Stands for infinity. SciPy gives up at an infinite value, which a bracket that reaches past a
+#: support has.
 _HUGE = 1e250
+
+#: Over twice the step, a parabola's second difference is four times as large, and a kink's only
+#: twice. A function is smooth if that ratio is this close to four.
+_SMOOTH_TOLERANCE = 0.01
+#: A Newton step only polishes a minimum. One longer than this many steps shows that x is not one.
+_LONGEST_POLISH = 0.1
+
 _AROUND = np.array([[-1.0], [0.0], [1.0]])
+#: The step doubles while it searches, so this many parabolas reach a mode at any realistic scale.
+_MOST_PARABOLAS = 200
+#: A parabola is believed once the sd that it gives is within these factors below and above its
+#: step. It then describes the body of the density, and neither its tails nor its very top.
+_SD_BELOW_STEP = 1.5
+_SD_ABOVE_STEP = 3
 
 
 def local_minima(
@@ -30,11 +44,13 @@ def local_minima(
         np.take_along_axis(grid, np.clip(best + step, 0, len(grid) - 1), axis=0)
         for step in (-1, 0, 1)
     )
-    width, scanned = np.where(high > low, high - low, 1), np.take_along_axis(values, best, axis=0)
+    width = np.where(high > low, high - low, 1)
+    scanned = np.take_along_axis(values, best, axis=0)
 
     def objective(offset: Array, index: Array) -> Array:
         # SciPy passes only the unfinished searches. The others stay at their nodes.
-        x, index = middle.copy(), index.astype(int)
+        x = middle.copy()
+        index = index.astype(int)
         x.flat[index] += offset * width.flat[index]
         return np.nan_to_num(function(x).flat[index], nan=np.inf).clip(-_HUGE, _HUGE)
 
@@ -45,7 +61,8 @@ def local_minima(
             args=(np.arange(middle.size),),
             tolerances={"xatol": tolerance, "xrtol": 0},
         )
-    offset, least = found.x.reshape(middle.shape), found.f_x.reshape(middle.shape)
+    offset = found.x.reshape(middle.shape)
+    least = found.f_x.reshape(middle.shape)
     better = least < np.minimum(scanned, _HUGE)
     least = np.where(least > -_HUGE, least, -np.inf)
     return np.where(better, middle + offset * width, middle), np.where(better, least, scanned)
@@ -57,16 +74,19 @@ def at_minimum(positions: Array, values: Array) -> Array:
 
 
 def newton_step(function: Function, x: Array, step: Array) -> Array:
-    """One Newton step, since comparing values finds a smooth minimum to only half their digits."""
+    """One Newton step, since comparing values finds a smooth minimum to only half their digits.
+
+    The slope is the five-point central difference, and the curvature the three-point one. Where
+    the function has a kink, x stays as it is.
+    """
     far_left, left, here, right, far_right = function(
         x + np.multiply.outer(np.arange(-2, 3), step + np.zeros_like(x))
     )
     with np.errstate(all="ignore"):
         curvature = left - 2 * here + right
         move = (far_right - far_left - 8 * (right - left)) / (12 * curvature)
-        # A parabola curves four times as much over twice the step; a kink only twice.
-        smooth = np.abs((far_left - 2 * here + far_right) / curvature - 4) < 0.01
-        return x + np.where(smooth & (np.abs(move) < 0.1), move * step, 0)
+        smooth = np.abs((far_left - 2 * here + far_right) / curvature - 4) < _SMOOTH_TOLERANCE
+        return x + np.where(smooth & (np.abs(move) < _LONGEST_POLISH), move * step, 0)
 
 
 def find_mode(log_density: Function, start: Array, width: Array) -> tuple[Array, Array]:
@@ -76,18 +96,20 @@ def find_mode(log_density: Function, start: Array, width: Array) -> tuple[Array,
     capped at one. The search is by successive parabolas: SciPy's `bracket_minimum` and
     `find_minimum` give no sd, and make the count models a third slower.
     """
-    x, step = start.copy(), np.minimum(width, 1)
-    for _ in range(200):
+    x = start.copy()
+    step = np.minimum(width, 1)
+    for _ in range(_MOST_PARABOLAS):
         left, here, right = log_density(x + step * _AROUND)
         curvature = np.maximum(2 * here - left - right, 1e-300)
         inside = here >= np.maximum(left, right)
         sd = np.minimum(step / np.sqrt(curvature), 1)
-        done = inside & (sd > step / 1.5) & (sd < step * 3)
+        done = inside & (sd > step / _SD_BELOW_STEP) & (sd < step * _SD_ABOVE_STEP)
         if done.all():
             return x + step * (right - left) / (2 * curvature), sd
         with np.errstate(over="ignore"):
             move = np.where(inside, (right - left) / (2 * curvature), np.sign(right - left))
         x = np.where(done, x, x + step * move)
+        # The step doubles until it brackets the mode, and then moves towards the sd.
         resized = np.where(inside, np.clip(sd, step / 4, step * 2), step * 2)
         step = np.where(done, step, resized)
     raise NumericalError(

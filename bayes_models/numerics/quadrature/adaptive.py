@@ -14,9 +14,21 @@ from ...arrays import Array
 from .chebyshev import ChebyshevBasis
 
 NODES_PER_PANEL = 17
-# Nodes next to the ends see a jump wherever it lies, unless it lies on an end and is harmless.
-_BASIS = ChebyshevBasis(chebyshev.chebpts2(NODES_PER_PANEL) * (1 - 1e-11))
-_ROUNDS, _MOST_SPLITS = 40, 24
+#: The end nodes lie inside a panel by this fraction of its half-width. They then see a jump
+#: wherever it lies, unless it lies on an end, where it is harmless.
+_END_INSET = 1e-11
+_BASIS = ChebyshevBasis(chebyshev.chebpts2(NODES_PER_PANEL) * (1 - _END_INSET))
+#: A round cuts panels in four, so this many rounds narrow one by 1e24, more than a double resolves.
+_MOST_ROUNDS = 40
+#: A round cuts at most this many panels of an integral, or half of its first panels if that is
+#: more. All the integrals get as many cuts as the worst, so this bounds the work.
+_MOST_SPLITS = 24
+#: Rounding noise does not shrink with the panels. So an error that has not halved in this many
+#: rounds is taken for noise, and accepted.
+_PATIENCE = 4
+
+# The rows of an array of panels, whose shape is `(row, panel, *shape)`.
+_LEFT, _RIGHT, _VALUE, _SIZE, _ERROR = range(5)
 
 
 @dataclass(frozen=True)
@@ -40,29 +52,40 @@ def integrate(
     """
     panels = _panels(function, edges[:-1], edges[1:])
     for knot in knots:
-        knot = np.clip(knot, edges[0], edges[-1])
-        holds = (panels[0] <= knot) & (knot <= panels[1]) & (panels[0] < panels[1])
-        left, right = _remove(panels, holds.argmax(axis=0)[None])
-        knot = np.broadcast_to(knot, left.shape)
-        halves = _panels(function, np.concatenate([left, knot]), np.concatenate([knot, right]))
-        panels = np.concatenate([panels, halves], axis=1)
+        panels = _cut_at(function, panels, np.clip(knot, edges[0], edges[-1]))
 
-    history, most = [], max(_MOST_SPLITS, len(edges) // 2)
+    most_splits = max(_MOST_SPLITS, len(edges) // 2)
+    errors = []
     while True:
-        value, size, error = panels[2:].sum(axis=1)
-        history.append(error)
+        value, size, error = panels[_VALUE:].sum(axis=1)
+        errors.append(error)
         unfinished = error > tolerance * size
-        if len(history) > 4:
-            # Rounding noise does not shrink with the panels.
-            unfinished &= error < history[-5] / 2
-        if not unfinished.any() or len(history) > _ROUNDS:
+        if len(errors) > _PATIENCE:
+            unfinished &= error < errors[-1 - _PATIENCE] / 2
+        if not unfinished.any() or len(errors) > _MOST_ROUNDS:
             return Integral(value, size, error)
-        count = ((panels[4] > error / most / 4) & unfinished).sum(axis=0).max()
-        worst = np.argsort(panels[4], axis=0)[-np.clip(count, 1, most) :]
-        left, right = _remove(panels, worst)
-        cuts = np.linspace(left, right, 5)
-        quarters = _panels(function, np.concatenate(cuts[:-1]), np.concatenate(cuts[1:]))
-        panels = np.concatenate([panels, quarters], axis=1)
+        # A panel is worth cutting if it holds a quarter of an even share of the error.
+        worth_cutting = (panels[_ERROR] > error / most_splits / 4) & unfinished
+        count = np.clip(worth_cutting.sum(axis=0).max(), 1, most_splits)
+        panels = _quarter_worst(function, panels, count)
+
+
+def _cut_at(function: Callable[[Array], Array], panels: Array, knot: Array) -> Array:
+    """The panels, with the one that holds each integral's knot cut in two there."""
+    holds = (panels[_LEFT] <= knot) & (knot <= panels[_RIGHT]) & (panels[_LEFT] < panels[_RIGHT])
+    left, right = _remove(panels, holds.argmax(axis=0)[None])
+    knot = np.broadcast_to(knot, left.shape)
+    halves = _panels(function, np.concatenate([left, knot]), np.concatenate([knot, right]))
+    return np.concatenate([panels, halves], axis=1)
+
+
+def _quarter_worst(function: Callable[[Array], Array], panels: Array, count: int) -> Array:
+    """The panels, with the `count` of each integral that have the largest errors cut in four."""
+    worst = np.argsort(panels[_ERROR], axis=0)[-count:]
+    left, right = _remove(panels, worst)
+    cuts = np.linspace(left, right, 5)
+    quarters = _panels(function, np.concatenate(cuts[:-1]), np.concatenate(cuts[1:]))
+    return np.concatenate([panels, quarters], axis=1)
 
 
 def _panels(function: Callable[[Array], Array], left: Array, right: Array) -> Array:
@@ -79,6 +102,6 @@ def _panels(function: Callable[[Array], Array], left: Array, right: Array) -> Ar
 
 def _remove(panels: Array, which: Array) -> tuple[Array, Array]:
     """Empty these panels, and return where they lay."""
-    left, right = np.take_along_axis(panels[:2], which[None], axis=1)
+    left, right = np.take_along_axis(panels[[_LEFT, _RIGHT]], which[None], axis=1)
     np.put_along_axis(panels, which[None], 0, axis=1)
     return left, right

@@ -22,7 +22,10 @@ class ChebyshevBasis:
 
     @cached_property
     def weights(self) -> Array:
-        """The Clenshaw-Curtis weights, which integrate the interpolant over [-1, 1]."""
+        """The Clenshaw-Curtis weights, which integrate the interpolant over [-1, 1].
+
+        The integral of the Chebyshev polynomial Tₙ is 2 / (1 − n²) for even n, and 0 for odd n.
+        """
         return (2 / (1 - np.arange(0, len(self.nodes), 2) ** 2)) @ self.to_coefficients[::2]
 
     def error(self, values: Array) -> Array:

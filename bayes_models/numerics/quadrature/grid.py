@@ -4,6 +4,7 @@ The grid is sheared along the heaviest mode's correlations. Each axis is dense a
 ever sparser away from them, so that heavy tails cost few points.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,17 +17,57 @@ from ...errors import NumericalError
 from ..optimize.modes import Mode
 from ..transforms import MultiSinh, Transform
 
+#: The most nodes in a grid, by its dimension. They bound its memory and time.
 _MOST_POINTS = {1: 300_000, 2: 1_500_000, 3: 6_000_000}
+#: A face of the box is far enough out once the log density on it is this far below the peak,
+#: which is a factor of 1e-13.
 _DEPTH = 30.0
+#: The scale of an axis about a mode, in that mode's sds. Within it the nodes are almost even.
+_AXIS_SCALE = 2
+#: The first step in w. At that scale it is 0.8 sd, where the trapezoid rule's error for a normal
+#: density, 2 exp(−2π² / 0.8²), is already negligible.
+_FIRST_STEP = 0.4
+#: The first box reaches this far in w beyond the modes. For one mode that is about 27 sds.
+_FIRST_MARGIN = 3
+#: How far in w a face moves out at a time. This and the next are for each mode, since w is a sum
+#: with a term for each.
+_BOX_GROWTH = 1.5
+#: Beyond this w, a coordinate would pass 1e100 times its mode's width.
+_WIDEST_BOX = 19
+#: Each grid's step is the last one's divided by this. Halving it would cost eight times the nodes
+#: in three dimensions, and would keep every old node, so that agreement would prove less.
+_REFINEMENT = 1.5
+#: The part of the acceptable error that may be mass which a double cannot represent.
+_LOST_SHARE = 0.1
+#: Short of the aim, convergence may be only linear in the step, as it is at a jump. The changes
+#: still to come then add up to 1 / (1.5 − 1) times the last one.
+_REMAINING_CHANGES = 2
+#: Such changes are also erratic, and the last may be small by chance. So the error is at least the
+#: change before it divided by this.
+_EARLIER_CHANGE_DIVISOR = 3
+#: The degree of the splines through the nodes, which is the highest that `ndimage` has.
+_SPLINE_DEGREE = 5
+#: The lattice's step is shrunk by this irrational factor, so that it never equals the grid's.
+_LATTICE_SHRINKAGE = 2**0.05
+#: A lattice point's log weight is capped here. The grids then still disagree, without an overflow.
+_MOST_LOG_WEIGHT = 100
+
+_UNRESOLVED = (
+    "Quadrature could not resolve this posterior: it has a jump, a gap, a thin curved ridge or "
+    "detail too fine for the grid."
+)
 
 
 @dataclass(frozen=True)
 class Effort:
-    """The error at which refinement stops, the most that is accepted, and limits on the points."""
+    """How hard `integrate` tries. The errors are those that it returns."""
 
+    #: Refinement stops at this error.
     aim: float = 1e-7
+    #: If the points run out first, an error up to this is accepted.
     acceptable: float = 1e-4
     most_points: float = np.inf
+    #: The checking lattice has at least this many points, however few the grid needed.
     least_lattice_points: int = 2**16
 
 
@@ -90,7 +131,7 @@ class Grid:
     @cached_property
     def first_cdf(self) -> BSpline:
         """The first axis's CDF, unnormalised."""
-        return make_interp_spline(self.nodes[0], self.leading(1), k=5).antiderivative()
+        return make_interp_spline(self.nodes[0], self.leading(1), k=_SPLINE_DEGREE).antiderivative()
 
     def conditional_cdf(self, w: Array) -> Array:
         """The CDF of the last column of `w`, given the columns before it."""
@@ -100,17 +141,19 @@ class Grid:
         index = np.clip((w - [nodes[0] for nodes in self.nodes[:axes]]).T / self.step, 0, last)
         at_end = np.vstack([index[:-1], np.full(len(w), last[-1])])
         part, total = (
-            ndimage.map_coordinates(table, at, order=5, mode="mirror", prefilter=False)
+            ndimage.map_coordinates(table, at, order=_SPLINE_DEGREE, mode="mirror", prefilter=False)
             for at in (index, at_end)
         )
         return np.clip(part / np.maximum(total, np.finfo(float).tiny), 0, 1)
 
     @cached_property
     def _cumulative(self) -> list[Array]:
+        """For each axis, spline coefficients of the density's integral up to each of its nodes."""
         tables = []
         for k, nodes in enumerate(self.nodes):
-            spline = make_interp_spline(nodes, self.leading(k + 1), k=5, axis=k)
-            tables.append(ndimage.spline_filter(spline.antiderivative()(nodes), 5, mode="mirror"))
+            spline = make_interp_spline(nodes, self.leading(k + 1), k=_SPLINE_DEGREE, axis=k)
+            integrals = spline.antiderivative()(nodes)
+            tables.append(ndimage.spline_filter(integrals, _SPLINE_DEGREE, mode="mirror"))
         return tables
 
 
@@ -121,66 +164,94 @@ def integrate(
     second_route: LogDensity | None = None,
     effort: Effort = THOROUGH,
 ) -> tuple[Grid, Grid, float]:
-    """The last grid and the one before, and how far the log normaliser and first CDF moved.
+    """Refine a grid until it settles. Return the last grid, the one before, and the error.
 
-    Successive grids can agree because both step over a feature. Given the density a second time,
-    the grid must also agree with a dense lattice that shares none of its nodes.
+    The error is an absolute error of probabilities, and of the log normaliser in nats. It is not
+    the error of a mean in sds, and does not bound that: a far tail can move a mean and hardly move
+    the CDF. It is the last grid's `lost` mass, plus the larger of these two:
+
+    - The change between the two grids in the log normaliser or, if greater, in the first axis's
+      CDF at any node. If the points ran out before that change fell below `effort.aim`, it is
+      replaced by twice itself or, if greater, a third of the change before it.
+    - Given a `second_route`, which computes the same density again, the last grid's disagreement
+      with a dense lattice that shares none of its nodes: in the total, relative to itself, or in
+      the mean of exp(i · w) along any axis. Successive grids can agree because both step over a
+      feature, and the lattice shows that.
+
+    `limits` has a row of the lowest and a row of the highest coordinates that a double resolves.
+    An error above `effort.acceptable`, before the lost mass is added, raises `UnresolvedError`.
     """
+    grids = _finer_grids(log_density, modes, limits, effort)
+    finest = next(grids, None)
+    if finest is None:
+        raise UnresolvedError(_UNRESOLVED)
+    coarser = None
+    # The first grid has nothing to be compared with.
+    changes = [np.inf]
+    for grid in grids:
+        coarser, finest = finest, grid
+        change = _difference(coarser, finest)
+        if change < effort.aim and second_route is not None:
+            change = max(change, _lattice_difference(second_route, finest, effort))
+        changes.append(change)
+        if change < effort.aim:
+            break
+
+    if coarser is None:
+        raise UnresolvedError(_UNRESOLVED)
+    error = changes[-1]
+    if not error < effort.aim:
+        error = max(_REMAINING_CHANGES * error, changes[-2] / _EARLIER_CHANGE_DIVISOR)
+        if second_route is not None and error <= effort.acceptable:
+            error = max(error, _lattice_difference(second_route, finest, effort))
+    if error > effort.acceptable:
+        raise UnresolvedError(_UNRESOLVED)
+    return finest, coarser, error + finest.lost
+
+
+def _finer_grids(
+    log_density: LogDensity, modes: list[Mode], limits: Array, effort: Effort
+) -> Iterator[Grid]:
+    """Ever finer grids, each wide enough to hold the density, until the points run out."""
     frame, step = _frame(modes)
     centres = frame.inverse(np.array([mode.centre for mode in modes]))
-    box = np.array([centres.min(axis=0) - 3, centres.max(axis=0) + 3])
-    coarser = previous = None
-    errors = [np.inf]
-    aim, most_points = effort.aim, min(effort.most_points, _MOST_POINTS[box.shape[1]])
+    box = np.array([centres.min(axis=0) - _FIRST_MARGIN, centres.max(axis=0) + _FIRST_MARGIN])
+    most_points = min(effort.most_points, _MOST_POINTS[box.shape[1]])
     while np.prod((box[1] - box[0]) / step) <= most_points:
         grid = _evaluate(log_density, frame, box, step, limits)
-        if (open_faces := _open_faces(grid)).any():
-            box += open_faces * [[-1.5], [1.5]] * len(modes)
-            # Beyond this, a coordinate would pass 1e100 times its mode's width.
-            if np.abs(box).max() > 19 * len(modes):
+        open_faces = _open_faces(grid)
+        if open_faces.any():
+            box += open_faces * [[-_BOX_GROWTH], [_BOX_GROWTH]] * len(modes)
+            if np.abs(box).max() > _WIDEST_BOX * len(modes):
                 raise NumericalError("The density dies away too slowly for a grid to hold it.")
             continue
-        if grid.lost > effort.acceptable / 10:
+        if grid.lost > _LOST_SHARE * effort.acceptable:
             raise NumericalError(
                 "The posterior presses on a parameter's bound so hard that double precision "
                 "cannot resolve it. Use a prior with less mass at the bound."
             )
-        if previous is not None:
-            errors.append(_difference(previous, grid))
-        coarser, previous = previous, grid
-        step /= 1.5
-        if errors[-1] < aim and second_route is not None:
-            errors[-1] = max(errors[-1], _lattice_difference(second_route, grid, effort))
-        if errors[-1] < aim:
-            break
-    # Short of the aim, convergence is slow and erratic, so one small step proves little.
-    error = errors[-1] if errors[-1] < aim else max(2 * errors[-1], errors[-2:][0] / 3)
-    if previous is not None and second_route is not None and aim <= error <= effort.acceptable:
-        error = max(error, _lattice_difference(second_route, previous, effort))
-    if previous is None or coarser is None or error > effort.acceptable:
-        raise UnresolvedError(
-            "Quadrature could not resolve this posterior: it has a jump, a gap, a thin curved "
-            "ridge or detail too fine for the grid."
-        )
-    return previous, coarser, error + previous.lost
+        yield grid
+        step /= _REFINEMENT
 
 
 def _frame(modes: list[Mode]) -> tuple[Frame, float]:
     """The frame, and a first step that is fine enough to see every mode."""
     root = np.linalg.qr(modes[0].basis.T).R.T
-    shear, origin = root / np.diag(root), modes[0].centre
+    shear = root / np.diag(root)
+    origin = modes[0].centre
     centres = np.array([np.linalg.solve(shear, mode.centre - origin) for mode in modes])
     bases = np.array([np.linalg.solve(shear, mode.basis) for mode in modes])
     spreads = np.linalg.norm(bases, axis=2)
     # A mode that lies askew is thinner along an axis than its spread suggests.
     thinness = np.linalg.svd(bases / spreads[..., None], compute_uv=False).min()
-    axes = tuple(MultiSinh(c, 2 * s) for c, s in zip(centres.T, spreads.T, strict=True))
-    return Frame(origin, shear, axes), 0.4 * thinness
+    axes = tuple(MultiSinh(c, _AXIS_SCALE * s) for c, s in zip(centres.T, spreads.T, strict=True))
+    return Frame(origin, shear, axes), _FIRST_STEP * thinness
 
 
 def _evaluate(
     log_density: LogDensity, frame: Frame, box: Array, step: float, limits: Array
 ) -> Grid:
+    """The grid of this step over a box, whose rows are the lowest and the highest w."""
     nodes = tuple(np.arange(low, high + step, step) for low, high in box.T)
     values = [axis.forward(w) for axis, w in zip(frame.axes, nodes, strict=True)]
     v = np.stack(np.meshgrid(*values, indexing="ij"), axis=-1)
@@ -189,11 +260,13 @@ def _evaluate(
         *(axis.inverse_log_det_jacobian(x) for axis, x in zip(frame.axes, values, strict=True))
     )
     logs = log_density(u).reshape(v.shape[:-1]) - sum(slopes)
-    if not np.isfinite(peak := logs.max()):
+    peak = logs.max()
+    if not np.isfinite(peak):
         raise NumericalError("The density is infinite at a node of the grid, or zero at all.")
     density = np.exp(logs - peak)
     beyond = ((u < limits[0]) | (u > limits[1])).any(axis=1)
-    return Grid(frame, nodes, density, peak, float(density.ravel()[beyond].sum() / density.sum()))
+    lost = float(density.ravel()[beyond].sum() / density.sum())
+    return Grid(frame, nodes, density, peak, lost)
 
 
 def _open_faces(grid: Grid) -> Array:
@@ -203,6 +276,7 @@ def _open_faces(grid: Grid) -> Array:
 
 
 def _difference(coarse: Grid, fine: Grid) -> float:
+    """The largest change in the log normaliser, or in the first axis's CDF."""
     nodes = fine.nodes[0]
     cdfs = [
         grid.first_cdf(np.clip(nodes, *grid.nodes[0][[0, -1]])) / grid.first_cdf(grid.nodes[0][-1])
@@ -214,29 +288,37 @@ def _difference(coarse: Grid, fine: Grid) -> float:
 
 
 def _lattice_difference(log_density: LogDensity, grid: Grid, effort: Effort) -> float:
-    """How far the grid's total, and its mean of a wave along each axis, are from a lattice's.
+    """How far the grid's total, and its mean of exp(i · w) along each axis, are from a lattice's.
 
     The lattice is slightly skewed, so that each of its points has a different value of every
     coordinate. A thin band along an axis, which can hide between two rows of a grid, is then hit.
     """
-    size, frame = grid.density.ndim, grid.frame
+    size = grid.density.ndim
     low, high = np.transpose([nodes[[0, -1]] for nodes in grid.nodes])
-    step = (
-        min(grid.step, (np.prod(high - low) / effort.least_lattice_points) ** (1 / size)) / 2**0.05
-    )
+    widest_step = (np.prod(high - low) / effort.least_lattice_points) ** (1 / size)
+    step = min(grid.step, widest_step) / _LATTICE_SHRINKAGE
     counts = np.ceil((high - low) / step).astype(int)
+    # The roots of primes have no rational relation, so no two rows of points line up.
     skew = np.sqrt([[0, 2, 3], [5, 0, 7], [11, 13, 0]])[:size, :size] / counts.max()
-    basis, sums = np.eye(size) + skew, np.zeros(size + 1, dtype=complex)
-    for block in blocks(total := int(counts.prod()), 2**17):
+    basis = np.eye(size) + skew
+    total = int(counts.prod())
+    sums = np.zeros(size + 1, dtype=complex)
+    for block in blocks(total, 2**17):
         index = np.transpose(np.unravel_index(np.arange(total)[block], counts))
         w = (low + high) / 2 + step * (index - counts / 2 + 2**-0.5) @ basis.T
-        u, log_det_jacobian = frame.forward_and_log_det_jacobian(w)
+        u, log_det_jacobian = grid.frame.forward_and_log_det_jacobian(w)
         logs = log_density(u) + log_det_jacobian
-        weights = np.exp(np.minimum(logs - grid.log_normalizer, 100))
+        weights = np.exp(np.minimum(logs - grid.log_normalizer, _MOST_LOG_WEIGHT))
+        # A first column of zeros makes the first sum the total.
         sums += weights @ np.exp(1j * np.pad(w, ((0, 0), (1, 0))))
-    waves = [
+    volume = step**size * np.linalg.det(basis)
+    return float(np.abs(sums * volume - [1, *_mean_waves(grid)]).max())
+
+
+def _mean_waves(grid: Grid) -> Array:
+    """The grid's mean of exp(i · w) along each axis."""
+    sums = [
         np.moveaxis(grid.density, k, 0).reshape(len(nodes), -1).sum(axis=1) @ np.exp(1j * nodes)
         for k, nodes in enumerate(grid.nodes)
     ]
-    volume = step**size * np.linalg.det(basis)
-    return float(np.abs(sums * volume - [1, *np.array(waves) / grid.density.sum()]).max())
+    return np.array(sums) / grid.density.sum()

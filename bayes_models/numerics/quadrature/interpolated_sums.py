@@ -12,6 +12,8 @@ from numpy.polynomial import chebyshev
 from ...arrays import Array, blocks
 from .chebyshev import ChebyshevBasis
 
+#: A panel is one unit of log(size) wide, and the singularities lie π off that axis. So the
+#: interpolant's error falls by a factor of about 12 with each degree, to rounding at this one.
 _DEGREE = 15
 _BASIS = ChebyshevBasis(chebyshev.chebpts1(_DEGREE + 1))
 
@@ -22,15 +24,19 @@ def compress_sums(sizes: Array, columns: Array) -> tuple[Array, Array]:
     `sizes` are positive, and `columns` has a row for each.
     """
     order = np.argsort(sizes)
-    sizes, width = sizes[order], columns.shape[1]
+    sizes = sizes[order]
+    width = columns.shape[1]
     logs = np.log(sizes)
-    nodes, matrices = [np.zeros(0)], [np.zeros((0, width, width))]
+    nodes = [np.zeros(0)]
+    matrices = [np.zeros((0, width, width))]
     start = 0
     while start < len(sizes):
         end = int(np.searchsorted(logs, logs[start] + 1, side="right"))
-        panel, rows = sizes[start:end], columns[order[start:end]]
+        panel = sizes[start:end]
+        rows = columns[order[start:end]]
         firsts = np.flatnonzero(np.diff(panel, prepend=0))
         if len(firsts) <= len(_BASIS.nodes):
+            # So few distinct sizes can be the nodes themselves.
             nodes.append(panel[firsts])
             matrices.append(np.array([part.T @ part for part in np.split(rows, firsts[1:])]))
         else:
@@ -41,9 +47,11 @@ def compress_sums(sizes: Array, columns: Array) -> tuple[Array, Array]:
 
 
 def _chebyshev_moments(positions: Array, rows: Array) -> Array:
+    """For each node j, Σ ℓⱼ(position) · outer(row, row), where ℓⱼ is its Lagrange polynomial."""
     total = np.zeros((len(_BASIS.nodes), rows.shape[1], rows.shape[1]))
     for block in blocks(len(rows)):
-        part, basis = rows[block], chebyshev.chebvander(positions[block], _DEGREE).T
+        part = rows[block]
+        basis = chebyshev.chebvander(positions[block], _DEGREE).T
         for k, column in enumerate(part.T):
             total[:, k] += basis @ (part * column[:, None])
     return np.tensordot(_BASIS.to_coefficients.T, total, axes=1)

@@ -6,20 +6,51 @@ continued by a straight line, but only if it has become one and no probe further
 
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from ...arrays import Array, Function
 from ...errors import NumericalError
-from ..transforms import Bounded, Sinh, Transform
+from ..transforms import Bounded, Operand, Sinh, Transform
 from .chebyshev import panel_nodes
 
 _DEGREE = 16
+#: Two more nodes than coefficients, so that the residuals test the fit.
 _NODES = chebyshev.chebpts2(_DEGREE + 3)
-_REACH, _WIDEST, _NARROWEST, _MOST_TRIES = 46.0, 4.0, 1e-3, 200
-_FIT, _STRAIGHT = 1e-9, 1e-6
+#: The error allowed in a panel. The function is a logarithm, so this is a relative error.
+_PANEL_TOLERANCE = 1e-9
+#: The table ends at this coordinate, where the value or its distance from a bound is about 1e±20.
+_REACH = 46.0
+#: It also ends this far inside the transform's limits. Closer to a bound other than zero, doubles
+#: are too sparse to be a panel's nodes.
+_BOUND_MARGIN = 8
+#: The widest panel, over which the value changes by a factor of about 50.
+_WIDEST = 4.0
+#: If a panel this narrow does not fit, the function is rough or undefined, and the table ends.
+_NARROWEST = 1e-3
+#: Panels tried in each direction, which bounds the calls of the costly function.
+_MOST_TRIES = 200
+
+#: The spacing of the probes, which test the finished table over the whole range.
+_PROBE_STEP = 0.3
+#: The probes are evaluated in this many parts, to bound the memory of one call.
+_PROBE_PARTS = 20
+#: The relative error allowed at a probe. It is above `_STRAIGHT`, since probes lie beyond the ends.
+_PROBE_TOLERANCE = 1e-5
+#: A probe of −inf is taken for underflow if the table there is this far below its value at the
+#: origin, which is a factor of 3e-7.
+_UNDERFLOW_DEPTH = 15
+
+#: An end is straight if its departure from a chord is under this, for each unit of half its length.
+_STRAIGHT = 1e-6
+#: The lengths of that chord, in the coordinate: for a line in the coordinate, and for a line in the
+#: value. The second is short because the value grows exponentially along it.
+_COORDINATE_WINDOW = 2.0
+_VALUE_WINDOW = 0.3
+#: The points at which an end is compared with its chord.
+_WINDOW_POINTS = 30
 
 
 class InterpolationError(NumericalError):
@@ -41,7 +72,7 @@ class PiecewiseChebyshev:
     coefficients: Array
     slopes: Array
 
-    def at(self, x: Any, ops: ModuleType = np) -> Any:
+    def at(self, x: Operand, ops: ModuleType = np) -> Operand:
         """The function's value, by NumPy or by a module with the same functions."""
         v = self.transform.inverse(x, ops)
         inside = ops.clip(v, self.edges[0], self.edges[-1])
@@ -62,14 +93,23 @@ class PiecewiseChebyshev:
         return total
 
 
+class _Panel(NamedTuple):
+    """A power series on `[left, right]`, in a variable that runs from −1 to 1 there."""
+
+    left: float
+    right: float
+    coefficients: Array
+
+
 def fit_piecewise(function: Function, bounds: Bounded) -> PiecewiseChebyshev:
     """Interpolate a logarithm, which is NaN where it cannot be computed."""
     # This coordinate is logarithmic towards each end of the range.
     transform = Sinh() if bounds.whole_line else bounds
-    # Close to a bound other than zero, doubles are too sparse to be a panel's nodes.
-    lowest, highest = np.clip(np.add(bounds.limits, [8, -8]), -_REACH, _REACH)
-    probes = transform.forward(np.arange(lowest, highest, 0.3))
-    values = np.concatenate([function(part) for part in np.array_split(probes, 20) if len(part)])
+    inside_limits = np.add(bounds.limits, [_BOUND_MARGIN, -_BOUND_MARGIN])
+    lowest, highest = np.clip(inside_limits, -_REACH, _REACH)
+    probes = transform.forward(np.arange(lowest, highest, _PROBE_STEP))
+    parts = np.array_split(probes, _PROBE_PARTS)
+    values = np.concatenate([function(part) for part in parts if len(part)])
     if not np.isfinite(values).any():
         raise InterpolationError(None)
     origin = min(transform.inverse(probes[np.isfinite(values)]), key=abs)
@@ -78,57 +118,84 @@ def fit_piecewise(function: Function, bounds: Bounded) -> PiecewiseChebyshev:
     panels = [*below[::-1], *above]
     if not panels:
         raise InterpolationError(None)
-    edges = np.array([left for left, _, _ in panels] + [panels[-1][1]])
-    table = PiecewiseChebyshev(
-        transform, edges, np.array([row for _, _, row in panels]), np.zeros((2, 2))
-    )
-    result = replace(table, slopes=np.array([_end_slopes(table, side) for side in (0, 1)]))
-
-    with np.errstate(invalid="ignore"):
-        found = result.at(probes)
-        agrees = np.abs(found - values) <= 1e-5 * (1 + np.abs(found))
-    underflowed = (values == -np.inf) & (found < table.at(transform.forward(origin)) - 15)
-    if np.isnan(result.slopes).any() or not np.all(agrees | underflowed | np.isnan(values)):
+    edges = np.array([panel.left for panel in panels] + [panels[-1].right])
+    coefficients = np.array([panel.coefficients for panel in panels])
+    level_ended = PiecewiseChebyshev(transform, edges, coefficients, np.zeros((2, 2)))
+    slopes = np.array([_end_slopes(level_ended, side) for side in (0, 1)])
+    table = replace(level_ended, slopes=slopes)
+    if np.isnan(slopes).any() or not _matches_probes(table, probes, values, origin):
         raise InterpolationError(transform.forward(edges[[0, -1]]))
-    return result
+    return table
 
 
-def _fit_panels(
-    function: Function, transform: Transform, start: float, end: float
-) -> list[tuple[float, float, Array]]:
-    """Panels from `start` towards `end`, each as its two edges and its coefficients."""
-    panels, width = [], _WIDEST / 2
+@np.errstate(invalid="ignore")
+def _matches_probes(table: PiecewiseChebyshev, probes: Array, values: Array, origin: Array) -> bool:
+    """Whether the table has the function's `values`, wherever those could be computed."""
+    found = table.at(probes)
+    agrees = np.abs(found - values) <= _PROBE_TOLERANCE * (1 + np.abs(found))
+    at_origin = table.at(table.transform.forward(origin))
+    underflowed = (values == -np.inf) & (found < at_origin - _UNDERFLOW_DEPTH)
+    return bool(np.all(agrees | underflowed | np.isnan(values)))
+
+
+def _fit_panels(function: Function, transform: Transform, start: float, end: float) -> list[_Panel]:
+    """Panels from `start` towards `end`. They widen after a success, and narrow after a failure."""
+    panels = []
+    width = _WIDEST / 2
     for _ in range(_MOST_TRIES):
         if min(width, abs(end - start)) < _NARROWEST:
             break
         stop = start + np.clip(end - start, -width, width)
-        left, right = sorted((start, stop))
-        x = transform.forward(panel_nodes(left, right, _NODES))
-        values, error = function(x), np.inf
-        if np.isfinite(values).all():
-            # Rounding has moved the nodes, so the fit is to where they really are.
-            z = (2 * transform.inverse(x) - left - right) / (right - left)
-            series = chebyshev.chebfit(z, values, _DEGREE)
-            error = max(np.abs(series[-2:]).sum(), *np.abs(chebyshev.chebval(z, series) - values))
-        if error <= _FIT:
-            powers = chebyshev.cheb2poly(series)
-            panels.append((left, right, np.pad(powers, (0, _DEGREE + 1 - len(powers)))))
-            start, width = stop, min(2 * width, _WIDEST)
-        else:
+        panel = _fit_panel(function, transform, *sorted((start, stop)))
+        if panel is None:
             width /= 4
+        else:
+            panels.append(panel)
+            start = stop
+            width = min(2 * width, _WIDEST)
     return panels
 
 
+def _fit_panel(
+    function: Function, transform: Transform, left: float, right: float
+) -> _Panel | None:
+    """The polynomial between these coordinates, or `None` if none fits."""
+    x = transform.forward(panel_nodes(left, right, _NODES))
+    values = function(x)
+    if not np.isfinite(values).all():
+        return None
+    # Rounding has moved the nodes, so the fit is to where they really are.
+    z = (2 * transform.inverse(x) - left - right) / (right - left)
+    series = chebyshev.chebfit(z, values, _DEGREE)
+    residuals = np.abs(chebyshev.chebval(z, series) - values)
+    if not max(np.abs(series[-2:]).sum(), *residuals) <= _PANEL_TOLERANCE:
+        return None
+    powers = chebyshev.cheb2poly(series)
+    return _Panel(left, right, np.pad(powers, (0, _DEGREE + 1 - len(powers))))
+
+
 def _end_slopes(table: PiecewiseChebyshev, side: int) -> Array:
-    """The straight line that the table ends in, in the coordinate or else in the value."""
-    transform, edge = table.transform, table.edges[-side]
-    if np.ptp(table.edges) < 2:
+    """The row of `slopes` for the lower (0) or upper (1) end. It is NaN if that end is curved."""
+    if np.ptp(table.edges) < _COORDINATE_WINDOW:
         return np.full(2, np.nan)
-    unbounded = np.isinf(transform.support[side])
-    for kind, window in [(0, 2.0), (1, 0.3)][: 1 + unbounded]:
-        x = transform.forward(edge + (-1) ** side * np.linspace(0, window, 30))
-        along, values = (transform.inverse(x), x)[kind], table.at(x)
-        slope = (values[-1] - values[0]) / (along[-1] - along[0])
-        if np.abs(values - values[0] - slope * (along - along[0])).max() <= _STRAIGHT * window / 2:
-            return slope * np.eye(2)[kind]
+    slope = _straight_slope(table, side, _COORDINATE_WINDOW, table.transform.inverse)
+    if slope is not None:
+        return np.array([slope, 0])
+    if np.isinf(table.transform.support[side]):
+        slope = _straight_slope(table, side, _VALUE_WINDOW, np.asarray)
+        if slope is not None:
+            return np.array([0, slope])
     return np.full(2, np.nan)
+
+
+def _straight_slope(
+    table: PiecewiseChebyshev, side: int, window: float, abscissa: Function
+) -> float | None:
+    """The slope against `abscissa(x)` over the last `window` of an end, if that is straight."""
+    edge, inwards = (table.edges[-1], -1) if side else (table.edges[0], 1)
+    x = table.transform.forward(edge + inwards * np.linspace(0, window, _WINDOW_POINTS))
+    along = abscissa(x)
+    values = table.at(x)
+    slope = (values[-1] - values[0]) / (along[-1] - along[0])
+    departure = np.abs(values - values[0] - slope * (along - along[0])).max()
+    return slope if departure <= _STRAIGHT * window / 2 else None
