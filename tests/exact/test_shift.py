@@ -8,6 +8,7 @@ from scipy import integrate, special, stats
 import bayes_models as bm
 from bayes_models.exact.shift.likelihood import SeriesLikelihood
 from bayes_models.exact.shift.monte_carlo import Condensed, Items, draw_proportions
+from bayes_models.exact.shift.simplex import resample_simplex
 
 
 def simulate(n, proportions, means, seed=0):
@@ -53,6 +54,7 @@ def test_agrees_with_the_dirichlet_mixture(n, proportions, means, alpha):
 
     assert posterior.log_evidence == pytest.approx(log_evidence, abs=1e-7)
     np.testing.assert_allclose(theta.mean(), mean, rtol=1e-7)
+    assert np.all(np.abs(theta.mean() - mean) <= posterior.error * theta.std())
     np.testing.assert_allclose(theta.var(), weights @ parts.moment(2) - mean**2, rtol=1e-6)
     np.testing.assert_allclose(theta.cdf(mean), weights @ parts.cdf(mean), rtol=1e-7)
     np.testing.assert_allclose(theta.pdf(mean), weights @ parts.pdf(mean), rtol=1e-6)
@@ -76,6 +78,43 @@ def test_a_certain_classifier_counts_at_large_n(counts):
     posterior = bm.exact.prior_shift(rows, train_prior=np.full(k, 1 / k), alpha=alpha)
     counted = bm.exact.dirichlet_multinomial(counts, alpha=alpha)
     np.testing.assert_allclose(posterior.summary(), counted.summary(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("counts", "alpha"),
+    [([70_000, 30_000], [2, 0.5]), ([300_000, 0], [1, 1e-3]), ([1, 1], [1e9, 1])],
+)
+def test_the_error_bounds_that_of_a_mean_that_is_known_to_many_digits(counts, alpha):
+    rows = np.repeat(np.eye(2), counts, axis=0)
+    posterior = bm.exact.prior_shift(rows, train_prior=[0.5, 0.5], alpha=alpha)
+    theta, shapes = posterior["theta"], np.add(counts, alpha)
+    actual = np.max(np.abs(theta.mean() - shapes / shapes.sum()) / theta.std())
+    assert actual <= posterior.error < 1e-4
+
+
+class Counts:
+    """A multinomial likelihood, whose posterior is a Dirichlet."""
+
+    def __init__(self, counts):
+        self.counts = counts
+
+    def log_density(self, proportions):
+        return np.log(proportions) @ self.counts
+
+    def gradient(self, proportions):
+        return self.counts / proportions
+
+
+@pytest.mark.parametrize("counts", [[40, 3], [200, 30, 5, 0]])
+def test_resampled_means_err_as_their_effective_sample_size_says(counts):
+    counts, alpha = np.array(counts), np.ones(len(counts))
+    guess = Items(np.eye(len(counts)), counts).peak(alpha)
+    exact, rng = stats.dirichlet(counts + alpha), np.random.default_rng(0)
+    scores = []
+    for _ in range(60):
+        draws = resample_simplex(Counts(counts), alpha, guess, 1000, rng)
+        scores.append((draws.points.mean(axis=0) - exact.mean()) * np.sqrt(draws.ess / exact.var()))
+    assert 0.7 < np.sqrt(np.mean(np.square(scores), axis=0)).max() < 1.4
 
 
 def test_two_classes_that_look_alike_leave_a_thin_ridge():

@@ -44,7 +44,8 @@ def prior_shift_confusion(
     array([0.72, 0.28])
     """
     batch, table, prior = inputs.confusion_data(counts, confusion, alpha)
-    rng, concentration = np.random.default_rng(0), prior.array + np.zeros(len(batch.array))
+    concentration = prior.array + np.zeros(len(batch.array))
+    rng = np.random.default_rng(0)
     return confusion_posterior(
         batch.array, table.array, concentration, batch.index(), REFERENCE_ESS, rng
     )
@@ -58,28 +59,42 @@ def confusion_posterior(
     ess: float,
     rng: np.random.Generator,
 ) -> Posterior:
-    """The posterior from checked arrays."""
-    likelihood = _Labels(counts, confusion + 1)
+    """The posterior from checked arrays.
+
+    The effective sample size is measured on theta, and stands for the rates too. The validation
+    counts hold the rates near their starting scales, so they are the easier part to sample.
+    """
+    likelihood = _ConfusionLikelihood(counts, confusion + 1)
     shapes = likelihood.shapes
     guess = Items((shapes / shapes.sum(axis=1, keepdims=True)).T, counts).peak(alpha)
+    # The log of a Gamma variable has about this mean and sd.
     cells = np.log(shapes).ravel(), shapes.ravel() ** -0.5
     draws = sample_simplex(likelihood, alpha, guess, ess, rng, cells)
     theta, _, rates = likelihood.split(draws.points)
-    # The batch's multinomial coefficient, and the probability of the validation counts.
-    total, k = confusion.sum(axis=1), len(counts)
-    constant = special.gammaln(counts.sum() + 1) - special.gammaln(counts + 1).sum()
-    constant += (special.gammaln(k) + special.gammaln(total + 1) - special.gammaln(total + k)).sum()
     return sampled_posterior(
         {"theta": theta, "rates": rates},
         classes,
         draws.ess,
         partial(_log_density, likelihood, alpha, draws),
-        partial(evidence_of, draws, constant),
+        partial(evidence_of, draws, _log_constant(counts, confusion)),
     )
 
 
+def _log_constant(counts: Array, confusion: Array) -> float:
+    """The log of the batch's multinomial coefficient, times the validation counts' probability.
+
+    Under a flat prior, all ways to split a class's n items among k labels are equally probable,
+    and there are C(n + k − 1, k − 1) of them.
+    """
+    k = len(counts)
+    sizes = confusion.sum(axis=1)
+    coefficient = special.gammaln(counts.sum() + 1) - special.gammaln(counts + 1).sum()
+    by_class = special.gammaln(k) + special.gammaln(sizes + 1) - special.gammaln(sizes + k)
+    return coefficient + by_class.sum()
+
+
 @dataclass(frozen=True, eq=False)
-class _Labels:
+class _ConfusionLikelihood:
     """The batch's likelihood, of theta and then the log of a Gamma variable for each cell.
 
     Those have the given `shapes`, so that each row, normalised, has its posterior from validation.
@@ -108,7 +123,9 @@ class _Labels:
         return np.hstack([by_theta[..., 0], by_cell.reshape(len(points), -1)])
 
 
-def _log_density(likelihood: _Labels, alpha: Array, draws: SimplexDraws, points: Points) -> Array:
+def _log_density(
+    likelihood: _ConfusionLikelihood, alpha: Array, draws: SimplexDraws, points: Points
+) -> Array:
     theta, rates = points["theta"], points["rates"]
     priors = log_dirichlet(alpha, theta) + log_dirichlet(likelihood.shapes, rates).sum(axis=1)
     batch = special.xlogy(likelihood.counts, (theta[:, None] @ rates)[:, 0]).sum(axis=1)

@@ -11,10 +11,14 @@ from scipy import special
 from ...arrays import Array, blocks
 from .monte_carlo import Items
 
-# A term below _SMALL leaves a remainder under 2e-16 after _ORDER powers.
+#: The degree of the Taylor series, and the largest term that is left to it. Together they leave a
+#: remainder of 0.2²¹ / 21 = 1e-16 for an item.
 _ORDER = 20
 _SMALL = 0.2
+#: Up to this many items, the plain sum has about as few terms as the polynomial, which has 231.
 _FEW = 256
+#: The fewest items evaluated as they are, if any are. Each further level doubles their number.
+_FIRST_CUT = 32
 
 
 class SeriesLikelihood:
@@ -31,23 +35,17 @@ class SeriesLikelihood:
         self.log_at_centre = float(np.log(mixed).sum())
         rows = ratios / mixed[:, None]
         slopes = rows - 1
-        self.gradient, self.curvature = slopes.sum(axis=0), slopes.T @ slopes
+        self.gradient = slopes.sum(axis=0)
+        self.curvature = slopes.T @ slopes
 
-        # Coordinates in which the curvature is at most the identity; two classes use only one.
-        free = rows[:, :-1] - rows[:, -1:]
-        root = np.linalg.cholesky(free.T @ free + np.eye(len(alpha) - 1))
-        self.whiten, loadings = np.zeros((len(alpha), 2)), np.zeros((len(rows), 2))
-        self.whiten[:-1, : len(root)] = root
-        loadings[:, : len(root)] = np.linalg.solve(root, free.T).T
+        self.whiten, loadings = _whitened(rows)
         reach = np.linalg.norm(loadings, axis=1)
         order = np.argsort(-reach)
-
-        cuts = [len(rows)]
-        if len(rows) > _FEW:
-            cuts = [0, *(2**k for k in range(5, 63) if 2**k < len(rows)), len(rows)]
-        parts = [_series(loadings[part]) for part in np.split(order, cuts)[1:]]
-        self.rows, self.cuts = rows[order], cuts
-        self.radii = np.append(_SMALL / np.maximum(reach[order[cuts[:-1]]], 1e-300), np.inf)
+        self.rows = rows[order]
+        self.cuts = _cuts(len(rows))
+        # An item's term is at most its reach times the length of the whitened step.
+        self.radii = np.append(_SMALL / np.maximum(reach[order[self.cuts[:-1]]], 1e-300), np.inf)
+        parts = [_series(loadings[part]) for part in np.split(order, self.cuts)[1:]]
         self.series = np.cumsum(parts[::-1], axis=0)[::-1]
 
     def __call__(self, proportions: Array) -> Array:
@@ -62,7 +60,8 @@ class SeriesLikelihood:
 
     @np.errstate(divide="ignore")
     def _at_level(self, level: int, proportions: Array, steps: Array) -> Array:
-        total, rows = np.zeros(len(proportions)), self.rows[: self.cuts[level]]
+        total = np.zeros(len(proportions))
+        rows = self.rows[: self.cuts[level]]
         if len(rows) < len(self.rows):
             first, second = (np.vander(step, _ORDER + 1, increasing=True) for step in steps.T)
             total += np.sum(first @ self.series[level] * second, axis=1)
@@ -71,8 +70,36 @@ class SeriesLikelihood:
         return total
 
 
+def _whitened(rows: Array) -> tuple[Array, Array]:
+    """Two coordinates in which the curvature is at most the identity. Two classes use only one.
+
+    Returns the matrix that maps θ − centre to those coordinates, and each item's loadings on them.
+    """
+    classes = rows.shape[1]
+    free = rows[:, :-1] - rows[:, -1:]
+    root = np.linalg.cholesky(free.T @ free + np.eye(classes - 1))
+    whiten = np.zeros((classes, 2))
+    whiten[:-1, : len(root)] = root
+    loadings = np.zeros((len(rows), 2))
+    loadings[:, : len(root)] = np.linalg.solve(root, free.T).T
+    return whiten, loadings
+
+
+def _cuts(count: int) -> list[int]:
+    """For each level, how many of the items are evaluated as they are. At the last, all are."""
+    if count <= _FEW:
+        return [count]
+    cuts = [0, _FIRST_CUT]
+    while 2 * cuts[-1] < count:
+        cuts.append(2 * cuts[-1])
+    return [*cuts, count]
+
+
 def _series(loadings: Array) -> Array:
-    """The coefficients of u^j v^k in Σᵢ log(1 + aᵢ u + bᵢ v), for rows (aᵢ, bᵢ)."""
+    """The coefficients of u^j v^k in Σᵢ log(1 + aᵢ u + bᵢ v), for rows (aᵢ, bᵢ).
+
+    With n = j + k, that is (−1)ⁿ⁺¹ / n · C(n, j) · Σᵢ aᵢ^j bᵢ^k.
+    """
     moments = np.zeros((_ORDER + 1, _ORDER + 1))
     for block in blocks(len(loadings)):
         a, b = loadings[block].T

@@ -17,8 +17,9 @@ from ...arrays import Array, DataLike, Points
 from ...distributions import Posterior
 from ...distributions.draws.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
+from .laplace import laplace_approximation
 from .monte_carlo import QUICK_ESS, REFERENCE_ESS
-from .simplex import SimplexDraws, laplace_approximation, resample_simplex, sample_simplex
+from .simplex import SimplexDraws, resample_simplex, sample_simplex
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +40,23 @@ class Moments:
         return flat.reshape(*proportions.shape[:-1], *self.within.shape[1:])
 
     def log_density(self, proportions: Array) -> Array:
-        covariance, gap = self._safe_covariance(proportions), self.mean - proportions @ self.means
+        covariance = self._safe_covariance(proportions)
+        gap = self.mean - proportions @ self.means
         distance = (np.linalg.solve(covariance, gap[..., None])[..., 0] * gap).sum(axis=1)
         return -(distance + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
 
     def gradient(self, proportions: Array) -> Array:
+        """By the chain rule, through the normal's mean and its covariance.
+
+        With g = precision @ gap, the derivatives by those are g and (g gᵀ − precision) / 2.
+        """
+        k = len(self.means)
         precision = np.linalg.inv(self._safe_covariance(proportions))
         weighted_gap = precision @ (self.mean - proportions @ self.means)[..., None]
-        by_covariance = (weighted_gap * np.swapaxes(weighted_gap, 1, 2) - precision).reshape(
-            len(proportions), -1
-        )
-        by_term, k = by_covariance @ self._terms.T, len(self.means)
-        return (
-            weighted_gap[..., 0] @ self.means.T + by_term[:, :k] / 2 + proportions * by_term[:, k:]
-        )
+        by_covariance = weighted_gap * np.swapaxes(weighted_gap, 1, 2) - precision
+        by_term = by_covariance.reshape(len(proportions), -1) @ self._terms.T
+        by_mean = weighted_gap[..., 0] @ self.means.T
+        return by_mean + by_term[:, :k] / 2 + proportions * by_term[:, k:]
 
     def logp(self, proportions: Array) -> float:
         return float(self.log_density(proportions[None])[0])
@@ -67,7 +71,11 @@ class Moments:
 
 
 def batch_prior(alpha: Array, count: float) -> Array:
-    """The Dirichlet that spreads about as the proportions among `count` items do."""
+    """The Dirichlet that spreads about as the proportions among `count` items do.
+
+    Those have the variance of a Dirichlet whose total is Σalpha · (count − 1) / (count + Σalpha).
+    `count` takes the place of `count` − 1, so that the total is positive for one item.
+    """
     return alpha * max(count, 1) / (max(count, 1) + alpha.sum())
 
 
@@ -87,7 +95,11 @@ def moment_posterior(
     ess: float | None,
     rng: np.random.Generator,
 ) -> Posterior:
-    """Draws of `theta`, and of the realised proportions `batch`. Without `ess`, `quick_draws`."""
+    """Draws of `theta`, and of the realised proportions `batch`. Without `ess`, `quick_draws`.
+
+    Each draw of `theta` adds independent noise to one of `batch`, so its effective sample size is
+    no smaller, and the error of `batch` serves for both.
+    """
     if ess is None:
         draws = quick_draws(moments, count, alpha, rng)
     else:

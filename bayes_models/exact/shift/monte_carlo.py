@@ -10,10 +10,26 @@ from ...arrays import Array, Points, blocks
 from ...distributions import Posterior
 from ...distributions.draws.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
-from .simplex import SimplexDraws, laplace_approximation, sample_simplex
+from .laplace import laplace_approximation
+from .simplex import SimplexDraws, sample_simplex
 
-#: The effective sample sizes of a reference, and of an analyst's answer.
-REFERENCE_ESS, QUICK_ESS = 40_000, 1200
+#: The effective sample size of a reference. Its means are then right to 0.005 sd.
+REFERENCE_ESS = 40_000
+#: That of an analyst's answer, whose means are then right to 0.03 sd.
+QUICK_ESS = 1200
+
+#: With more items than this, the search for the mode starts from that of every tenth item.
+_MANY_ITEMS = 50_000
+#: A condensed likelihood costs about this many items for each class, and at least the second
+#: number. A reference gets twice as many, since its Monte Carlo error would hide less of the bias.
+_ITEMS_PER_CLASS = 50
+_FEWEST_ITEMS = 500
+#: Steps of the fixed-point iteration for the chances of being sampled. Its result sets only the
+#: sample's size, so it need not converge.
+_CUT_STEPS = 10
+#: The range of x in a sampled item's remainder. It keeps the remainder from outgrowing the
+#: quadratic, far out in the tails.
+_REMAINDER_RANGE = (-0.7, 1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +53,9 @@ class Items:
 
     def peak(self, alpha: Array) -> tuple[Array, Array]:
         """The posterior's mode and rough covariance, from those of ever larger samples."""
-        start = (
-            Items(self.ratios[::10].copy()).peak(alpha)[0] if len(self.ratios) > 50_000 else None
-        )
+        start = None
+        if len(self.ratios) > _MANY_ITEMS:
+            start, _ = Items(self.ratios[::10].copy()).peak(alpha)
         return laplace_approximation(self, alpha, start)
 
 
@@ -57,29 +73,30 @@ class Condensed:
 
     An item adds log(1 + x), with x small for all but a few. Those few are kept as they are. The
     rest add their first two Taylor terms, summed once, and a weighted sample adds the remainder.
+
+    The error of a posterior mean that this causes, in sds, is at most the posterior sd of the error
+    in the log-likelihood. `size` is meant to keep it well below the Monte Carlo error.
     """
 
     def __init__(self, ratios: Array, centre: Array, covariance: Array, size: int) -> None:
-        self.centre, self.constant = centre, Items(ratios).logp(centre)
+        def relative(rows: Array) -> Array:
+            return rows / (rows @ centre)[:, None]
+
+        self.centre = centre
+        self.constant = Items(ratios).logp(centre)
+        # Condensing would save too little on fewer items.
         self.partial = len(ratios) > 2 * size
         if not self.partial:
-            self.whole = ratios / (ratios @ centre)[:, None]
+            self.whole = relative(ratios)
             return
-        # The remainder is about x³.
-        sizes = leverages(ratios, centre, covariance) ** 1.5
-        cut = max(sizes.sum() / size, 1e-300)
-        for _ in range(10):
-            cut = max(cut * np.minimum(sizes / cut, 1).sum() / size, 1e-300)
-        kept = sizes >= cut
-        chances = np.cumsum(np.where(kept, 0, sizes / cut))
-        drawn = np.searchsorted(chances, np.arange(0.5, chances[-1]))
-        self.whole, sample = (ratios[at] / (ratios[at] @ centre)[:, None] for at in (kept, drawn))
-        self.sample, self.weights = sample - 1, cut / sizes[drawn]
+        # An item's remainder is about x³, and its leverage is the variance of x.
+        remainders = leverages(ratios, centre, covariance) ** 1.5
+        kept, drawn, self.weights = _proportional_sample(remainders, size)
+        self.whole = relative(ratios[kept])
+        self.sample = relative(ratios[drawn]) - 1
         slope, curvature = Items(ratios).derivatives(centre)
-        self.slope, self.curvature = (
-            slope - self.whole.sum(0),
-            curvature - self.whole.T @ self.whole,
-        )
+        self.slope = slope - self.whole.sum(axis=0)
+        self.curvature = curvature - self.whole.T @ self.whole
 
     def log_density(self, proportions: Array) -> Array:
         total = self.constant + np.log(proportions @ self.whole.T).sum(axis=1)
@@ -96,14 +113,28 @@ class Condensed:
         if self.partial:
             step = proportions - self.centre
             x = self._small(step)
-            total += (
-                self.slope - step @ self.curvature + (x * x / (1 + x) * self.weights) @ self.sample
-            )
+            by_remainder = (x * x / (1 + x) * self.weights) @ self.sample
+            total += self.slope - step @ self.curvature + by_remainder
         return total
 
     def _small(self, step: Array) -> Array:
-        # The bound keeps the remainder from outgrowing the quadratic, far out in the tails.
-        return np.clip(step @ self.sample.T, -0.7, 1.5)
+        """The x of each sampled item."""
+        return np.clip(step @ self.sample.T, *_REMAINDER_RANGE)
+
+
+def _proportional_sample(sizes: Array, count: int) -> tuple[Array, Array, Array]:
+    """A systematic sample of about `count` items, with chances min(size / cut, 1).
+
+    Returns a mask of the items whose chance is one, the positions of the others that are drawn,
+    and the inverses of their chances.
+    """
+    cut = max(sizes.sum() / count, 1e-300)
+    for _ in range(_CUT_STEPS):
+        cut = max(cut * np.minimum(sizes / cut, 1).sum() / count, 1e-300)
+    certain = sizes >= cut
+    cumulative = np.cumsum(np.where(certain, 0, sizes / cut))
+    drawn = np.searchsorted(cumulative, np.arange(0.5, cumulative[-1]))
+    return certain, drawn, cut / sizes[drawn]
 
 
 def draw_proportions(
@@ -111,7 +142,9 @@ def draw_proportions(
 ) -> SimplexDraws:
     """Draws of theta ∝ Dirichlet(theta; alpha) Πᵢ rᵢ · theta."""
     guess = Items(ratios).peak(alpha)
-    size = max(500, 50 * len(alpha)) * (1 if ess < REFERENCE_ESS else 2)
+    size = max(_FEWEST_ITEMS, _ITEMS_PER_CLASS * len(alpha))
+    if ess >= REFERENCE_ESS:
+        size *= 2
     return sample_simplex(Condensed(ratios, *guess, size), alpha, guess, ess, rng)
 
 
@@ -129,6 +162,7 @@ def proportions_posterior(
 
 
 def evidence_of(draws: SimplexDraws, constant: float) -> float:
+    """The log evidence, given the log of a factor that the sampled likelihood left out."""
     return draws.log_evidence + constant
 
 

@@ -30,6 +30,24 @@ from ...numerics.transforms import UNIT_INTERVAL, StickBreaking
 from .likelihood import SeriesLikelihood
 from .monte_carlo import REFERENCE_ESS, draw_proportions, proportions_posterior
 
+#: Quadrature nests one integral in another, so it handles two free proportions at most.
+_MOST_CLASSES = 3
+#: The error allowed in a marginal log density, by the number of classes. With three, each value is
+#: an inner integral, and the interpolation's tolerance must stay above that integral's.
+_TOLERANCES = {2: 1e-9, 3: 1e-7}
+_INNER_TOLERANCE = 1e-8
+#: An error this far above those tolerances shows that the integration failed.
+_LARGEST_ERROR = 1e-5
+#: The relative rounding error of a mean, which is a sum over hundreds of nodes: about 50 ulps.
+_MEAN_ROUNDING = 1e-14
+#: The search for a marginal's ends starts with a step of this many sds. The sd of a logit is taken
+#: to be one at most, since the normal approximation says little beyond that.
+_FIRST_STEP = 4
+#: The inner mode is sought within this log ratio, where a double still holds both proportions. It
+#: is only a start for the search in `NestedQuadrature`, so this tolerance is ample.
+_LARGEST_LOG_RATIO = 500
+_GUESS_TOLERANCE = 1e-6
+
 
 def prior_shift(
     probabilities: DataLike = None,
@@ -74,13 +92,15 @@ def prior_shift(
     classes = table.shape[1]
     if data.train_prior is None:
         largest = table.max(axis=1, keepdims=True)
-        ratios, log_scale = np.exp(table - largest), largest.sum()
+        ratios = np.exp(table - largest)
+        log_scale = largest.sum()
     else:
-        ratios, log_scale = table / data.train_prior.array, 0.0
+        ratios = table / data.train_prior.array
+        log_scale = 0.0
 
     concentration = data.alpha.array + np.zeros(classes)
     labels = data.table.index(1)
-    if classes <= 3:
+    if classes <= _MOST_CLASSES:
         return by_quadrature(ratios, concentration, labels, log_scale)
     draws = draw_proportions(ratios, concentration, REFERENCE_ESS, np.random.default_rng(0))
     return proportions_posterior(ratios, concentration, draws, labels, log_scale)
@@ -92,12 +112,14 @@ def by_quadrature(
     """The posterior of two or three proportions, from each item's likelihood ratios."""
     classes = len(labels)
     likelihood = SeriesLikelihood(ratios, concentration)
-    densities = [_Density(likelihood, concentration, k) for k in range(classes)]
+    densities = [_StickBreakingDensity(likelihood, concentration, k) for k in range(classes)]
     curves = [density.marginal for density in densities]
     totals = [curve.log_normalizer for curve in curves]
-    error = max(np.ptp(totals), *(curve.error for curve in curves))
-    if error > 1e-5:
+    # Each class's marginal is integrated on its own, so their totals check each other.
+    density_error = max(np.ptp(totals), *(curve.error for curve in curves))
+    if density_error > _LARGEST_ERROR:
         raise NumericalError("The posterior of the proportions could not be integrated accurately.")
+    error = max(_error_of_mean(curve, density_error) for curve in curves)
     marginals = Stacked([Tabulated(curve, UNIT_INTERVAL) for curve in curves], (classes,))
     log_constant = log_scale + likelihood.log_at_centre - log_beta(concentration)
     return Posterior(
@@ -109,8 +131,22 @@ def by_quadrature(
     )
 
 
+def _error_of_mean(curve: LogDensityInterpolant, density_error: float) -> float:
+    """A bound on the error of a proportion's mean, in its sds, from the density of its logit.
+
+    An error δ in the log density moves the mean by Cov(θ, δ), to first order. By the Cauchy-Schwarz
+    inequality, that is at most sd(θ) · max |δ|. The mean's own rounding is added, which matters
+    for a proportion that is known to many digits.
+    """
+    nodes, weights = curve.rule()
+    theta = expit(nodes)
+    mean = weights @ theta
+    sd = np.sqrt(weights @ (theta - mean) ** 2)
+    return density_error + _MEAN_ROUNDING * mean / max(sd, np.spacing(mean))
+
+
 @dataclass(frozen=True, eq=False)
-class _Density:
+class _StickBreakingDensity:
     """The joint distribution in stick-breaking coordinates, with the class `first` broken first.
 
     They are t = logit θ_first and, for three classes, u = the log ratio of the other two.
@@ -124,14 +160,16 @@ class _Density:
     @cached_property
     def marginal(self) -> LogDensityInterpolant:
         """The density of t."""
-        centre, k = self.likelihood.centre, self.first
+        centre = self.likelihood.centre
+        k = self.first
+        # The sd of θ_first, under a normal approximation on the plane where θ sums to one.
         precision = self.likelihood.curvature + np.diag(self.alpha / centre**2)
         basis = np.vstack([np.eye(len(centre) - 1), -np.ones(len(centre) - 1)])
         sd = np.sqrt(basis[k] @ np.linalg.solve(basis.T @ precision @ basis, basis[k]))
-        step = 4 * min(1, sd / (centre[k] * (1 - centre[k])))
+        step = _FIRST_STEP * min(1, sd / (centre[k] * (1 - centre[k])))
         logp = self._log_joint if len(centre) == 2 else self._quadrature.log_marginal
         edges = bracket_support(logp, logit(centre[k : k + 1]), step)
-        return fit_log_density(logp, edges, tolerance=1e-9 if len(centre) == 2 else 1e-7)
+        return fit_log_density(logp, edges, tolerance=_TOLERANCES[len(centre)])
 
     def logpdf(self, points: Points) -> Array:
         theta = points["theta"]
@@ -150,7 +188,7 @@ class _Density:
 
     @cached_property
     def _quadrature(self) -> NestedQuadrature:
-        return NestedQuadrature(self._log_joint, self._guess, 1e-8)
+        return NestedQuadrature(self._log_joint, self._guess, _INNER_TOLERANCE)
 
     @cached_property
     def _inner(self) -> InnerDistribution:
@@ -166,9 +204,14 @@ class _Density:
         return log_likelihood.reshape(log_theta.shape[:-1]) + log_theta @ self.alpha
 
     def _guess(self, t: Array) -> tuple[Array, Array]:
-        """The mode and the sd of u, if the log-likelihood were quadratic in θ."""
+        """The mode and the sd of u, if the log-likelihood were quadratic in θ.
+
+        Given t, θ lies on a segment, at the fraction v = expit(u) of its length. The log density of
+        u is then slope · v − curvature · v² / 2 + a log v + b log(1 − v).
+        """
+        model = self.likelihood
         start, end = np.exp(self._log_theta(t, np.array([[-np.inf], [np.inf]])))
-        direction, model = end - start, self.likelihood
+        direction = end - start
         slope = (direction * (model.gradient - (start - model.centre) @ model.curvature)).sum(1)
         curvature = (direction @ model.curvature * direction).sum(1)
         _, a, b = np.roll(self.alpha, -self.first)
@@ -178,7 +221,10 @@ class _Density:
             return (slope - curvature * v) * v * w + a * w - b * v
 
         mode = find_root(
-            gradient, (-500, 500), args=(slope, curvature), tolerances={"xatol": 1e-6}
+            gradient,
+            (-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO),
+            args=(slope, curvature),
+            tolerances={"xatol": _GUESS_TOLERANCE},
         ).x
         v, w = expit(mode), expit(-mode)
         return mode, (curvature * (v * w) ** 2 + a * w**2 + b * v**2) ** -0.5

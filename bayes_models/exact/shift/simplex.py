@@ -1,8 +1,8 @@
-"""Posteriors on the simplex under a Dirichlet prior: a Laplace approximation, and HMC draws."""
+"""Draws of a posterior on the simplex under a Dirichlet prior, by HMC or importance resampling."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -10,46 +10,51 @@ from scipy import special
 from ...arrays import Array
 from ...distributions.joint.conditionals import log_beta
 from ...numerics.monte_carlo.hmc import HMC, Differentiable, bridge_sampling, effective_size
+from ...numerics.monte_carlo.importance_sampling import ImportanceWeights, importance_sample
 
+#: The greatest sd of the log of the auxiliary sum. A wider one would make a funnel, since the
+#: spread of every coordinate grows with that sum.
+_WIDEST_SUM = 0.7
+#: Below this y, log softplus(y) is y itself, to 1e-13.
+_LOGARITHMIC_BELOW = -30
+#: exp(−|y|) is held above exp(−500), so that softplus(y) is never zero, and can be divided by.
+_LARGEST_EXPONENT = 500
+#: Bridge sampling uses at most this many draws, which bounds the time of the evidence.
+_MOST_BRIDGE_DRAWS = 20_000
 
-class TwiceDifferentiable(Protocol):
-    """A log-likelihood of one vector of proportions."""
+#: The chains times the classes. NumPy takes little longer over an array of this size than over a
+#: tiny one, so these chains come almost free.
+_CHAIN_CELLS = 640
+#: The ESS is estimated from the variance of the chains' means, which needs at least the first
+#: number of chains. Each chain must be warmed up, which the second number limits.
+_CHAIN_RANGE = (32, 160)
+#: From this ESS on, warm-up is a small part of the work, and there are four times as many chains.
+_LONG_RUN_ESS = 5000
+#: The first run has this many draws for each effective one wanted, and at least this length.
+_DRAWS_PER_ESS = 1.3
+_SHORTEST_RUN = 24
+#: A further run aims this many times above the ESS wanted, since its estimate is noisy.
+_OVERSHOOT = 1.2
+#: Its length is within these multiples of the length so far: worth starting, yet of bounded cost.
+_EXTENSION_RANGE = (0.3, 2)
+#: Sampling gives up after this many runs, or once it holds this many numbers (160 MB).
+_MOST_RUNS = 4
+_MOST_NUMBERS = 2e7
 
-    def logp(self, proportions: Array) -> float: ...
-
-    def derivatives(self, proportions: Array) -> tuple[Array, Array]:
-        """The gradient, and the curvature: the Hessian's negative, or its expectation."""
-
-
-def laplace_approximation(
-    likelihood: TwiceDifferentiable, alpha: Array, start: Array | None = None
-) -> tuple[Array, Array]:
-    """The mode of Π θ^alpha × likelihood, and the posterior's approximate covariance.
-
-    That is the density of the log-ratios of θ, so the mode is never on the boundary.
-    """
-    theta = np.full(len(alpha), 1 / len(alpha)) if start is None else start
-    value = likelihood.logp(theta) + alpha @ np.log(theta)
-    # Fisher scoring in the logits. SciPy's optimisers cost several times as much for each batch.
-    for _ in range(200):
-        slope, curvature = likelihood.derivatives(theta)
-        gradient, centring = slope * theta + alpha, np.eye(len(theta)) - theta
-        gradient -= gradient.sum() * theta
-        hessian = centring.T @ (curvature * np.outer(theta, theta) + np.diag(alpha)) @ centring
-        # Adding a constant to the logits changes nothing, so that direction is given a curvature.
-        hessian += np.trace(hessian) / len(theta) ** 2
-        step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-3 * min(alpha.min(), 1):
-            break
-        step /= max(np.ptp(step) / 3, 1)
-        for size in 0.5 ** np.arange(30):
-            trial = theta * np.exp(size * step)
-            trial /= trial.sum()
-            if (reached := likelihood.logp(trial) + alpha @ np.log(trial)) >= value:
-                theta, value = trial, reached
-                break
-    jacobian = np.diag(theta) - np.outer(theta, theta)
-    return theta, jacobian @ np.linalg.solve(hessian, jacobian)
+#: The proposal's degrees of freedom, beyond its dimension. Its tails must be heavier than the
+#: posterior's, but in many dimensions a heavy tail wastes most of the draws.
+_EXTRA_DEGREES = 5
+#: The pilot sample, which fits the proposal's mean and covariance: a base, and more for each class.
+_PILOT_DRAWS = 200
+_PILOT_DRAWS_PER_CLASS = 60
+#: The same for the final sample, for each effective draw wanted. The weights grow more uneven
+#: with each class.
+_PROPOSALS_PER_ESS = 1.2
+_PROPOSALS_PER_ESS_AND_CLASS = 0.15
+#: The first proposal's scale matrix counts as this many draws for each class, beside the pilot's.
+_PRIOR_DRAWS_PER_CLASS = 2
+#: Resampling is accepted at this share of the ESS wanted, where its error is √2 times as large.
+_LEAST_ESS_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,22 +72,27 @@ class SoftplusTarget:
 
     @cached_property
     def width(self) -> float:
-        return min(float(np.linalg.norm(self.scale)), 0.7)
+        """The sd of the log of the sum, which is about what a unit step in y does to that sum."""
+        return min(float(np.linalg.norm(self.scale)), _WIDEST_SUM)
 
     def point(self, x: Array) -> Array:
         """The proportions, and the further coordinates."""
         return self._parts(x)[0]
 
     def log_density(self, x: Array) -> Array:
+        """With sizes s = scale · softplus(y) and their sum T, the density of y is
+
+        likelihood · Π s^(alpha − 1) / (B(alpha) T^Σalpha) · Normal(log T; 0, width) · Π ds/dy
+        """
         point, y, soft, total = self._parts(x)
-        logs, k = np.log(total[:, 0]), len(self.alpha)
-        log_sizes = np.where(y < -30, y, np.log(soft)) + np.log(self.scale)
+        log_total = np.log(total[:, 0])
+        log_sizes = np.where(y < _LOGARITHMIC_BELOW, y, np.log(soft)) + np.log(self.scale)
         return (
             self.likelihood.log_density(point)
             + log_sizes @ (self.alpha - 1)
-            - self.alpha.sum() * logs
-            - (logs / self.width) ** 2 / 2
-            + special.log_expit(x[:, :k]).sum(axis=1)
+            - self.alpha.sum() * log_total
+            - (log_total / self.width) ** 2 / 2
+            + special.log_expit(y).sum(axis=1)
             + np.log(self.scale).sum()
             - np.log(self.width * np.sqrt(2 * np.pi))
             - log_beta(self.alpha)
@@ -90,25 +100,34 @@ class SoftplusTarget:
 
     def gradient(self, x: Array) -> Array:
         point, _, soft, total = self._parts(x)
-        k, result = len(self.alpha), self.likelihood.gradient(point)
-        by_theta, rising = result[:, :k], -np.expm1(-soft)
+        k = len(self.alpha)
+        result = self.likelihood.gradient(point)
+        by_theta = result[:, :k]
+        # What every size contributes by way of the sum.
         common = np.einsum("ck,ck->c", by_theta, point[:, :k])[:, None]
         common += self.alpha.sum() + np.log(total) / self.width**2
-        by_size = (by_theta - common) * (self.scale / total) + (self.alpha - 1) / soft
-        result[:, :k] = by_size * rising + 1 - rising
+        by_soft = (by_theta - common) * (self.scale / total) + (self.alpha - 1) / soft
+        # This is d softplus / dy, and the derivative of its logarithm is 1 − slope.
+        slope = -np.expm1(-soft)
+        result[:, :k] = by_soft * slope + 1 - slope
         return result
 
     def _parts(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        """The likelihood's argument, y, softplus(y), and the sum of the sizes."""
         k = len(self.alpha)
         y = x[:, :k]
-        soft = np.maximum(y, 0) + np.log1p(np.exp(-np.minimum(np.abs(y), 500)))
+        soft = np.maximum(y, 0) + np.log1p(np.exp(-np.minimum(np.abs(y), _LARGEST_EXPONENT)))
         total = (soft @ self.scale)[:, None]
         return np.hstack([soft * (self.scale / total), x[:, k:]]), y, soft, total
 
 
 @dataclass(frozen=True, eq=False)
 class SimplexDraws:
-    """Draws of the posterior, worth `ess` independent ones."""
+    """Draws of the posterior, worth `ess` independent ones.
+
+    So 1 / √ess estimates the Monte Carlo error of the worst proportion's mean, in posterior sds.
+    From HMC, `ess` is the least over the proportions. From resampling it is Kish's, for them all.
+    """
 
     target: SoftplusTarget
     coordinates: Array
@@ -122,7 +141,7 @@ class SimplexDraws:
     def log_evidence(self) -> float:
         """The log of the prior's mean of the likelihood."""
         with np.errstate(all="ignore"):
-            few = self.coordinates[:: 1 + len(self.coordinates) // 20_000]
+            few = self.coordinates[:: 1 + len(self.coordinates) // _MOST_BRIDGE_DRAWS]
             return bridge_sampling(self.target.log_density, few, np.random.default_rng(0))
 
 
@@ -138,24 +157,27 @@ def sample_simplex(
 
     `guess` is a `laplace_approximation`. `further` has the means and sds of any other coordinates.
     """
-    k, (target, start, root) = len(alpha), _whitened(likelihood, alpha, guess)
+    k = len(alpha)
+    target, start, root = _whitened(likelihood, alpha, guess)
     if further is not None:
-        start, root = (
-            np.append(start, further[0]),
-            np.append(np.linalg.norm(root, axis=1), further[1]),
-        )
+        further_means, further_sds = further
+        start = np.append(start, further_means)
+        root = np.append(np.linalg.norm(root, axis=1), further_sds)
 
-    count = int(np.clip(640 // k, 32, 160)) * (1 if ess < 5000 else 4)
+    count = int(np.clip(_CHAIN_CELLS // k, *_CHAIN_RANGE))
+    if ess >= _LONG_RUN_ESS:
+        count *= 4
     chains = HMC(target, start, root, count, rng)
-    length, parts = max(24, int(1.3 * ess / count)), []
+    length = max(_SHORTEST_RUN, int(_DRAWS_PER_ESS * ess / count))
+    runs = []
     while True:
-        parts.append(chains.run(length))
-        x = np.concatenate(parts)
-        proportions = target.point(x.reshape(-1, x.shape[2]))[:, :k].reshape(len(x), count, k)
-        reached = effective_size(proportions)
-        if reached >= ess or len(parts) == 4 or x.size > 2e7:
-            return SimplexDraws(target, x.reshape(-1, x.shape[2]), reached)
-        length = int(len(x) * np.clip(1.2 * ess / reached - 1, 0.3, 2))
+        runs.append(chains.run(length))
+        x = np.concatenate(runs)
+        coordinates = x.reshape(-1, x.shape[2])
+        reached = effective_size(target.point(coordinates)[:, :k].reshape(len(x), count, k))
+        if reached >= ess or len(runs) == _MOST_RUNS or x.size > _MOST_NUMBERS:
+            return SimplexDraws(target, coordinates, reached)
+        length = int(len(x) * np.clip(_OVERSHOOT * ess / reached - 1, *_EXTENSION_RANGE))
 
 
 def resample_simplex(
@@ -166,25 +188,66 @@ def resample_simplex(
     rng: np.random.Generator,
 ) -> SimplexDraws:
     """As `sample_simplex`, but by importance resampling if that reaches half of `ess`."""
-    target, centre, root = _whitened(likelihood, alpha, guess)
     k = len(alpha)
-    degrees = 5 + k
-    for count in (60 * k + 200, int(ess * (1.2 + 0.15 * k))):
-        z = rng.standard_normal((count, k)) * np.sqrt(degrees / rng.chisquare(degrees, (count, 1)))
-        x = centre + z @ root.T
-        with np.errstate(all="ignore"):
-            logs = target.log_density(x) + (degrees + k) / 2 * np.log1p(
-                (z**2).sum(axis=1) / degrees
-            )
-        weights = special.softmax(np.nan_to_num(logs, nan=-np.inf))
-        reached, mean = 1 / (weights @ weights), weights @ z
-        trust = reached / (reached + 2 * k)
-        spread = trust * (z - mean).T * weights @ (z - mean) + (1 - trust) * np.eye(k)
-        centre, root = centre + root @ mean, root @ np.linalg.cholesky(spread)
-    if not reached >= ess / 2:
+    target, centre, root = _whitened(likelihood, alpha, guess)
+
+    @np.errstate(all="ignore")
+    def log_target(x: Array) -> tuple[Array, Array]:
+        return target.log_density(x), x
+
+    proposal = _StudentProposal(centre, root)
+    pilot_count = _PILOT_DRAWS + _PILOT_DRAWS_PER_CLASS * k
+    weights, x = importance_sample(log_target, proposal, pilot_count, rng)
+    if weights.ess > 0:
+        count = int(ess * (_PROPOSALS_PER_ESS + _PROPOSALS_PER_ESS_AND_CLASS * k))
+        weights, x = importance_sample(log_target, proposal.refitted(x, weights), count, rng)
+    if weights.ess < _LEAST_ESS_SHARE * ess:
         return sample_simplex(likelihood, alpha, guess, ess, rng)
-    rows = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(count) + rng.random()) / count)
-    return SimplexDraws(target, x[rows], float(reached))
+    return SimplexDraws(target, x[_systematic_resample(weights.normalised, rng)], weights.ess)
+
+
+@dataclass(frozen=True, eq=False)
+class _StudentProposal:
+    """A multivariate t with the scale matrix `root @ root.T`, where `root` is lower triangular."""
+
+    centre: Array
+    root: Array
+
+    @property
+    def degrees(self) -> int:
+        return len(self.centre) + _EXTRA_DEGREES
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        normals = rng.standard_normal((count, len(self.centre)))
+        z = normals * np.sqrt(self.degrees / rng.chisquare(self.degrees, (count, 1)))
+        return self.centre + z @ self.root.T
+
+    def logpdf(self, points: Array) -> Array:
+        size = len(self.centre)
+        power = (self.degrees + size) / 2
+        constant = special.gammaln(power) - special.gammaln(self.degrees / 2)
+        constant -= size / 2 * np.log(np.pi * self.degrees) + np.log(np.diag(self.root)).sum()
+        z = self._standardised(points)
+        return constant - power * np.log1p(np.einsum("ik,ik->i", z, z) / self.degrees)
+
+    def refitted(self, points: Array, weights: ImportanceWeights) -> Self:
+        """With the weighted points' mean, and their covariance shrunk towards the present scale."""
+        size = len(self.centre)
+        z = self._standardised(points)
+        mean = weights.normalised @ z
+        share = weights.ess / (weights.ess + _PRIOR_DRAWS_PER_CLASS * size)
+        covariance = (z - mean).T * weights.normalised @ (z - mean)
+        root = np.linalg.cholesky(share * covariance + (1 - share) * np.eye(size))
+        return type(self)(self.centre + self.root @ mean, self.root @ root)
+
+    def _standardised(self, points: Array) -> Array:
+        return (points - self.centre) @ np.linalg.inv(self.root).T
+
+
+def _systematic_resample(weights: Array, rng: np.random.Generator) -> Array:
+    """As many rows as weights. Each row comes up its expected number of times, to within one."""
+    levels = (np.arange(len(weights)) + rng.random()) / len(weights)
+    return np.searchsorted(np.cumsum(weights)[:-1], levels)
 
 
 def _whitened(
@@ -193,14 +256,17 @@ def _whitened(
     """The target, and in its coordinates the guess's centre and a root of its covariance."""
     centre, covariance = guess
     sds = np.sqrt(np.diag(covariance))
-    # Between a proportion's marginal sd and the one that it has given all the others.
-    loose = covariance + np.outer(centre, centre) * (sds @ sds)
-    given = np.diag(np.linalg.inv(loose / np.outer(sds, sds))) ** -0.5
-    target = SoftplusTarget(likelihood, alpha, sds * np.minimum(given, 1) ** 0.5)
-    soft = centre / target.scale
-    rising = -np.expm1(-soft)
-    start, slopes = soft + np.log(rising), target.scale * rising
-    covariance = (covariance + np.outer(centre, centre) * target.width**2) / np.outer(
-        slopes, slopes
-    )
-    return target, start, np.linalg.cholesky(covariance)
+    # Proportions sum to one, so their covariance is singular until that sum is given a variance.
+    regular = covariance + np.outer(centre, centre) * (sds @ sds)
+    conditional_over_marginal = np.diag(np.linalg.inv(regular / np.outer(sds, sds))) ** -0.5
+    # The geometric mean of a proportion's marginal sd, and of its sd given all the others.
+    scale = sds * np.minimum(conditional_over_marginal, 1) ** 0.5
+    target = SoftplusTarget(likelihood, alpha, scale)
+
+    # The inverse of softplus, and the delta method.
+    soft = centre / scale
+    softplus_slopes = -np.expm1(-soft)
+    start = soft + np.log(softplus_slopes)
+    slopes = scale * softplus_slopes
+    of_sizes = covariance + np.outer(centre, centre) * target.width**2
+    return target, start, np.linalg.cholesky(of_sizes / np.outer(slopes, slopes))
