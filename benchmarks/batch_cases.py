@@ -83,7 +83,8 @@ class Batches:
 def case(name: str) -> Batches:
     read, classifier, training = CASES[name]
     features, labels, batches = read()
-    x, y = pd.get_dummies(features).to_numpy(float), pd.factorize(labels, sort=True)[0]
+    x = pd.get_dummies(features).to_numpy(float)
+    y = pd.factorize(labels, sort=True)[0]
     codes, names = pd.factorize(batches, sort=True)
     codes = np.random.default_rng(0).permutation(len(names))[codes]
     with warnings.catch_warnings(action="ignore"):

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.shift.batches import CONFLICT
+from bayes_models.shift.batches import CONFLICT, FALSE_ALARM
 
 from . import batch_cases, shift_cases
 from .timing import seconds
@@ -51,7 +51,8 @@ def proportions(data: batch_cases.Batches, at: np.ndarray) -> np.ndarray:
 
 def split(name: str, count: int, seed: int, later: int = 20) -> tuple:
     """The data, the rows of some validation batches and of some new ones, and a call on those."""
-    data, rng = batch_cases.case(name), np.random.default_rng([count, seed])
+    data = batch_cases.case(name)
+    rng = np.random.default_rng([count, seed])
     order = rng.permutation(data.batches.max() + 1)
     # Every class needs validation items.
     while len(set(data.labels[np.isin(data.batches, order[:count])])) <= data.labels.max():
@@ -69,12 +70,13 @@ def split(name: str, count: int, seed: int, later: int = 20) -> tuple:
 
 
 def drift(name: str, count: int, seed: int) -> Row:
+    """Intervals with and without `validation_batches`, and a t interval of the past errors."""
     data, held, new, estimate = split(name, count, seed)
-    truth, plain = proportions(data, new), estimate(new)
+    truth = proportions(data, new)
+    plain = estimate(new)
     wide = estimate(new, validation_batches=data.batches[held])
-    errors = estimate(held).batch_table["mean"].to_numpy().reshape(count, -1) - proportions(
-        data, held
-    )
+    past = estimate(held).batch_table["mean"].to_numpy().reshape(count, -1)
+    errors = past - proportions(data, held)
     centre = plain.batch_table["mean"].to_numpy().reshape(truth.shape) - errors.mean(axis=0)
     reach = stats.t.ppf(0.95, count - 1) * errors.std(axis=0, ddof=1) * np.sqrt(1 + 1 / count)
     return (
@@ -82,8 +84,8 @@ def drift(name: str, count: int, seed: int) -> Row:
         | scored("batches", wide.batch_table, truth)
         | scores("t", (centre - reach).clip(0, 1), (centre + reach).clip(0, 1), truth)
         | {
-            "plain warns": np.mean(plain.p_value < 0.001),
-            "batches warns": np.mean(wide.p_value < 0.001),
+            "plain warns": np.mean(plain.p_value < FALSE_ALARM),
+            "batches warns": np.mean(wide.p_value < FALSE_ALARM),
         }
     )
 
@@ -140,7 +142,8 @@ def labels(name: str, count: int, seed: int) -> Row:
 
 def pure(name: tuple[str, str], size: int, seed: int) -> Row:
     """Thirty validation batches of this size, and a new batch of 500."""
-    data, rng = shift_cases.case(*name), np.random.default_rng(seed)
+    data = shift_cases.case(*name)
+    rng = np.random.default_rng(seed)
     _, batch, _ = data.draw(500, rng)
     held = np.concatenate([data.draw(size, rng)[1] for _ in range(30)])
     truth = np.bincount(data.labels[batch], minlength=len(data.train_prior)) / 500
@@ -158,17 +161,22 @@ def pure(name: tuple[str, str], size: int, seed: int) -> Row:
 
 def decisions(name: tuple[str, str], seed: int) -> Row:
     """A batch of 500 under a pure shift, without labels and then with 100 random ones."""
-    data, rng = shift_cases.case(*name), np.random.default_rng(seed)
+    data = shift_cases.case(*name)
+    rng = np.random.default_rng(seed)
     _, batch, held = data.draw(500, rng)
-    p, truth, k = data.probabilities[batch], data.labels[batch], len(data.train_prior)
+    p, truth = data.probabilities[batch], data.labels[batch]
+    k = len(data.train_prior)
     costs = unequal_costs(k)
     validation = data.probabilities[held], data.labels[held]
     estimate = partial(bm.estimate_shift, p, validation=validation, prob=0.9, random_seed=rng)
     shift = estimate()
-    decided, table = shift.decide(costs), shift.performance(costs)
-    right, row = np.bincount(truth[truth == decided], minlength=k), {}
+    decided = shift.decide(costs)
+    table = shift.performance(costs)
+    right = np.bincount(truth[truth == decided], minlength=k)
+    row = {}
     for metric, of in (("precision", decided), ("recall", truth)):
-        seen = (totals := np.bincount(of, minlength=k)) > 0
+        totals = np.bincount(of, minlength=k)
+        seen = totals > 0
         row |= scored(
             metric, table[table.index.str.startswith(metric)][seen], right[seen] / totals[seen]
         )
@@ -193,7 +201,8 @@ def study(title: str, trial: Callable[..., Row], cells: list[tuple], repeats: in
 def speed() -> None:
     warnings.simplefilter("ignore")
     for name in PURE:
-        data, rng = shift_cases.case(*name), np.random.default_rng(0)
+        data = shift_cases.case(*name)
+        rng = np.random.default_rng(0)
         held = data.draw(1, rng)[2]
         batches = [data.probabilities[data.draw(1000, rng)[1]] for _ in range(365)]
         call = partial(bm.estimate_shift, validation=(data.probabilities[held], data.labels[held]))
@@ -204,7 +213,8 @@ def speed() -> None:
 
 if __name__ == "__main__":
     scale = next((float(word) for word in sys.argv[1:] if word[0].isdigit()), 1)
-    real, few = list(batch_cases.CASES), round(50 * scale)
+    real = list(batch_cases.CASES)
+    few = round(50 * scale)
     parts = {
         "drift": partial(
             study, "Real batches", drift, [(name, n) for n in (30, 5) for name in real], few

@@ -27,9 +27,11 @@ PEERS = {"PACC": PACC, "EMQ": EMQ, "KDEyML": KDEyML}
 
 def trial(name: tuple[str, str], size: int, rivals: int, seed: int) -> dict[str, float]:
     """One batch. The other methods run on the first `rivals` of them."""
-    data, rng = case(*name), np.random.default_rng([size, seed])
+    data = case(*name)
+    rng = np.random.default_rng([size, seed])
     proportions, batch, held = data.draw(size, rng)
-    p, checked, labels = data.probabilities[batch], data.probabilities[held], data.labels[held]
+    p = data.probabilities[batch]
+    checked, labels = data.probabilities[held], data.labels[held]
     estimate = partial(bm.estimate_shift, prob=0.9, random_seed=rng)
 
     def scores(method: str, table: pd.DataFrame) -> dict[str, float]:
@@ -80,7 +82,7 @@ def study(cases: list, size: int, repeats: int, rivals: int) -> None:
     ratios = {name: stats.gmean(table[name]) for name in ("width", "ours", *PEERS) if rivals}
     table.loc["Mean"] = table.mean().to_dict() | ratios
     print(f"{size:,} items, {repeats:,} repeats; 90% intervals. Width and each method's error are")
-    print(f"over the baseline's, in the first {rivals} repeats, and their means are geometric.")
+    print(f"divided by the baseline's, in the first {rivals} repeats. Their means are geometric.")
     print(table.round(3).to_string(), end="\n\n", flush=True)
 
 
@@ -92,9 +94,11 @@ def large(repeats: int) -> None:
 
 def changed(name: tuple[str, str], seed: int) -> dict[str, bool]:
     """Whether the check warns of batches whose classes changed, and of one where none did."""
-    data, rng = case(*name), np.random.default_rng([1, seed])
+    data = case(*name)
+    rng = np.random.default_rng([1, seed])
     _, batch, held = data.draw(500, rng)
-    x, checked, labels = data.features[batch], data.probabilities[held], data.labels[held]
+    x = data.features[batch]
+    checked, labels = data.probabilities[held], data.labels[held]
     noise = rng.normal(0, data.features.std(axis=0), x.shape)
     # Each feature comes from another item, which makes an item of no class.
     strangers = rng.permuted(data.features, axis=0)[:100]
@@ -109,7 +113,7 @@ def changed(name: tuple[str, str], seed: int) -> dict[str, bool]:
     def warns(new: np.ndarray) -> bool:
         # The steps of `estimate_shift`, without the posterior, which takes most of its time.
         p = data.classifier.predict_proba(new)
-        ratios = learnt.calibrated[0].ratios(p)
+        ratios = learnt.calibrator.ratios(p)
         return learnt.compared(p, ratios, np.ones(p.shape[1]), rng)[1].p_value < FALSE_ALARM
 
     return {change: warns(new) for change, new in changes.items()}
@@ -142,7 +146,8 @@ def speed() -> None:
         checked = seconds(partial(call, validation=(data.probabilities[held], data.labels[held])))
         trusted = seconds(partial(call, train_prior=data.train_prior))
         print(f"500 items of {name[0]}: {checked:.2f} s with validation, {trusted:.2f} s without")
-    train, rows = np.full(10, 0.1), {}
+    train = np.full(10, 0.1)
+    rows = {}
     for present in (10, 6):
         items = simulated(1_000_000, present)
         call = partial(bm.estimate_shift, train_prior=train, random_seed=0)
@@ -160,7 +165,8 @@ def speed() -> None:
 
 if __name__ == "__main__":
     scale = next((float(word) for word in sys.argv[1:] if word[0].isdigit()), 1)
-    many, few = round(1000 * scale), round(200 * scale)
+    many = round(1000 * scale)
+    few = round(200 * scale)
     parts = {
         "main": partial(study, MAIN, 500, many, few),
         "further": partial(study, FURTHER, 500, many // 2, few),

@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-# The R package, the label, and columns that are no features.
+#: The R package, the label, and the columns that are not features.
 TABLES = {
     "spam7": ("DAAG", "yesno", []),
     "email": ("openintro", "spam", ["time"]),

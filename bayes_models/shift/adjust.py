@@ -1,20 +1,27 @@
 """Corrects a classifier's probabilities for known prior shift, also called label shift."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Array, DataLike, blocks
 from ..exact.shift.monte_carlo import leverages
-from .inputs.batch import proportion_draws, read_output, training_proportions
+from .inputs.batch import PerItem, proportion_draws, read_output, training_proportions
 
-_EXACT_WORK = 3e8
-_SLIGHT = 2e-4
+#: Up to this many items times draws, the exact average takes a fraction of a second.
+_EXACT_WORK = 3e7
+#: With fewer draws than this, the expansion would be no faster than the exact average.
+_FEW_DRAWS = 20
+#: An item gets the expansion if its likelihood's relative variance is at most this. The error is of
+#: the order of that variance to the power 3/2, which is 3e-6.
+_SLIGHT_VARIANCE = 2e-4
+#: For the other items, the draws are thinned towards this many items times draws, but at least this
+#: many draws are kept. Their mean is restored, so only their spread is approximate.
+_THINNED_WORK = 300_000_000
+_FEWEST_KEPT = 400
 
 
 def adjust_probabilities(
     probabilities: DataLike, *, train_prior: DataLike, test_prior: DataLike
-) -> Any:
+) -> PerItem:
     """A classifier's probabilities, as they would be had it learnt from other class proportions.
 
         new probability ∝ probability · test_prior / train_prior
@@ -70,25 +77,36 @@ def averaged(ratios: Array, draws: Array, weights: Array | None = None) -> Array
     expansion, right to about 1e-5, and if the rest are still too many the draws are thinned.
     """
     equal = weights is None
-    weights = np.full(len(draws), 1 / len(draws)) if weights is None else weights
-    if len(ratios) * len(draws) <= _EXACT_WORK / 10 or len(draws) < 20:
+    if weights is None:
+        weights = np.full(len(draws), 1 / len(draws))
+    if len(ratios) * len(draws) <= _EXACT_WORK or len(draws) < _FEW_DRAWS:
         return _exactly(ratios, draws, weights)
     centre = weights @ draws
     covariance = (draws - centre).T * weights @ (draws - centre)
-    variances, result = leverages(ratios, centre, covariance), np.empty(ratios.shape)
-    for block in blocks(len(ratios)):
-        rows = ratios[block] / (ratios[block] @ centre)[:, None]
-        result[block] = rows * (centre * (1 + variances[block, None]) - rows @ covariance)
-    rest = np.flatnonzero(variances > _SLIGHT)
-    if equal and (stride := min(len(rest) * len(draws) // int(_EXACT_WORK), len(draws) // 400)) > 1:
+    variances = leverages(ratios, centre, covariance)
+    result = _to_second_order(ratios, centre, covariance, variances)
+
+    rest = np.flatnonzero(variances > _SLIGHT_VARIANCE)
+    stride = min(len(rest) * len(draws) // _THINNED_WORK, len(draws) // _FEWEST_KEPT)
+    if equal and stride > 1:
         draws = draws[::stride] * centre / np.maximum(draws[::stride].mean(axis=0), 1e-300)
         weights = np.full(len(draws), 1 / len(draws))
     result[rest] = _exactly(ratios[rest], draws, weights)
     return np.clip(result, 0, 1, out=result)
 
 
+def _to_second_order(ratios: Array, centre: Array, covariance: Array, variances: Array) -> Array:
+    """E[r θ / (r · θ)] ≈ r (centre · (1 + Var(r · θ)) − covariance @ r), where r · centre = 1."""
+    result = np.empty(ratios.shape)
+    for block in blocks(len(ratios)):
+        rows = ratios[block] / (ratios[block] @ centre)[:, None]
+        result[block] = rows * (centre * (1 + variances[block, None]) - rows @ covariance)
+    return result
+
+
 def _exactly(ratios: Array, draws: Array, weights: Array) -> Array:
-    result, weighted = np.empty(ratios.shape), draws * weights[:, None]
+    result = np.empty(ratios.shape)
+    weighted = draws * weights[:, None]
     for block in blocks(len(ratios), max(16, 2**16 // len(draws))):
         mixed = ratios[block] @ draws.T
         result[block] = ratios[block] * (np.reciprocal(mixed, out=mixed) @ weighted)

@@ -6,19 +6,40 @@ With more than two classes, `joint_calibration` may follow.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import linalg, special
 
 from ..arrays import Array, blocks
+from ..numerics.optimize.newton import NewtonStep, damped_newton
 from .joint_calibration import JointStage, fit_joint, most_items
 
+#: The ends of the linear segments, in asinh(logit / 2). They are closest where most probabilities
+#: lie, and the last, a logit of about 1,100, is beyond any that a double can give.
 _KNOTS = np.array([-7, -3, -2, -1.2, -0.5, 0.5, 1.2, 2, 3, 7])
+#: A slope for each segment, and an intercept.
 _TERMS = len(_KNOTS)
+#: At most this many items are fitted, which bounds the time. The rest are simply held out.
 _MOST_ITEMS = 20_000
 
-# Prior sds: of the common slope, its change at a knot, a class's departure and its intercept.
-_SLOPE, _SLOPE_CHANGE, _DEPARTURE, _INTERCEPT = 3.0, 1.0, 0.25, 10.0
+# The prior's sds. A classifier that is right as it is has slopes of about two.
+#: Of a slope that all the classes share. It is wide, since a classifier may be far too confident.
+_SLOPE_SD = 3.0
+#: Of that slope's change at a knot, which keeps the curve smooth where items are few.
+_SLOPE_CHANGE_SD = 1.0
+#: Of one class's departure from that slope, so that a small class follows the others.
+_DEPARTURE_SD = 0.25
+#: Of a class's intercept, which is all but free.
+_INTERCEPT_SD = 10.0
+
+#: The fit ends at this squared distance from the mode, in posterior sds, so within 0.03 sd.
+_TOLERANCE = 1e-3
+#: The log posterior is concave, and Newton's method needs far fewer steps than this.
+_MOST_STEPS = 100
+#: Is added to every calibrated probability. No validation set could rule a class out.
+_LEAST_PROBABILITY = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,61 +64,92 @@ class Calibrator:
 def calibrate(probabilities: Array, labels: Array) -> tuple[Calibrator, Array]:
     """The fit, and each item's ratios as a fit without that item would give them."""
     calibration, held_out = _by_own_scores(probabilities, labels)
-    if not (most := most_items(probabilities.shape[1])):
+    most = most_items(probabilities.shape[1])
+    if not most:
         return calibration, held_out
-    fitted, each = _balanced(probabilities, labels, most), scores(probabilities)
+    fitted = _balanced(probabilities, labels, most)
+    all_scores = scores(probabilities)
     offsets = np.log(held_out * np.bincount(labels[fitted]))
-    if not (found := fit_joint(each[fitted], offsets[fitted], labels[fitted])):
+    found = fit_joint(all_scores[fitted], offsets[fitted], labels[fitted])
+    if found is None:
         return calibration, held_out
-    added = found[0](each)
-    added[fitted] = found[1]
-    held_out = (
-        _softmax(np.log(held_out * calibration.proportions) + added) / calibration.proportions
-    )
-    return replace(calibration, joint=found[0]), held_out
+    stage, added_when_left_out = found
+    added = stage(all_scores)
+    added[fitted] = added_when_left_out
+    logs = np.log(held_out * calibration.proportions) + added
+    return replace(calibration, joint=stage), _softmax(logs) / calibration.proportions
 
 
 def _by_own_scores(probabilities: Array, labels: Array) -> tuple[Calibrator, Array]:
+    """The first stage, in which each class reads only its own score."""
     k = probabilities.shape[1]
     fitted = _balanced(probabilities, labels, _MOST_ITEMS // k)
-    features, truth = _features(probabilities[fitted]), np.eye(k)[labels[fitted]]
-    proportions, precision = truth.mean(axis=0), _prior_precision(k)
+    truth = np.eye(k)[labels[fitted]]
+    proportions = truth.mean(axis=0)
     # At these weights the classifier is about right as it is. Of two classes, each gives half.
-    prior = np.tile(np.append(np.full(_TERMS - 1, 1.0 if k == 2 else 2.0), 0), (k, 1))
-
-    def objective(weights: Array) -> tuple[float, Array]:
-        logs = special.log_softmax(np.einsum("ikj,kj->ik", features, weights), axis=1)
-        gap = (weights - prior).ravel()
-        return float((logs * truth).sum() - gap @ precision @ gap / 2), logs
-
-    weights = np.zeros(prior.shape)
+    slope = 1.0 if k == 2 else 2.0
+    prior_mean = np.tile(np.append(np.full(_TERMS - 1, slope), 0), (k, 1))
+    weights = np.zeros(prior_mean.shape)
     weights[:, -1] = np.log(proportions)
-    logp, logs = objective(weights)
-    by_class = np.moveaxis(features, 1, 0)
-    # Damped Newton steps. Their last inverse serves the leave-one-out step below.
-    for _ in range(100):
-        predicted = np.exp(logs)
-        gradient = np.einsum("ik,ikj->kj", truth - predicted, features).ravel()
-        gradient -= precision @ (weights - prior).ravel()
-        weighted = features * predicted[..., None]
-        flat = weighted.reshape(len(truth), -1)
-        information = linalg.block_diag(*(weighted.transpose(1, 2, 0) @ by_class)) - flat.T @ flat
-        inverse = np.linalg.inv(information + precision)
-        step = (inverse @ gradient).reshape(weights.shape)
-        if gradient @ step.ravel() < 1e-3:
-            break
-        while (trial := objective(weights + step))[0] < logp:
-            step /= 2
-        weights, (logp, logs) = weights + step, trial
+    start = _LogisticFit(
+        _features(probabilities[fitted]), truth, prior_mean, _prior_precision(k), weights
+    )
+    fit = damped_newton(start, tolerance=_TOLERANCE, most_steps=_MOST_STEPS).iterate
 
-    # Approximate leave-one-out: one Newton step removes an item's influence on its scores.
-    steps = (features * (truth - predicted)[..., None]).reshape(len(truth), -1) @ inverse
-    influence = np.einsum("ikj,ikj->ik", features, steps.reshape(features.shape))
-    calibration = Calibrator(weights, proportions)
+    calibration = Calibrator(fit.weights, proportions)
     held_out = np.empty(probabilities.shape)
     held_out[~fitted] = calibration.ratios(probabilities[~fitted])
-    held_out[fitted] = _softmax(logs - influence) / proportions
+    held_out[fitted] = _softmax(fit.left_out_logs()) / proportions
     return calibration, held_out
+
+
+@dataclass(frozen=True, eq=False)
+class _LogisticFit:
+    """The regression at some `weights`. `truth` has a one-hot row for each item."""
+
+    features: Array
+    truth: Array
+    prior_mean: Array
+    prior_precision: Array
+    weights: Array
+
+    @cached_property
+    def logs(self) -> Array:
+        """Each item's log probability of each class."""
+        return special.log_softmax(np.einsum("ikj,kj->ik", self.features, self.weights), axis=1)
+
+    @cached_property
+    def predicted(self) -> Array:
+        return np.exp(self.logs)
+
+    @cached_property
+    def value(self) -> float:
+        """The log posterior, but for a constant."""
+        gap = (self.weights - self.prior_mean).ravel()
+        return float((self.logs * self.truth).sum() - gap @ self.prior_precision @ gap / 2)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The inverse of the prior's precision plus Σᵢ Xᵢᵀ (diag(pᵢ) − pᵢ pᵢᵀ) Xᵢ."""
+        weighted = self.features * self.predicted[..., None]
+        by_class = weighted.transpose(1, 2, 0) @ np.moveaxis(self.features, 1, 0)
+        flat = weighted.reshape(len(self.truth), -1)
+        return np.linalg.inv(linalg.block_diag(*by_class) - flat.T @ flat + self.prior_precision)
+
+    def newton_step(self) -> NewtonStep:
+        gradient = np.einsum("ik,ikj->kj", self.truth - self.predicted, self.features).ravel()
+        gradient -= self.prior_precision @ (self.weights - self.prior_mean).ravel()
+        step = self.covariance @ gradient
+        return NewtonStep(step.reshape(self.weights.shape), gradient @ step)
+
+    def moved(self, change: Array) -> Self:
+        return replace(self, weights=self.weights + change)
+
+    def left_out_logs(self) -> Array:
+        """`logs`, unnormalised, after one Newton step that removes each item's own gradient."""
+        gradients = self.features * (self.truth - self.predicted)[..., None]
+        steps = gradients.reshape(len(self.truth), -1) @ self.covariance
+        return self.logs - np.einsum("ikj,ikj->ik", self.features, steps.reshape(gradients.shape))
 
 
 def logits(probabilities: Array) -> Array:
@@ -107,7 +159,7 @@ def logits(probabilities: Array) -> Array:
 
 
 def scores(probabilities: Array) -> Array:
-    """The log odds, with the extremes drawn in."""
+    """The log odds, on a scale that is linear near zero and logarithmic at the extremes."""
     return np.arcsinh(logits(probabilities) / 2)
 
 
@@ -124,17 +176,18 @@ def _features(probabilities: Array) -> Array:
 
 
 def _prior_precision(classes: int) -> Array:
-    steps = np.abs(np.subtract.outer(*[np.arange(_TERMS - 1)] * 2))
-    common = linalg.block_diag(_SLOPE**2 * (1 - (_SLOPE_CHANGE / _SLOPE) ** 2 / 2) ** steps, 0)
-    separate = np.diag([*[_DEPARTURE**2] * (_TERMS - 1), _INTERCEPT**2])
+    """Of all the weights, by class and then by term. The common slopes are an autoregression."""
+    lags = np.abs(np.subtract.outer(*[np.arange(_TERMS - 1)] * 2))
+    correlation = 1 - (_SLOPE_CHANGE_SD / _SLOPE_SD) ** 2 / 2
+    common = linalg.block_diag(_SLOPE_SD**2 * correlation**lags, 0)
+    separate = np.diag([*[_DEPARTURE_SD**2] * (_TERMS - 1), _INTERCEPT_SD**2])
     return np.linalg.inv(
         np.kron(np.ones((classes, classes)), common) + np.kron(np.eye(classes), separate)
     )
 
 
 def _softmax(logs: Array) -> Array:
-    # No class is ruled out, since no validation set could show that.
-    return special.softmax(logs, axis=1) + 1e-9
+    return special.softmax(logs, axis=1) + _LEAST_PROBABILITY
 
 
 def _balanced(probabilities: Array, labels: Array, most: int) -> Array:

@@ -1,14 +1,20 @@
 """A scikit-learn classifier that adapts to prior shift, also called label shift."""
 
+from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import (
+    BaseCrossValidator,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
@@ -25,7 +31,7 @@ from .folds import disjoint_folds, random_partition
 from .inputs.batch import class_names
 from .inputs.validation_set import validated
 from .inputs.validation_set import validation_batches as batch_numbers
-from .results import Shifts
+from .results import Shift, Shifts
 from .scores import Scorer
 from .validation_set import ValidationSet
 
@@ -78,12 +84,12 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
-        cv: Any = 5,
+        cv: int | BaseCrossValidator | Iterable[tuple[Array, Array]] = 5,
         alpha: DataLike = 1,
         prob: float = 0.95,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
@@ -99,7 +105,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         *,
         groups: DataLike = None,
         validation_batches: DataLike = None,
-        **params: Any,
+        **params: object,
     ) -> Self:
         """Fit the classifier, and keep its held-out predictions as the validation set.
 
@@ -120,13 +126,10 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         check_classification_targets(y)
         for_fit, for_split = self._routed(params, sample_weight=sample_weight, groups=groups)
-        items = Values(
-            "X", y, (getattr(X, "index", None) if isinstance(X, pd.DataFrame) else None,)
-        )
-        batches = batch_numbers(validation_batches, items)
-        if batches is not None and (
-            isinstance(self.cv, Integral) or "Group" in type(self.cv).__name__
-        ):
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        batches = batch_numbers(validation_batches, Values("X", y, (index,)))
+        splits_by_group = isinstance(self.cv, Integral) or "Group" in type(self.cv).__name__
+        if batches is not None and splits_by_group:
             for_split.setdefault("groups", batches)
         self.estimator_ = clone(self._base()).fit(X, y, **for_fit)
         self.classes_, counts = np.unique(y, return_counts=True)
@@ -142,16 +145,8 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         splits = splitter.split(X, y, **for_split)
         self._folds = disjoint_folds(splits, np.broadcast_to(weights != 0, len(y)))
         self._scorers = [self._fit_fold(X, y, train, for_fit) for train, _ in self._folds]
-        parts = [test for _, test in self._folds]
-        held = np.concatenate(parts)
-        self._validation = self._by_folds(X, parts), y[held]
-        batches = batch_numbers(
-            None if batches is None else batches[held], Values("X", held, (None,))
-        )
-        self._learnt = ValidationSet(
-            self._validation[0], np.searchsorted(self.classes_, y[held]), batches
-        )
-        self.shift_: Any = None
+        self._keep_validation_set(X, y, batches)
+        self.shift_: Shift | Shifts | None = None
         return self
 
     def adapt(
@@ -168,7 +163,8 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         need each item's batch too. The calibration is fitted at the first call, and then reused.
         """
         check_is_fitted(self)
-        if len(missing := np.setdiff1d(self.classes_, self._validation[1])):
+        missing = np.setdiff1d(self.classes_, self._validation[1])
+        if len(missing):
             raise InputError(
                 f"No item of the class {missing.tolist()[0]!r} was held out by `cv` with a weight "
                 "above zero, so its proportion cannot be estimated. Use stratified folds."
@@ -191,7 +187,7 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         rows = self._scorer.probabilities(X)
         if isinstance(self.shift_, Shifts) != (by is not None):
             raise InputError("Give `by` here if `adapt` was given it, and only then.")
-        if by is not None:
+        if isinstance(self.shift_, Shifts):
             return np.asarray(self.shift_.adjust(_like(X, rows), by))
         return rows if self.shift_ is None else self.shift_.adjust(rows)
 
@@ -235,13 +231,13 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags = get_tags(self._base()).input_tags
         return tags
 
-    def _base(self) -> Any:
+    def _base(self) -> BaseEstimator:
         if self.estimator is not None:
             return self.estimator
         default = LogisticRegression()
         return default.set_fit_request(sample_weight=True) if _routing() else default
 
-    def _routed(self, params: dict[str, Any], **named: Any) -> tuple[dict[str, Any], ...]:
+    def _routed(self, params: dict[str, object], **named: object) -> tuple[dict[str, object], ...]:
         """The keywords for the classifier's `fit`, and those for the splitter's `split`."""
         given = {name: value for name, value in named.items() if value is not None}
         for_split = {"groups": given["groups"]} if "groups" in given else {}
@@ -252,22 +248,37 @@ class PriorShiftClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             params = {_weight_keyword(self._base()): given["sample_weight"], **params}
         return params, for_split
 
-    def _splitter(self, smallest_class: int, groups: DataLike) -> Any:
+    def _splitter(self, smallest_class: int, groups: DataLike) -> BaseCrossValidator:
         if not isinstance(self.cv, Integral):
             return check_cv(self.cv, self.classes_, classifier=True)
-        count, kind = min(int(self.cv), smallest_class), StratifiedKFold
-        if groups is not None:
-            count, kind = min(count, len(np.unique(groups))), StratifiedGroupKFold
-        return kind(count, shuffle=True, random_state=self.random_state)
+        count = min(int(self.cv), smallest_class)
+        if groups is None:
+            return StratifiedKFold(count, shuffle=True, random_state=self.random_state)
+        count = min(count, len(np.unique(groups)))
+        return StratifiedGroupKFold(count, shuffle=True, random_state=self.random_state)
 
-    def _fit_fold(self, X: DataLike, y: Array, train: Array, params: dict[str, Any]) -> Scorer:
+    def _fit_fold(self, X: DataLike, y: Array, train: Array, params: dict[str, object]) -> Scorer:
         if len(np.unique(y[train])) < len(self.classes_):
             raise InputError("`cv` leaves a class out of a training fold. Use stratified folds.")
         rows = self._rows(X, train, train)
         params = {name: _for_rows(value, train, len(y)) for name, value in params.items()}
         return Scorer(clone(self._base()).fit(rows, y[train], **params), rows)
 
+    def _keep_validation_set(self, X: DataLike, y: Array, batches: Array | None) -> None:
+        """Score each held-out item by the classifier of its fold."""
+        parts = [test for _, test in self._folds]
+        held = np.concatenate(parts)
+        probabilities = self._by_folds(X, parts)
+        if batches is not None:
+            # They are numbered again, since some may have no held-out items.
+            batches = batch_numbers(batches[held], Values("X", held, (None,)))
+        self._validation = probabilities, y[held]
+        self._learnt = ValidationSet(
+            probabilities, np.searchsorted(self.classes_, y[held]), batches
+        )
+
     def _by_folds(self, X: DataLike, parts: list[Array]) -> Array:
+        """The probabilities that each fold's classifier gives its part of the rows, in turn."""
         return np.vstack(
             [
                 scorer.probabilities(self._rows(X, at, train))
@@ -291,7 +302,7 @@ def _routing() -> bool:
     return get_config()["enable_metadata_routing"]
 
 
-def _weight_keyword(classifier: Any) -> str:
+def _weight_keyword(classifier: BaseEstimator) -> str:
     """Without metadata routing, a pipeline takes weights only under a step's name."""
     if not isinstance(classifier, Pipeline):
         return "sample_weight"
@@ -299,7 +310,7 @@ def _weight_keyword(classifier: Any) -> str:
     return f"{name}__{_weight_keyword(last)}"
 
 
-def _for_rows(value: Any, rows: Array, count: int) -> Any:
+def _for_rows(value: DataLike, rows: Array, count: int) -> DataLike:
     """A parameter of `fit` for some rows, if it has an entry for each of the `count` items."""
     if isinstance(value, list | tuple):
         return [value[at] for at in rows] if len(value) == count else value

@@ -1,6 +1,7 @@
 """`estimate_shift`: the class proportions of an unlabelled batch, a task called quantification."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from .. import inputs
-from ..arrays import DataLike, Seed
+from ..arrays import Array, DataLike, Seed
 from ..errors import BayesModelsWarning, InputError, Message
 from ..inputs.values import read
 from ..progress import if_slow
 from .batches import Estimator, messages
 from .inputs.batch import (
-    Output,
+    ClassifierOutput,
     batch_ids,
     batch_labels,
     by_class,
@@ -26,7 +27,9 @@ from .inputs.validation_set import Validated, validated, without_validation
 from .results import Setting, Shift, Shifts, stacked
 from .validation_set import ValidationSet
 
+#: The calibration inverts a matrix with ten rows for each class, so its time grows with their cube.
 MOST_CLASSES = 200
+#: Each batch keeps its own draws, so this bounds the memory. More ids are likely to be the items'.
 MOST_BATCHES = 10_000
 
 
@@ -142,72 +145,84 @@ class Request:
 
 
 def estimate(
-    output: Output,
+    output: ClassifierOutput,
     request: Request,
     random_seed: Seed,
     data: Validated | None = None,
     learnt: ValidationSet | None = None,
 ) -> Shift | Shifts:
     """`estimate_shift`, where what was `learnt` from the validation `data` may serve many calls."""
-    prob, rng = inputs.probability("prob", request.prob), np.random.default_rng(random_seed)
+    prob = inputs.probability("prob", request.prob)
+    rng = np.random.default_rng(random_seed)
     if output.count > MOST_CLASSES:
         raise InputError(f"There are {output.count:,} classes, and the limit is {MOST_CLASSES}.")
-    pseudo_counts, train = read("alpha", request.alpha, ndim=(0, 1)).positive(), None
-    if request.train_prior is not None:
-        # Either argument may name the classes, which settles what one column stands for.
-        output, train = training_proportions(
-            by_class(output, pseudo_counts)[0], request.train_prior
-        )
-    output, prior = by_class(output, pseudo_counts)
-    known, rows, names = (
-        batch_labels(request.labels, output),
-        output.table.array,
-        output.table.index(1),
-    )
+    output, alpha, train = _priors(request, output)
+    known = batch_labels(request.labels, output)
+    rows = output.table.array
     parts, ids = _parts(request, output)
     unlabelled = [k for k, at in enumerate(parts) if not np.any(known[at] >= 0)]
     if unlabelled:
         _check_unlabelled(request, ids, unlabelled[0], has_validation=learnt is not None)
-    before = np.bincount(data.labels) / len(data.labels) if data and train is None else train
-    hard, only_labels = (
-        (data.hard, data.only_labels) if data else (bool(rows.max(axis=1).min() == 1), False)
-    )
-    setting = Setting(names, before, prob, hard, only_labels, output.single)
+    setting = _setting(output, data, train, prob)
     estimator = Estimator(
-        learnt, train, pd.Series(prior, names), hard, request.assume_shift, ids is not None
+        learnt, train, alpha, setting.hard, request.assume_shift, quick=ids is not None
     )
 
-    shifts, like = [], output.like if ids is None else np.asarray
-    with if_slow(f"Estimating {len(names)} class proportions from {len(rows):,} items"):
+    like = output.like if ids is None else np.asarray
+    shifts = []
+    with if_slow(f"Estimating {len(alpha)} class proportions from {len(rows):,} items"):
         for at in parts:
-            own = rows[at]
-            fit = estimator.fit(own, known[at], rng)
-            shifts.append(Shift._of(fit, setting, own, known[at], like, int(rng.integers(2**63))))
+            fit = estimator.fit(rows[at], known[at], rng)
+            shifts.append(Shift._of(fit, setting, known[at], like, int(rng.integers(2**63))))
     drifting = learnt is not None and learnt.batches is not None
     for message in messages([shift._fit for shift in shifts], ids, drifting):
         warnings.warn(message, BayesModelsWarning, stacklevel=3)
     if ids is None:
         return shifts[0]
     corrected = np.empty(rows.shape)
-    corrected[np.concatenate(parts)] = np.vstack([shift._corrected for shift in shifts])
-    table, by_id = (
-        stacked(ids, [shift.table for shift in shifts]),
-        dict(zip(ids, shifts, strict=True)),
-    )
+    for at, shift in zip(parts, shifts, strict=True):
+        corrected[at] = shift._corrected
+    table = stacked(ids, [shift.table for shift in shifts])
+    by_id = dict(zip(ids, shifts, strict=True))
     return Shifts(table, output.like(corrected.copy()), by_id, ids, setting, corrected)
 
 
-def _parts(request: Request, output: Output) -> tuple[list[Any], pd.Index | None]:
+def _priors(
+    request: Request, output: ClassifierOutput
+) -> tuple[ClassifierOutput, pd.Series, Array | None]:
+    """The output with its classes named, `alpha` by class, and any training proportions."""
+    pseudo_counts = read("alpha", request.alpha, ndim=(0, 1)).positive()
+    train = None
+    if request.train_prior is not None:
+        # Either argument may name the classes, which settles what one column stands for.
+        output, _ = by_class(output, pseudo_counts)
+        output, train = training_proportions(output, request.train_prior)
+    output, alpha = by_class(output, pseudo_counts)
+    return output, pd.Series(alpha, output.table.index(1)), train
+
+
+def _setting(
+    output: ClassifierOutput, data: Validated | None, train: Array | None, prob: float
+) -> Setting:
+    classes = output.table.index(1)
+    if data is None:
+        hard = bool(output.table.array.max(axis=1).min() == 1)
+        return Setting(classes, train, prob, hard, only_labels=False, single=output.single)
+    before = np.bincount(data.labels) / len(data.labels) if train is None else train
+    return Setting(classes, before, prob, data.hard, data.only_labels, output.single)
+
+
+def _parts(
+    request: Request, output: ClassifierOutput
+) -> tuple[Sequence[Array | slice], pd.Index | None]:
     """Each batch's rows, and the batches' ids if there are any."""
-    parts: list[Any] = [slice(None)]
-    ids = None
-    if request.by is not None:
-        codes, ids = batch_ids("by", request.by, output.table)
-        if len(ids) > MOST_BATCHES:
-            template = "{by} names {count} batches, and the limit is {limit}."
-            raise InputError(Message(template, count=f"{len(ids):,}", limit=f"{MOST_BATCHES:,}"))
-        parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return parts, ids
+    if request.by is None:
+        return [slice(None)], None
+    codes, ids = batch_ids("by", request.by, output.table)
+    if len(ids) > MOST_BATCHES:
+        template = "{by} names {count} batches, and the limit is {limit}."
+        raise InputError(Message(template, count=f"{len(ids):,}", limit=f"{MOST_BATCHES:,}"))
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]), ids
 
 
 def _check_unlabelled(

@@ -16,17 +16,22 @@ def disjoint_folds(
     An item that counted twice would make the intervals too narrow. `eligible` marks the items that
     may be held out. Splits that add no item are left out.
     """
-    rows, unused, folds = np.arange(len(eligible)), eligible.copy(), []
+    rows = np.arange(len(eligible))
+    unused = eligible.copy()
+    folds = []
     for train, test in splits:
         if not len(test):
             continue
-        train, test = rows[np.asarray(train)], np.unique(rows[np.asarray(test)])
+        # A split may give masks in place of positions.
+        train = rows[np.asarray(train)]
+        test = np.unique(rows[np.asarray(test)])
         if np.isin(test, train).any():
             raise InputError(
                 "`cv` has a split that trains on some of its test items, so their predictions "
                 "would not be held out. Give splits whose two parts share no item."
             )
-        if len(test := test[unused[test]]):
+        test = test[unused[test]]
+        if len(test):
             unused[test] = False
             folds.append((train, test))
     if not folds:

@@ -4,18 +4,41 @@ It is a multinomial ridge regression on linear splines of those scores, with the
 offset. The penalty, and whether to use it at all, are chosen by the leave-one-out log loss.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import linalg, special
 
 from ..arrays import Array, blocks
+from ..numerics.optimize.newton import NewtonStep, damped_newton
 
+#: The weights' prior sds that are tried, from the stiffest fit to the most flexible.
 _PRIOR_SDS = (0.15, 0.5, 1.5)
-#: The fit takes about the items times the square of this.
-_MOST_WEIGHTS, _MOST_WORK = 450, 4e8
-#: The gain in the held-out log-likelihood that justifies a more flexible fit.
+#: A Newton step costs about the items times the square of the weights. These limits on the splines'
+#: weights, on that product and on the items bound the time of the fit.
+_MOST_WEIGHTS = 450
+_MOST_WORK = 4e8
+_MOST_ITEMS = 12_000
+#: The most segments in a score's spline, about as many as the first stage has.
+_MOST_SEGMENTS = 8
+#: Tied scores can make two knots equal, so a segment is taken to be at least this long.
+_SHORTEST_SEGMENT = 1e-6
+#: The basis's constant column. All weights share one prior, so this widens the intercept's.
+_CONSTANT = 3
+
+#: The gain in the held-out log-likelihood that justifies a second stage. A small one may be chance.
 _LEAST_GAIN = 4
+#: The further gain that justifies a more flexible second stage than the best so far.
+_FURTHER_GAIN = 1
+#: A fit that falls this far short of the gain needed is overfitting, and a looser prior would too.
+_HOPELESS_SHORTFALL = 12
+
+#: A fit ends at this Newton decrement. The 0.01 nats left to gain cannot alter those choices.
+_TOLERANCE = 0.02
+#: The log posterior is concave, and Newton's method needs far fewer steps than this.
+_MOST_STEPS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,73 +55,109 @@ class JointStage:
 
 def most_items(classes: int) -> int:
     """How many items of each class can be fitted. With very many classes, none."""
-    size = classes * (1 + classes * _segments(classes))
-    return (
-        int(min(_MOST_WORK / size**2, 12_000) / classes)
-        if classes > 2 and _segments(classes)
-        else 0
-    )
+    segments = _segments(classes)
+    # With two classes, one score fixes the other, so a second stage has nothing new to read.
+    if classes <= 2 or not segments:
+        return 0
+    weights = classes * (1 + classes * segments)
+    return int(min(_MOST_WORK / weights**2, _MOST_ITEMS) / classes)
 
 
 def _segments(classes: int) -> int:
-    return min(_MOST_WEIGHTS // classes**2, 8)
+    return min(_MOST_WEIGHTS // classes**2, _MOST_SEGMENTS)
 
 
 def fit_joint(scores: Array, offsets: Array, labels: Array) -> tuple[JointStage, Array] | None:
     """The stage, and what it adds for each item when fitted without that item; or `None`."""
     k = scores.shape[1]
     knots = np.quantile(scores, np.linspace(0, 1, _segments(k) + 1), axis=0)
-    basis, truth = _basis(scores, knots), np.eye(k)[labels]
-    best, weights = None, np.zeros((k, basis.shape[1]))
-    needed = (special.log_softmax(offsets, axis=1) * truth).sum() + _LEAST_GAIN
+    basis = _basis(scores, knots)
+    truth = np.eye(k)[labels]
+
+    def log_likelihood(logs: Array) -> float:
+        return (special.log_softmax(logs, axis=1) * truth).sum()
+
+    best = None
+    needed = log_likelihood(offsets) + _LEAST_GAIN
+    weights = np.zeros((k, basis.shape[1]))
     for sd in _PRIOR_SDS:
-        weights, added = _fit(basis, offsets, truth, sd, weights)
-        value = (special.log_softmax(offsets + added, axis=1) * truth).sum()
-        if value < needed - 3 * _LEAST_GAIN:
+        start = _RidgeFit(basis, offsets, truth, sd, weights)
+        fit = damped_newton(start, tolerance=_TOLERANCE, most_steps=_MOST_STEPS).iterate
+        weights = fit.weights
+        added = fit.left_out_additions()
+        value = log_likelihood(offsets + added)
+        if value < needed - _HOPELESS_SHORTFALL:
             break
         if value > needed:
-            best, needed = (JointStage(knots, weights), added), value + 1
+            best = JointStage(knots, weights), added
+            needed = value + _FURTHER_GAIN
     return best
 
 
 def _basis(scores: Array, knots: Array) -> Array:
     """How far along each segment each score is, from −1/2 to 1/2, and a constant."""
-    along = (scores[:, None] - knots[:-1]) / np.maximum(np.diff(knots, axis=0), 1e-6)
-    return np.column_stack(
-        [along.clip(0, 1).reshape(len(scores), -1) - 0.5, np.full(len(scores), 3)]
-    )
+    along = (scores[:, None] - knots[:-1]) / np.maximum(np.diff(knots, axis=0), _SHORTEST_SEGMENT)
+    centred = along.clip(0, 1).reshape(len(scores), -1) - 0.5
+    return np.column_stack([centred, np.full(len(scores), _CONSTANT)])
 
 
-def _fit(
-    basis: Array, offsets: Array, truth: Array, sd: float, weights: Array
-) -> tuple[Array, Array]:
-    (count, size), k = basis.shape, truth.shape[1]
+@dataclass(frozen=True, eq=False)
+class _RidgeFit:
+    """The regression at some `weights`, each of which has a Normal(0, `sd`) prior."""
 
-    def objective(weights: Array) -> tuple[float, Array]:
-        logs = special.log_softmax(offsets + basis @ weights.T, axis=1)
-        return float((logs * truth).sum() - (weights**2).sum() / (2 * sd**2)), np.exp(logs)
+    basis: Array
+    offsets: Array
+    truth: Array
+    sd: float
+    weights: Array
 
-    value, predicted = objective(weights)
-    for _ in range(50):
-        weighted = predicted[:, :, None] * basis[:, None]
-        flat = weighted.reshape(count, -1)
-        information = linalg.block_diag(*(basis.T @ flat).reshape(size, k, size).swapaxes(0, 1))
-        factor = linalg.cho_factor(information - flat.T @ flat + np.eye(k * size) / sd**2)
-        gradient = ((truth - predicted).T @ basis - weights / sd**2).ravel()
-        step = linalg.cho_solve(factor, gradient).reshape(weights.shape)
-        if gradient @ step.ravel() < 0.02:
-            break
-        while (trial := objective(weights + step))[0] < value:
-            step /= 2
-        weights, (value, predicted) = weights + step, trial
+    @cached_property
+    def logs(self) -> Array:
+        """Each item's log probability of each class."""
+        return special.log_softmax(self.offsets + self.basis @ self.weights.T, axis=1)
 
-    # Approximate leave-one-out: a Newton step on the objective without the item.
-    inverse = linalg.cho_solve(factor, np.eye(k * size)).reshape(k, size, k * size)
-    added = basis @ weights.T
-    for at in blocks(count, 512):
-        p, rows = predicted[at], basis[at]
-        leverage = np.einsum("kilf,if->ikl", (rows @ inverse).reshape(k, -1, k, size), rows)
-        variance = p[:, :, None] * (np.eye(k) - p[:, None])
-        residual = np.linalg.solve(np.eye(k) - variance @ leverage, (truth[at] - p)[..., None])
-        added[at] -= (leverage @ residual)[..., 0]
-    return weights, added
+    @cached_property
+    def predicted(self) -> Array:
+        return np.exp(self.logs)
+
+    @cached_property
+    def value(self) -> float:
+        """The log posterior, but for a constant."""
+        return float((self.logs * self.truth).sum() - (self.weights**2).sum() / (2 * self.sd**2))
+
+    @cached_property
+    def factor(self) -> tuple[Array, bool]:
+        """The Cholesky factor of the curvature, Σᵢ (diag(pᵢ) − pᵢ pᵢᵀ) ⊗ bᵢ bᵢᵀ + I / sd²."""
+        k, size = self.weights.shape
+        weighted = (self.predicted[:, :, None] * self.basis[:, None]).reshape(len(self.basis), -1)
+        by_class = (self.basis.T @ weighted).reshape(size, k, size).swapaxes(0, 1)
+        information = linalg.block_diag(*by_class) - weighted.T @ weighted
+        return linalg.cho_factor(information + np.eye(k * size) / self.sd**2)
+
+    def newton_step(self) -> NewtonStep:
+        residuals = self.truth - self.predicted
+        gradient = (residuals.T @ self.basis - self.weights / self.sd**2).ravel()
+        step = linalg.cho_solve(self.factor, gradient)
+        return NewtonStep(step.reshape(self.weights.shape), gradient @ step)
+
+    def moved(self, change: Array) -> Self:
+        return replace(self, weights=self.weights + change)
+
+    def left_out_additions(self) -> Array:
+        """What the stage adds for each item, after a Newton step on the fit without that item.
+
+        The step changes it by −L (I − V L)⁻¹ (truth − p). Here V = diag(p) − p pᵀ, and the
+        leverage L is the posterior covariance of what is added.
+        """
+        k, size = self.weights.shape
+        covariance = linalg.cho_solve(self.factor, np.eye(k * size)).reshape(k, size, k * size)
+        added = self.basis @ self.weights.T
+        for at in blocks(len(added), 512):
+            p = self.predicted[at]
+            rows = self.basis[at]
+            leverage = np.einsum("kilf,if->ikl", (rows @ covariance).reshape(k, -1, k, size), rows)
+            variance = p[:, :, None] * (np.eye(k) - p[:, None])
+            residual = (self.truth[at] - p)[..., None]
+            left_out_residual = np.linalg.solve(np.eye(k) - variance @ leverage, residual)
+            added[at] -= (leverage @ left_out_residual)[..., 0]
+        return added

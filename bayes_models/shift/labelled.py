@@ -15,6 +15,19 @@ from .drift import onto_simplex
 
 #: A fitted slope beyond this, in either direction, comes from too few labels to be believed.
 _STEEPEST_SLOPE = 2
+#: The bootstrap makes as many draws as this many weights allow, within this range. Even the fewest
+#: give a mean to 0.03 sd.
+_MOST_WEIGHTS = 2e7
+_DRAW_RANGE = (1000, 2000)
+
+#: The intercepts are fitted to a sample of about this many items, which bounds their time, and
+#: until its mean probabilities are right to this tolerance, which is under one item in the sample.
+_RECALIBRATION_ITEMS = 5000
+_INTERCEPT_TOLERANCE = 1e-4
+#: The power may range from ignoring the classifier to doubling its log odds. It is found to this
+#: tolerance, since each trial fits the intercepts again and a few labels say no more.
+_POWER_RANGE = (0, 2)
+_POWER_TOLERANCE = 0.03
 
 
 def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.Generator) -> Array:
@@ -26,10 +39,11 @@ def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.G
     k = len(alpha)
     seen = known >= 0
     rest = int((~seen).sum())
-    draws = int(np.clip(2e7 / max(int(seen.sum()), k * k), 1000, 2000))
+    draws = int(np.clip(_MOST_WEIGHTS / max(int(seen.sum()), k * k), *_DRAW_RANGE))
     if not rest:
         return np.zeros((draws, k))
     centred = predictions - predictions[~seen].mean(axis=0)
+    # The labelled items' predictions and one-hot labels, named as in the paper.
     f = centred[seen]
     y = np.eye(k)[known[seen]]
     shapes = np.append(alpha, np.ones(len(f)))
@@ -37,6 +51,7 @@ def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.G
     ridge = (centred**2).sum(axis=1).mean() / (len(f) + 1) + 1e-300
 
     def mean(w: Array, at_pseudo: Array, at_items: Array) -> Array:
+        """For each draw, the weighted mean over the pseudo-items and then the labelled items."""
         return np.einsum("dk,dkj->dj", w[:, :k], at_pseudo) + w[:, k:] @ at_items
 
     def dot(a: Array, b: Array) -> Array:
@@ -65,10 +80,12 @@ def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.G
 def recalibration(predictions: Array, known: Array, proportions: Array) -> tuple[float, Array]:
     """A power and an intercept for the log predictions.
 
-    The power suits the labels, and the intercepts give the batch these mean probabilities.
+    The power is the posterior mode given the labels, under a Normal(1, 1) prior. The intercepts
+    give the batch these mean probabilities.
     """
-    every = max(len(predictions) // 5000, 1)
-    logs, seen = np.log(predictions[::every]), known >= 0
+    every = max(len(predictions) // _RECALIBRATION_ITEMS, 1)
+    logs = np.log(predictions[::every])
+    seen = known >= 0
 
     def intercepts(power: float) -> Array:
         def objective(b: Array) -> tuple[float, Array]:
@@ -77,18 +94,27 @@ def recalibration(predictions: Array, known: Array, proportions: Array) -> tuple
             gradient = np.exp(scores - totals).mean(axis=0) - proportions
             return float(totals.mean() - proportions @ b), gradient
 
-        return optimize.minimize(objective, np.zeros(len(proportions)), jac=True, tol=1e-4).x
+        start = np.zeros(len(proportions))
+        return optimize.minimize(objective, start, jac=True, tol=_INTERCEPT_TOLERANCE).x
 
     def loss(power: float) -> float:
         fitted = special.log_softmax(power * np.log(predictions[seen]) + intercepts(power), axis=1)
         return float((power - 1) ** 2 / 2 - fitted[np.arange(len(fitted)), known[seen]].sum())
 
-    power = optimize.minimize_scalar(loss, bounds=(0, 2), options={"xatol": 0.03}).x
+    power = optimize.minimize_scalar(
+        loss, bounds=_POWER_RANGE, options={"xatol": _POWER_TOLERANCE}
+    ).x
     return float(power), intercepts(power)
 
 
 def conflict_p_value(model: Array, labels: Array) -> float:
-    """Whether two sets of draws of the class counts could describe the same items."""
+    """Whether two sets of draws of the class counts could describe the same items.
+
+    It is a z-test for each class, with Bonferroni's correction. Counts are whole, so one is added
+    to each variance.
+    """
     gaps = np.abs(model.mean(axis=0) - labels.mean(axis=0))
     z = gaps / np.sqrt(model.var(axis=0) + labels.var(axis=0) + 1)
-    return float(min(2 * special.ndtr(-z.max()) * (len(z) if len(z) > 2 else 1), 1))
+    # Of two classes, one count fixes the other.
+    tests = len(z) if len(z) > 2 else 1
+    return float(min(2 * special.ndtr(-z.max()) * tests, 1))

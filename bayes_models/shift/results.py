@@ -2,10 +2,10 @@
 
 import html
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,11 @@ from ..distributions import Posterior
 from ..distributions.variables import describe
 from ..errors import InputError
 from ..formatting import IN_UNITS
-from .costs import cheapest, cost_table, performance_table
-from .inputs.batch import Output, batch_ids, read_output
+from .costs import cheapest, cost_table
+from .inputs.batch import ClassifierOutput, PerItem, batch_ids, read_output
 from .inputs.validation_set import are_labels, is_column, read_labels
-from .routes import Fit
+from .performance import performance_table
+from .routes import BatchFit
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -30,7 +31,10 @@ _COLUMNS = pd.Index(IN_UNITS)
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What all the batches of one call share. `before` holds the earlier class proportions."""
+    """What all the batches of one call share. `before` holds the earlier class proportions.
+
+    `hard` and `only_labels` are as in `Validated`, and `single` is as in `ClassifierOutput`.
+    """
 
     classes: pd.Index
     before: Array | None
@@ -39,23 +43,28 @@ class Setting:
     only_labels: bool
     single: int | None
 
-    def read(self, more: DataLike) -> Output:
+    def read(self, more: DataLike) -> ClassifierOutput:
         """Further output of the classifier."""
-        name, classes = "more_probabilities", self.classes
-        if (self.only_labels and is_column(more)) or (
-            self.hard and self.single is None and are_labels(more, classes.to_series())
-        ):
-            output = read_labels(name, more, classes)
+        name = "more_probabilities"
+        if self._is_labels(more):
+            output = read_labels(name, more, self.classes)
         else:
-            output = read_output(name, more).named(classes).like_column_of(self.single)
+            output = read_output(name, more).named(self.classes).like_column_of(self.single)
         if self.only_labels and np.count_nonzero(output.table.array) > len(output.table.array):
             raise InputError(
                 "This estimate was made from predicted labels, so it corrects only labels."
             )
         return output
 
+    def _is_labels(self, more: DataLike) -> bool:
+        if self.only_labels and is_column(more):
+            return True
+        return self.hard and self.single is None and are_labels(more, self.classes.to_series())
+
 
 class _Printed:
+    """A result that prints as a heading and its table."""
+
     table: pd.DataFrame
 
     def _heading(self) -> str:
@@ -88,10 +97,10 @@ class Shift(_Printed):
     """
 
     table: pd.DataFrame
-    probabilities: Any
+    probabilities: PerItem
     posterior: Posterior
     p_value: float | None
-    _fit: Fit
+    _fit: BatchFit
     _setting: Setting
     #: Each item's corrected probabilities, and its known class or −1.
     _corrected: Array
@@ -101,15 +110,14 @@ class Shift(_Printed):
     @classmethod
     def _of(
         cls,
-        fit: Fit,
+        fit: BatchFit,
         setting: Setting,
-        rows: Array,
         known: Array,
-        like: Callable[[Array], Any],
+        like: Callable[[Array], PerItem],
         seed: int,
     ) -> "Shift":
-        corrected = fit.predict(rows)
-        corrected[known >= 0] = np.eye(rows.shape[1])[known[known >= 0]]
+        corrected = fit.predict_batch()
+        corrected[known >= 0] = np.eye(len(setting.classes))[known[known >= 0]]
         columns = describe(fit.posterior["theta"], setting.prob)
         table = pd.DataFrame(
             np.transpose([columns[k] for k in IN_UNITS]), setting.classes, _COLUMNS
@@ -129,7 +137,8 @@ class Shift(_Printed):
     @cached_property
     def batch_table(self) -> pd.DataFrame:
         """As `table`, for the proportions among the batch's items themselves."""
-        known, prob = self._known, self._setting.prob
+        known = self._known
+        prob = self._setting.prob
         counted = np.bincount(known[known >= 0], minlength=len(self.table))
         counts = self._fit.realised(np.random.default_rng(self._seed)) + counted
         mean = counts.mean(axis=0)
@@ -138,12 +147,12 @@ class Shift(_Printed):
         columns = {"mean": mean, "sd": counts.std(axis=0), "lower": lower, "upper": upper}
         return pd.DataFrame(columns, self.table.index) / len(known)
 
-    def adjust(self, more_probabilities: DataLike) -> Any:
+    def adjust(self, more_probabilities: DataLike) -> PerItem:
         """Correct further items from the same population, without learning from them."""
         output = self._setting.read(more_probabilities)
         return output.like(self._fit.predict(output.table.array))
 
-    def decide(self, costs: DataLike = None) -> Any:
+    def decide(self, costs: DataLike = None) -> PerItem:
         """Each item's Bayes decision: the one of least expected cost.
 
         Parameters
@@ -179,11 +188,13 @@ class Shift(_Printed):
             of the `accuracy`, and of the `cost` per item. The precision of a class that is never
             decided is NaN.
         """
-        table, known = cost_table(costs, self._setting.classes), self._known
-        decided, rng = cheapest(self._corrected, table), np.random.default_rng(self._seed)
+        table = cost_table(costs, self._setting.classes)
+        decided = cheapest(self._corrected, table)
+        known = self._known
         confusions = np.zeros((1, *table.shape))
         np.add.at(confusions[0], (known[known >= 0], decided[known >= 0]), 1)
         if (known < 0).any():
+            rng = np.random.default_rng(self._seed)
             confusions = confusions + self._fit.confusions(decided[known < 0], table, rng)
         return performance_table(confusions, table, self._setting.prob)
 
@@ -198,7 +209,8 @@ class Shift(_Printed):
         return shares(self, ax=ax)
 
     def _heading(self, source: str | None = None) -> str:
-        source, prob = source or f"{len(self._known):,} items", 100 * self._setting.prob
+        source = source or f"{len(self._known):,} items"
+        prob = 100 * self._setting.prob
         title = f"Class proportions from {source}, {self._fit.title}; {prob:g}% intervals"
         return f"{title}\n{self._fit.assumption}"
 
@@ -218,8 +230,8 @@ class Shifts(_Printed):
     """
 
     table: pd.DataFrame
-    probabilities: Any
-    batches: Mapping[Any, Shift]
+    probabilities: PerItem
+    batches: Mapping[Hashable, Shift]
     _ids: pd.Index
     _setting: Setting
     _corrected: Array
@@ -235,10 +247,11 @@ class Shifts(_Printed):
         values = [shift.p_value for shift in self.batches.values()]
         return pd.Series(values, self._ids, float, "p_value")
 
-    def adjust(self, more_probabilities: DataLike, by: DataLike) -> Any:
+    def adjust(self, more_probabilities: DataLike, by: DataLike) -> PerItem:
         """Correct further items, each for the batch that `by` gives it."""
         output = self._setting.read(more_probabilities)
-        (codes, ids), rows = batch_ids("by", by, output.table), output.table.array
+        codes, ids = batch_ids("by", by, output.table)
+        rows = output.table.array
         result = np.empty(rows.shape)
         for code, name in enumerate(ids):
             if name not in self.batches:
@@ -246,7 +259,7 @@ class Shifts(_Printed):
             result[codes == code] = self.batches[name]._fit.predict(rows[codes == code])
         return output.like(result)
 
-    def decide(self, costs: DataLike = None) -> Any:
+    def decide(self, costs: DataLike = None) -> PerItem:
         """Each item's Bayes decision, under its own batch's proportions. See `Shift.decide`."""
         return _decisions(self._corrected, costs, self._setting, self.probabilities)
 
@@ -278,7 +291,7 @@ def stacked(ids: pd.Index, tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(np.vstack([table.to_numpy() for table in tables]), index, tables[0].columns)
 
 
-def _decisions(corrected: Array, costs: DataLike, setting: Setting, form: Any) -> Any:
+def _decisions(corrected: Array, costs: DataLike, setting: Setting, form: PerItem) -> PerItem:
     table = cost_table(costs, setting.classes)
     decisions = table.columns[cheapest(corrected, table)]
     if isinstance(form, pd.Series | pd.DataFrame):

@@ -1,10 +1,12 @@
 """Three estimators for a pure shift: from exact probabilities, calibrated ones, or labels."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..arrays import Array
 from ..distributions import Posterior
@@ -19,13 +21,32 @@ from ..exact.shift.monte_carlo import (
     proportions_posterior,
 )
 from ..exact.shift.quadrature import by_quadrature
+from ..numerics.transforms import LOG_LIMIT
 from . import features
 from .adjust import averaged
-from .costs import cheapest, draw_confusions
+from .costs import cheapest
+from .performance import draw_confusions
 from .validation_set import ValidationSet
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 #: So many draws are enough to average the predictions of one of many batches.
 _FEW_DRAWS = 200
+#: With exact probabilities and up to this many classes, draws are cheap, so the effective sample
+#: size is this many times the usual one.
+_FEW_CLASSES = 4
+_FEW_CLASSES_ESS_FACTOR = 3
+#: Draws of the class counts under exact probabilities. They give a mean to about 0.02 sd.
+_COUNT_DRAWS = 2000
+#: So many items have their class drawn one by one. Any others are many, and each has little
+#: influence, so their counts are close to normal.
+_DRAWN_ITEMS = 2000
+#: A batch has no signal if every proportion keeps more than this share of its prior variance.
+_NO_SIGNAL_VARIANCE = 0.8
+#: The flat prior on a class's error rates is worth one item for each class. With fewer than this
+#: many times as many validation items, it is over a quarter of what is known of those rates.
+_ITEMS_PER_ERROR_RATE = 3
 
 _NO_SIGNAL = (
     "The classifier does not tell the classes apart clearly enough on the validation set, so the "
@@ -39,7 +60,7 @@ _TRUSTED = Message(
 )
 
 
-class Fit(ABC):
+class BatchFit(ABC):
     """One batch's estimate. `p_value` checks its output, and `conflict` its labels."""
 
     title: str
@@ -54,7 +75,11 @@ class Fit(ABC):
 
     @abstractmethod
     def predict(self, rows: Array) -> Array:
-        """Corrected rows of probabilities."""
+        """The corrected probabilities of further items."""
+
+    @abstractmethod
+    def predict_batch(self) -> Array:
+        """`predict` for all the fitted batch's own items, whether labelled or not."""
 
     @abstractmethod
     def realised(self, rng: np.random.Generator) -> Array:
@@ -65,11 +90,11 @@ class Fit(ABC):
         """Draws of their `(true class, decision)` counts, given the column decided for each."""
 
     @abstractmethod
-    def model(self) -> Any:
+    def model(self) -> "pm.Model":
         """The PyMC model. PyMC is imported only then."""
 
 
-class Trusted(Fit):
+class Trusted(BatchFit):
     """The probabilities are taken as exact. An item with a `known` class is certain of it."""
 
     title = "probabilities taken as exact"
@@ -78,73 +103,116 @@ class Trusted(Fit):
         self, rows: Array, known: Array, train: Array, alpha: pd.Series, rng: np.random.Generator
     ) -> None:
         k = len(alpha)
-        ratios, prior = rows / train, alpha.to_numpy()
-        ratios[known >= 0] = np.eye(k)[known[known >= 0]] / train
-        self.ratios, self.unknown, self.train, self.alpha = ratios, known < 0, train, alpha
+        prior = alpha.to_numpy()
+        self.train = train
+        self.alpha = alpha
+        self.unlabelled = known < 0
+        #: The likelihood ratios from the classifier alone, and those that take in the labels.
+        self.batch_ratios = rows / train
+        self.ratios = self.batch_ratios
+        if not self.unlabelled.all():
+            self.ratios = self.batch_ratios.copy()
+            self.ratios[known >= 0] = np.eye(k)[known[known >= 0]] / train
+
+        # `predict` averages over these proportions: the nodes of a quadrature, or draws.
         if k == 2:
-            self.posterior = by_quadrature(ratios, prior, alpha.index)
-            nodes, self.weights = self.posterior["theta"].parts[0].curve.rule()
-            self.draws = np.exp(-np.logaddexp(0, np.outer(nodes.clip(-300, 300), [-1, 1])))
+            self.posterior = by_quadrature(self.ratios, prior, alpha.index)
+            logits, self.weights = self.posterior["theta"].parts[0].curve.rule()
+            self.proportions = special.expit(np.outer(logits.clip(-LOG_LIMIT, LOG_LIMIT), [1, -1]))
         else:
-            found = draw_proportions(ratios, prior, QUICK_ESS * (3 if k < 5 else 1), rng)
-            self.posterior = proportions_posterior(ratios, prior, found, alpha.index)
-            self.draws, self.weights = found.points, None
+            ess = QUICK_ESS * (_FEW_CLASSES_ESS_FACTOR if k <= _FEW_CLASSES else 1)
+            draws = draw_proportions(self.ratios, prior, ess, rng)
+            self.posterior = proportions_posterior(self.ratios, prior, draws, alpha.index)
+            self.proportions = draws.points
+            self.weights = None
+
         self.warnings = [_TRUSTED]
-        if np.all(self.posterior["theta"].var() > 0.8 * _prior_variance(prior)):
+        if np.all(self.posterior["theta"].var() > _NO_SIGNAL_VARIANCE * _prior_variance(prior)):
             self.warnings.append(
                 "The batch has next to no signal, so the proportions stay near their prior."
             )
 
     def predict(self, rows: Array) -> Array:
-        return averaged(rows * (1 / self.train), self.draws, self.weights)
+        return averaged(rows / self.train, self.proportions, self.weights)
+
+    def predict_batch(self) -> Array:
+        return averaged(self.batch_ratios, self.proportions, self.weights)
 
     def realised(self, rng: np.random.Generator) -> Array:
-        return self._counts(self.ratios[self.unknown], self._draws(rng), rng)
+        return _class_counts(self.ratios[self.unlabelled], self._draws(rng), rng)
 
     def confusions(self, decided: Array, costs: pd.DataFrame, rng: np.random.Generator) -> Array:
-        ratios, draws = self.ratios[self.unknown], self._draws(rng)
-        columns = [self._counts(ratios[decided == k], draws, rng) for k in range(costs.shape[1])]
+        ratios = self.ratios[self.unlabelled]
+        draws = self._draws(rng)
+        columns = [_class_counts(ratios[decided == k], draws, rng) for k in range(costs.shape[1])]
         return np.stack(columns, axis=-1)
 
     def _draws(self, rng: np.random.Generator) -> Array:
-        return self.posterior.draw(2000, 1, rng)["theta"][0] + 1e-300
+        return self.posterior.draw(_COUNT_DRAWS, 1, rng)["theta"][0] + 1e-300
 
-    @staticmethod
-    def _counts(ratios: Array, draws: Array, rng: np.random.Generator) -> Array:
-        """Draw the class of the 2,000 most influential items. The others' counts are normal."""
-        centre = draws.mean(axis=0)
-        order = np.argsort(-leverages(ratios, centre, np.cov(draws.T)))
-        counts = np.zeros(draws.shape)
-        for row in ratios[order[:2000]]:
-            totals = np.cumsum(draws * row, axis=1)
-            chosen = (totals[:, :-1] < totals[:, -1:] * rng.random((len(draws), 1))).sum(axis=1)
-            counts[np.arange(len(draws)), chosen] += 1
-        if len(rest := order[2000:]):
-            gradient, information = Items(ratios[rest]).derivatives(centre)
-            covariance = np.diag(gradient * centre) - information * np.outer(centre, centre)
-            noise = rng.multivariate_normal(
-                0 * centre, covariance, len(draws), check_valid="ignore"
-            )
-            mean = draws * (gradient - (draws - centre) @ information)
-            more = np.maximum(mean + noise * np.sqrt(draws / centre), 0)
-            counts += np.round(more * len(rest) / more.sum(axis=1, keepdims=True))
-        return counts
-
-    def model(self) -> Any:
+    def model(self) -> "pm.Model":
         from ..models.shift import prior_shift
 
         table = pd.DataFrame(self.ratios * self.train, columns=self.alpha.index)
         return prior_shift(table, train_prior=self.train, alpha=self.alpha)
 
 
-class _Validated(Fit):
-    """An estimate from `count` unlabelled items, by way of a validation set."""
+def _class_counts(ratios: Array, draws: Array, rng: np.random.Generator) -> Array:
+    """For each draw of the proportions, a draw of the class counts among these items."""
+    centre = draws.mean(axis=0)
+    by_influence = np.argsort(-leverages(ratios, centre, np.cov(draws.T)))
+    counts = np.zeros(draws.shape)
+    for row in ratios[by_influence[:_DRAWN_ITEMS]]:
+        totals = np.cumsum(draws * row, axis=1)
+        chosen = (totals[:, :-1] < totals[:, -1:] * rng.random((len(draws), 1))).sum(axis=1)
+        counts[np.arange(len(draws)), chosen] += 1
+    if len(ratios) > _DRAWN_ITEMS:
+        counts += _normal_counts(ratios[by_influence[_DRAWN_ITEMS:]], draws, rng)
+    return counts
+
+
+def _normal_counts(ratios: Array, draws: Array, rng: np.random.Generator) -> Array:
+    """`_class_counts` by a normal approximation, expanded about the mean of the draws.
+
+    With pᵢ an item's class probabilities, the counts have the mean Σ pᵢ, which is θ times the
+    log-likelihood's gradient, and the covariance Σ (diag(pᵢ) − pᵢ pᵢᵀ).
+    """
+    centre = draws.mean(axis=0)
+    gradient, information = Items(ratios).derivatives(centre)
+    covariance = np.diag(gradient * centre) - information * np.outer(centre, centre)
+    noise = rng.multivariate_normal(0 * centre, covariance, len(draws), check_valid="ignore")
+    mean = draws * (gradient - (draws - centre) @ information)
+    counts = np.maximum(mean + noise * np.sqrt(draws / centre), 0)
+    return np.round(counts * len(ratios) / counts.sum(axis=1, keepdims=True))
+
+
+class ValidatedFit(BatchFit):
+    """An estimate from those of a batch's `rows` that are `unlabelled`, by a validation set.
+
+    With `quick`, the Monte Carlo is made for many batches.
+    """
 
     def __init__(
-        self, validation: ValidationSet, count: int, alpha: pd.Series, quick: bool
+        self,
+        validation: ValidationSet,
+        rows: Array,
+        unlabelled: Array,
+        alpha: pd.Series,
+        quick: bool,
     ) -> None:
-        self.validation, self.count, self.alpha, self.quick = validation, count, alpha, quick
+        self.validation = validation
+        self.rows = rows
+        self.count = int(unlabelled.sum())
+        #: Picks the unlabelled rows. A slice makes no copy, where there are no labels.
+        self.unlabelled = slice(None) if unlabelled.all() else unlabelled
+        self.alpha = alpha
+        self.quick = quick
         self.misfit: features.Misfit | None = None
+
+    @cached_property
+    def batch_ratios(self) -> Array:
+        """The `ratios` of the batch's own rows, which serve both the fit and its predictions."""
+        return self.ratios(self.rows)
 
     @abstractmethod
     def ratios(self, rows: Array) -> Array:
@@ -173,7 +241,8 @@ class _Validated(Fit):
     ) -> Array:
         """`confusions`, under these draws of the class counts and of the proportions."""
         batches = self.validation.batches
-        batches = np.zeros(len(self.validation.labels), int) if batches is None else batches
+        if batches is None:
+            batches = np.zeros(len(self.validation.labels), int)
         tables = np.zeros((batches.max() + 1, *costs.shape))
         held = cheapest(averaged(self._held_out(), _thinned(theta)), costs)
         np.add.at(tables, (batches, self.validation.labels, held), 1)
@@ -181,11 +250,12 @@ class _Validated(Fit):
 
 
 def _thinned(draws: Array) -> Array:
+    """A few of the draws, scaled to have the mean of them all."""
     few = draws[:: max(len(draws) // _FEW_DRAWS, 1)]
     return few * draws.mean(axis=0) / few.mean(axis=0)
 
 
-class Calibrated(_Validated):
+class Calibrated(ValidatedFit):
     """The moment model, on calibrated probabilities."""
 
     title = "calibrated on validation items"
@@ -193,36 +263,41 @@ class Calibrated(_Validated):
     def __init__(
         self,
         validation: ValidationSet,
-        batch: Array,
+        rows: Array,
+        unlabelled: Array,
         alpha: pd.Series,
         rng: np.random.Generator,
         quick: bool,
     ) -> None:
-        super().__init__(validation, len(batch), alpha, quick)
-        prior, self.moments = alpha.to_numpy(), features.uninformative(len(alpha))
-        ratios = validation.calibrated[0].ratios(batch)
-        self._fitted = batch, ratios
-        if len(batch):
-            self.moments, self.misfit = validation.compared(batch, ratios, prior, rng)
+        super().__init__(validation, rows, unlabelled, alpha, quick)
+        prior = alpha.to_numpy()
+        self.moments = features.uninformative(len(alpha))
+        if self.count:
+            ratios = self.batch_ratios[self.unlabelled]
+            self.moments, self.misfit = validation.compared(
+                rows[self.unlabelled], ratios, prior, rng
+            )
             self.p_value = self.misfit.p_value
         ess = None if quick else QUICK_ESS
-        self.posterior = moment_posterior(self.moments, len(batch), prior, alpha.index, ess, rng)
-        self.warnings = [_NO_SIGNAL] * (not validation.has_signal)
+        self.posterior = moment_posterior(self.moments, self.count, prior, alpha.index, ess, rng)
+        self.warnings = [] if validation.has_signal else [_NO_SIGNAL]
 
     def ratios(self, rows: Array) -> Array:
-        batch, ratios = self._fitted
-        return ratios if rows is batch else self.validation.calibrated[0].ratios(rows)
+        return self.validation.calibrator.ratios(rows)
 
     def _held_out(self) -> Array:
-        return self.validation.calibrated[1]
+        return self.validation.held_out_ratios
 
     def predict(self, rows: Array) -> Array:
         return self.corrected(self.ratios(rows), self.posterior["theta"].values)
 
+    def predict_batch(self) -> Array:
+        return self.corrected(self.batch_ratios, self.posterior["theta"].values)
+
     def realised(self, rng: np.random.Generator) -> Array:
         return self.posterior["batch"].values * self.count
 
-    def model(self) -> Any:
+    def model(self) -> "pm.Model":
         from ..models.shift_moments import moment_model
 
         return moment_model(
@@ -230,65 +305,68 @@ class Calibrated(_Validated):
         )
 
 
-def error_rates(validation: ValidationSet) -> Array:
-    """The posterior mean of each true class's chances of each predicted label."""
-    shapes = (
-        np.eye(validation.probabilities.shape[1])[validation.labels].T @ validation.probabilities
-        + 1
-    )
-    return shapes / shapes.sum(axis=1, keepdims=True)
-
-
-class HardLabels(_Validated):
+class HardLabels(ValidatedFit):
     """The confusion-matrix model."""
 
     title = "from predicted labels"
 
     def __init__(
         self,
-        data: ValidationSet,
-        batch: Array,
+        validation: ValidationSet,
+        rows: Array,
+        unlabelled: Array,
         alpha: pd.Series,
         rng: np.random.Generator,
         quick: bool,
     ) -> None:
-        super().__init__(data, len(batch), alpha, quick)
-        classes, counts = alpha.index, batch.sum(axis=0)
-        one_hot = np.eye(len(classes))[data.labels]
-        confusion = one_hot.T @ data.probabilities
-        posterior = confusion_posterior(
-            counts, confusion, alpha.to_numpy(), classes, QUICK_ESS, rng
+        super().__init__(validation, rows, unlabelled, alpha, quick)
+        batch = rows[self.unlabelled]
+        self.counts = batch.sum(axis=0)
+        self.posterior = confusion_posterior(
+            self.counts, validation.confusion, alpha.to_numpy(), alpha.index, QUICK_ESS, rng
         )
-        self.counts, self.confusion, self.posterior = counts, confusion, posterior
-        joint = posterior["theta"].values[..., None] * posterior["rates"].values
+        joint = self.posterior["theta"].values[..., None] * self.posterior["rates"].values
+        #: `(draw, predicted label, true class)` probabilities, and their mean over the draws.
         self.given_prediction = np.swapaxes(joint / joint.sum(axis=1, keepdims=True), 1, 2)
         self.correction = self.given_prediction.mean(axis=0)
-
-        sizes = confusion.sum(axis=1)
-        # Each item's ratios, from the confusion matrix without that item.
-        predicted = data.probabilities.argmax(axis=1)
-        held_out = (confusion.T[predicted] - one_hot + 1) / (sizes - one_hot + len(classes))
-        self.warnings = [_NO_SIGNAL] * (not features.has_signal(held_out, data.labels))
-        if sizes.min() < 3 * len(classes):
-            self.warnings.append(
-                f"A class has only {sizes.min():.0f} validation items, so the flat prior on its "
-                f"{len(classes)} error rates weighs heavily and biases the proportions. Give more "
-                "items, or the classifier's probabilities."
+        self.warnings = self._validation_warnings()
+        if self.count:
+            checked = batch[features.checked_rows(self.count, rng)]
+            start = self.posterior["theta"].mean()
+            self.misfit = features.misfit(
+                checked, validation.probabilities, validation.labels, start
             )
-        if len(batch):
-            rows, start = features.checked_rows(len(batch), rng), posterior["theta"].mean()
-            self.misfit = features.misfit(batch[rows], data.probabilities, data.labels, start)
             self.p_value = self.misfit.p_value
 
+    def _validation_warnings(self) -> list[str]:
+        validation = self.validation
+        k = len(self.alpha)
+        sizes = validation.confusion.sum(axis=1)
+        one_hot = np.eye(k)[validation.labels]
+        predicted = validation.probabilities.argmax(axis=1)
+        # Each item's ratios, from the confusion matrix without that item.
+        held_out = (validation.confusion.T[predicted] - one_hot + 1) / (sizes - one_hot + k)
+        found = [] if features.has_signal(held_out, validation.labels) else [_NO_SIGNAL]
+        if sizes.min() < _ITEMS_PER_ERROR_RATE * k:
+            found.append(
+                f"A class has only {sizes.min():.0f} validation items, so the flat prior on its "
+                f"{k} error rates weighs heavily and biases the proportions. Give more "
+                "items, or the classifier's probabilities."
+            )
+        return found
+
     def ratios(self, rows: Array) -> Array:
-        return rows @ error_rates(self.validation).T
+        return rows @ self.validation.error_rates.T
 
     def _held_out(self) -> Array:
         return self.ratios(self.validation.probabilities)
 
     def predict(self, rows: Array) -> Array:
-        """A row between 0 and 1, where all those fitted were saturated, mixes the labels' rows."""
+        """An item whose probabilities are not all 0 or 1 gets a mixture of the labels' results."""
         return rows @ self.correction
+
+    def predict_batch(self) -> Array:
+        return self.predict(self.rows)
 
     def realised(self, rng: np.random.Generator) -> Array:
         return rng.multinomial(self.counts.astype(int), self.given_prediction).sum(axis=1)
@@ -297,11 +375,11 @@ class HardLabels(_Validated):
         by_label = rng.multinomial(self.counts.astype(int), self.given_prediction)
         return by_label.swapaxes(1, 2) @ np.eye(costs.shape[1])[cheapest(self.correction, costs)]
 
-    def model(self) -> Any:
+    def model(self) -> "pm.Model":
         from ..models.shift_confusion import prior_shift_confusion
 
         classes = self.alpha.index
-        table = pd.DataFrame(self.confusion, classes, classes)
+        table = pd.DataFrame(self.validation.confusion, classes, classes)
         return prior_shift_confusion(pd.Series(self.counts, classes), table, alpha=self.alpha)
 
 

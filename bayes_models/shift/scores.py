@@ -1,9 +1,8 @@
 """Reads any fitted scikit-learn classifier's output as a probability for each class."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
+from sklearn.base import BaseEstimator
 
 from ..arrays import Array, DataLike
 from ..errors import InputError
@@ -18,26 +17,14 @@ class Scorer:
     `one_vs_one` says that the decision function has a column for each pair of classes.
     """
 
-    def __init__(self, classifier: Any, X: DataLike) -> None:
+    def __init__(self, classifier: BaseEstimator, X: DataLike) -> None:
         self.classifier = classifier
-        self.one_vs_one, self.temperature = False, 1.0
+        self.one_vs_one = False
+        self.temperature = 1.0
         if hasattr(classifier, "predict_proba") or not hasattr(classifier, "decision_function"):
             return
-        classes, raw = np.asarray(classifier.classes_), np.asarray(classifier.decision_function(X))
-        count, width = len(classes), raw.size // len(raw)
-        layouts = [False] * (width == count or (count, width) == (2, 1))
-        layouts += [True] * (count > 2 and width == count * (count - 1) // 2)
-        if not layouts:
-            raise InputError(
-                f"The classifier's `decision_function` has {width} columns, which is one neither "
-                f"for each of the {count} classes nor for each pair. Wrap it in "
-                "`CalibratedClassifierCV`."
-            )
-        # Three classes make three pairs, and a pipeline or a search may hide which are meant.
-        predicted = classifier.predict(X)
-        self.one_vs_one = max(
-            layouts, key=lambda pairs: np.sum(classes[_by_class(raw, pairs).argmax(1)] == predicted)
-        )
+        raw = np.asarray(classifier.decision_function(X))
+        self.one_vs_one = _is_one_vs_one(classifier, X, raw)
         typical = float(np.median(np.ptp(_by_class(raw, self.one_vs_one), axis=1)))
         self.temperature = max(1, typical / _TYPICAL_RANGE)
 
@@ -54,7 +41,32 @@ class Scorer:
         return rows[:, np.argsort(classifier.classes_)]
 
 
+def _is_one_vs_one(classifier: BaseEstimator, X: DataLike, raw: Array) -> bool:
+    """Whether `raw`, the decision function on `X`, has a column for each pair of classes."""
+    classes = np.asarray(classifier.classes_)
+    count = len(classes)
+    width = raw.size // len(raw)
+    fits_classes = width == count or (count == 2 and width == 1)
+    fits_pairs = count > 2 and width == count * (count - 1) // 2
+    if not fits_classes and not fits_pairs:
+        raise InputError(
+            f"The classifier's `decision_function` has {width} columns, which is one neither "
+            f"for each of the {count} classes nor for each pair. Wrap it in "
+            "`CalibratedClassifierCV`."
+        )
+    if fits_classes != fits_pairs:
+        return fits_pairs
+    # Three classes make three pairs, and a pipeline or a search may hide which are meant.
+    predicted = classifier.predict(X)
+
+    def agreement(one_vs_one: bool) -> int:
+        return np.sum(classes[_by_class(raw, one_vs_one).argmax(axis=1)] == predicted)
+
+    return bool(agreement(one_vs_one=True) > agreement(one_vs_one=False))
+
+
 def _by_class(raw: DataLike, one_vs_one: bool) -> Array:
+    """The decision function, with a column for each class."""
     scores = np.asarray(raw, dtype=float).reshape(len(raw), -1)
     if scores.shape[1] == 1:
         return np.hstack([np.zeros_like(scores), scores])

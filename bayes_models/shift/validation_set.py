@@ -24,13 +24,32 @@ class ValidationSet:
     batches: Array | None = None
 
     @cached_property
-    def calibrated(self) -> tuple[Calibrator, Array]:
-        """The calibration, and each item's likelihood ratios from a fit without it."""
+    def _calibration(self) -> tuple[Calibrator, Array]:
         return calibrate(self.probabilities, self.labels)
+
+    @property
+    def calibrator(self) -> Calibrator:
+        return self._calibration[0]
+
+    @property
+    def held_out_ratios(self) -> Array:
+        """Each item's likelihood ratios, from a calibration without that item."""
+        return self._calibration[1]
+
+    @cached_property
+    def confusion(self) -> Array:
+        """The `(true class, predicted label)` counts, for a classifier that gives only labels."""
+        return np.eye(self.probabilities.shape[1])[self.labels].T @ self.probabilities
+
+    @cached_property
+    def error_rates(self) -> Array:
+        """Each true class's chances of each predicted label: their mean under a flat prior."""
+        shapes = self.confusion + 1
+        return shapes / shapes.sum(axis=1, keepdims=True)
 
     @cached_property
     def has_signal(self) -> bool:
-        return features.has_signal(self.calibrated[1], self.labels)
+        return features.has_signal(self.held_out_ratios, self.labels)
 
     @cached_property
     def _shape(self) -> tuple[features.ShapeFeatures, Array]:
@@ -42,17 +61,19 @@ class ValidationSet:
     ) -> tuple[Moments, features.Misfit]:
         """A batch's moments, and its distance from a mixture of the classes."""
         pilot = features.pilot_estimate(ratios, alpha)
-        new, held = (features.corrected(part, pilot) for part in (ratios, self.calibrated[1]))
+        new, held = (features.corrected(part, pilot) for part in (ratios, self.held_out_ratios))
         moments = features.uninformative(len(alpha))
         if self.has_signal:
             moments = features.moments_of(new, held, self.labels)
-        at, (shape, known) = features.checked_rows(len(rows), rng), self._shape
-        both = np.hstack([new[at, :-1], shape(rows[at])]), np.hstack([held[:, :-1], known])
-        return moments, features.misfit(*both, self.labels, pilot)
+        at = features.checked_rows(len(rows), rng)
+        shape, held_shapes = self._shape
+        new_features = np.hstack([new[at, :-1], shape(rows[at])])
+        held_features = np.hstack([held[:, :-1], held_shapes])
+        return moments, features.misfit(new_features, held_features, self.labels, pilot)
 
     @cached_property
     def drift(self) -> Drift:
-        """Each validation batch is estimated as a new one would be, and held to its labels."""
+        """Each validation batch is estimated like a new one, and compared with its labels."""
         return self._drift(hard=False)
 
     @cached_property
@@ -61,8 +82,12 @@ class ValidationSet:
         return self._drift(hard=True)
 
     def _drift(self, *, hard: bool) -> Drift:
-        batches, k = np.asarray(self.batches), self.probabilities.shape[1]
-        sizes, rng, flat = np.bincount(batches), np.random.default_rng(0), np.ones(k)
+        batches = np.asarray(self.batches)
+        sizes = np.bincount(batches)
+        k = self.probabilities.shape[1]
+        flat = np.ones(k)
+        # The result is kept for later calls, so it must not depend on the first call's seed.
+        rng = np.random.default_rng(0)
         rows = []
         for batch in np.argsort(-sizes, kind="stable")[:_MOST_BATCHES]:
             at = batches == batch
@@ -71,7 +96,7 @@ class ValidationSet:
                 moments = features.moments_of(own, self.probabilities, self.labels)
                 misfit = features.misfit(own, self.probabilities, self.labels, flat / k)
             else:
-                moments, misfit = self.compared(own, self.calibrated[1][at], flat, rng)
+                moments, misfit = self.compared(own, self.held_out_ratios[at], flat, rng)
             draws = quick_draws(moments, len(own), flat, rng).points
             truth = np.bincount(self.labels[at], minlength=k) / len(own)
             rows.append((draws.mean(axis=0) - truth, draws.var(axis=0), len(own), misfit.statistic))

@@ -95,6 +95,24 @@ def test_labels_narrow_an_interval_that_allows_for_drift():
     assert known[1] < 0.5 * without[1]
 
 
+@pytest.fixture
+def without_recalibration(monkeypatch):
+    """For tests of the proportions alone. It changes only the items' probabilities, and is slow."""
+    monkeypatch.setattr("bayes_models.shift.labelled.recalibration", lambda *_: (1, 0))
+
+
+@pytest.mark.parametrize("k", [2, 4])
+@pytest.mark.parametrize("classifier", ["good", "useless", "backwards"])
+def test_random_labels_recalibrate_however_wrong_the_classifier_is(k, classifier):
+    new, labels, _ = batches(1, 1000, k, drift=0.3)
+    new = {"good": new, "useless": new[::-1], "backwards": new[:, ::-1]}[classifier]
+    result = estimate(new, labels=some_labels(labels, 1000))
+    log_loss = -np.log(result.probabilities[np.arange(1000), labels])[100:].mean()
+    without_classifier = stats.entropy(np.bincount(labels))
+    assert log_loss < (0.8 if classifier == "good" else 1.1) * without_classifier
+
+
+@pytest.mark.usefixtures("without_recalibration")
 @pytest.mark.parametrize("k", [2, 4])
 @pytest.mark.parametrize(
     ("classifier", "most"), [("good", 0.85), ("useless", 1.05), ("backwards", 1.05)]
@@ -138,6 +156,7 @@ def test_labels_that_contradict_a_pure_shift_give_a_warning():
         bm.estimate_shift(new, labels=0 * known, **options)
 
 
+@pytest.mark.usefixtures("without_recalibration")
 @pytest.mark.parametrize("count", [20, 100])
 def test_by_default_labels_are_not_outvoted_under_drift(count):
     held, truth, _ = batches(4, 500)
@@ -268,7 +287,8 @@ def test_scores_that_inform_only_together_narrow_the_intervals(monkeypatch):
 
 @pytest.mark.parametrize("route", ["calibrated", "hard", "trusted", "labels"])
 def test_performance_covers_what_the_decisions_realise(route):
-    costs, covered, saved = np.array([[0, 1], [3, 0]]), [], []
+    costs = np.array([[0, 1], [3, 0]])
+    covered, saved = [], []
     for seed in range(20):
         (held, truth, _), (new, labels, _) = (
             batches(2, 400, seed=seed),
@@ -294,9 +314,29 @@ def test_performance_covers_what_the_decisions_realise(route):
         covered += [
             table["lower"][k] - 1e-9 <= x <= table["upper"][k] + 1e-9 for k, x in realised.items()
         ]
-        saved.append(costs[labels, np.argmin(new @ costs, axis=1)].mean() - cost)
+        # The baseline is the best decision from the same output, taken at face value.
+        output = np.eye(2)[new.argmax(axis=1)] if route == "hard" else new
+        saved.append(costs[labels, np.argmin(output @ costs, axis=1)].mean() - cost)
     assert 0.78 < np.mean(covered) < 1
-    assert np.mean(saved) > 0 or route == "hard"
+    assert np.mean(saved) > 0
+
+
+@pytest.mark.parametrize("drifting", [False, True])
+@pytest.mark.parametrize("labelled", [0, 30])
+def test_a_batch_is_corrected_as_further_items_with_its_probabilities_are(drifting, labelled):
+    new, labels, _ = batches(1, 200, seed=1)
+    result = estimate(
+        new,
+        validation=(HELD, TRUTH),
+        validation_batches=DAYS if drifting else None,
+        labels=some_labels(labels, 200, labelled),
+        assume_shift=True,
+    )
+    wanted = result.probabilities[labelled:]
+    np.testing.assert_allclose(result.adjust(new)[labelled:], wanted)
+    # The same array with other contents must not be taken for the batch.
+    new[:] = new[::-1].copy()
+    np.testing.assert_allclose(result.adjust(new)[::-1][labelled:], wanted)
 
 
 def test_validation_batches_let_the_error_rates_drift():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,16 @@ from ...inputs.classifier import per_class
 from ...inputs.proportions import sum_to_one
 from ...inputs.values import Values, align, columns_like, read
 
+#: A value or a row for each item: an array, or a pandas object if the items were given as one.
+PerItem: TypeAlias = Array | pd.Series | pd.DataFrame
+
+#: The codes of a missing label, and of one that names no class.
+_MISSING = -1
+_UNKNOWN = -2
+
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class ClassifierOutput:
     """Probabilities with a column per class, and the form in which they were given.
 
     If they were one column, `single` is the class that it stood for.
@@ -29,21 +36,23 @@ class Output:
     def count(self) -> int:
         return self.table.array.shape[1]
 
-    def named(self, classes: pd.Index) -> "Output":
+    def named(self, classes: pd.Index) -> "ClassifierOutput":
         """With these classes as its columns. One column goes to a class that it is named after."""
         if self.table.labels[1] is None and len(classes) != self.count:
             raise InputError(
                 f"`{self.table.name}` has probabilities for {self.count} classes, but there are "
                 f"{len(classes)}: {_listed(classes)}. Give a column for each."
             )
-        array, single = columns_like(self.table, classes, len(classes)), self.single
+        array = columns_like(self.table, classes, len(classes))
+        single = self.single
         if single == 1 and _column_name(self.given) == str(classes[0]):
-            array, single = array[:, ::-1], 0
-        return Output(
+            array = array[:, ::-1]
+            single = 0
+        return ClassifierOutput(
             Values(self.table.name, array, (self.table.labels[0], classes)), self.given, single
         )
 
-    def like_column_of(self, single: int | None) -> "Output":
+    def like_column_of(self, single: int | None) -> "ClassifierOutput":
         """Refuse a column without a name, if an earlier one was named after the first class."""
         classes = self.table.index(1)
         if single == 0 and self.single == 1 and _column_name(self.given) != str(classes[1]):
@@ -54,16 +63,16 @@ class Output:
             )
         return self
 
-    def like(self, probabilities: Array) -> Any:
+    def like(self, probabilities: Array) -> PerItem:
         """New probabilities, in the form and with the labels of those given."""
         given = self.given
         if self.single is not None:
             probabilities = probabilities[:, self.single].reshape(np.shape(given))
         elif isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
-            order = self.table.index(1).get_indexer(
-                read("columns", given.iloc[:1], ndim=(2,)).index(1)
-            )
-            probabilities = probabilities[:, order] if np.any(np.diff(order) < 0) else probabilities
+            columns = read("columns", given.iloc[:1], ndim=(2,)).index(1)
+            order = self.table.index(1).get_indexer(columns)
+            if np.any(np.diff(order) < 0):
+                probabilities = probabilities[:, order]
         if isinstance(given, pd.DataFrame):
             return pd.DataFrame(probabilities, given.index, given.columns, copy=False)
         if isinstance(given, pd.Series):
@@ -71,19 +80,21 @@ class Output:
         return probabilities
 
 
-def read_output(name: str, value: DataLike) -> Output:
+def read_output(name: str, value: DataLike) -> ClassifierOutput:
     """A table of probabilities, or one column of them for the second of two classes."""
     table = read(name, value, ndim=(1, 2)).non_negative()
     if table.array.ndim == 1 or table.array.shape[1] == 1:
         table.require(table.array <= 1, "not exceed 1", "Pass probabilities, not scores.")
         p = table.array.ravel()
-        return Output(Values(name, np.column_stack([1 - p, p]), (table.labels[0], None)), value, 1)
+        return ClassifierOutput(
+            Values(name, np.column_stack([1 - p, p]), (table.labels[0], None)), value, 1
+        )
     if isinstance(getattr(value, "columns", None), pd.RangeIndex):
         table = replace(table, labels=(table.labels[0], None))
-    return Output(sum_to_one(table).distinct_labels(1), value)
+    return ClassifierOutput(sum_to_one(table).distinct_labels(1), value)
 
 
-def by_class(output: Output, values: Values) -> tuple[Output, Array]:
+def by_class(output: ClassifierOutput, values: Values) -> tuple[ClassifierOutput, Array]:
     """One value for each class, in the order of the columns, which they may name."""
     labels = values.labels[0] if values.labels else None
     if output.single is not None and output.table.labels[1] is None and labels is not None:
@@ -92,29 +103,43 @@ def by_class(output: Output, values: Values) -> tuple[Output, Array]:
     return replace(output, table=table), values.array + np.zeros(output.count)
 
 
-def training_proportions(output: Output, train_prior: DataLike) -> tuple[Output, Array]:
+def training_proportions(
+    output: ClassifierOutput, train_prior: DataLike
+) -> tuple[ClassifierOutput, Array]:
     """`train_prior`. With one column of probabilities, it may be that class's proportion alone."""
     proportions = _with_both_classes(output, read("train_prior", train_prior, ndim=(0, 1)))
     return by_class(output, sum_to_one(proportions.positive()))
 
 
-def proportion_draws(output: Output, test_prior: DataLike) -> tuple[Output, Array]:
+def proportion_draws(
+    output: ClassifierOutput, test_prior: DataLike
+) -> tuple[ClassifierOutput, Array]:
     """`test_prior`, as rows of proportions."""
     if hasattr(test_prior, "dims") and test_prior.ndim > 1:
-        over = [dim for dim in test_prior.dims if dim not in ("chain", "draw", "sample")][-1]
-        rows = test_prior.transpose(..., over).to_numpy().reshape(-1, test_prior.sizes[over])
-        test_prior = pd.DataFrame(rows, columns=test_prior[over].to_numpy())
+        test_prior = _draws_as_frame(test_prior)
     proportions = _with_both_classes(output, read("test_prior", test_prior, ndim=(0, 1, 2, 3)))
     rows = proportions.non_negative().array.reshape(-1, proportions.array.shape[-1])
-    labels, classes = proportions.labels[-1], output.table.labels[1]
-    # 0, 1, ... are mere positions, unless they are the classes' names.
-    if labels is not None and labels.equals(pd.RangeIndex(len(labels))):
-        labels = labels if classes is not None and labels.isin(classes).all() else None
+    labels = _names_or_none(proportions.labels[-1], output.table.labels[1])
     output, order = by_class(output, Values("test_prior", np.arange(rows.shape[1]), (labels,)))
-    rows = sum_to_one(
-        Values("test_prior", rows.squeeze(0) if len(rows) == 1 else rows, (None,) * 2)
-    ).array
+    if len(rows) == 1:
+        # An error message then names no row.
+        rows = rows.squeeze(0)
+    rows = sum_to_one(Values("test_prior", rows, (None, None))).array
     return output, np.atleast_2d(rows)[:, order.astype(int)]
+
+
+def _draws_as_frame(draws: DataLike) -> pd.DataFrame:
+    """An xarray of draws, with a row for each draw and a column for each class."""
+    over = [dim for dim in draws.dims if dim not in ("chain", "draw", "sample")][-1]
+    rows = draws.transpose(..., over).to_numpy().reshape(-1, draws.sizes[over])
+    return pd.DataFrame(rows, columns=draws[over].to_numpy())
+
+
+def _names_or_none(labels: pd.Index | None, classes: pd.Index | None) -> pd.Index | None:
+    """An axis's labels. 0, 1, ... are mere positions, unless they are the classes' names."""
+    if labels is None or not labels.equals(pd.RangeIndex(len(labels))):
+        return labels
+    return labels if classes is not None and labels.isin(classes).all() else None
 
 
 def class_names(classes: DataLike) -> pd.Index:
@@ -157,14 +182,17 @@ def class_codes(name: str, labels: DataLike, classes: pd.Index, *, partial: bool
     codes, distinct = pd.factorize(series)
     # A column's name is often text where the labels are numbers.
     known = {key: k for k, label in enumerate(classes) for key in (str(label), label)}
-    found = np.array([*(known.get(x, known.get(_text(x), -2)) for x in distinct), -1])[codes]
+    positions = [known.get(x, known.get(_text(x), _UNKNOWN)) for x in distinct]
+    # pandas gives a missing label the code −1, which picks the last entry.
+    found = np.array([*positions, _MISSING])[codes]
     labelled = isinstance(labels, pd.Series | pd.DataFrame | Mapping)
     result = read(name, pd.Series(found, series.index) if labelled else found, ndim=(1,))
-    if (bad := found < (-1 if partial else 0)).any():
+    bad = found == _UNKNOWN if partial else found < 0
+    if bad.any():
         at = int(np.argmax(bad))
-        problem = (
-            "is missing" if found[at] == -1 else f"is the unknown label {series.tolist()[at]!r}"
-        )
+        problem = "is missing"
+        if found[at] == _UNKNOWN:
+            problem = f"is the unknown label {series.tolist()[at]!r}"
         raise InputError(
             f"In `{name}`, {result.describe((at,))} {problem}. The classes are {_listed(classes)}; "
             "`classes=` or a DataFrame's columns name them."
@@ -172,11 +200,11 @@ def class_codes(name: str, labels: DataLike, classes: pd.Index, *, partial: bool
     return result
 
 
-def batch_labels(labels: DataLike, output: Output) -> Array:
+def batch_labels(labels: DataLike, output: ClassifierOutput) -> Array:
     """The class of each item in a batch, or −1. A dict or Series may name just a few items."""
     rows = output.table.index()
     if labels is None or (np.ndim(labels) <= 1 and hasattr(labels, "__len__") and not len(labels)):
-        return np.full(len(rows), -1)
+        return np.full(len(rows), _MISSING)
     codes = class_codes("labels", labels, output.table.index(1), partial=True)
     one_per_item = len(codes.array) == len(rows) and not isinstance(labels, Mapping)
     if codes.labels[0] is None or one_per_item:
@@ -186,12 +214,13 @@ def batch_labels(labels: DataLike, output: Output) -> Array:
         raise InputError(
             "`probabilities` repeats a row label, so `labels` must be a list with every item."
         )
-    if ((places := rows.get_indexer(named)) < 0).any():
+    places = rows.get_indexer(named)
+    if (places < 0).any():
         raise InputError(
             f"`labels` names the item {named[places < 0].tolist()[0]!r}, which is not a row of "
             "`probabilities`."
         )
-    result = np.full(len(rows), -1)
+    result = np.full(len(rows), _MISSING)
     result[places] = codes.array
     return result
 
@@ -203,11 +232,12 @@ def batch_ids(name: str, batches: DataLike, items: Values) -> tuple[Array, pd.In
     ids = pd.Index(ids, name=series.name if isinstance(series.name, str) else "batch")
     # Ids of mixed types have no order but that of their text.
     order = np.argsort(ids.map(str) if ids.inferred_type.startswith("mixed") else ids)
-    codes = np.append(np.argsort(order), -1)[codes]
+    codes = np.append(np.argsort(order), _MISSING)[codes]
     labelled = isinstance(batches, pd.Series | pd.DataFrame | Mapping)
     given = read(name, pd.Series(codes, series.index) if labelled else codes, ndim=(1,))
     blank = [k for k, x in enumerate(ids[order]) if isinstance(x, str) and not x.strip()]
-    if (missing := np.isin(codes, [-1, *blank])).any():
+    missing = np.isin(codes, [_MISSING, *blank])
+    if missing.any():
         raise given.error(
             "In {it}, the batch id at {at} is missing. Give every item its batch.",
             at=given.describe((int(np.argmax(missing)),)),
@@ -215,7 +245,8 @@ def batch_ids(name: str, batches: DataLike, items: Values) -> tuple[Array, pd.In
     return align(items, given)[1].array.astype(int), ids[order]
 
 
-def _with_both_classes(output: Output, proportions: Values) -> Values:
+def _with_both_classes(output: ClassifierOutput, proportions: Values) -> Values:
+    """The proportions. One number is that of the class which a single column stands for."""
     if proportions.array.ndim:
         return proportions
     if output.single is None:

@@ -8,7 +8,7 @@ import pandas as pd
 from ...arrays import Array, DataLike
 from ...errors import InputError, Message
 from ...inputs.values import Values, align
-from .batch import Output, batch_ids, class_codes, label_series, read_output, seen_classes
+from .batch import ClassifierOutput, batch_ids, class_codes, label_series, read_output, seen_classes
 
 _NAME = "validation[0]"
 
@@ -21,7 +21,7 @@ class Validated:
     `only_labels` says that it was surely labels.
     """
 
-    batch: Output
+    batch: ClassifierOutput
     probabilities: Array
     labels: Array
     hard: bool
@@ -46,27 +46,15 @@ def validated(
     as_labels = are_labels(predictions, series) and are_labels(probabilities, series)
     if as_labels:
         classes = seen_classes(series) if classes is None else classes
-        batch, held = (
-            read_labels("probabilities", probabilities, classes),
-            read_labels(_NAME, predictions, classes),
-        )
+        batch = read_labels("probabilities", probabilities, classes)
+        held = read_labels(_NAME, predictions, classes)
     else:
-        batch, held = read_output("probabilities", probabilities), read_output(_NAME, predictions)
-        if batch.count != held.count:
-            raise InputError(
-                f"`probabilities` covers {batch.count} classes, and `{_NAME}` {held.count}. Both "
-                "must come from one classifier."
-            )
-        for columns in (batch.table.labels[1], held.table.labels[1]):
-            classes = columns if classes is None else classes
-        if classes is None:
-            classes = _from_labels(series, batch.count)
-        batch, held = batch.named(classes), held.named(classes)
-        batch, held = batch.like_column_of(held.single), held.like_column_of(batch.single)
+        batch, held, classes = _read_probabilities(probabilities, predictions, series, classes)
 
     table, codes = align(held.table, class_codes("validation[1]", truth, classes))
     labels = codes.array.astype(int)
-    if not (counts := np.bincount(labels, minlength=len(classes))).all():
+    counts = np.bincount(labels, minlength=len(classes))
+    if not counts.all():
         raise InputError(
             f"The class {classes.tolist()[np.argmin(counts)]!r} is missing from the validation "
             "set. Give some items of every class."
@@ -79,6 +67,31 @@ def validated(
     return Validated(
         batch, table.array, labels, hard, only_labels, validation_batches(batches, table)
     )
+
+
+def _read_probabilities(
+    probabilities: DataLike, predictions: DataLike, truth: pd.Series, classes: pd.Index | None
+) -> tuple[ClassifierOutput, ClassifierOutput, pd.Index]:
+    """The output on the batch and on the validation set, and the classes that they share.
+
+    The classes are those given, or else the columns of either output, or else the true labels.
+    """
+    batch = read_output("probabilities", probabilities)
+    held = read_output(_NAME, predictions)
+    if batch.count != held.count:
+        raise InputError(
+            f"`probabilities` covers {batch.count} classes, and `{_NAME}` {held.count}. Both "
+            "must come from one classifier."
+        )
+    if classes is None:
+        classes = batch.table.labels[1]
+    if classes is None:
+        classes = held.table.labels[1]
+    if classes is None:
+        classes = _from_labels(truth, batch.count)
+    batch = batch.named(classes)
+    held = held.named(classes)
+    return batch.like_column_of(held.single), held.like_column_of(batch.single), classes
 
 
 def validation_batches(batches: DataLike, items: Values) -> Array | None:
@@ -97,7 +110,7 @@ def validation_batches(batches: DataLike, items: Values) -> Array | None:
 
 def without_validation(
     probabilities: DataLike, classes: pd.Index | None, labels: pd.Series | None
-) -> Output:
+) -> ClassifierOutput:
     """A batch alone. If nothing else names the classes, some known `labels` may."""
     if (
         labels is not None
@@ -115,12 +128,12 @@ def without_validation(
     return output if classes is None else output.named(classes)
 
 
-def read_labels(name: str, predicted: DataLike, classes: pd.Index) -> Output:
+def read_labels(name: str, predicted: DataLike, classes: pd.Index) -> ClassifierOutput:
     """Predicted labels. Their corrected probabilities come back as a table."""
     codes = class_codes(name, predicted, classes)
     table = Values(name, np.eye(len(classes))[codes.array.astype(int)], (codes.labels[0], classes))
     form = pd.DataFrame(index=label_series(name, predicted).index, columns=classes, dtype=bool)
-    return Output(table, form)
+    return ClassifierOutput(table, form)
 
 
 def is_column(value: DataLike) -> bool:
