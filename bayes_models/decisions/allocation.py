@@ -29,6 +29,7 @@ _STEADY = 0.25
 
 def split_differs(rows: ArmRows, groups: Array, traffic: Array, *, are_times: bool) -> bool:
     """Whether the arms' shares of the `traffic` differ between groups of rows within a stratum."""
+    # A cell is one group within one stratum.
     cells, pairs = pd.factorize(rows.strata * (groups.max() + 1) + groups)
     strata = pairs // (groups.max() + 1)
     observed = rows.sums(traffic, cells)
@@ -102,6 +103,7 @@ def _is_systematic(table: Array) -> bool:
     count, arms = table.shape
     shares = table / table.sum(axis=1, keepdims=True)
     shares -= shares.mean(axis=0)
+    # An F test of the shares before each row against those after, with Bonferroni's correction.
     before = np.arange(1, count)[:, None]
     between = np.cumsum(shares, axis=0)[:-1] ** 2 * count / (before * (count - before))
     within = np.maximum((shares**2).sum(axis=0) - between, 1e-300) / (count - 2)

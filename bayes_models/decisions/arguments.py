@@ -1,87 +1,49 @@
 """One interface to what users pass as `dist`: a distribution, or draws of it."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from ..arrays import Array, DataLike, Function, Shape, blocks, leading
+from ..arrays import Array, DataLike, Function, Shape, leading
 from ..distributions.adapters import adapted
-from ..distributions.draws.empirical import Empirical
-from ..distributions.marginals import PointMass
-from ..errors import (
-    BayesModelsWarning,
-    InputError,
-)
+from ..distributions.draws.sample import Sample, value_blocks
+from ..distributions.draws.weighted import Interpolated
+from ..distributions.marginals import Marginal, PointMass
+from ..errors import BayesModelsWarning, InputError
 from ..inputs.values import ANY_NDIM, read
 from .expectations import Distribution
 
+#: The most outcomes, over all the components, that a sum runs over: 16 MB for each of its arrays.
 _MOST_OUTCOMES = 2**21
-_BLOCK = 2**21
+#: A sum runs out to outcomes with the first of these probabilities, which even a fast-growing loss
+#: cannot make matter. If those are too many, it stops at the second, still far below rounding.
+_SMALLEST_PROBABILITIES = (1e-100, 1e-25)
+#: The search for those outcomes starts this far from the median, and widens by half each time.
+_FIRST_REACH = 8
 #: Fewer values than this are more likely measurements than draws from a posterior.
 _FEW_DRAWS = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Equally likely values, with the shape `(draw, *shape)`."""
-
-    values: Array
-    discrete: ClassVar = True
-    continuous: ClassVar = False
-
-    @property
-    def shape(self) -> Shape:
-        return self.values.shape[1:]
-
-    def mean(self) -> Array:
-        return self.values.mean(axis=0)
-
-    def quantile(self, q: DataLike) -> Array:
-        return np.quantile(self.values, q, axis=0)
-
-    def below(self, x: Array) -> Array:
-        return self.count_below(x) / len(self.values)
-
-    def above(self, x: Array) -> Array:
-        return (len(self.values) - self.count_below(x, "right")) / len(self.values)
-
-    def expect(self, function: Function, shape: Shape, *_: Any, **__: Any) -> Array:
-        """The mean of a function. A sum needs none of the hints that an integral takes."""
-        values = leading(self.values, shape)
-        totals = [function(part).sum(axis=0) for part in _blocks(values, shape)]
-        return np.sum(totals, axis=0) / len(values)
-
-    @cached_property
-    def ordered(self) -> Array:
-        return np.sort(self.values, axis=0)
-
-    @property
-    def table(self) -> tuple[Array, Array]:
-        """The sorted values, and their probabilities."""
-        return self.ordered, np.full(self.values.shape, 1 / len(self.values))
-
-    def count_below(self, x: Array, side: Any = "left") -> Array:
-        """How many values lie below x, and with `side="right"` at it too."""
-        x = x + np.zeros(self.shape)
-        counts = np.empty(x.shape)
-        for at in np.ndindex(self.shape):
-            index = (
-                ...,
-                *(slice(None) if n == 1 else i for i, n in zip(at, self.shape, strict=True)),
-            )
-            counts[index] = np.searchsorted(self.ordered[:, *at], x[index], side)
-        return counts
+class DiscreteMarginal(Marginal, Protocol):
+    def pmf(self, x: DataLike) -> Array: ...
 
 
 class Discrete(Distribution):
     """A frozen discrete distribution, whose expectations are sums."""
 
-    discrete: ClassVar = True
+    dist: DiscreteMarginal
+
+    @property
+    def continuous(self) -> bool:
+        return False
+
+    def _mass(self, x: Array) -> Array:
+        return self.dist.pmf(x)
 
     def below(self, x: Array) -> Array:
         if self._listed:
@@ -94,9 +56,10 @@ class Discrete(Distribution):
         Both are `(outcome, *shape)` arrays. If there are more than `most`, the result is `None`.
         """
         if self._listed:
-            family = getattr(self.dist, "dist", self.dist)
+            family = self._family
             return family.xk + (self.dist.support()[0] - family.xk[0]), family.pk
-        middle, reach = self.dist.median(), 8
+        middle = self.dist.median()
+        reach = _FIRST_REACH
         lower, upper = self.dist.support()
         while True:
             first = np.maximum(middle - reach, lower)
@@ -110,33 +73,53 @@ class Discrete(Distribution):
 
     @cached_property
     def table(self) -> tuple[Array, Array]:
-        table = self.outcomes(1e-100) or self.outcomes(1e-25)
-        if table is None:
-            raise InputError("This discrete distribution is too wide to sum. Use draws instead.")
-        return table
+        """The values in rising order, and their probabilities."""
+        for smallest in _SMALLEST_PROBABILITIES:
+            table = self.outcomes(smallest)
+            if table is not None:
+                return table
+        raise InputError("This discrete distribution is too wide to sum. Use draws instead.")
 
-    def expect(self, function: Function, shape: Shape, *_: Any, **__: Any) -> Array:
-        values, mass = (_blocks(leading(part, shape), shape) for part in self.table)
+    def expect(
+        self,
+        function: Function,
+        shape: Shape,
+        knots: Iterable[Array] = (),
+        scan: int = 0,
+        atol: DataLike = 0,
+    ) -> Array:
+        """The mean of a function with this shape. A sum ignores an integral's hints."""
+        values, mass = (leading(part, shape) for part in self.table)
         total = np.zeros(shape)
         with np.errstate(all="ignore"):
-            for x, p in zip(values, mass, strict=True):
-                total = total + np.where(p > 0, p * function(x), 0).sum(axis=0)
+            for at in value_blocks(len(values), shape):
+                terms = np.where(mass[at] > 0, mass[at] * function(values[at]), 0)
+                total = total + terms.sum(axis=0)
         return total
 
     @property
     def _listed(self) -> bool:
         """Whether this is `rv_discrete(values=...)`, whose values need not be a unit apart."""
-        return hasattr(getattr(self.dist, "dist", self.dist), "xk")
+        return hasattr(self._family, "xk")
+
+    @property
+    def _family(self) -> stats.rv_discrete:
+        return getattr(self.dist, "dist", self.dist)
 
 
 DistributionOrSample: TypeAlias = Sample | Distribution
+
+
+def is_summed(known: DistributionOrSample) -> bool:
+    """Whether all its mass lies on atoms, so that its expectations are sums."""
+    return isinstance(known, Sample | Discrete)
 
 
 def read_distribution(name: str, dist: DataLike, *, numbers: bool = False) -> DistributionOrSample:
     """Check the argument `name`. With `numbers`, a single number is a value known for certain."""
     if isinstance(dist, PointMass):
         return Sample(dist.value[None])
-    if isinstance(dist, Empirical):
+    if isinstance(dist, Interpolated) and dist.values is not None:
         return Sample(dist.values)
     dist = adapted(f"`{name}`", dist)
     if all(hasattr(dist, method) for method in ("cdf", "sf", "ppf", "isf", "support")):
@@ -188,9 +171,11 @@ def _pooled(name: str, draws: DataLike) -> Array:
             raise InputError(
                 f"`{name}` needs a dim named 'draw' or 'sample', but has {draws.dims}."
             )
-        draws, axes = draws.transpose(*over, ...).to_numpy(), len(over)
+        draws = draws.transpose(*over, ...).to_numpy()
+        axes = len(over)
     elif isinstance(draws, pd.DataFrame):
-        draws, axes = draws.drop(columns=["chain", "draw"], errors="ignore"), 1
+        draws = draws.drop(columns=["chain", "draw"], errors="ignore")
+        axes = 1
     else:
         axes = None
     values = read(name, draws, ndim=ANY_NDIM).finite().array
@@ -229,8 +214,3 @@ def plain(values: DataLike) -> Any:
     """A Python number for a scalar variable, and otherwise the array."""
     values = np.asarray(values)
     return values if values.ndim else values.item()
-
-
-def _blocks(values: Array, shape: Shape) -> list[Array]:
-    step = max(1, _BLOCK // int(np.prod(shape)))
-    return [values[block] for block in blocks(len(values), step)]

@@ -11,6 +11,7 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..errors import InputError
 from ..inputs.values import read
+from .bootstrap import require_squarable
 
 Metric: TypeAlias = Literal["conversions", "counts", "amounts", "estimates"]
 
@@ -70,7 +71,8 @@ def arm_rows(metric: Metric, arms: pd.Series, strata: Array, **columns: DataLike
     totals, sizes = _totals_and_sizes(metric, columns)
     codes, names = pd.factorize(arms, sort=True)
     rows = ArmRows(metric, names, codes, strata, totals, sizes + np.zeros(len(totals)))
-    if (empty := rows.sums(rows.sizes).sum(axis=0) == 0).any():
+    empty = rows.sums(rows.sizes).sum(axis=0) == 0
+    if empty.any():
         what = "trials" if metric == "conversions" else "exposure"
         raise InputError(f"The arm {names[np.argmax(empty)]!r} has no {what}. Leave it out.")
     return rows
@@ -79,7 +81,7 @@ def arm_rows(metric: Metric, arms: pd.Series, strata: Array, **columns: DataLike
 def _totals_and_sizes(metric: Metric, columns: dict[str, DataLike]) -> tuple[Array, Array]:
     if metric == "amounts":
         amounts = read("amounts", columns["amounts"], ndim=(1,)).finite()
-        amounts.require(np.abs(amounts.array) < 1e150, "lie within ±1e150", "Change the units.")
+        require_squarable(amounts)
         return amounts.array, np.ones(1)
     if metric == "estimates":
         data = inputs.estimates(columns["x"], columns["se"])

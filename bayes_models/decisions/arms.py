@@ -1,7 +1,6 @@
 """Each arm's posterior, from an experiment's rows. Every arm must have data in every stratum."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -9,6 +8,7 @@ from scipy import stats
 from .. import inputs
 from ..arrays import Array, Seed
 from ..distributions.families import continuous
+from ..distributions.marginals import Marginal
 from ..errors import InputError, Message
 from . import dispersion
 from .arguments import warn
@@ -26,8 +26,9 @@ _LEAST_USERS = 4
 
 def posteriors(
     rows: ArmRows, prior: Sequence[float] = (), random_seed: Seed = None, draws: int = _DRAWS
-) -> dict[str, Any]:
+) -> dict[str, Marginal | Array]:
     """The arms' means, as distributions or as draws. `prior` is for conversions and counts."""
+    found: Sequence[Marginal | Array]
     if rows.metric == "amounts":
         found = _amounts(rows, random_seed, draws)
     elif rows.metric == "estimates":
@@ -37,7 +38,7 @@ def posteriors(
     return dict(zip(rows.names, found, strict=True))
 
 
-def _rates(rows: ArmRows, prior: Sequence[float]) -> list[Any]:
+def _rates(rows: ArmRows, prior: Sequence[float]) -> list[Marginal]:
     """Beta posteriors from a uniform prior, or Gamma ones from Jeffreys', which has no unit."""
     binomial = rows.metric == "conversions"
     alpha, beta = (1.0, 1.0) if binomial else (0.5, 0.0)
@@ -46,7 +47,8 @@ def _rates(rows: ArmRows, prior: Sequence[float]) -> list[Any]:
     within = dispersion.within_strata(rows)
     weights = stratum_weights(rows, within)
     between = dispersion.between_strata(rows, weights)
-    if (factor := max(within, between)) > 1:
+    factor = max(within, between)
+    if factor > 1:
         what = "Rows of one arm" if within > between else Message("Across {by}, the arms' ratios")
         template = (
             "{what} vary {factor} times as much as {family} counts would (overdispersion). The "
@@ -61,9 +63,10 @@ def _rates(rows: ArmRows, prior: Sequence[float]) -> list[Any]:
     return [continuous.gamma(alpha + k, scale=1 / (beta + n)) for k, n in pairs]
 
 
-def _estimates(rows: ArmRows) -> list[Any]:
+def _estimates(rows: ArmRows) -> list[Marginal]:
     """Normal posteriors, under flat priors."""
-    if (repeated := (rows.sums(np.ones(len(rows.arms))) > 1).any(axis=0)).any():
+    repeated = (rows.sums(np.ones(len(rows.arms))) > 1).any(axis=0)
+    if repeated.any():
         template = (
             "The arm {name} has several rows. For a row per user, give {amounts}. For one per day "
             "or segment, name those with --by."
@@ -139,7 +142,6 @@ def _standardised_values(rows: ArmRows, weights: Array, *, centred: bool) -> Arr
         sizes = users.sum(axis=1)[rows.strata]
         residuals = (rows.totals - stratum_means(rows)[rows.strata]) * np.sqrt(sizes / (sizes - 1))
     weighted = user_weights * residuals
-    offsets = standardised_means(rows, weights) - rows.sums(weighted).sum(axis=0) / users.sum(
-        axis=0
-    )
+    mean_weighted = rows.sums(weighted).sum(axis=0) / users.sum(axis=0)
+    offsets = standardised_means(rows, weights) - mean_weighted
     return offsets[rows.arms] + weighted

@@ -11,13 +11,35 @@ from scipy import optimize, special
 
 from .. import inputs
 from ..arrays import Array, DataLike, quietly
+from ..distributions.draws.sample import Sample
 from ..errors import InputError, Message
 from ..formatting import visible
-from .arguments import DistributionOrSample, Sample, read_distribution, refuse_data, warn
-from .maximum import greatest, greatest_of_draws
+from .arguments import DistributionOrSample, read_distribution, refuse_data, warn
+from .maximum import EQUAL_LOSSES, greatest, greatest_of_draws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+#: Draws are taken as correlated above both of these: a correlation that would change the choice,
+#: and a number of its standard errors that chance does not reach in any of the many pairs.
+_LEAST_CORRELATION = 0.2
+_CORRELATION_ERRORS = 6
+#: A baseline is too close to zero if its quantile at `_LOW_LEVEL` is below its median divided by
+#: this. A density that stays above zero at zero, as after no conversion at all, is caught too: for
+#: an exponential distribution that ratio is 693.
+_LOW_LEVEL = 0.001
+_MOST_MEDIAN_OVER_LOW = 200
+#: The search for a ratio's quantile keeps the baseline above its median divided by this, so that
+#: the bracket is finite. It widens that bracket by `_BRACKET_MARGIN` against rounding, and ends
+#: within `_RATIO_TOLERANCE` of the medians' ratio.
+_MOST_MEDIAN_OVER_END = 1e6
+_BRACKET_MARGIN = 1e-9
+_RATIO_TOLERANCE = 1e-12
+#: The normal scores of the trapezoid rule for a ratio's CDF. They leave out a probability of 4e-8.
+_SCORES = np.linspace(-5.5, 5.5, 441)
+#: A distribution with atoms gets this many equally likely quantiles instead, which gives each
+#: atom its probability to within 0.00025.
+_QUANTILE_NODES = 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,11 +57,11 @@ class BestChoice:
         ends of that ratio's equal-tailed interval.
     """
 
-    choice: Any
+    choice: Hashable
     table: pd.DataFrame
     #: Each option's own `mean`, `lower` and `upper`.
     _estimates: pd.DataFrame
-    _baseline: Any
+    _baseline: Hashable
     _prob: float
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -112,19 +134,7 @@ def choose_best(
     ('blue', {'old': 0.03, 'blue': 0.73, 'green': 0.24})
     """
     prob = inputs.probability("prob", prob)
-    if not isinstance(options, Mapping | pd.Series | pd.DataFrame):
-        raise InputError(
-            "`options` must map each option's name to its distribution or draws, as in "
-            f"`{{'a': a['p'], 'b': b['p']}}`, but it is a {type(options).__name__}."
-        )
-    names, known = [], []
-    for name, given in options.items():
-        label = f"options[{name!r}]"
-        option = read_distribution(label, given, numbers=True)
-        if not assume_draws:
-            refuse_data(label, given, option)
-        names.append(name)
-        known.append(_scalar_with_mean(label, option))
+    names, known = _read_options(options, assume_draws)
     _check_names(names, baseline)
     if paired is None:
         _refuse_correlated(names, known)
@@ -142,8 +152,28 @@ def choose_best(
         table[["lift", "lower", "upper"]] = _lifts(known, joint, at, baseline, levels)
     rows = [[float(option.mean()), *option.quantile(levels[1:])] for option in known]
     estimates = pd.DataFrame(rows, index, ["mean", "lower", "upper"])
-    choice = names[int(np.argmax(losses <= losses.min() * (1 + 1e-9)))]
+    choice = names[int(np.argmax(losses <= losses.min() * (1 + EQUAL_LOSSES)))]
     return BestChoice(choice, table, estimates, baseline, prob)
+
+
+def _read_options(
+    options: object, assume_draws: bool
+) -> tuple[list[Hashable], list[DistributionOrSample]]:
+    if not isinstance(options, Mapping | pd.Series | pd.DataFrame):
+        raise InputError(
+            "`options` must map each option's name to its distribution or draws, as in "
+            f"`{{'a': a['p'], 'b': b['p']}}`, but it is a {type(options).__name__}."
+        )
+    names = []
+    known = []
+    for name, given in options.items():
+        label = f"options[{name!r}]"
+        option = read_distribution(label, given, numbers=True)
+        if not assume_draws:
+            refuse_data(label, given, option)
+        names.append(name)
+        known.append(_scalar_with_mean(label, option))
+    return names, known
 
 
 def _scalar_with_mean(label: str, option: DistributionOrSample) -> DistributionOrSample:
@@ -188,8 +218,9 @@ def _refuse_correlated(names: list[Hashable], known: list[DistributionOrSample])
         return
     rows = list(draws.values())
     correlations = np.abs(np.triu(np.corrcoef(rows), 1))
-    # Two arms with the same data and the same seed have the same draws.
-    for i, j in np.argwhere(correlations > max(0.2, 6 / np.sqrt(longest))):
+    limit = max(_LEAST_CORRELATION, _CORRELATION_ERRORS / np.sqrt(longest))
+    for i, j in np.argwhere(correlations > limit):
+        # Two arms with the same data and the same seed have the same draws.
         if not np.array_equal(rows[i], rows[j]):
             raise InputError(
                 f"The draws of {list(draws)[i]!r} and {list(draws)[j]!r} are correlated. Pass "
@@ -202,13 +233,13 @@ def _lifts(
     known: list[DistributionOrSample], joint: Array | None, at: int, name: Hashable, levels: Array
 ) -> Array:
     base = known[at]
-    low, median = base.quantile([0.001, 0.5])
-    # A density that stays above zero at zero, as after no conversion at all, is caught too.
-    if low <= max(median / 200, 0):
+    low, median = base.quantile([_LOW_LEVEL, 0.5])
+    if low <= max(median / _MOST_MEDIAN_OVER_LOW, 0):
         warn(
-            f"The baseline {name!r} may be zero or negative, or too close to zero: its 0.1% "
-            f"quantile is {low:.3g} and its median {median:.3g}. A ratio to it would mislead, so "
-            "no lift is given. The expected losses are differences, and still hold."
+            f"The baseline {name!r} may be zero or negative, or too close to zero: its "
+            f"{_LOW_LEVEL:.1%} quantile is {low:.3g} and its median {median:.3g}. A ratio to it "
+            "would mislead, so no lift is given. The expected losses are differences, and still "
+            "hold."
         )
         return np.full((len(known), 3), np.nan)
     if joint is not None:
@@ -227,7 +258,8 @@ def _ratio_quantiles(a: DistributionOrSample, b: DistributionOrSample, levels: A
     over_a = (a_high - a_low) * b_mid < (b_high - b_low) * abs(a_mid)
     values, weights = _nodes(a if over_a else b)
 
-    def cdf(ratio: float, level: float) -> float:
+    def miss(ratio: float, level: float) -> float:
+        """P(a / b ≤ ratio) − level."""
         with quietly():
             if not over_a:
                 return float(weights @ (1 - a.above(ratio * values))) - level
@@ -236,21 +268,23 @@ def _ratio_quantiles(a: DistributionOrSample, b: DistributionOrSample, levels: A
 
     result = []
     for level in levels:
+        # Both lie within these quantiles so often that their extreme ratios bracket the level.
         tail = min(level, 1 - level) / 4
         ends = [x.quantile([tail, 1 - tail]) for x in (a, b)]
-        corners = np.outer(ends[0], 1 / np.maximum(ends[1], b_mid / 1e6))
-        margin = 1e-9 * np.abs(corners).max() + 1e-300
+        corners = np.outer(ends[0], 1 / np.maximum(ends[1], b_mid / _MOST_MEDIAN_OVER_END))
+        margin = _BRACKET_MARGIN * np.abs(corners).max() + 1e-300
         low, high = corners.min() - margin, corners.max() + margin
-        inside = cdf(low, level) < 0 < cdf(high, level)
-        tolerance = 1e-12 * abs(a_mid / b_mid) + 1e-300
-        result.append(optimize.brentq(cdf, low, high, (level,), tolerance) if inside else np.nan)
+        inside = miss(low, level) < 0 < miss(high, level)
+        tolerance = _RATIO_TOLERANCE * abs(a_mid / b_mid) + 1e-300
+        result.append(optimize.brentq(miss, low, high, (level,), tolerance) if inside else np.nan)
     return np.array(result)
 
 
 def _nodes(option: DistributionOrSample) -> tuple[Array, Array]:
+    """Values and weights whose sums stand for expectations."""
     if isinstance(option, Sample):
         return option.table
     if not option.continuous:
-        return option.quantile((np.arange(4000) + 0.5) / 4000), np.full(4000, 1 / 4000)
-    scores = np.linspace(-5.5, 5.5, 441)
-    return option.at_scores(scores), special.softmax(-(scores**2) / 2)
+        levels = (np.arange(_QUANTILE_NODES) + 0.5) / _QUANTILE_NODES
+        return option.quantile(levels), np.full(len(levels), 1 / len(levels))
+    return option.at_scores(_SCORES), special.softmax(-(_SCORES**2) / 2)

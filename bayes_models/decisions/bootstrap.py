@@ -7,10 +7,15 @@ import numpy as np
 from .. import inputs
 from ..arrays import Array, DataLike, Seed, blocks
 from ..errors import InputError, Message
-from ..inputs.values import read
+from ..inputs.values import Values, read
 from .arguments import warn
 
+#: More distinct values than this are merged into runs, since each costs a Gamma variable per draw.
 _MOST_VALUES = 2000
+#: The weights that are drawn at once: 8 MB of them.
+_BLOCK = 2**20
+#: The square of a larger value than this would overflow, or leave no room to be summed.
+_LARGEST_VALUE = 1e150
 #: With fewer values than this away from the commonest one, the intervals are much too narrow.
 FEW_VALUES = 10
 
@@ -53,14 +58,14 @@ def bayesian_bootstrap(
     >>> print(bayesian_bootstrap(revenue, random_seed=1).mean().round(1))
     1.3
     """
-    data, draws = inputs.measurements(x), inputs.whole_number("draws", draws)
-    data.require(np.abs(data.array) < 1e150, "lie within ±1e150", "Change the units.")
+    data = inputs.measurements(x)
+    draws = inputs.whole_number("draws", draws)
+    require_squarable(data)
     if prior is None:
         _check_variety(data.array)
         return draw_means(data.array, None, draws, random_seed)
-    return draw_means(
-        data.array, read("prior", prior, ndim=(1,)).finite().array, draws, random_seed
-    )
+    possible = read("prior", prior, ndim=(1,)).finite().array
+    return draw_means(data.array, possible, draws, random_seed)
 
 
 def draw_means(
@@ -78,7 +83,7 @@ def draw_means(
     origin = values[np.argmax(counts)]
     counts, means, sds = _merged(values - origin, counts)
     result = np.empty(draws)
-    for block in blocks(draws, 2**20 // len(counts)):
+    for block in blocks(draws, _BLOCK // len(counts)):
         # The sum of the weights of equal values is itself a Gamma draw.
         weights = rng.standard_gamma(counts, (len(result[block]), len(counts)))
         weights /= weights.sum(axis=1, keepdims=True)
@@ -94,6 +99,11 @@ def draw_means(
     return (shares * np.column_stack([result, *units])).sum(axis=1)
 
 
+def require_squarable(data: Values) -> None:
+    """Refuse values whose variance would overflow."""
+    data.require(np.abs(data.array) < _LARGEST_VALUE, "lie within ±1e150", "Change the units.")
+
+
 def uncommon_count(values: Array) -> int:
     """How many of the values differ from the commonest one: of revenues, the number of sales."""
     return int(len(values) - np.unique(values, return_counts=True)[1].max())
@@ -101,7 +111,8 @@ def uncommon_count(values: Array) -> int:
 
 def _check_variety(values: Array) -> None:
     remedy = "Give `prior`, the values that a unit might have, such as those of all the arms."
-    if not (others := uncommon_count(values)):
+    others = uncommon_count(values)
+    if not others:
         raise InputError(
             f"Every value of `x` is {values[0]:g}. The Bayesian bootstrap knows no values but "
             f"those seen, so it would be certain of the mean. {remedy}"
@@ -138,8 +149,6 @@ def _merged(values: Array, counts: Array) -> tuple[Array, Array, Array]:
     totals = np.add.reduceat(counts, starts)
     means = np.add.reduceat(counts * values, starts) / totals
     deviations = values - np.repeat(means, np.diff(starts, append=len(values)))
-    return (
-        totals,
-        means,
-        np.sqrt(np.add.reduceat(counts * deviations**2, starts) / totals / (totals + 1)),
-    )
+    # Under Dirichlet weights, the mean of n values has their variance divided by n + 1.
+    variances = np.add.reduceat(counts * deviations**2, starts) / totals / (totals + 1)
+    return totals, means, np.sqrt(variances)

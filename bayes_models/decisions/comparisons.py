@@ -1,16 +1,15 @@
 """A/B tests: which of two quantities is the greater, and each choice's expected loss."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, DataLike, Shape, leading
-from ..distributions.draws.empirical import Empirical
+from ..distributions.draws.sample import Sample
+from ..distributions.draws.weighted import Interpolated
 from ..errors import InputError, NumericalError
 from .arguments import (
     DistributionOrSample,
-    Sample,
     common_shape,
     component,
     plain,
@@ -18,7 +17,12 @@ from .arguments import (
     refuse_data,
 )
 from .differences import excess, probabilities
-from .maximum import greatest
+from .maximum import EQUAL_LOSSES, greatest
+
+#: Two runs are taken to share a seed if their draws' correlation is above both of these: a size
+#: that would change the comparison, and a number of its standard errors that chance does not reach.
+_LEAST_CORRELATION = 0.1
+_CORRELATION_ERRORS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +40,16 @@ class Choice:
         it is not.
     """
 
-    choice: Any
-    prob_a_better: Any
-    prob_b_better: Any
-    loss_a: Any
-    loss_b: Any
+    choice: str | Array
+    prob_a_better: float | Array
+    prob_b_better: float | Array
+    loss_a: float | Array
+    loss_b: float | Array
 
 
 def prob_greater(
     a: DataLike, b: DataLike, *, paired: bool | None = None, assume_draws: bool = False
-) -> Any:
+) -> float | Array:
     """The probability that `a` exceeds `b`.
 
         P(a > b) = ∫ F_b(x) dF_a(x), for independent a and b
@@ -111,7 +115,9 @@ def choose(
     ('b', 0.951, 0.00018)
     """
     first, second, shape = _read(a, b, paired, assume_draws)
-    orders = [(first, second), (second, first)][:: 1 if higher_is_better else -1]
+    orders = [(first, second), (second, first)]
+    if not higher_is_better:
+        orders.reverse()
     try:
         loss_b, loss_a = (excess(*order, shape) for order in orders)
     except NumericalError:
@@ -119,13 +125,14 @@ def choose(
             raise
         # A tail that is too heavy to integrate is known from its distribution's mean.
         loss_a, loss_b = greatest([first, second], least=not higher_is_better)[1]
-    if (hopeless := ~(np.isfinite(loss_a) | np.isfinite(loss_b))).any():
+    hopeless = ~(np.isfinite(loss_a) | np.isfinite(loss_b))
+    if hopeless.any():
         raise InputError(
             f"Both expected losses are infinite{component(hopeless)}, because a mean does not "
             "exist. Use `prob_greater`."
         )
     prob_a, prob_b = probabilities(*orders[0], shape)
-    choice = np.where(loss_a <= loss_b * (1 + 1e-9), "a", "b")
+    choice = np.where(loss_a <= loss_b * (1 + EQUAL_LOSSES), "a", "b")
     return Choice(*map(plain, (choice, prob_a, prob_b, loss_a, loss_b)))
 
 
@@ -138,7 +145,7 @@ def _read(
     if not assume_draws:
         refuse_data("a", a, first)
         refuse_data("b", b, second)
-    if paired is None and any(isinstance(dist, Empirical) for dist in (a, b)):
+    if paired is None and any(isinstance(dist, Interpolated) for dist in (a, b)):
         # These are distributions, and the draws behind two of them may share a seed.
         paired = False
     if (
@@ -149,7 +156,8 @@ def _read(
     ):
         x, y = leading(first.values, shape), leading(second.values, shape)
         # Two arms with the same data and the same seed have the same draws.
-        if paired is None and np.any(same := np.all(x == y, axis=0) & (np.ptp(x, axis=0) > 0)):
+        same = np.all(x == y, axis=0) & (np.ptp(x, axis=0) > 0)
+        if paired is None and same.any():
             if same.all():
                 return first, second, shape
             # Joint draws stay paired, and the copies are paired in another order.
@@ -170,8 +178,8 @@ def _same_variable(a: DataLike, b: DataLike) -> bool:
 
 def _refuse_correlated(x: Array, y: Array) -> None:
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-    limit = max(0.1, 5 / np.sqrt(len(x))) * x.std(axis=0) * y.std(axis=0)
-    if np.any(np.abs((x * y).mean(axis=0)) > limit):
+    limit = max(_LEAST_CORRELATION, _CORRELATION_ERRORS / np.sqrt(len(x)))
+    if np.any(np.abs((x * y).mean(axis=0)) > limit * x.std(axis=0) * y.std(axis=0)):
         raise InputError(
             "`a` and `b` have the same name and are correlated, as two runs with one seed would "
             "be. Pass `paired=False` if they come from separate runs, and `paired=True` if they "

@@ -1,19 +1,32 @@
 """The distribution of a − b for independent a and b: its sign, and the mean of each side."""
 
-from typing import Any, TypeGuard
+from typing import TypeGuard, cast
 
 import numpy as np
+from scipy import stats
 
 from ..arrays import Array, Function, Shape, leading, quietly
+from ..distributions.draws.sample import Sample
 from ..distributions.families import continuous
 from ..errors import NumericalError
-from .arguments import Discrete, DistributionOrSample, Sample, component
-from .expectations import Distribution, Edge
+from .arguments import Discrete, DistributionOrSample, component, is_summed
+from .expectations import EDGE_RATIO, Distribution, Edge
 
 #: How far the two probabilities, each from a separate integral, may miss a sum of one.
 _DISAGREEMENT = 1e-5
 #: An error that is always allowed: in a probability, or in a loss as a fraction of the spread.
 _ATOL = 1e-10
+#: The levels at which an integral is split for the other quantity's CDF. If that is narrow, it is a
+#: step between the outer two. Draws and outcomes have no tails to follow, so theirs are nearer.
+_DENSITY_KNOTS = [1e-9, 0.5, 1 - 1e-9]
+_ATOM_KNOTS = [0.001, 0.5, 0.999]
+#: The chance that both lie beyond the last floats of one edge is ignored below this, which is far
+#: less than `_ATOL`.
+_NEGLIGIBLE_AT_EDGE = 1e-14
+#: A tail at an edge is a power law if its two measured exponents agree to this share. One that is
+#: not is refused if its mass could use up a tenth of `_DISAGREEMENT`.
+_STRAIGHT = 0.01
+_MOST_IN_CURVED_TAIL = 1e-6
 
 
 def probabilities(
@@ -27,7 +40,8 @@ def probabilities(
         dist.expect(other.below, shape, other.knots, atol=_ATOL)
         for dist, other in ((a, _TailAreas(b, a)), (b, _TailAreas(a, b)))
     )
-    if (wrong := ~(np.abs(first + second - 1) <= _DISAGREEMENT)).any():
+    wrong = ~(np.abs(first + second - 1) <= _DISAGREEMENT)
+    if wrong.any():
         raise _unresolved(wrong)
     return first / (first + second), second / (first + second)
 
@@ -44,21 +58,30 @@ def excess(a: DistributionOrSample, b: DistributionOrSample, shape: Shape) -> Ar
         [point] = a.values
         return b.expect(lambda x: np.maximum(point - x, 0), shape, [point], atol=atol)
     for dist, other, sign in ((a, b, 1), (b, a, -1)):
-        if not dist.discrete and isinstance(other, Sample | Discrete):
+        if not is_summed(dist) and isinstance(other, Sample | Discrete):
             if not np.isfinite(dist.mean()).all():
                 raise NumericalError(
                     "The expected loss is infinite, because a mean does not exist."
                 )
-            ends = list(other.quantile([0.001, 0.5, 0.999]))
+            ends = list(other.quantile(_ATOM_KNOTS))
             return dist.expect(_mean_gap(other, sign), shape, ends, atol=atol)
+    return _excess_by_parts(a, b, shape, atol)
 
-    # It is the mean of a where a > b, less that of b there.
+
+def _excess_by_parts(
+    a: DistributionOrSample, b: DistributionOrSample, shape: Shape, atol: Array
+) -> Array:
+    """E[(a − c) P(b < a)] − E[(b − c) P(a > b)], where a central c keeps the two terms small."""
     if _is_density(a) and _is_density(b):
         a, b = _near_zero(a, b, shape)
         tails = _TailAreas(b, a), _TailAreas(a, b)
-        below, above, knots = tails[0].below, tails[1].above, [t.knots for t in tails]
+        below = tails[0].below
+        above = tails[1].above
+        knots = [t.knots for t in tails]
     else:
-        below, above, knots = b.below, a.above, [[b.quantile(0.5)], [a.quantile(0.5)]]
+        below = b.below
+        above = a.above
+        knots = [[b.quantile(0.5)], [a.quantile(0.5)]]
     centre = a.quantile(0.5) / 2 + b.quantile(0.5) / 2
     gain = a.expect(lambda x: _times(x - centre, below(x)), shape, knots[0], atol=atol)
     cost = b.expect(lambda x: _times(x - centre, above(x)), shape, knots[1], atol=atol)
@@ -74,10 +97,15 @@ class _TailAreas:
     """
 
     def __init__(self, dist: Distribution, other: Distribution) -> None:
-        # For the lower and the upper edge: where it starts, and this one's mass further out.
-        self.dist, self.cuts, self.further = dist, [], []
+        self.dist = dist
+        # For the lower and the upper edge: where it starts, and the chance that `dist` lies further
+        # out than a value of `other` that is beyond that start.
+        self.cuts = []
+        self.further = []
         for never, edge, theirs in zip((-np.inf, np.inf), dist.edges, other.edges, strict=True):
-            shared = (edge.bound == theirs.bound) & (edge.masses[0] * theirs.masses[0] > 1e-14)
+            shared = (edge.bound == theirs.bound) & (
+                edge.masses[0] * theirs.masses[0] > _NEGLIGIBLE_AT_EDGE
+            )
             ours, others = tail_exponent(edge, shared), tail_exponent(theirs, shared)
             self.cuts.append(np.where(shared, edge.points[0], never))
             self.further.append(edge.masses[0] * others / (ours + others))
@@ -85,7 +113,7 @@ class _TailAreas:
     @property
     def knots(self) -> list[Array]:
         # A narrow distribution is a step between its outer quantiles, and a bound is a kink.
-        points = [*self.dist.quantile([1e-9, 0.5, 1 - 1e-9]), *self.cuts]
+        points = [*self.dist.quantile(_DENSITY_KNOTS), *self.cuts]
         return [point for point in points if np.isfinite(point).any()]
 
     def below(self, x: Array) -> Array:
@@ -102,8 +130,10 @@ class _TailAreas:
 def tail_exponent(edge: Edge, needed: Array) -> Array:
     """The power by which a tail area falls towards this edge."""
     with quietly():
-        inner, outer = -np.diff(np.log(edge.masses), axis=0) / np.log(64)
-        curved = ~(np.abs(inner - outer) <= 0.01 * outer) & (edge.masses[0] > 1e-6)
+        inner, outer = -np.diff(np.log(edge.masses), axis=0) / np.log(EDGE_RATIO)
+        curved = ~(np.abs(inner - outer) <= _STRAIGHT * outer) & (
+            edge.masses[0] > _MOST_IN_CURVED_TAIL
+        )
     if np.any(needed & curved):
         raise _unresolved(needed & curved)
     return np.where(needed & (inner > 0) & np.isfinite(inner), inner, 1.0)
@@ -111,23 +141,29 @@ def tail_exponent(edge: Edge, needed: Array) -> Array:
 
 def _near_zero(a: Distribution, b: Distribution, shape: Shape) -> tuple[Distribution, Distribution]:
     """Two Betas near 1 become 1 − b and 1 − a, which have the same difference and more digits."""
-    shapes: list[Any] = [getattr(x.dist, "args", ()) for x in (a, b)]
-    plain = all(
-        isinstance(getattr(x.dist, "dist", None), type(continuous.beta)) and not x.dist.kwds
-        for x in (a, b)
-    )
-    if not plain or list(map(len, shapes)) != [2, 2] or not np.any(high := a.mean() + b.mean() > 1):
+    first, second = _beta_shapes(a), _beta_shapes(b)
+    if not (first and second):
+        return a, b
+    high = a.mean() + b.mean() > 1
+    if not np.any(high):
         return a, b
 
     def reflected(kept: tuple[Array, Array], other: tuple[Array, Array]) -> Distribution:
         return Distribution(continuous.beta(*map(np.where, (high, high), other[::-1], kept)), shape)
 
-    return reflected(shapes[0], shapes[1]), reflected(shapes[1], shapes[0])
+    return reflected(first, second), reflected(second, first)
+
+
+def _beta_shapes(known: Distribution) -> tuple[Array, Array] | None:
+    """The two shapes of a Beta distribution that was given nothing else."""
+    is_beta = isinstance(getattr(known.dist, "dist", None), type(continuous.beta))
+    frozen = cast(stats.distributions.rv_frozen, known.dist)
+    return frozen.args if is_beta and not frozen.kwds and len(frozen.args) == 2 else None
 
 
 def _prob_greater(a: DistributionOrSample, b: DistributionOrSample, shape: Shape) -> Array:
     # A sum over one's values is exact, where an integral over the other's would meet steps.
-    if b.discrete and not a.discrete:
+    if is_summed(b) and not is_summed(a):
         return np.clip(b.expect(a.above, shape), 0, 1)
     return np.clip(a.expect(b.below, shape, [b.quantile(0.5)], atol=_ATOL), 0, 1)
 
@@ -141,7 +177,7 @@ def _mean_gap(steps: Sample | Discrete, sign: int) -> Function:
     ordered = Sample(values)
 
     def mean_gap(x: Array) -> Array:
-        last = ordered.count_below(sign * x).astype(int) - 1
+        last = ordered.count_below(sign * x) - 1
         value, slope, start = (
             np.take_along_axis(leading(table, last.shape[1:]), np.maximum(last, 0), axis=0)
             for table in (values, slopes, at_values)
@@ -152,6 +188,7 @@ def _mean_gap(steps: Sample | Discrete, sign: int) -> Function:
 
 
 def _times(distance: Array, probability: Array) -> Array:
+    """The product, which is zero without probability even at an infinite distance."""
     return np.where(probability > 0, distance * probability, 0)
 
 

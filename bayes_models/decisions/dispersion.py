@@ -15,6 +15,9 @@ _BETWEEN_LEVEL = 0.05
 _LEAST_DF = 4
 #: Rounds of iterative proportional fitting. A table in which every cell has data needs about ten.
 _ROUNDS = 100
+#: A fitted rate can pass 1, where a binomial count would have no variance. So a count's variance is
+#: at least this, or its mean if that is less.
+_LEAST_VARIANCE = 0.5
 
 
 def within_strata(rows: ArmRows) -> float:
@@ -61,8 +64,8 @@ def _pearson(rows: ArmRows, events: Array, sizes: Array) -> Array:
         for axis in (0, 1):
             expected = (rates * sizes).sum(axis, keepdims=True)
             rates *= events.sum(axis, keepdims=True) / np.maximum(expected, 1e-300)
-    # A fitted rate can pass 1, where a binomial count would have no variance.
-    variances = np.maximum(sizes * rows.unit_variance(rates), np.minimum(rates * sizes, 0.5))
+    least = np.minimum(rates * sizes, _LEAST_VARIANCE)
+    variances = np.maximum(sizes * rows.unit_variance(rates), least)
     return np.sum((events - rates * sizes) ** 2 / np.maximum(variances, 1e-300), axis=1)
 
 

@@ -1,19 +1,20 @@
 """`dominates`: whether one procedure's frequentist risk is nowhere higher than another's."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from .. import inputs
-from ..arrays import DataLike, Seed
+from ..arrays import Array, DataLike, Seed
 from ..errors import InputError
-from .experiments import Experiment, Family
+from .experiments import DataSets, Experiment, Family
 from .losses import Loss
-from .procedures import Procedure
+from .procedures import Procedure, Rule
+
+#: Risks that differ by less than this share are equal, but for the rounding of their sums.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +45,8 @@ class Dominance:
 
 
 def dominates(
-    first: Callable[[Any], Any],
-    second: Callable[[Any], Any],
+    first: Rule,
+    second: Rule,
     family: Family,
     grid: DataLike,
     *,
@@ -94,22 +95,27 @@ def dominates(
     rules = Procedure("first", first, *scoring), Procedure("second", second, *scoring)
     setting = Experiment(family, grid, n, replications, random_seed)
     level = inputs.probability("false_alarm", false_alarm) / len(setting.grid)
-    critical, rows = stats.norm.isf(level / 2), []
+    critical = stats.norm.isf(level / 2)
+    rows = []
     for sets, metrics in setting.run(*rules):
         if metrics[0].keys() != metrics[1].keys():
             raise InputError("`first` and `second` must both give estimates, or both intervals.")
-        losses = [values["risk"] for values in metrics]
-        risks = [float(sets.mean(values)) for values in losses]
-        gaps = losses[0] - losses[1]
-        difference, error = float(sets.mean(gaps)), sets.error(gaps)
-        rounding = 1e-12 * np.abs(risks).max()
-        if abs(difference) > critical * error + rounding:
-            lower = "first" if difference < 0 else "second"
-        else:
-            lower = "equal" if error <= rounding else "unresolved"
-        rows.append([*risks, difference, error, lower])
+        rows.append(_compared(sets, metrics[0]["risk"], metrics[1]["risk"], critical))
     table = pd.DataFrame(rows, setting.index, ["first", "second", "difference", "error", "lower"])
     return Dominance(*_conclude(table["lower"]), table)
+
+
+def _compared(sets: DataSets, first: Array, second: Array, critical: float) -> list[float | str]:
+    """A row of the table, from each one's losses. `critical` is the least significant z-score."""
+    risks = [float(sets.mean(losses)) for losses in (first, second)]
+    difference = float(sets.mean(first - second))
+    error = sets.error(first - second)
+    rounding = _ROUNDING * np.abs(risks).max()
+    if abs(difference) > critical * error + rounding:
+        lower = "first" if difference < 0 else "second"
+    else:
+        lower = "equal" if error <= rounding else "unresolved"
+    return [*risks, difference, error, lower]
 
 
 def _conclude(lower: pd.Series) -> tuple[bool | None, str]:

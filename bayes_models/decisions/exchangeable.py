@@ -1,16 +1,21 @@
 """Pólya urns and de Finetti mixtures: exchangeable sequences of zeros and ones."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
 from .. import inputs
 from ..arrays import Array, DataLike, Seed, leading
+from ..distributions.draws.sample import Sample
+from ..distributions.marginals import Marginal
 from ..errors import InputError
 from ..inputs.values import read
-from .arguments import Discrete, Sample, common_shape, plain, read_distribution
+from .arguments import Discrete, common_shape, plain, read_distribution
+
+#: The peak of a sequence's probability is sought within these normal scores of the mixing
+#: distribution, which leave out 2e-28 on each side, so that it lies where there is some mass.
+_SCORES = np.array([-11, 11])
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Urn:
     added: float
 
     @property
-    def mixing(self) -> Any:
+    def mixing(self) -> Marginal:
         """The distribution of the P given which the draws are independent (de Finetti).
 
         Raises
@@ -44,11 +49,12 @@ class Urn:
         """The correlation between any two draws."""
         return self.added / (self.ones + self.zeros + self.added)
 
-    def probability(self, x: DataLike, *, log: bool = False) -> Any:
+    def probability(self, x: DataLike, *, log: bool = False) -> float | Array:
         """The probability of a sequence, or of each row of a table, multiplied up draw by draw."""
         draws = _sequences(x)
         steps = self._steps(draws.shape[-1])
         ones = np.cumsum(draws, axis=-1) - draws
+        # The balls of the kind that was drawn, just before each draw.
         like = np.where(
             draws, self.ones + self.added * ones, self.zeros + self.added * (steps - ones)
         )
@@ -60,7 +66,8 @@ class Urn:
         """One sequence, or a table with a row for each of several."""
         steps = self._steps(inputs.whole_number("length", length))
         count = 1 if sequences is None else inputs.whole_number("sequences", sequences)
-        rng, ones = np.random.default_rng(random_seed), np.full(count, self.ones)
+        rng = np.random.default_rng(random_seed)
+        ones = np.full(count, self.ones)
         draws = np.empty((count, len(steps)), dtype=int)
         for step in steps:
             draws[:, step] = rng.random(count) * (self.ones + self.zeros + self.added * step) < ones
@@ -68,7 +75,8 @@ class Urn:
         return draws[0] if sequences is None else draws
 
     def _steps(self, length: int) -> Array:
-        if self.added < 0 and length > (most := round((self.ones + self.zeros) / -self.added)):
+        most = round((self.ones + self.zeros) / -self.added) if self.added < 0 else np.inf
+        if length > most:
             raise InputError(f"This urn is empty after {most} draws, so it cannot give {length}.")
         return np.arange(length)
 
@@ -108,7 +116,7 @@ def polya_urn(ones: float = 1, zeros: float = 1, *, added: float = 1) -> Urn:
     return urn
 
 
-def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) -> Any:
+def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) -> float | Array:
     """The probability of a 0/1 sequence that is independent given P: the mean of Pˢ (1 − P)ⁿ⁻ˢ.
 
     Parameters
@@ -131,13 +139,15 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
     >>> round(sequence_probability([1, 0], stats.beta(1, 1)), 6)
     0.166667
     """
-    draws, known = _sequences(x), read_distribution("mixing", mixing, numbers=True)
+    draws = _sequences(x)
+    known = read_distribution("mixing", mixing, numbers=True)
     reach = known.values if isinstance(known, Sample) else np.array(known.dist.support())
     if reach.min() < 0 or reach.max() > 1:
         raise InputError(
             f"`mixing` must lie between 0 and 1, not {reach.min():g} and {reach.max():g}."
         )
-    ones, n = draws.sum(axis=-1), draws.shape[-1]
+    ones = draws.sum(axis=-1)
+    n = draws.shape[-1]
     shape = common_shape(x=ones.shape, mixing=known.shape)
 
     def log_given(p: Array) -> Array:
@@ -148,7 +158,7 @@ def sequence_probability(x: DataLike, mixing: DataLike, *, log: bool = False) ->
         logs = special.logsumexp(log_given(np.clip(values, 0, 1)), axis=0, b=mass)
     else:
         # Scale by the integrand's peak, so that a long sequence does not underflow.
-        ends = known.at_scores(leading(np.array([-11, 11]), shape))
+        ends = known.at_scores(leading(_SCORES, shape))
         mode = np.clip(ones / n, *ends)
         peak = log_given(mode)
         mean = known.expect(lambda p: np.exp(log_given(p) - peak), shape, [mode])

@@ -7,29 +7,69 @@ scale matters, and far tails keep their digits.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from ..arrays import Array, DataLike, Function, Shape, leading, quietly
-from ..distributions.marginals import CLOSED_FORM_TAIL
+from ..distributions.marginals import HasAtoms, Marginal, atom, smallest_tail_of
 from ..errors import NumericalError
 from ..numerics.quadrature.adaptive import NODES_PER_PANEL, Integral, integrate
 
+#: The normal scores at which an integral's first panels end. The last is a tail area of 1e-197,
+#: about as far as closed forms are trusted.
 _SCORES = np.array([0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26, 30])
+#: Quantiles are always used out to this score, a tail area of 1e-9. Further out, a quantile is used
+#: only if the CDF takes it back to within `_ROUND_TRIP` of its score.
+_ALWAYS_TRUSTED = 6
+_ROUND_TRIP = 0.1
+#: The integrand at each end is compared with that at this share of its score, to see if it falls.
+_INNER_SHARE = 0.9
+#: At the ends, the integrand may keep this share of the integral of its absolute value. Where the
+#: tails are trusted less far, it may keep `_END_MARGIN` · √(smallest tail), since the part of a
+#: mean in a tail is at most the function's root mean square times the root of the tail's area.
+_MOST_AT_END = 1e-8
+_END_MARGIN = 10
+#: A result is refused if the quadrature's estimated error is more than this share of it.
+_MOST_ERROR = 1e-3
+#: The same for the part that lies beyond the last floats, which is a guess and so gets less room.
+_MOST_BEYOND_FLOATS = 1e-6
+#: Mass beyond the last floats is ignored below this, where it is no more than rounding errors.
+_NEGLIGIBLE_MASS = 1e-12
 
-#: Points in the scan of a user's function, for up to 128 components, and the fewest for more.
-SCAN_POINTS, _LEAST_SCAN_POINTS = 2**14, 2**10
+#: The ratio of the distances of an `Edge`'s points. The nearest is this many floats from the bound,
+#: so that rounding moves it by under 1% of its distance.
+EDGE_RATIO = 64.0
+#: The extreme magnitudes of an `Edge`, which leave room for a scale before a double underflows or
+#: overflows.
+_TINIEST = 1e-295
+_LARGEST = 1e295
+
+#: Points in the scan of a user's function, for up to `_FULLY_SCANNED` components, which keeps its
+#: table to 16 MB. More components get fewer points, down to `_LEAST_SCAN_POINTS`.
+SCAN_POINTS = 2**14
+_FULLY_SCANNED = 128
+_LEAST_SCAN_POINTS = 2**10
+#: The scan ends at this normal score, beyond which lies a probability of 1e-15.
+_SCAN_REACH = 8
+#: A point is rough if its differences exceed this share of the scan's absolute sum, which is well
+#: above their rounding errors, and its sixth difference is at least this share of its fourth.
+_LEAST_ROUGHNESS = 1e-11
+_SLOW_DECAY = 0.1
+#: Each rough point adds a panel, so this limits the work on a function that is rough everywhere.
 _MOST_ROUGH_POINTS = 4000
+#: The scan can contradict an integral only if it holds nearly all of it: the integrand at its ends
+#: is below the first share of the integral, and its own absolute sum is above the second.
+_MOST_AT_SCAN_END = 1e-7
+_COVERED = 0.999
 
 
 @dataclass(frozen=True, eq=False)
 class Edge:
     """One end of a support, which floats cannot follow all the way.
 
-    `points` are three of the last floats before `bound`, 64 times apart in their distance from it
-    (or from zero, if it is infinite). `masses` are the probabilities beyond each.
+    `points` are three of the last floats before `bound`, `EDGE_RATIO` times apart in their distance
+    from it (or from zero, if it is infinite). `masses` are the probabilities beyond each.
     """
 
     bound: Array
@@ -44,18 +84,21 @@ class Distribution:
     It keeps the quantiles that every integral uses.
     """
 
-    dist: Any
+    dist: Marginal
     shape: Shape
     _quantiles: dict[tuple[Shape, bytes], Array] = field(default_factory=dict)
-    discrete: ClassVar = False
 
     @property
     def continuous(self) -> bool:
-        return not self.discrete and not hasattr(self.dist, "atom")
+        return not self._has_atoms
+
+    @cached_property
+    def _has_atoms(self) -> bool:
+        return isinstance(self.dist, HasAtoms)
 
     @property
     def smallest_tail(self) -> float:
-        return getattr(self.dist, "smallest_tail", CLOSED_FORM_TAIL)
+        return smallest_tail_of(self.dist)
 
     def mean(self) -> Array:
         with quietly():
@@ -69,8 +112,11 @@ class Distribution:
         if self.continuous:
             return np.zeros(np.broadcast_shapes(np.shape(x), self.shape))
         with quietly():
-            mass = self.dist.pmf(x) if self.discrete else self.dist.atom(x)
+            mass = self._mass(x)
         return np.where(np.isinf(x), 0, mass)
+
+    def _mass(self, x: Array) -> Array:
+        return atom(self.dist, x)
 
     def below(self, x: Array) -> Array:
         return self.dist.cdf(x if self.continuous else np.nextafter(x, -np.inf))
@@ -91,13 +137,14 @@ class Distribution:
     @cached_property
     def edges(self) -> tuple[Edge, Edge]:
         """The lower and the upper end of the support."""
-        steps, edges = leading(np.array([2.0**18, 2**12, 2**6]), self.shape), []
+        steps = leading(EDGE_RATIO ** np.array([3, 2, 1]), self.shape)
+        edges = []
         areas = self.dist.cdf, self.dist.sf
         for inwards, end, area in zip((1, -1), self.dist.support(), areas, strict=True):
             bound = end + np.zeros(self.shape)
             with quietly():
-                near = bound + inwards * steps * np.maximum(np.spacing(np.abs(bound)), 1e-295)
-                points = np.where(np.isinf(bound), -inwards * 1e295 / steps, near)
+                near = bound + inwards * steps * np.maximum(np.spacing(np.abs(bound)), _TINIEST)
+                points = np.where(np.isinf(bound), -inwards * _LARGEST / steps, near)
                 edges.append(Edge(bound, points, np.nan_to_num(area(points))))
         return edges[0], edges[1]
 
@@ -125,20 +172,23 @@ class Distribution:
             # Every integral starts from the same nodes, whose quantiles are costly.
             return integrand(z, remember=len(z) == first_nodes and z.size == len(z))
 
-        panels, scores = leading(self._panel_edges, shape), [self._score(knot) for knot in knots]
+        panels = leading(self._panel_edges, shape)
         first_nodes = NODES_PER_PANEL * (len(panels) - 1)
-        ends = integrand(panels[[0, -1, 0, -1]] * leading(np.array([1, 1, 0.9, 0.9]), shape), True)
+        scores = [self._score(knot) for knot in knots]
+        shares = leading(np.array([1, 1, _INNER_SHARE, _INNER_SHARE]), shape)
+        ends = integrand(panels[[0, -1, 0, -1]] * shares, remember=True)
         if scan:
             z = leading(self._scan_scores(scan, shape), shape)
             scanned = _Scan(z, integrand(z, remember=True))
             panels = scanned.split(panels, scores)
         found = integrate(on_panels, panels, scores)
+
         with np.errstate(invalid="ignore"):
             outer, inner = np.abs(ends[:2]), np.abs(ends[2:])
-            allowed = max(1e-8, 10 * self.smallest_tail**0.5) * found.size + atol
+            allowed = max(_MOST_AT_END, _END_MARGIN * self.smallest_tail**0.5) * found.size + atol
             diverges = np.isinf(outer) | ((outer > allowed) & (outer >= inner))
-            unsure = (outer > allowed).any(axis=0) | (found.error > 1e-3 * found.size + atol)
-            unsure |= self._beyond_floats(function, shape) > 1e-6 * found.size + atol
+            unsure = (outer > allowed).any(axis=0) | (found.error > _MOST_ERROR * found.size + atol)
+            unsure |= self._beyond_floats(function, shape) > _MOST_BEYOND_FLOATS * found.size + atol
             if scan:
                 unsure |= scanned.contradicts(found, allowed)
             limit = np.where(diverges, ends[:2] * np.inf, 0).sum(axis=0)
@@ -151,24 +201,27 @@ class Distribution:
         return np.where(diverges.any(axis=0), limit, found.value)
 
     def _remembered(self, z: Array) -> Array:
-        if (key := (z.shape, z.tobytes())) not in self._quantiles:
+        key = (z.shape, z.tobytes())
+        if key not in self._quantiles:
             self._quantiles[key] = self.at_scores(z)
         return self._quantiles[key]
 
     def _scan_scores(self, most: int, shape: Shape) -> Array:
-        count = np.clip(128 * SCAN_POINTS // np.prod(shape, dtype=int), _LEAST_SCAN_POINTS, most)
+        affordable = _FULLY_SCANNED * SCAN_POINTS // np.prod(shape, dtype=int)
+        count = np.clip(affordable, _LEAST_SCAN_POINTS, most)
+        lowest, highest = np.clip(self._panel_edges[[0, -1]], -_SCAN_REACH, _SCAN_REACH)
         # An even count keeps the scan off zero, which is the end of a panel.
-        lowest, highest = np.clip(self._panel_edges[[0, -1]], -8, 8)
         return np.linspace(lowest, highest, count // 2 * 2)
 
     def _beyond_floats(self, function: Function, shape: Shape) -> Array:
         """How much the function still changes at the last floats, times the mass beyond them."""
         total = np.zeros(shape)
         for edge in self.edges:
-            if np.any(edge.masses[2] > 1e-12):
+            matters = edge.masses[2] > _NEGLIGIBLE_MASS
+            if np.any(matters):
                 with np.errstate(all="ignore"):
                     change = np.ptp(function(leading(edge.points[1:], shape)), axis=0)
-                    total = total + np.where(edge.masses[2] > 1e-12, change * edge.masses[2], 0)
+                    total = total + np.where(matters, change * edge.masses[2], 0)
         return total
 
     def _score(self, x: Array) -> Array:
@@ -184,10 +237,12 @@ class Distribution:
         for sign, edge in zip((-1, 1), self.edges, strict=True):
             z = leading(scores, self.shape)
             x = self.at_scores(sign * z)
-            at_edge = (np.isfinite(edge.bound) & np.isfinite(x)) | (edge.masses[2] > 1e-12)
+            # Next to a bound, rounding spoils the round trip of a quantile that is right.
+            at_edge = np.isfinite(edge.bound) & np.isfinite(x)
+            at_edge = at_edge | (edge.masses[2] > _NEGLIGIBLE_MASS)
             with quietly():
-                close = at_edge | (np.abs(self._score(x) - sign * z) < 0.1)
-            trusted = close.reshape(len(z), -1).all(axis=1) | (scores <= 6)
+                close = at_edge | (np.abs(self._score(x) - sign * z) < _ROUND_TRIP)
+            trusted = close.reshape(len(z), -1).all(axis=1) | (scores <= _ALWAYS_TRUSTED)
             sides.append(sign * scores[np.logical_and.accumulate(trusted)])
         return np.union1d(*sides)
 
@@ -215,12 +270,13 @@ class _Scan:
             # A smooth integrand's differences shrink with each order, and a rough one's grow.
             sixth = np.abs(np.diff(self.values, 6, axis=0))
             sixth = np.concatenate([sixth[:1], sixth, sixth[-1:]])
-            rough = np.minimum(self.roughness, sixth) > 1e-11 * sizes.sum(axis=0)
-            rough &= sixth > self.roughness / 10
+            rough = np.minimum(self.roughness, sixth) > _LEAST_ROUGHNESS * sizes.sum(axis=0)
+            rough &= sixth > _SLOW_DECAY * self.roughness
         z = self.z[2:-2]
         for knot in knots:
             rough &= ~(np.abs(z - knot) < 2 * self.step)
-        if not (count := min(int(rough.sum(axis=0).max()), _MOST_ROUGH_POINTS)):
+        count = min(int(rough.sum(axis=0).max()), _MOST_ROUGH_POINTS)
+        if not count:
             return panels
         roughest = np.argpartition(-self.roughness * rough, count - 1, axis=0)[:count]
         added = z.ravel()[roughest]
@@ -231,7 +287,9 @@ class _Scan:
         with np.errstate(invalid="ignore", over="ignore"):
             gap = np.abs(self.step * self.values.sum(axis=0) - found.value)
             # Where the integrand lives beyond the scan, the scan has nothing to say.
-            outside = np.abs(self.values[[0, -1]]).sum(axis=0) > 1e-7 * found.size
+            outside = np.abs(self.values[[0, -1]]).sum(axis=0) > _MOST_AT_SCAN_END * found.size
             error = self.step * self.roughness.sum(axis=0) + found.error + allowed
-            covered = self.step * np.abs(self.values).sum(axis=0) > 0.999 * found.size
-            return (gap > error + 1e-3 * found.size) & ~outside & (covered | (found.size == 0))
+            covered = self.step * np.abs(self.values).sum(axis=0) > _COVERED * found.size
+            return (
+                (gap > error + _MOST_ERROR * found.size) & ~outside & (covered | (found.size == 0))
+            )

@@ -4,24 +4,49 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from .. import inputs
-from ..arrays import Array, DataLike, Seed
+from ..arrays import Array, DataLike, Function, Seed, Shape
 from ..errors import InputError
 from ..inputs.values import read
-from .arguments import Discrete, warn
+from .arguments import Discrete, DiscreteMarginal, warn
 from .procedures import Procedure
 
-Family: TypeAlias = Callable[[Any], Any]
+#: From the true value to the distribution of the data.
+Family: TypeAlias = Callable[..., object]
+#: Values along the first axis, and their probabilities.
+_Outcomes: TypeAlias = tuple[Array, Array]
 
+#: With more possible data sets than this, each a call of the user's function, they are simulated.
 MOST_DATA_SETS = 100_000
+#: Outcomes are listed down to this probability, which leaves room below `_RARE`.
+_SMALLEST_PROBABILITY = 1e-40
+#: A summed risk is doubtful if data sets rarer than `_RARE` hold more than `_MOST_IN_RARE` of it,
+#: since it has then not settled where the list ends. But a risk below `_LEAST_RISK` is as good as
+#: zero, and may well come from rare data alone.
+_RARE = 1e-35
+_MOST_IN_RARE = 1e-8
+_LEAST_RISK = 1e-20
+#: A simulated risk is doubtful below this tail index. The mean is infinite at 1, and the margin
+#: allows for the error of Hill's estimate.
+_LEAST_TAIL_INDEX = 1.3
+#: Hill's estimate takes the √n largest values, and at least this many.
+_LEAST_IN_TAIL = 10
+#: With fewer data sets than this, the Monte Carlo error would itself be unreliable.
+_LEAST_REPLICATIONS = 100
 # SciPy does not export the class.
 _MULTINOMIAL = type(stats.multinomial(1, [0.5, 0.5]))
+
+
+class SamplingDistribution(Protocol):
+    """The least that `family` must return. One with `pmf` and `support` can be enumerated too."""
+
+    def rvs(self, size: Shape, random_state: np.random.Generator) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +69,11 @@ class DataSets:
     def heavy_tailed(self, losses: Array) -> bool:
         """Whether the mean of these losses depends on rare data."""
         if self.probabilities is None:
-            return tail_index(losses) < 1.3
+            return tail_index(losses) < _LEAST_TAIL_INDEX
         terms = self.probabilities * np.abs(losses)
-        return bool(terms[self.probabilities < 1e-35].sum() > 1e-8 * terms.sum() > 1e-28)
+        total = terms.sum()
+        in_rare = terms[self.probabilities < _RARE].sum()
+        return bool(total > _LEAST_RISK and in_rare > _MOST_IN_RARE * total)
 
 
 class Experiment:
@@ -83,13 +110,14 @@ class Experiment:
 
     def _data_sets(self, theta: Array) -> DataSets:
         dist = distribution_at(self.family, theta)
-        if (table := enumerate_data(dist, self.n)) is not None:
+        table = enumerate_data(dist, self.n)
+        if table is not None:
             return DataSets(*table, discrete=True)
         data = simulate(dist, self.n, self.replications, self.rng)
         return DataSets(data, None, hasattr(dist, "pmf") and data[0].size == 1)
 
 
-def distribution_at(family: Family, theta: Any) -> Any:
+def distribution_at(family: Family, theta: Array | float) -> SamplingDistribution:
     """`family(theta)`, checked."""
     dist = family(theta) if callable(family) else None
     if not hasattr(dist, "rvs"):
@@ -99,17 +127,22 @@ def distribution_at(family: Family, theta: Any) -> Any:
         )
     if hasattr(dist, "support") and np.isnan(dist.support()).any():
         raise InputError(f"`family` has invalid parameters at {theta}.")
-    return dist
+    return cast(SamplingDistribution, dist)
 
 
 def read_replications(replications: DataLike) -> int:
     """How many data sets to simulate."""
-    if (count := inputs.whole_number("replications", replications)) < 100:
-        raise InputError(f"`replications` must be at least 100, but it is {count}.")
+    count = inputs.whole_number("replications", replications)
+    if count < _LEAST_REPLICATIONS:
+        raise InputError(
+            f"`replications` must be at least {_LEAST_REPLICATIONS}, but it is {count}."
+        )
     return count
 
 
-def simulate(dist: Any, n: int | None, count: int, rng: np.random.Generator) -> Array:
+def simulate(
+    dist: SamplingDistribution, n: int | None, count: int, rng: np.random.Generator
+) -> Array:
     """`count` data sets along the first axis, each one draw of `dist`, or `n` of them."""
     # Multivariate distributions add their event axes to `size`; the others want them stated.
     event = np.shape(dist.support()[0]) if hasattr(dist, "support") else ()
@@ -117,31 +150,20 @@ def simulate(dist: Any, n: int | None, count: int, rng: np.random.Generator) -> 
     return np.asarray(dist.rvs(size=size, random_state=rng))
 
 
-def enumerate_data(dist: Any, n: int | None) -> tuple[Array, Array] | None:
+def enumerate_data(dist: SamplingDistribution, n: int | None) -> tuple[Array, Array] | None:
     """Every data set with its probability, unless they are continuous or too many."""
     if not hasattr(dist, "pmf"):
         return None
-    shape: tuple[int, ...] = () if n is None else (n,)
     if hasattr(dist, "support"):
-        event = np.shape(dist.support()[0])
-        table = Discrete(dist, event).outcomes(1e-40, MOST_DATA_SETS)
-        if table is None:
-            return None
-        values, mass = (part.reshape(len(part), -1).T for part in table)
-        if np.all(values == np.round(values)):
-            values = values.astype(int)
-        columns = [(x[p > 0], p[p > 0]) for x, p in zip(values, mass, strict=True)]
-        shape += event
+        listed = _independent_outcomes(cast(DiscreteMarginal, dist))
     elif isinstance(dist, _MULTINOMIAL) and np.ndim(dist.p) == 1:
-        trials, kinds = int(dist.n), len(dist.p)
-        if math.comb(trials + kinds - 1, kinds - 1) > MOST_DATA_SETS:
-            return None
-        cuts = np.array(list(itertools.combinations_with_replacement(range(trials + 1), kinds - 1)))
-        counts = np.diff(cuts, prepend=0, append=trials)
-        columns = [(counts, dist.pmf(counts))]
-        shape += (kinds,)
+        listed = _multinomial_outcomes(int(dist.n), dist.p, dist.pmf)
     else:
         return None
+    if listed is None:
+        return None
+    columns, event = listed
+    shape = event if n is None else (n, *event)
 
     repeats = n or 1
     if repeats * sum(math.log(len(p)) for _, p in columns) > math.log(MOST_DATA_SETS):
@@ -153,10 +175,34 @@ def enumerate_data(dist: Any, n: int | None) -> tuple[Array, Array] | None:
     return data.reshape(-1, *shape), probabilities
 
 
+def _independent_outcomes(dist: DiscreteMarginal) -> tuple[list[_Outcomes], Shape] | None:
+    """The outcomes of each component, and the shape of one draw."""
+    event = np.shape(dist.support()[0])
+    table = Discrete(dist, event).outcomes(_SMALLEST_PROBABILITY, MOST_DATA_SETS)
+    if table is None:
+        return None
+    values, mass = (part.reshape(len(part), -1).T for part in table)
+    if np.all(values == np.round(values)):
+        values = values.astype(int)
+    return [(x[p > 0], p[p > 0]) for x, p in zip(values, mass, strict=True)], event
+
+
+def _multinomial_outcomes(
+    trials: int, p: Array, pmf: Function
+) -> tuple[list[_Outcomes], Shape] | None:
+    """Every way to split the trials among the kinds, and the shape of one draw."""
+    kinds = len(p)
+    if math.comb(trials + kinds - 1, kinds - 1) > MOST_DATA_SETS:
+        return None
+    cuts = np.array(list(itertools.combinations_with_replacement(range(trials + 1), kinds - 1)))
+    counts = np.diff(cuts, prepend=0, append=trials)
+    return [(counts, pmf(counts))], (kinds,)
+
+
 def tail_index(values: Array) -> float:
     """Hill's estimate of how many moments the values' distribution has."""
     distances = np.sort(np.abs(values - np.median(values)))
-    top = distances[-max(10, int(np.sqrt(len(values)))) - 1 :]
+    top = distances[-max(_LEAST_IN_TAIL, int(np.sqrt(len(values)))) - 1 :]
     # Repeated values are outcomes of discrete data, which say nothing of a power law.
     if top[0] <= 0 or len(np.unique(top)) < len(top) / 2:
         return np.inf

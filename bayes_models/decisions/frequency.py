@@ -1,19 +1,18 @@
 """`risk`: the frequentist risk, bias, coverage or error rates of a procedure, by true value."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array, DataLike, Seed
+from ..distributions.draws.sample import Sample
 from ..errors import InputError
-from .arguments import DistributionOrSample, Sample, read_distribution
+from .arguments import DistributionOrSample, read_distribution
 from .expectations import Distribution
 from .experiments import DataSets, Experiment, Family, distribution_at, enumerate_data, simulate
 from .losses import Loss
-from .procedures import Procedure
+from .procedures import Procedure, Rule
 
 #: Points in the scan of a risk function, each of which is a sum over every data set.
 _SCAN = 2**10
@@ -46,12 +45,11 @@ class Risk:
     average_error: float | None = None
 
     def __repr__(self) -> str:
-        lines = [
-            f"Frequency behaviour, by {'exact sums' if self.method == 'exact' else self.method}"
-        ]
+        how = "exact sums"
         if self.method != "exact":
-            lines[0] += f" (Monte Carlo error of the risk up to {self.error['risk'].max():.2g})"
-        lines.append(repr(self.table))
+            worst = self.error["risk"].max()
+            how = f"{self.method} (Monte Carlo error of the risk up to {worst:.2g})"
+        lines = [f"Frequency behaviour, by {how}", repr(self.table)]
         if self.average is not None:
             error = f" ± {self.average_error:.2g}" if self.average_error else ""
             lines.append(f"Risk averaged over the prior: {self.average:.6g}{error}")
@@ -59,7 +57,7 @@ class Risk:
 
 
 def risk(
-    estimator: Callable[[Any], Any],
+    estimator: Rule,
     family: Family,
     grid: DataLike,
     *,
@@ -122,7 +120,9 @@ def risk(
     rule = Procedure("estimator", estimator, loss, null, (cost_type_i, cost_type_ii), vectorized)
     setting = Experiment(family, grid, n, replications, random_seed)
     known = None if prior is None else read_distribution("prior", prior)
-    rows, errors, exact = [], [], True
+    rows = []
+    errors = []
+    exact = True
     for sets, [metrics] in setting.run(rule):
         row, error = _summarise(metrics, sets)
         rows.append(row)
@@ -160,6 +160,7 @@ class _NotSummableError(Exception):
 def _average(
     rule: Procedure, setting: Experiment, prior: DistributionOrSample
 ) -> tuple[float, float]:
+    """The Bayes risk and its Monte Carlo error: by an integral of exact sums, or by simulation."""
     shape = setting.grid.shape[1:]
     if prior.shape != shape and (prior.shape or isinstance(prior, Sample)):
         raise InputError(f"`prior` has the shape {prior.shape}, and the parameter {shape}.")
@@ -177,7 +178,8 @@ def _average(
         except _NotSummableError:
             pass
 
-    count, rng = setting.replications, setting.rng
+    count = setting.replications
+    rng = setting.rng
     if isinstance(prior, Sample):
         thetas = rng.choice(prior.values, count)
     else:

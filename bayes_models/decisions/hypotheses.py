@@ -2,16 +2,17 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, DataLike, quietly
+from ..distributions.draws.sample import Sample
+from ..distributions.families.finite import TIE
+from ..distributions.marginals import smallest_tail_of
 from ..errors import InputError
 from ..inputs.values import ANY_NDIM, read
 from .arguments import (
     DistributionOrSample,
-    Sample,
     common_shape,
     component,
     plain,
@@ -21,6 +22,16 @@ from .arguments import (
 from .expectations import Distribution
 
 _FORM = "Give `(lower, upper)`, with -inf or inf for an open end, or a list of such pairs."
+#: An interval with less than this share of its tail area has lost six digits in the difference of
+#: two CDFs, so Simpson's rule on the density replaces that. The two must agree to
+#: `_SLIVER_AGREEMENT` of that limit, which allows for the difference's rounding error. If they do
+#: not, the density is not smooth there.
+_SLIVER = 1e-6
+_SLIVER_AGREEMENT = 1e-8
+#: A probability that rests on fewer draws than this has an error of a third or more.
+_LEAST_DRAWS = 10
+#: SciPy's own tail areas are taken to keep their digits until doubles underflow.
+_UNDERFLOW = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +53,13 @@ class Classification:
         the odds of H=1 against H=0.
     """
 
-    decision: Any
-    prob_null: Any
-    prob_alternative: Any
-    threshold: Any
-    expected_loss: Any
-    prior_prob_null: Any = None
-    bayes_factor: Any = None
+    decision: int | Array
+    prob_null: float | Array
+    prob_alternative: float | Array
+    threshold: float | Array
+    expected_loss: float | Array
+    prior_prob_null: float | Array | None = None
+    bayes_factor: float | Array | None = None
 
 
 def classify(
@@ -89,7 +100,8 @@ def classify(
     >>> result.decision, round(result.prob_null, 4), round(result.bayes_factor, 1)
     (1, 0.0327, 29.6)
     """
-    known, intervals = read_distribution("dist", dist), read_null(null)
+    known = read_distribution("dist", dist)
+    intervals = read_null(null)
     cost_i = read("cost_type_i", cost_type_i, ndim=ANY_NDIM).positive().array
     cost_ii = read("cost_type_ii", cost_type_ii, ndim=ANY_NDIM).positive().array
     shape = common_shape(dist=known.shape, cost_type_i=cost_i.shape, cost_type_ii=cost_ii.shape)
@@ -97,7 +109,7 @@ def classify(
     if_one, if_zero = cost_i * null_mass, cost_ii * other_mass
     result = {
         # Rounding must not break a tie.
-        "decision": (if_one <= if_zero * (1 + 1e-12)).astype(int),
+        "decision": (if_one <= if_zero * (1 + TIE)).astype(int),
         "prob_null": null_mass,
         "prob_alternative": other_mass,
         "threshold": cost_i / (cost_i + cost_ii),
@@ -107,7 +119,8 @@ def classify(
         before = read_distribution("prior", prior)
         shape = common_shape(dist=shape, prior=before.shape)
         null_before, other_before = _masses("prior", before, intervals)
-        if (empty := (null_before == 0) | (other_before == 0)).any():
+        empty = (null_before == 0) | (other_before == 0)
+        if empty.any():
             raise InputError(
                 f"One hypothesis is empty{component(empty)}: `prior` gives it no probability, so "
                 "there is no Bayes factor. Check `null`."
@@ -152,6 +165,7 @@ def _masses(name: str, known: DistributionOrSample, intervals: Array) -> tuple[A
         return inside.mean(axis=0), (~inside).mean(axis=0)
     _require_both_possible(name, known, intervals)
     ends = [-np.inf, *intervals.ravel(), np.inf]
+    # The open stretches between the ends belong in turn to the alternative and to the null.
     stretches = [_between(known, low, high) for low, high in itertools.pairwise(ends)]
     null = sum(stretches[1::2]) + sum(known.atom(end) for end in np.unique(intervals))
     return np.minimum(null, 1), np.minimum(sum(stretches[::2]), 1)
@@ -174,8 +188,9 @@ def _between(known: Distribution, lower: float, upper: float) -> Array:
                 for w, x in zip((1, 4, 1), np.linspace(low, high, 3), strict=True)
             )
             sliver = simpson * (upper - lower) / 6
-            limit = 1e-6 * np.minimum(below, above)
-            mass = np.where((mass < limit) & (np.abs(sliver - mass) < 1e-8 * limit), sliver, mass)
+            limit = _SLIVER * np.minimum(below, above)
+            agrees = np.abs(sliver - mass) < _SLIVER_AGREEMENT * limit
+            mass = np.where((mass < limit) & agrees, sliver, mass)
     return np.maximum(mass, 0)
 
 
@@ -203,10 +218,13 @@ def _refuse_point_null(name: str) -> None:
 
 def _warn_if_unresolved(name: str, known: DistributionOrSample, smaller: Array) -> None:
     if isinstance(known, Sample):
-        floor, remedy = 10 / len(known.values), "under ten draws fall in it. Use more draws, or"
+        floor = _LEAST_DRAWS / len(known.values)
+        remedy = "under ten draws fall in it. Use more draws, or"
     else:
-        floor, remedy = getattr(known.dist, "smallest_tail", 1e-300), "it is too small. Only"
-    if (unresolved := smaller < floor).any():
+        floor = smallest_tail_of(known.dist, _UNDERFLOW)
+        remedy = "it is too small. Only"
+    unresolved = smaller < floor
+    if unresolved.any():
         warn(
             f"One hypothesis's probability under `{name}` is not resolved{component(unresolved)}: "
             f"{remedy} read the Bayes factor as a rough size."

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, DataLike
 from ..errors import InputError
 
-Loss: TypeAlias = str | Callable[[Any, Any], Any]
+Loss: TypeAlias = str | Callable[[Array, Array], DataLike]
 LossFunction: TypeAlias = Callable[[Array, Array], Array]
 
 _NAMED = {
@@ -30,7 +30,7 @@ def loss_function(loss: Loss) -> LossFunction:
     return _NAMED[loss]
 
 
-def elementwise(name: str, function: Callable[..., Any], *arrays: Array) -> Array:
+def elementwise(name: str, function: Callable[..., object], *arrays: Array) -> Array:
     """Call a user's function on arrays, or on each element if it was written for numbers."""
     shaped = np.broadcast_arrays(*arrays)
     with np.errstate(all="ignore"):

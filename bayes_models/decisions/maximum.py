@@ -13,14 +13,42 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, blocks, quietly
+from ..distributions.draws.sample import Sample
+from ..distributions.families.spike_and_slab import SpikeAndSlab
 from ..errors import NumericalError
-from .arguments import DistributionOrSample, Sample
+from .arguments import DistributionOrSample, is_summed
 from .differences import tail_exponent
 from .expectations import Distribution
 from .tails import excess_beyond, has_heavy_tail, require_summable
 
+#: Expected losses within this share of each other tie, so that rounding makes no choice.
+EQUAL_LOSSES = 1e-9
+
+#: The grid's points in all, which bound the work, and the least and the most for each quantity.
 _GRID_POINTS = 16_000
+_POINTS_EACH = (80, 1000)
+#: A quantity's points have the normal scores 2 sinh(t), for t up to this: a tail area of 4e-16.
+_REACH = 2.1
+#: A discrete quantity's levels stay this far from 0 and 1, where its quantiles may be infinite.
+_LEAST_LEVEL = 1e-15
+#: Of more draws than this, only evenly spaced ranks join the grid. The CDFs still count them all.
 _MOST_DRAWS = 50_000
+#: The (cell, quantity) pairs that are evaluated at once, and the fewest cells.
+_BLOCK = 2**18
+_LEAST_CELLS = 16
+#: Stands for the logarithm of zero, so that it can be subtracted again.
+_LOG_ZERO = -1e4
+#: Mass beyond the last floats of an edge is ignored below this, too little to change a result.
+_NEGLIGIBLE_AT_EDGE = 1e-9
+#: A power-law tail at an edge is followed in this many steps, from where the fastest has lost
+#: 0.1% of its area to where the slowest has only e⁻⁴⁰ of it left.
+_EDGE_STEPS = 4000
+_LOG_FALLS = (1e-3, 40)
+#: The grid's points are under 0.05 apart in each CDF. If the CDFs of several densities still rise
+#: by more than this in one step, floats cannot resolve them.
+_LARGEST_RISE = 0.1
+#: A cell's shares must sum to its known total within this, or the exact rule is used.
+_SHARES_TOLERANCE = 1e-11
 #: The tails start where no quantity has more than this probability further out.
 _TAIL = 1e-3
 
@@ -32,9 +60,8 @@ def greatest(options: Sequence[DistributionOrSample], *, least: bool) -> tuple[A
     x, beyond = _cut_at_edges(options, _grid(options))
     probabilities = np.zeros(len(options))
     loss = _missed_in_tails(options, x, best, least=least)
-    for block in blocks(len(x), max(16, 2**18 // len(options))):
+    for block in blocks(len(x), max(_LEAST_CELLS, _BLOCK // len(options))):
         ends = x[block.start : block.stop + 1]
-        # Each cell has four rows: just below its start, at it, its middle, and just below its end.
         below, above = np.stack([_tail_areas(option, ends) for option in options], axis=-1)
         _require_resolved(options, below)
         if least:
@@ -42,16 +69,22 @@ def greatest(options: Sequence[DistributionOrSample], *, least: bool) -> tuple[A
         probabilities += _probabilities(below[::-1] if least else below)
         with np.errstate(divide="ignore"):
             # A far tail's area, which a wide cell multiplies, would be lost in 1 − area.
-            logs = np.maximum(np.where(below < 0.5, np.log(below), np.log1p(-above)), -1e4)
+            logs = np.maximum(np.where(below < 0.5, np.log(below), np.log1p(-above)), _LOG_ZERO)
         loss += _simpson(ends, -below[:, best] * np.expm1(logs.sum(axis=1) - logs[:, best]))
-    # The last point's own atom, and whatever lies beyond the grid.
-    below, above = np.stack([_tail_areas(option, x[[-1, -1]]) for option in options], axis=-1)
-    first = np.stack([_tail_areas(option, x[[0, 0]]) for option in options], axis=-1)[0, 0]
-    low = np.vstack([first * beyond[0][::-1], first])
-    high = np.vstack([above[0], above[1] * beyond[1]])
-    for table in (1 - low[::-1], high[::-1]) if least else (low, 1 - high):
-        probabilities += _probabilities(table)
+    for cdfs in _outer_cdfs(options, x, beyond, least=least):
+        probabilities += _probabilities(cdfs)
     return probabilities / probabilities.sum(), max(loss, 0) + (means[best] - means)
+
+
+def _outer_cdfs(
+    options: Sequence[DistributionOrSample], x: Array, beyond: list[Array], *, least: bool
+) -> tuple[Array, Array]:
+    """Tables for `_probabilities` of what lies beyond the grid, with the last point's own atom."""
+    below, _ = np.stack([_tail_areas(option, x[[0, 0]]) for option in options], axis=-1)
+    _, above = np.stack([_tail_areas(option, x[[-1, -1]]) for option in options], axis=-1)
+    low = np.vstack([below[0] * beyond[0][::-1], below[0]])
+    high = np.vstack([above[0], above[1] * beyond[1]])
+    return (1 - low[::-1], high[::-1]) if least else (low, 1 - high)
 
 
 def greatest_of_draws(draws: Array) -> tuple[Array, Array]:
@@ -91,19 +124,21 @@ def _missed_in_tails(
 
 
 def _grid(options: Sequence[DistributionOrSample]) -> Array:
-    count = int(np.clip(_GRID_POINTS / len(options), 80, 1000))
-    scores, parts = 2 * np.sinh(np.linspace(-2.1, 2.1, count)), []
+    count = int(np.clip(_GRID_POINTS / len(options), *_POINTS_EACH))
+    scores = 2 * np.sinh(np.linspace(-_REACH, _REACH, count))
+    parts = []
     for option in options:
         if isinstance(option, Sample):
             ranks = np.linspace(0, len(option.values) - 1, _MOST_DRAWS).round().astype(int)
             parts.append(option.ordered[np.unique(ranks)])
-        elif option.discrete:
+        elif is_summed(option):
             require_summable(option)
-            parts.append(option.quantile(special.ndtr(scores).clip(1e-15, 1 - 1e-15)))
+            parts.append(option.quantile(special.ndtr(scores).clip(_LEAST_LEVEL, 1 - _LEAST_LEVEL)))
         else:
             reach = -special.ndtri(option.smallest_tail)
             parts.append(option.at_scores(scores.clip(-reach, reach)))
-            parts.append(np.array([getattr(option.dist, "at", np.nan)]))
+            if isinstance(option.dist, SpikeAndSlab):
+                parts.append(np.array([option.dist.at]))
     x = np.unique(np.concatenate(parts))
     return x[np.isfinite(x)]
 
@@ -120,10 +155,11 @@ def _cut_at_edges(options: Sequence[DistributionOrSample], x: Array) -> tuple[Ar
     for side, outermost in enumerate((np.min, np.max)):
         edges = [cast(Distribution, option).edges[side] for option in options]
         bound = outermost([edge.bound for edge in edges])
-        shared = [edge.bound == bound and edge.masses[0] > 1e-9 for edge in edges]
+        shared = [edge.bound == bound and edge.masses[0] > _NEGLIGIBLE_AT_EDGE for edge in edges]
         if sum(shared) > 1:
             powers = np.array(list(map(tail_exponent, edges, map(np.array, shared))))
-            depths = np.geomspace(1e-3 / powers[shared].max(), 40 / powers[shared].min(), 4000)
+            fastest, slowest = powers[shared].max(), powers[shared].min()
+            depths = np.geomspace(_LOG_FALLS[0] / fastest, _LOG_FALLS[1] / slowest, _EDGE_STEPS)
             beyond[side] = np.exp(-np.outer([0, *depths, np.inf], powers))
             cut = edges[shared.index(True)].points[0]
             x = np.unique(np.minimum(x, cut) if side else np.maximum(x, cut))
@@ -131,7 +167,11 @@ def _cut_at_edges(options: Sequence[DistributionOrSample], x: Array) -> tuple[Ar
 
 
 def _tail_areas(option: DistributionOrSample, ends: Array) -> Array:
-    """The probabilities below and above the rows of the cells between these ends."""
+    """The probabilities below and above the rows of the cells between these ends.
+
+    A cell has three rows: just below its start, at its start, and at its middle. The first row of
+    the next cell closes it. The two rows at a start differ by any atom there.
+    """
     points = np.append(np.column_stack([ends[:-1], ends[:-1] / 2 + ends[1:] / 2]), ends[-1])
     with quietly():
         if option.continuous:
@@ -155,7 +195,7 @@ def _tail_areas(option: DistributionOrSample, ends: Array) -> Array:
 
 def _require_resolved(options: Sequence[DistributionOrSample], below: Array) -> None:
     steps = np.diff(below[:, [option.continuous for option in options]], axis=0)
-    if np.any((steps > 0.1).sum(axis=1) > 1):
+    if np.any((steps > _LARGEST_RISE).sum(axis=1) > 1):
         raise NumericalError(
             "The options cannot be compared in double precision: too much of several lies within "
             "rounding of one value. Centre the data, or compare another scale."
@@ -165,10 +205,14 @@ def _require_resolved(options: Sequence[DistributionOrSample], below: Array) -> 
 def _probabilities(cdfs: Array) -> Array:
     """The chance that each column is the greatest, within these rising rows of their CDFs.
 
-    From one row to the next the CDFs rise in step, which splits a tie at an atom evenly.
+    From one row to the next the CDFs rise in step, which splits a tie at an atom evenly. With
+    F = start + t · rise, the chance for column i in one step is ∫ riseᵢ Π_{j≠i} F_j dt over (0, 1).
     """
-    start, rise, products = cdfs[:-1], np.maximum(np.diff(cdfs, axis=0), 0), cdfs.prod(axis=1)
-    total, result = np.diff(products), np.zeros(cdfs.shape[1])
+    start = cdfs[:-1]
+    rise = np.maximum(np.diff(cdfs, axis=0), 0)
+    products = cdfs.prod(axis=1)
+    total = np.diff(products)
+    result = np.zeros(cdfs.shape[1])
     pending = total > 0
     # The second rule is exact, and is needed only where many rise steeply together.
     for count in (2, cdfs.shape[1] // 2 + 1):
@@ -177,7 +221,7 @@ def _probabilities(cdfs: Array) -> Array:
         for node, weight in zip(*special.roots_sh_legendre(count), strict=True):
             values = np.maximum(low + node * step, 1e-300)
             shares += weight * step / values * values.prod(axis=1, keepdims=True)
-        done = (np.abs(shares.sum(axis=1) - total[pending]) < 1e-11) | (count > 2)
+        done = (np.abs(shares.sum(axis=1) - total[pending]) < _SHARES_TOLERANCE) | (count > 2)
         result += shares[done].sum(axis=0)
         pending[pending] = ~done
     return result

@@ -1,7 +1,7 @@
 """Runs a user's estimator or rule on many data sets, and scores what it returns."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from ..errors import InputError
 from .hypotheses import in_null, read_null
 from .losses import Loss, loss_function
 
+#: From a data set to an estimate, an interval or a decision.
+Rule: TypeAlias = Callable[[Array], object]
+
 
 class Procedure:
     """An estimator, an interval or a test, with what its errors cost."""
@@ -18,7 +21,7 @@ class Procedure:
     def __init__(
         self,
         name: str,
-        function: Callable[[Any], Any],
+        function: Rule,
         loss: Loss,
         null: DataLike,
         costs: tuple[float, float],
@@ -31,9 +34,12 @@ class Procedure:
             raise InputError("Costs apply to a test. Give `null`, the values that make up H=0.")
         if null is not None and loss != "squared":
             raise InputError("A test is scored by its costs. Leave `loss` out, or else `null`.")
-        self.name, self.function, self.vectorized = name, function, vectorized
+        self.name = name
+        self.function = function
+        self.vectorized = vectorized
         self.null = None if null is None else read_null(null)
-        self.loss, self.costs = loss_function(loss), costs
+        self.loss = loss_function(loss)
+        self.costs = costs
         self._known: dict[bytes, Array] = {}
 
     def results(self, data: Array, *, remember: bool) -> Array:
@@ -61,7 +67,8 @@ class Procedure:
 
         Estimates also give their errors, under `"bias"`.
         """
-        results, shape = self.results(data, remember=remember), theta.shape[1:]
+        results = self.results(data, remember=remember)
+        shape = theta.shape[1:]
         is_interval = self.null is None and results.shape[1:] == (2, *shape)
         if results.shape[1:] != shape and not is_interval:
             raise InputError(
@@ -69,43 +76,53 @@ class Procedure:
                 f"`(lower, upper)` of that shape, but it returns {results.shape[1:]}."
             )
         if is_interval:
-            lower, upper = results.swapaxes(0, 1)
-            self._require(data, lower <= upper, "an interval whose ends are in order")
-            covered = _flat((lower <= theta) & (theta <= upper)).mean(axis=1)
-            return {
-                "coverage": covered,
-                "width": _flat(upper - lower).mean(axis=1),
-                "risk": 1 - covered,
-            }
+            return self._of_intervals(theta, data, results)
         if self.null is not None:
-            self._require(data, (results >= 0) & (results <= 1), "0 or 1")
-            true_null = in_null(theta, self.null)
-            errors = _flat(results * true_null), _flat((1 - results) * ~true_null)
-            rates = {
-                name: wrong.sum(axis=1) / np.where(cases.any(axis=1), cases.sum(axis=1), np.nan)
-                for name, wrong, cases in zip(
-                    ("type_i", "type_ii"), errors, map(_flat, (true_null, ~true_null)), strict=True
-                )
-            }
-            cost = (self.costs[0] * errors[0] + self.costs[1] * errors[1]).sum(axis=1)
-            return {"prob_reject": _flat(results).mean(axis=1), **rates, "risk": cost}
+            return self._of_decisions(in_null(theta, self.null), data, results)
+        return self._of_estimates(theta, data, results)
+
+    def _of_intervals(self, theta: Array, data: Array, results: Array) -> dict[str, Array]:
+        lower, upper = results.swapaxes(0, 1)
+        self._require(data, lower <= upper, "an interval whose ends are in order")
+        covered = _flat((lower <= theta) & (theta <= upper)).mean(axis=1)
+        width = _flat(upper - lower).mean(axis=1)
+        return {"coverage": covered, "width": width, "risk": 1 - covered}
+
+    def _of_decisions(self, true_null: Array, data: Array, results: Array) -> dict[str, Array]:
+        self._require(data, (results >= 0) & (results <= 1), "0 or 1")
+        type_i = _flat(results * true_null)
+        type_ii = _flat((1 - results) * ~true_null)
+        return {
+            "prob_reject": _flat(results).mean(axis=1),
+            "type_i": _rate(type_i, _flat(true_null)),
+            "type_ii": _rate(type_ii, _flat(~true_null)),
+            "risk": (self.costs[0] * type_i + self.costs[1] * type_ii).sum(axis=1),
+        }
+
+    def _of_estimates(self, theta: Array, data: Array, results: Array) -> dict[str, Array]:
         self._require(data, np.isfinite(results), "finite numbers")
         losses = self.loss(theta, results)
         self._require(data, np.isfinite(losses), "estimates whose `loss` is finite")
         return {"bias": _flat(results - theta), "risk": _flat(losses).sum(axis=1)}
 
-    def _numbers(self, result: Any) -> Array:
+    def _numbers(self, result: object) -> Array:
         try:
             return np.asarray(getattr(result, "decision", result), dtype=float)
         except (TypeError, ValueError):
             raise InputError(f"`{self.name}` must return numbers, not {result!r:.60}.") from None
 
     def _require(self, data: Array, ok: Array, wanted: str) -> None:
-        if (bad := ~_flat(ok).all(axis=1)).any():
+        bad = ~_flat(ok).all(axis=1)
+        if bad.any():
             shown = np.array2string(data[bad.argmax()], threshold=8)
             raise InputError(
                 f"`{self.name}` must return {wanted}, and for the data {shown} does not."
             )
+
+
+def _rate(errors: Array, cases: Array) -> Array:
+    """Each row's errors for each component that could have one, or NaN if none could."""
+    return errors.sum(axis=1) / np.where(cases.any(axis=1), cases.sum(axis=1), np.nan)
 
 
 def _flat(values: Array) -> Array:

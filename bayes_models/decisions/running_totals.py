@@ -35,6 +35,9 @@ _DISPERSION_PRIOR = np.array([6, 1, 1, 1, 1, 1, 1]) / 12
 #: The increments' rates vary by at most about this fraction. Differences of independent rows would
 #: vary by far more.
 _MOST_VARIATION = 0.5
+#: A count is a whole number, so even a tiny increment is uncertain by about a half. This is the
+#: square of that.
+_ROUNDING_VARIANCE = 0.25
 #: Two rows can always be read either way.
 _LEAST_ROWS = 3
 #: More series than this add time, but no certainty.
@@ -72,7 +75,8 @@ def are_running_totals(rows: ArmRows, segments: Array, times: Sequence[Array]) -
         return False
     # The arms share their traffic, so its steps count once.
     shared = np.mean(steps)
-    return bool((np.clip(shared, *_STEP_EVIDENCE) + rates if has_sizes else shared) > _THRESHOLD)
+    evidence = np.clip(shared, *_STEP_EVIDENCE) + rates if has_sizes else shared
+    return bool(evidence > _THRESHOLD)
 
 
 def _may_be_sorted(rows: ArmRows, values: Array) -> bool:
@@ -134,8 +138,7 @@ def _rate_evidence(rows: ArmRows, ordered: Array) -> float:
     variance = float(rows.unit_variance(totals.sum() / sizes.sum()))
     if variance <= 0:
         return 0
-    # A count is a whole number, so even a tiny increment's is uncertain by about a half.
-    rounding = 0 if rows.metric == "estimates" else 0.25
+    rounding = 0 if rows.metric == "estimates" else _ROUNDING_VARIANCE
     gains = np.diff(totals, prepend=0)
     steps = np.diff(sizes, prepend=0)
     revisions = 0 if rows.metric == "estimates" else np.sum(gains < 0)
@@ -146,9 +149,9 @@ def _rate_evidence(rows: ArmRows, ordered: Array) -> float:
 
 
 def _log_marginal(totals: Array, sizes: Array, variances: Array, most: float = np.inf) -> float:
-    """Of totals ~ Normal(rate · sizes, dispersion · variances), with a flat prior on the rate.
+    """The log marginal likelihood of totals ~ Normal(rate · sizes, dispersion · variances).
 
-    Dispersions above the `most` are ruled out, except for the two smallest.
+    The rate has a flat prior. Dispersions above `most` are ruled out, except for the two smallest.
     """
     precision = np.sum(sizes**2 / variances)
     rate = np.sum(totals * sizes / variances) / precision

@@ -89,6 +89,7 @@ def _contrast(rows: ArmRows, first: Array, second: Array, scale: Array) -> float
     change = (first - second) * scale
     effects = means - means.mean(axis=1, keepdims=True)
     arms = len(rows.names)
+    # The variance of an arm's mean less the average of all the arms' means, for a unit variance.
     noise = (1 - 2 / arms) / sizes + (1 / sizes).sum(axis=1, keepdims=True) / arms**2
     errors = np.sqrt((change**2 * _variances(rows)) @ noise)
     return float(np.max(np.abs(change @ effects) / np.maximum(errors, 1e-300)))

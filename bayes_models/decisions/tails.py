@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, quietly
+from ..distributions.draws.sample import Sample
 from ..errors import InputError, NumericalError
-from .arguments import DistributionOrSample, Sample
+from .arguments import DistributionOrSample, is_summed
 from .expectations import Distribution
 
 #: A tail is heavy if its quantile at `_FAR` is this many times as far out as that at `_NEAR`.
@@ -32,7 +33,7 @@ def has_heavy_tail(option: DistributionOrSample) -> bool:
     """Whether a grid of its quantiles may miss a part of its mean. Draws may always hide one."""
     if isinstance(option, Sample):
         return True
-    if option.discrete:
+    if is_summed(option):
         return False
     far = max(_FAR, option.smallest_tail)
     with quietly():
@@ -61,7 +62,8 @@ def _integrated_excess(
 
     atol = _TOLERANCE * abs(point - float(option.quantile(0.5)))
     knots = [np.array(x) for x in (point, point + sign * cap) if np.isfinite(x)]
-    if not np.isfinite(result := float(option.expect(excess, (), knots, atol=atol))):
+    result = float(option.expect(excess, (), knots, atol=atol))
+    if not np.isfinite(result):
         raise NumericalError(_TOO_HEAVY)
     return result
 

@@ -1,7 +1,8 @@
 """Brings users' SciPy distributions, of either interface, up to the standard of our own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import stats
@@ -10,9 +11,9 @@ from ..arrays import Array, DataLike, Shape
 from ..errors import InputError
 from ..numerics.quantiles import scipy_quantiles
 from .families import continuous, discrete
-from .marginals import BaseMarginal
+from .marginals import BaseMarginal, Marginal
 
-_REPLACEMENTS: dict[type, Any] = {
+_REPLACEMENTS: dict[type, Callable[..., Marginal]] = {
     type(stats.beta): continuous.beta,
     type(stats.gamma): continuous.gamma,
     type(stats.t): continuous.student_t,
@@ -26,7 +27,7 @@ _ABSOLUTE_ERROR = 1e-9
 class _CheckedFrozen(type(stats.norm())):  # type: ignore[misc]
     """Any other frozen continuous distribution, with its quantiles checked against its CDF."""
 
-    def __init__(self, frozen: Any) -> None:
+    def __init__(self, frozen: Marginal) -> None:
         self.__dict__.update(vars(frozen))
 
     def ppf(self, q: DataLike) -> Array:
@@ -48,11 +49,24 @@ class _CheckedFrozen(type(stats.norm())):  # type: ignore[misc]
         )
 
 
+class _NewerInterface(Protocol):
+    """What is used of SciPy's newer distributions, whose base class it does not export."""
+
+    def mean(self) -> Array: ...
+    def variance(self) -> Array: ...
+    def support(self) -> tuple[Array, Array]: ...
+    def logpdf(self, x: Array, /) -> Array: ...
+    def cdf(self, x: Array, /) -> Array: ...
+    def ccdf(self, x: Array, /) -> Array: ...
+    def icdf(self, p: Array, /) -> Array: ...
+    def iccdf(self, p: Array, /) -> Array: ...
+
+
 @dataclass(frozen=True, eq=False)
 class _RandomVariable(BaseMarginal):
     """A continuous distribution of SciPy's newer interface, such as `stats.Uniform(a=0, b=2)`."""
 
-    variable: Any
+    variable: _NewerInterface
 
     @property
     def shape(self) -> Shape:
@@ -80,9 +94,10 @@ class _RandomVariable(BaseMarginal):
         return np.where(upper, self.variable.iccdf(tail), self.variable.icdf(tail))
 
 
-def adapted(name: str, dist: Any) -> Any:
+def adapted(name: str, dist: DataLike) -> Any:
     """A SciPy distribution with the frozen interface and checked quantiles; else `dist` itself."""
-    if type(family := getattr(dist, "dist", None)) in _REPLACEMENTS:
+    family = getattr(dist, "dist", None)
+    if type(family) in _REPLACEMENTS:
         return _REPLACEMENTS[type(family)](*dist.args, **dist.kwds)
     if type(dist) is type(stats.norm()) and type(family).__module__.startswith("scipy."):
         return _CheckedFrozen(dist)

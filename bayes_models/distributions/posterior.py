@@ -10,10 +10,15 @@ import numpy as np
 import pandas as pd
 
 from .. import inputs
-from ..arrays import Array, DataLike, Seed
+from ..arrays import Array, DataLike, Seed, Shape
 from ..errors import InputError
 from .joint.conditionals import Conditional, Factor, Renamed
 from .variables import Variable, outside_support, summarise
+
+#: The draws that tell one posterior from another, and the decimals of each that count, in units of
+#: their spread. The later digits differ between machines.
+_CHECKSUM_DRAWS = 8
+_CHECKSUM_DECIMALS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +27,7 @@ class Conjugacy:
 
     update: Callable[..., "Posterior"]
     arguments: Sequence[str]
-    predictive: Callable[..., Any]
+    predictive: Callable[..., object]
 
 
 class Posterior(Mapping[str, Any]):
@@ -58,8 +63,10 @@ class Posterior(Mapping[str, Any]):
             factors = [Conditional(k, v.marginal, shape=v.shape) for k, v in variables.items()]
         self._factors = tuple(factors)
         self._log_evidence = log_evidence
-        self._method, self._error = method, float(error)
-        self._conjugacy, self._limits = conjugacy, limits
+        self._method = method
+        self._error = float(error)
+        self._conjugacy = conjugacy
+        self._limits = limits
         self._prior: Posterior | None = None
         self._note: str | None = None
 
@@ -93,7 +100,7 @@ class Posterior(Mapping[str, Any]):
         """A conjugate model's prior, in this same form; `None` if improper or not conjugate."""
         return self._prior
 
-    def predictive(self, *args: Any, **kwargs: Any) -> Any:
+    def predictive(self, *args: DataLike, **kwargs: DataLike) -> Any:
         """A conjugate model's distribution for one new observation.
 
         Counts of successes or of categories take `trials=1`, Poisson counts `exposure=1`, and a
@@ -111,7 +118,7 @@ class Posterior(Mapping[str, Any]):
         """
         return self._conjugate("predictive").predictive(*args, **kwargs)
 
-    def update(self, *args: Any, **kwargs: Any) -> "Posterior":
+    def update(self, *args: DataLike, **kwargs: DataLike) -> "Posterior":
         """A conjugate posterior after more data, given as to its factory.
 
         The result is that of the pooled data, with the first `prior` and the evidence of all of it.
@@ -125,7 +132,8 @@ class Posterior(Mapping[str, Any]):
         """
         conjugacy = self._conjugate("update")
         taken = list(conjugacy.arguments)
-        if unknown := [name for name in kwargs if name not in taken]:
+        unknown = [name for name in kwargs if name not in taken]
+        if unknown:
             raise InputError(f"`update` takes only the data, {taken}, and not `{unknown[0]}`.")
         new = conjugacy.update(*args, **kwargs)
         if self.log_evidence is None or new.log_evidence is None:
@@ -155,7 +163,8 @@ class Posterior(Mapping[str, Any]):
         Different posteriors give independent draws under one seed, so they can be compared draw
         by draw.
         """
-        draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
+        draws = inputs.whole_number("draws", draws)
+        chains = inputs.whole_number("chains", chains)
         entropy = np.random.default_rng(random_seed).integers(2**63, size=2).tolist()
         points = self._points(chains * draws, np.random.default_rng([*entropy, self._checksum()]))
         return {k: points[k].reshape(chains, draws, *v.shape) for k, v in self._variables.items()}
@@ -169,11 +178,13 @@ class Posterior(Mapping[str, Any]):
     @np.errstate(all="ignore")
     def _checksum(self) -> int:
         """A number that tells posteriors apart, from a few draws under a fixed seed."""
-        points = self._points(8, np.random.default_rng(0))
-        values = np.hstack([points[name].reshape(8, -1) for name in self._variables])
-        # Rounding hides the last digits, which differ between machines.
+        points = self._points(_CHECKSUM_DRAWS, np.random.default_rng(0))
+        values = np.hstack([points[name].reshape(_CHECKSUM_DRAWS, -1) for name in self._variables])
+        # A power of two divides the values exactly.
         spread = np.exp2(np.ceil(np.log2(np.ptp(values, axis=0))))
-        scaled = np.where(np.isfinite(values / spread), np.round(values / spread, 7), values)
+        rounded = np.round(values / spread, _CHECKSUM_DECIMALS)
+        scaled = np.where(np.isfinite(values / spread), rounded, values)
+        # Adding zero turns −0.0 into 0.0, whose bytes differ.
         return zlib.crc32(np.vstack([scaled + 0.0, spread]).tobytes())
 
     def logpdf(self, values: Mapping[str, DataLike]) -> Array:
@@ -203,8 +214,10 @@ class Posterior(Mapping[str, Any]):
             for name, values in factor.pit(points).items()
         }
 
-    def _flatten(self, values: Mapping[str, DataLike]) -> tuple[dict[str, Array], tuple[int, ...]]:
-        points, shapes = {}, set()
+    def _flatten(self, values: Mapping[str, DataLike]) -> tuple[dict[str, Array], Shape]:
+        """The values as points along one axis, and the leading axes that were joined into it."""
+        points = {}
+        shapes = set()
         for name, variable in self._variables.items():
             if name not in values:
                 raise InputError(f"`values` lacks {name!r}. It needs all of {list(self)}.")
@@ -216,7 +229,8 @@ class Posterior(Mapping[str, Any]):
                 )
             points[name] = array.reshape(-1, *variable.shape)
             shapes.add(array.shape[:split])
-        if lacking := [k for factor in self._factors for k in factor.needs if k not in points]:
+        lacking = [k for factor in self._factors for k in factor.needs if k not in points]
+        if lacking:
             raise InputError(
                 f"The joint distribution needs {lacking[0]!r}, which `var_names` left out."
             )
@@ -246,7 +260,7 @@ def with_prior(
     result._log_evidence = None if log_evidence is None else float(log_evidence)
     result._prior = copy.copy(prior)
     if result._prior is not None:
-        # No data has the probability one, so updating the prior gives the right evidence.
+        # An empty data set has the probability one, so updating the prior gives the right evidence.
         result._prior._prior, result._prior._log_evidence = result._prior, 0.0
     return result
 
@@ -254,7 +268,8 @@ def with_prior(
 def pooling(posterior: Posterior, rows: int, shrink: str | None) -> Posterior:
     """`posterior`, whose printout says that several rows of counts were pooled, if they were."""
     if rows > 1:
-        [name], each = posterior, f", and `{shrink}` estimates many" if shrink else ""
+        [name] = posterior
+        each = f", and `{shrink}` estimates many" if shrink else ""
         posterior._note = (
             f"The {rows:,} rows are pooled: they share one {name}. If they are arms or groups, "
             f"compute a posterior for each. `choose` compares two{each}."
@@ -273,8 +288,13 @@ def renamed(posterior: Posterior, names: Mapping[str, str]) -> Posterior:
     """`posterior`, with a new name for each of its variables."""
     if all(old == new for old, new in names.items()):
         return posterior
-    variables = {names[name]: variable for name, variable in posterior._variables.items()}
-    return Posterior(variables, [Renamed(factor, names) for factor in posterior._factors])
+    return Posterior(
+        {names[name]: variable for name, variable in posterior._variables.items()},
+        [Renamed(factor, names) for factor in posterior._factors],
+        log_evidence=posterior._log_evidence,
+        method=posterior.method,
+        error=posterior.error,
+    )
 
 
 def variables_of(posterior: Posterior) -> Mapping[str, Variable]:

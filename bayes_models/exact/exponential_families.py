@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from .. import inputs
-from ..arrays import DataLike, Seed
+from ..arrays import Array, DataLike, Seed, Shape
 from ..distributions import Posterior, Variable
 from ..distributions.posterior import Conjugacy, with_prior
 from ..distributions.tabulated.scalar import Tabulated
@@ -24,12 +23,12 @@ from .statistics import Stored
 def exponential_family(
     x: DataLike,
     *,
-    statistic: Callable[[Any], Any],
-    log_partition: Callable[[Any], Any],
+    statistic: Callable[..., DataLike],
+    log_partition: Callable[..., DataLike],
     prior_total: float,
     prior_count: float,
     support: DataLike = (-np.inf, np.inf),
-    log_base: Callable[[Any], Any] | None = None,
+    log_base: Callable[..., DataLike] | None = None,
     simulate: Simulate | None = None,
 ) -> Posterior:
     """The posterior of an exponential family's natural parameter, under its conjugate prior.
@@ -81,11 +80,13 @@ class _Member:
 
     def update(self, x: DataLike) -> Posterior:
         if isinstance(x, Stored):
-            n, seen = inputs.whole_number("x_count", x.count), inputs.finite("x_total", x.total)
+            n = inputs.whole_number("x_count", x.count)
+            seen = inputs.finite("x_total", x.total)
             log_base = inputs.finite("x_log_base", x.log_base)
         else:
             data = inputs.measurements(x)
-            n, (seen, log_base) = len(data.array), self.family.totals(data)
+            n = len(data.array)
+            seen, log_base = self.family.totals(data)
 
         updated = self.after(seen, n)
         posterior = updated.posterior()
@@ -97,6 +98,7 @@ class _Member:
         return with_prior(prior, posterior, log_evidence if self.family.log_base else None)
 
     def posterior(self) -> Posterior:
+        # An error δ in the log density moves the mean by Cov(eta, δ), which is at most max |δ| sds.
         return Posterior(
             {"eta": Variable(self.eta)},
             method=quadrature_method(self.eta.curve.error),
@@ -111,22 +113,25 @@ class Predictive:
 
     _member: _Member
 
-    def logpdf(self, x: DataLike) -> Any:
-        member, functions = self._member, self._member.family
+    def logpdf(self, x: DataLike) -> Array:
+        """log_base(x), plus the rise in the log normalising constant that x would cause."""
+        member = self._member
+        functions = self._member.family
         if functions.log_base is None:
             raise InputError("The density of an observation needs the family's `log_base`.")
         x = np.asarray(x, dtype=float)
-        seen, result = functions.statistic(x), functions.log_base(x)
+        seen = functions.statistic(x)
+        result = functions.log_base(x)
         possible = np.isfinite(seen) & np.isfinite(result)
         for value in np.unique(seen[possible]):
             after = member.after(value, 1).eta
             result[seen == value] += after.curve.log_normalizer - member.eta.curve.log_normalizer
         return np.where(possible, result, np.where(np.isnan(x), np.nan, -np.inf))[()]
 
-    def pdf(self, x: DataLike) -> Any:
+    def pdf(self, x: DataLike) -> Array:
         return np.exp(self.logpdf(x))
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+    def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Array:
         if self._member.family.simulate is None:
             raise InputError("Draws of observations need the family's `simulate`.")
         rng = np.random.default_rng(random_state)

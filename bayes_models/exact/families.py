@@ -1,19 +1,19 @@
-"""The conjugate prior families, each with its update and its normaliser.
+"""The conjugate prior families, each with its update and its evidence.
 
-Parameters may be arrays, for many distributions at once. `log_normalizer` is the log integral of
-the family's unnormalised density, so its rise under an update is the log marginal likelihood, but
-for the likelihood's own constant. `log_evidence` gives that same number without subtracting large
-terms.
+Parameters may be arrays, for many distributions at once. `log_evidence` is the log marginal
+likelihood of the data that `update` takes. That is the rise in the log of the family's normalising
+constant, but most families find it in a way that subtracts no large terms.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from scipy.stats.distributions import rv_frozen
 
 from ..arrays import Array, DataLike
 from ..distributions import Conditional, Factor, Variable
@@ -26,6 +26,7 @@ from ..distributions.joint.inverse_wishart import (
     InverseWishartEntries,
     cholesky_or_nan,
 )
+from ..distributions.marginals import Marginal
 from ..numerics.special import (
     log_dirichlet,
     log_gamma_density,
@@ -36,7 +37,8 @@ from ..numerics.special import (
 from .statistics import NormalStatistics
 
 #: Marginals by name, and the chain of conditionals unless the variables are independent.
-Parts = tuple[dict[str, Variable], list[Factor] | None]
+Parts: TypeAlias = tuple[dict[str, Variable], list[Factor] | None]
+LogLikelihood: TypeAlias = Callable[[Array], Array | float]
 
 
 class Family(Protocol):
@@ -56,10 +58,7 @@ class Dirichlet:
     def update(self, counts: Array) -> Self:
         return replace(self, alpha=self.alpha + counts)
 
-    def log_normalizer(self) -> Array:
-        return special.gammaln(self.alpha).sum(axis=-1) - special.gammaln(self.alpha.sum(axis=-1))
-
-    def log_evidence(self, counts: Array, log_likelihood: Callable[[Array], Any]) -> Array:
+    def log_evidence(self, counts: Array, log_likelihood: LogLikelihood) -> Array:
         """Likelihood × prior / posterior, at the posterior mean."""
         updated = self.update(counts).alpha
         p = updated / updated.sum(axis=-1, keepdims=True)
@@ -82,17 +81,14 @@ class Beta:
     def update(self, successes: DataLike, failures: DataLike) -> "Beta":
         return Beta(self.alpha + successes, self.beta + failures)
 
-    def log_normalizer(self) -> Array:
-        return special.betaln(self.alpha, self.beta)
-
     def log_evidence(
-        self, successes: DataLike, failures: DataLike, log_likelihood: Callable[[Array], Any]
+        self, successes: DataLike, failures: DataLike, log_likelihood: LogLikelihood
     ) -> Array:
         """`log_likelihood` takes p and 1 − p along a last axis, so that either can be tiny."""
         prior = Dirichlet(pair(self.alpha, self.beta))
         return prior.log_evidence(pair(successes, failures), log_likelihood)
 
-    def marginal(self) -> Any:
+    def marginal(self) -> rv_frozen:
         return continuous.beta(self.alpha, self.beta)
 
     def parts(self, name: str) -> Parts:
@@ -109,11 +105,8 @@ class Gamma:
     def update(self, events: DataLike, exposure: DataLike) -> "Gamma":
         return Gamma(self.shape + events, self.rate + exposure)
 
-    def log_normalizer(self) -> Array:
-        return special.gammaln(self.shape) - self.shape * np.log(self.rate)
-
     def log_evidence(
-        self, events: DataLike, exposure: DataLike, log_likelihood: Callable[[Array], Any]
+        self, events: DataLike, exposure: DataLike, log_likelihood: LogLikelihood
     ) -> Array:
         """Likelihood × prior / posterior, at the posterior mean."""
         updated = self.update(events, exposure)
@@ -122,7 +115,7 @@ class Gamma:
         log_posterior = log_gamma_density(updated.shape, updated.shape) + np.log(updated.rate)
         return log_likelihood(mean) + log_prior - log_posterior
 
-    def marginal(self) -> Any:
+    def marginal(self) -> rv_frozen:
         return continuous.gamma(self.shape, scale=1 / self.rate)
 
     def parts(self, name: str) -> Parts:
@@ -139,10 +132,8 @@ class Pareto:
     def update(self, count: DataLike, largest: DataLike) -> "Pareto":
         return Pareto(self.shape + count, np.maximum(self.minimum, largest))
 
-    def log_normalizer(self) -> Array:
-        return -self.shape * np.log(self.minimum) - np.log(self.shape)
-
     def log_evidence(self, count: DataLike, largest: DataLike) -> Array:
+        """The log of (minimum / bound)^shape · shape / (shape + count) / bound^count."""
         bound = np.maximum(self.minimum, largest)
         prior_above = self.shape * np.log(self.minimum / bound)
         return prior_above - np.log1p(count / self.shape) - count * np.log(bound)
@@ -153,7 +144,7 @@ class Pareto:
 
 @dataclass(frozen=True, eq=False)
 class Normal:
-    """∝ exp(−(mu − mean)² / 2 sd²). `distributions.gaussian` has the multivariate family."""
+    """∝ exp(−(mu − mean)² / 2 sd²). `MultivariateNormal` is the family for vectors."""
 
     mean: DataLike
     sd: DataLike
@@ -164,11 +155,10 @@ class Normal:
         mean = data.weighted_mean(self.mean, (self.sd / total) ** 2, (error / total) ** 2)
         return Normal(mean, error * self.sd / total)
 
-    def log_normalizer(self) -> Array:
-        return np.log(self.sd * np.sqrt(2 * np.pi))
-
     def log_evidence(self, data: NormalStatistics, sigma: DataLike) -> Array:
-        n, gap = data.count, data.mean_minus(self.mean)
+        """The density of the data's mean, times that of the deviations from it."""
+        n = data.count
+        gap = data.mean_minus(self.mean)
         of_mean = stats.norm.logpdf(gap, 0, np.hypot(self.sd, sigma / np.sqrt(n)))
         about_mean = (n - 1) * np.log(sigma * np.sqrt(2 * np.pi)) + data.sum_squares / 2 / sigma**2
         return of_mean - about_mean - np.log(n) / 2
@@ -191,9 +181,10 @@ class NormalMixture:
     def log_evidence(self, data: NormalStatistics, sigma: float) -> Array:
         return special.logsumexp(self.log_weights + self.components.log_evidence(data, sigma))
 
-    def marginal(self, noise: float = 0) -> Any:
+    def marginal(self, noise: float = 0) -> Marginal:
         """The mixture, with normal `noise` of this sd added."""
-        weights, sds = special.softmax(self.log_weights), np.hypot(self.components.sd, noise)
+        weights = special.softmax(self.log_weights)
+        sds = np.hypot(self.components.sd, noise)
         return mixed_normals(weights, self.components.mean, sds)
 
     def parts(self, name: str) -> Parts:
@@ -210,18 +201,15 @@ class InverseGamma:
     def update(self, count: DataLike, squares: DataLike) -> "InverseGamma":
         return InverseGamma(self.shape + count / 2, self.scale + squares / 2)
 
-    def log_normalizer(self) -> Array:
-        return Gamma(self.shape, self.scale).log_normalizer()
-
     def log_evidence(self, count: DataLike, squares: DataLike) -> Array:
         """Of `count` normal residuals with this sum of squares."""
         ratio = log_gamma_integral_ratio(self.shape, self.scale, count / 2, squares / 2)
         return ratio - count * np.log(2 * np.pi) / 2
 
-    def marginal(self) -> Any:
+    def marginal(self) -> Marginal:
         return continuous.root_inverse_gamma(self.shape, scale=np.sqrt(self.scale))
 
-    def student_t(self, mean: DataLike, spread: DataLike) -> Any:
+    def student_t(self, mean: DataLike, spread: DataLike) -> Marginal:
         """The distribution of Normal(mean, (spread · sigma)²), with sigma integrated out."""
         return continuous.student_t(2 * self.shape, mean, spread * np.sqrt(self.scale / self.shape))
 
@@ -244,23 +232,22 @@ class NormalInverseGamma:
             mean, count, self.variance.update(data.count, self._squares(data))
         )
 
-    def log_normalizer(self) -> Array:
-        return self.variance.log_normalizer() + np.log(2 * np.pi / self.count) / 2
-
     def log_evidence(self, data: NormalStatistics) -> Array:
         residuals = self.variance.log_evidence(data.count, self._squares(data))
         return residuals - np.log1p(data.count / self.count) / 2
 
     def parts(self, name: str) -> Parts:
-        mu, sigma = self.variance.student_t(self.mean, self.count**-0.5), self.variance.marginal()
+        mu = self.variance.student_t(self.mean, self.count**-0.5)
+        sigma = self.variance.marginal()
         factors = Conditional("sigma", sigma), Conditional(name, self._given_sigma, ("sigma",))
         return {name: Variable(mu), "sigma": Variable(sigma)}, list(factors)
 
     def _squares(self, data: NormalStatistics) -> Array:
+        """The data's sum of squares, plus a part for its mean's distance from the prior's."""
         weight = self.count * data.count / (self.count + data.count)
         return data.sum_squares + weight * data.mean_minus(self.mean) ** 2
 
-    def _given_sigma(self, sigma: Array) -> Any:
+    def _given_sigma(self, sigma: Array) -> Marginal:
         return stats.norm(self.mean, sigma / np.sqrt(self.count))
 
 
@@ -290,7 +277,8 @@ class NormalInverseWishart:
 
     def update(self, count: DataLike, mean: Array, scatter: Array) -> Self:
         """After `count` rows with this mean, and this sum of outer products about it."""
-        gap, pooled = mean - self.mean, self.count + count
+        gap = mean - self.mean
+        pooled = self.count + count
         weight = np.asarray(self.count / pooled)[..., None]
         disagreement = (count * weight * gap)[..., None] * gap[..., None, :]
         scale = self.scale + scatter + (disagreement + np.swapaxes(disagreement, -1, -2)) / 2
@@ -298,14 +286,15 @@ class NormalInverseWishart:
         centre = np.where(weight < 0.5, mean - weight * gap, self.mean + (1 - weight) * gap)
         return replace(self, mean=centre, count=pooled, df=self.df + count, scale=scale)
 
-    def log_normalizer(self) -> Array:
+    def _log_normalizer(self) -> Array:
+        """The log integral of the unnormalised density."""
         size = self.mean.shape[-1]
         wishart = special.multigammaln(self.df / 2, size)
         wishart -= self.df * np.linalg.slogdet(self.scale / 2)[1] / 2
         return wishart + size * np.log(2 * np.pi / self.count) / 2
 
     def log_evidence(self, count: DataLike, mean: Array, scatter: Array) -> Array:
-        rise = self.update(count, mean, scatter).log_normalizer() - self.log_normalizer()
+        rise = self.update(count, mean, scatter)._log_normalizer() - self._log_normalizer()
         return rise - count * self.mean.shape[-1] * np.log(2 * np.pi) / 2
 
     def parts(self, name: str) -> Parts:

@@ -4,9 +4,8 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from ..arrays import DataLike
+from ..arrays import Array, DataLike
 from ..distributions import Posterior
 from ..distributions.posterior import Conjugacy, with_prior
 from .families import Family
@@ -22,10 +21,10 @@ class Likelihood:
     """
 
     name: str
-    observe: Callable[..., tuple[Any, Any]]
-    predictive: Callable[..., Any]
+    observe: Callable[..., tuple[Family, Array | float]]
+    predictive: Callable[..., object]
 
-    def posterior(self, prior: Family, /, *data: DataLike, **arguments: Any) -> Posterior:
+    def posterior(self, prior: Family, /, *data: DataLike, **arguments: DataLike) -> Posterior:
         """The posterior, with its prior and evidence."""
         updated, log_evidence = self.observe(prior, *data, **arguments)
         parameters = inspect.signature(self.observe).parameters
@@ -34,9 +33,10 @@ class Likelihood:
             for k, v in arguments.items()
             if parameters[k].kind is inspect.Parameter.KEYWORD_ONLY
         }
-        return with_prior(self.member(prior, **known), self.member(updated, **known), log_evidence)
+        before, after = self.member(prior, **known), self.member(updated, **known)
+        return with_prior(before, after, float(log_evidence))
 
-    def member(self, family: Family, /, **known: Any) -> Posterior:
+    def member(self, family: Family, /, **known: DataLike) -> Posterior:
         """One member of the conjugate family, without the prior that it came from."""
         conjugacy = Conjugacy(
             partial(self.posterior, family, **known),

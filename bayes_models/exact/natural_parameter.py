@@ -8,6 +8,10 @@ from ..errors import NumericalError
 from ..inputs.family import Formula
 from ..numerics.transforms import Bounded
 
+#: The most rounding error that the log density may have at its peak, where its two terms cancel. It
+#: is the loosest tolerance that `normalise` tries.
+_MOST_ROUNDING = 1e-6
+
 
 def conjugate(log_partition: Formula, bounds: Bounded, total: float, count: float) -> Tabulated:
     """The distribution ∝ exp(eta · total − count · log_partition(eta))."""
@@ -15,7 +19,8 @@ def conjugate(log_partition: Formula, bounds: Bounded, total: float, count: floa
         lambda eta: eta * total - count * log_partition(eta), bounds, "The posterior of `eta`"
     )
     centre = density.transform.forward(np.zeros(1))
-    if np.spacing(np.abs(centre * total) + np.abs(count * log_partition(centre))) > 1e-6:
+    rounding = np.spacing(np.abs(centre * total) + np.abs(count * log_partition(centre)))
+    if rounding > _MOST_ROUNDING:
         raise NumericalError(
             "The terms of the posterior of `eta` are too large to cancel in double precision. "
             "Centre the data, and check that the posterior is proper."

@@ -29,7 +29,8 @@ def flat_normal(x: DataLike, *, sigma: float) -> Posterior:
     >>> float(flat_normal([1, 2, 4, 5], sigma=2)["mu"].std())
     1.0
     """
-    data, sigma = statistics.moments(x), inputs.positive("sigma", sigma)
+    data = statistics.moments(x)
+    sigma = inputs.positive("sigma", sigma)
     mu = Normal(data.mean_minus(0), sigma / np.sqrt(data.count))
     return NORMAL_MEAN.member(mu, sigma=sigma)
 

@@ -1,7 +1,6 @@
 """Conjugate linear regression: Gaussian coefficients given an inverse-gamma variance."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,22 @@ from .. import inputs
 from ..arrays import Array, DataLike
 from ..distributions import Conditional, Posterior, Variable
 from ..distributions.joint.gaussian import Gaussian, GaussianConditional
+from ..distributions.marginals import Marginal
 from ..errors import Message, NumericalError
 from ..inputs.arguments import predictor_table
 from ..inputs.values import Values, align, columns_like, read
 from .families import InverseGamma, Parts
 from .likelihoods import Likelihood
+
+#: Each predictor is changed by this share, about its last digit, to see what hangs on rounding.
+_LAST_DIGIT = 2e-16
+#: That may move a coefficient's mean by the first of these shares, and its sd by the second, so
+#: that the digits of a summary still hold.
+_MOST_MEAN_CHANGE = 1e-3
+_MOST_SD_CHANGE = 1e-4
+#: A mean that is zero but for rounding has no digits to lose. So it may also move by this share of
+#: its sd, plus the size at which its column alone would explain the responses.
+_NEGLIGIBLE = 1e-12
 
 
 def linear_regression(
@@ -61,13 +71,14 @@ class _Regression:
         columns = columns_like(x, self.predictors, len(self.labels) - 1)
         return np.column_stack([np.ones(len(columns)), columns])
 
-    def student_t(self, design: Array, noise: float) -> Any:
+    def student_t(self, design: Array, noise: float) -> Marginal:
         """Each row's combination of the coefficients, plus `noise` times a residual."""
         spread = np.linalg.norm(design @ self.coefficients.cholesky, axis=1)
         return self.variance.student_t(design @ self.coefficients.mean, np.hypot(spread, noise))
 
     def parts(self, name: str) -> Parts:
-        marginals, sigma = self.student_t(np.eye(len(self.labels)), 0), self.variance.marginal()
+        marginals = self.student_t(np.eye(len(self.labels)), 0)
+        sigma = self.variance.marginal()
         given_sigma = GaussianConditional(name, self._given_sigma, ("sigma",))
         variables = {name: Variable(marginals, (self.labels,)), "sigma": Variable(sigma)}
         return variables, [Conditional("sigma", sigma), given_sigma]
@@ -78,7 +89,8 @@ class _Regression:
 
 def _observe(prior: _Regression, x: DataLike, y: DataLike) -> tuple[_Regression, Array]:
     table, responses = align(predictor_table("x", x), read("y", y, ndim=(1,)).finite())
-    design, target = prior.design(table), responses.array
+    design = prior.design(table)
+    target = responses.array
     coefficients, squares = prior.coefficients.update(design, target)
     variance = prior.variance.update(len(target), float(squares))
     posterior = replace(prior, coefficients=coefficients, variance=variance)
@@ -87,21 +99,23 @@ def _observe(prior: _Regression, x: DataLike, y: DataLike) -> tuple[_Regression,
     return posterior, volume + prior.variance.log_evidence(len(target), squares)
 
 
-def _predictive(fit: _Regression, /, x: DataLike) -> Any:
+def _predictive(fit: _Regression, /, x: DataLike) -> Marginal:
     return fit.student_t(fit.design(predictor_table("x", x)), noise=1)
 
 
 def _require_resolved(prior: _Regression, fit: _Regression, design: Array, target: Array) -> None:
     """Refuse a fit that hangs on rounding, as shown by changing the last digit of every value."""
-    noise = np.random.default_rng(0).choice([-2e-16, 2e-16], design.shape)
-    found, (other, _) = fit.coefficients, prior.coefficients.update(design * (1 + noise), target)
+    noise = np.random.default_rng(0).choice([-_LAST_DIGIT, _LAST_DIGIT], design.shape)
+    found = fit.coefficients
+    other, _ = prior.coefficients.update(design * (1 + noise), target)
     scale, other_scale = (np.linalg.norm(each.cholesky, axis=1) for each in (found, other))
     sd = scale * np.sqrt(fit.variance.scale / fit.variance.shape)
-    # A mean that is zero but for rounding has no digits to lose.
     sizes = np.linalg.norm(found.whitening, axis=0)
-    negligible = 1e-12 * (sd + np.linalg.norm(target) / sizes)
-    unresolved = np.abs(other.mean - found.mean) > 1e-3 * np.abs(found.mean) + negligible
-    unresolved |= np.abs(other_scale / scale - 1) > 1e-4
+    negligible = _NEGLIGIBLE * (sd + np.linalg.norm(target) / sizes)
+    unresolved = (
+        np.abs(other.mean - found.mean) > _MOST_MEAN_CHANGE * np.abs(found.mean) + negligible
+    )
+    unresolved |= np.abs(other_scale / scale - 1) > _MOST_SD_CHANGE
     if unresolved.any():
         raise NumericalError(
             Message(

@@ -1,14 +1,16 @@
 """Sufficient statistics, from the data or from a model that holds nothing else."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .. import inputs
-from ..arrays import DataLike
+from ..arrays import Array, DataLike
 from ..errors import NumericalError
 from ..inputs.values import read
+
+#: The square of a larger value than this would overflow, or leave no room to be summed.
+_LARGEST_VALUE = 1e150
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,10 @@ class NormalStatistics:
     offset: float
     sum_squares: float
 
-    def mean_minus(self, value: DataLike) -> Any:
+    def mean_minus(self, value: DataLike) -> Array:
         return _squarable((self.origin - value) + self.offset)
 
-    def weighted_mean(self, other: DataLike, weight: DataLike, other_weight: DataLike) -> Any:
+    def weighted_mean(self, other: DataLike, weight: DataLike, other_weight: DataLike) -> Array:
         """The average of the data's mean and another, by two weights that sum to one."""
         # Step from the heavier end, so that a distant light one costs no digits.
         gap = self.mean_minus(other)
@@ -63,7 +65,7 @@ def moments(x: DataLike, *, about: float | None = None) -> NormalStatistics:
 def count_and_squares(x: DataLike, mu: float) -> tuple[int, float]:
     """The statistics of normal data with a known mean."""
     data = moments(x, about=mu)
-    return data.count, data.sum_squares + data.count * data.mean_minus(mu) ** 2
+    return data.count, float(data.sum_squares + data.count * data.mean_minus(mu) ** 2)
 
 
 def successes_and_failures(x: DataLike) -> tuple[float, float]:
@@ -84,7 +86,7 @@ def count_and_total(x: DataLike) -> tuple[int, float]:
     return len(data), float(data.sum())
 
 
-def _squarable(values: DataLike) -> Any:
-    if np.max(np.abs(values)) > 1e150:
+def _squarable(values: DataLike) -> Array:
+    if np.max(np.abs(values)) > _LARGEST_VALUE:
         raise NumericalError("Values beyond 1e150 overflow when squared. Change the units.")
     return values

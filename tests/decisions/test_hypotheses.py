@@ -4,6 +4,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayes_models as bm
+from bayes_models.distributions.draws.weighted import from_proportions
 from tests.helpers import SCHOOLS
 
 BELOW_ZERO = (-np.inf, 0)
@@ -138,5 +139,5 @@ def test_monte_carlo_posteriors_are_independent_though_they_share_a_seed():
     expected = np.mean(a.rvs((100_000, 2), rng) > b.rvs((100_000, 2), rng), axis=0)
     np.testing.assert_allclose(bm.prob_greater(a, b), expected, atol=0.01)
     first = a.values[:4000]
-    shifted = (type(a)(first + gap, 4000) for gap in (0.001, 0))
+    shifted = (from_proportions(first + gap, 4000) for gap in (0.001, 0))
     assert np.all(bm.prob_greater(*shifted) < 0.6)

@@ -177,28 +177,53 @@ def test_predicted_categories_sum_to_one(counts, alpha):
 @pytest.mark.parametrize("name", [name for name in CONJUGATE if name != "dirichlet"])
 @settings(max_examples=6)
 @given(data=st.data())
-def test_the_two_orders_of_a_comparison_sum_to_one(name, data):
+def test_a_comparison_lies_between_its_riemann_sums(name, data):
     first, second = data.draw(CONJUGATE[name]), data.draw(CONJUGATE[name])
     for a, b in zip(first.values(), second.values(), strict=True):
-        np.testing.assert_allclose(bm.prob_greater(a, b) + bm.prob_greater(b, a), 1, atol=1e-9)
+        # P(a > b) is the integral of b's CDF over a's quantiles, along which that CDF rises.
+        levels = np.linspace(0, 1, 501).reshape(-1, *[1] * np.ndim(a.median()))
+        quantiles = a.ppf(levels)
+        with np.errstate(over="ignore"):
+            lower = b.cdf(np.nextafter(quantiles[:-1], -np.inf)).mean(axis=0)
+            upper = b.cdf(np.nextafter(quantiles[1:], np.inf)).mean(axis=0)
+        found = bm.prob_greater(a, b)
+        assert np.all((lower - 1e-6 <= found) & (found <= upper + 1e-6))
+
+
+def is_beyond_doubles(marginal):
+    """Whether over 0.1% of it lies within rounding of one value: a bound, or its median."""
+    lower, upper = marginal.support()
+    median = marginal.median()
+    with np.errstate(over="ignore"):
+        masses = (
+            marginal.cdf(np.nextafter(lower, upper) + 1e-300),
+            marginal.sf(np.nextafter(upper, lower)),
+            marginal.cdf(np.nextafter(median, np.inf)) - marginal.cdf(median),
+        )
+    return np.max(masses) > 0.001
+
+
+def assert_passes_its_own_draws(posterior, draws):
+    report = bm.compare(posterior.draw(draws, random_seed=0), posterior, false_alarm=1e-5)
+    if report.verdict != "pass":
+        assert report.verdict == "inconclusive", report
+        assert any(map(is_beyond_doubles, posterior.values())), report
 
 
 @settings(max_examples=40)
 @given(counts=st.lists(COUNTS, min_size=2, max_size=4), alpha=powers(-2.5, 1), data=st.data())
 @pytest.mark.slow
-def test_a_dirichlets_own_draws_do_not_fail_in_any_order(counts, alpha, data):
+def test_a_dirichlets_own_draws_pass_in_any_order(counts, alpha, data):
     posterior = exact.dirichlet_multinomial(data.draw(st.permutations(counts)), alpha=alpha)
-    assert bm.compare(posterior.draw(random_seed=0), posterior, false_alarm=1e-5).verdict != "fail"
+    assert_passes_its_own_draws(posterior, 1000)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CONJUGATE | INTEGRATED)
 @settings(max_examples=3)
 @given(data=st.data())
-def test_a_posteriors_own_draws_do_not_fail(name, data):
-    posterior = data.draw((CONJUGATE | INTEGRATED)[name])
-    report = bm.compare(posterior.draw(500, random_seed=0), posterior, false_alarm=1e-5)
-    assert report.verdict != "fail", report
+def test_a_posteriors_own_draws_pass(name, data):
+    assert_passes_its_own_draws(data.draw((CONJUGATE | INTEGRATED)[name]), 500)
 
 
 @pytest.mark.parametrize("counts", [[50, 3, 0], [0, 3, 50], [50, 0, 3], [50, 0], [0, 50]])

@@ -226,28 +226,28 @@ def test_refusals(side, name, changes, message):
         getattr(side, name)(**{"x": EVERY[name][0], **EVERY[name][1], **changes})
 
 
-def test_families_take_arrays_and_their_normalisers_give_the_evidence():
-    a, b, data = np.array([0.5, 2, 9]), np.array([3, 1, 0.2]), moments(X)
-
-    def rise(prior, *statistics):
-        return prior.update(*statistics).log_normalizer() - prior.log_normalizer()
+def test_families_take_arrays():
+    a, b = np.array([0.5, 2, 9]), np.array([3, 1, 0.2])
 
     # One success and two failures, in that order, are a third of a beta-binomial probability.
-    assert np.exp(rise(families.Beta(a, b), 1, 2)) == pytest.approx(
-        stats.betabinom.pmf(1, 3, a, b) / 3
-    )
-    both = families.Dirichlet(np.c_[a, b])
-    assert rise(both, np.array([1, 2])) == pytest.approx(rise(families.Beta(a, b), 1, 2))
-    assert rise(families.Gamma(a, b), 1, 4) == pytest.approx(stats.lomax.logpdf(4, a, scale=b))
-    assert rise(families.Pareto(a, b), 2, 2.5) == pytest.approx(
-        families.Pareto(a, b).log_evidence(2, 2.5)
-    )
-    constant = np.log(2 * np.pi) / 2
-    t = stats.t.logpdf(3, 2 * a, scale=np.sqrt(b / a))
-    assert rise(families.InverseGamma(a, b), 1, 9) - constant == pytest.approx(t)
-    joint = families.NormalInverseGamma(a, b, families.InverseGamma(a, b))
-    assert rise(joint, data) - 5 * constant == pytest.approx(joint.log_evidence(data))
-    assert families.Normal(a, b).log_normalizer() == pytest.approx(-stats.norm.logpdf(0, 0, b))
+    sequence = families.Beta(a, b).log_evidence(1, 2, lambda p: np.log(p) @ [1, 2])
+    assert np.exp(sequence) == pytest.approx(stats.betabinom.pmf(1, 3, a, b) / 3)
+    wait = families.Gamma(a, b).log_evidence(1, 4, lambda lam: np.log(lam) - 4 * lam)
+    assert wait == pytest.approx(stats.lomax.logpdf(4, a, scale=b))
+    uniform = [
+        stats.pareto(shape, scale=least).expect(lambda upper: upper**-2.0, lb=max(least, 2.5))
+        for shape, least in zip(a, b, strict=True)
+    ]
+    assert np.exp(families.Pareto(a, b).log_evidence(2, 2.5)) == pytest.approx(uniform, rel=1e-5)
+    variance = families.InverseGamma(a, b)
+    residual = stats.t.logpdf(3, 2 * a, scale=np.sqrt(b / a))
+    assert variance.log_evidence(1, 9) == pytest.approx(residual)
+    joint = [
+        stats.multivariate_t(np.full(len(X), k), (np.eye(len(X)) + 1 / n) * n / k, 2 * k).logpdf(X)
+        for k, n in zip(a, b, strict=True)
+    ]
+    both = families.NormalInverseGamma(a, b, variance)
+    assert both.log_evidence(moments(X)) == pytest.approx(joint)
 
     many = families.NormalInverseWishart(ROWS[:3], a, 4 + a, SCALE * b[:, None, None])
     each = [

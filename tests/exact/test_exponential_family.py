@@ -115,3 +115,11 @@ def test_a_function_that_pytensor_lacks_is_named():
                 "prior_total": 0.5,
             },
         )
+
+
+@pytest.mark.parametrize("total", [0.1, 2.5, 1e4, 1e8])
+def test_the_error_bounds_that_of_the_mean_in_sds(total):
+    posterior = bm.exact.exponential_family([0], **POISSON | {"prior_total": total})
+    # exp(eta) is Gamma(total, rate 2.5).
+    mean, sd = special.digamma(total) - np.log(2.5), np.sqrt(special.polygamma(1, total))
+    assert abs(posterior["eta"].mean() - mean) / sd <= posterior.error + 1e-14 < 1e-4

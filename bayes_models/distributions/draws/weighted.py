@@ -2,15 +2,45 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from ...arrays import Array, DataLike, Points, Shape
+from ...arrays import Array, DataLike, Points, Shape, leading
 from ...errors import InputError
+from ...numerics.transforms import REAL, UNIT_INTERVAL, Bounded
 from ..marginals import BaseMarginal, reference_ess
+
+Bounds: TypeAlias = tuple[Array | float, Array | float]
+MeanAndVariance: TypeAlias = tuple[Array, Array]
+#: A statistic's label, its PIT value at each point, and the `reference_ess` behind those values.
+LabelledPIT: TypeAlias = tuple[str, Array, float]
+
+#: A table ends where this many draws are left beyond it, since a quantile further out is mostly
+#: noise. But it always reaches the tail area `_LARGEST_END_TAIL`, to hold the usual intervals.
+_DRAWS_BEYOND_TABLE = 5
+_LARGEST_END_TAIL = 0.01
+#: The rows of a table, for each unit of √ess, and their least and greatest number. So many are fine
+#: enough that a gap between modes costs no more than the draws' own error, which is 1 / √ess.
+_ROWS_PER_ROOT_ESS = 6
+_ROWS = (41, 1001)
+#: The same for proportions. Their logits are nearly linear in the normal score, so few rows do.
+_PROPORTION_ROWS_PER_ROOT_ESS = 0.5
+_PROPORTION_ROWS = (13, 41)
+#: Draws that differ by less than this share of their size are a constant with rounding errors.
+_ROUNDING = 1e-12
+#: Proportions are kept between these, next to 0 and 1, so that their logits are finite.
+_INSIDE_UNIT_INTERVAL = (1e-300, 1 - 2e-16)
+#: This slope keeps a table of logits rising where draws have been rounded onto 0 or 1.
+_LEAST_LOGIT_SLOPE = 1e-12
+#: A plausible logit is at most this many times as far from the median as the extreme draw. The
+#: logits' tails are exponential at worst, so that raises the tail area to this power.
+_PLAUSIBLE_REACH = 4
+#: A density comes from the table's slope over this many times ess^(−1/4) normal scores on each
+#: side. That span holds about ess^(3/4) draws, so the slope's noise and its bias both shrink.
+_SLOPE_SPAN = 3
 
 #: The tail area beyond which a moment must not gather most of its value.
 _FAR = 1e-3
@@ -19,25 +49,50 @@ _FAR = 1e-3
 _MOST_IN_FAR = 0.25
 #: The same for the mean's absolute deviations. A sample of a Cauchy has about a half.
 _MOST_OF_MEAN_IN_FAR = 0.15
+
+#: The principal axes that are tested: half of them the widest, and half the thinnest. Each further
+#: test would take a share of the false-alarm rate from the others.
 _MOST_AXES = 8
+#: An axis whose variance is below `_LEAST_VARIANCE + _TABLE_NOISE / ess` is a constraint, and what
+#: spread it has is only the noise of the marginals' tables, whose variance falls as 1 / ess.
+_LEAST_VARIANCE = 1e-6
+_TABLE_NOISE = 30
+#: Normal scores are cut off here, at a tail area of 1e-9, since those on a bound are infinite.
+_LARGEST_SCORE = 6
+#: Stands for the log density of an impossible point: lower than any other, but finite.
+_IMPOSSIBLE = -1e100
 
 
 @dataclass(frozen=True, eq=False)
 class Interpolated(BaseMarginal):
-    """The value is linear in its normal score between the rows of `quantiles`, and beyond them.
+    """A marginal from a table of quantiles, with a row for each of the normal `scores`.
 
-    The table is worth `ess` independent draws. A moment that it cannot settle is NaN.
+    The table holds `transform.inverse` of the quantiles, which is taken as linear in the normal
+    score between the rows, and beyond them. It is worth `ess` independent draws. A moment that it
+    cannot settle is NaN. `table` and `moments` may be functions, which are called on first use.
     """
 
     scores: Array
-    quantiles: Array
-    moments: tuple[Array, Array]
-    bounds: tuple[float, float] = (-np.inf, np.inf)
+    table: Array | Callable[[], Array]
+    moments: MeanAndVariance | Callable[[], MeanAndVariance]
+    bounds: Bounds = (-np.inf, np.inf)
     ess: float = np.inf
+    transform: Bounded = REAL
+    #: The equally weighted `(draw, ...)` proportions behind a table of `from_proportions`.
+    values: Array | None = None
+
+    @cached_property
+    def quantiles(self) -> Array:
+        """The table, as a `(score, ...)` array."""
+        return self.table() if callable(self.table) else self.table
+
+    @cached_property
+    def _moments(self) -> MeanAndVariance:
+        return self.moments() if callable(self.moments) else self.moments
 
     @property
     def shape(self) -> Shape:
-        return self.quantiles.shape[1:]
+        return (self.quantiles if self.values is None else self.values).shape[1:]
 
     @property
     def smallest_tail(self) -> float:
@@ -48,14 +103,14 @@ class Interpolated(BaseMarginal):
         return self.quantiles[0] == self.quantiles[-1]
 
     def mean(self) -> Array:
-        return self.moments[0].copy()[()]
+        return self._moments[0].copy()[()]
 
     def var(self) -> Array:
-        return self.moments[1].copy()[()]
+        return self._moments[1].copy()[()]
 
     def with_settled(self, settled: Array) -> Self:
         """A copy in which each component keeps only this many of its first two moments."""
-        mean, variance = self.moments
+        mean, variance = self._moments
         moments = np.where(settled < 1, np.nan, mean), np.where(settled < 2, np.nan, variance)
         return replace(self, moments=moments)
 
@@ -63,62 +118,97 @@ class Interpolated(BaseMarginal):
         return self._broadcast(self.bounds[0])[()], self._broadcast(self.bounds[1])[()]
 
     def plausible_range(self, tail: float) -> tuple[Array, Array]:
-        # Nothing is known of the tails beyond the table.
-        return self.support()
+        if self.values is None:
+            # Nothing is known of the tails beyond the table.
+            return self.support()
+        lowest, median, highest = _logit_quantiles(self.values, np.array([0, 0.5, 1]))
+        lower, upper = (median + _PLAUSIBLE_REACH * (end - median) for end in (lowest, highest))
+        return special.expit(lower), special.expit(upper)
 
     def cdf(self, x: DataLike) -> Array:
-        return special.ndtr(self._score(x))
+        return special.ndtr(self.normal_scores(x))
 
     def sf(self, x: DataLike) -> Array:
-        return special.ndtr(-self._score(x))
+        return special.ndtr(-self.normal_scores(x))
 
     @np.errstate(all="ignore")
     def logpdf(self, x: DataLike) -> Array:
-        # The slope is taken over a span that the table's noise does not swamp.
-        z, span = self._score(x), max(3 * self.ess**-0.25, self.scores[1] - self.scores[0])
-        slope = (self._value(z + span) - self._value(z - span)) / (2 * span)
-        return np.where(np.isinf(z), -np.inf, -(z**2) / 2 - np.log(slope * np.sqrt(2 * np.pi)))[()]
+        """log φ(z) − log dx/dz, where z is the normal score of x."""
+        z = self.normal_scores(x)
+        result = -(z**2) / 2 - np.log(self._slope(z) * np.sqrt(2 * np.pi))
+        result -= self.transform.log_det_jacobian(self._coordinate(x))
+        return np.where(np.isinf(z), -np.inf, result)[()]
+
+    def normal_scores(self, x: DataLike) -> Array:
+        """Φ⁻¹(cdf(x))."""
+        x = self._broadcast(x)
+        z = _interpolated(self._coordinate(x), self.quantiles, self._score_columns)
+        return np.where(x < self.bounds[0], -np.inf, np.where(x >= self.bounds[1], np.inf, z))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
-        return np.clip(self._value(np.where(upper, -1, 1) * special.ndtri(tail)), *self.bounds)
+        z = np.where(upper, -1, 1) * special.ndtri(tail)
+        return np.clip(self.transform.forward(self._table_at(z)), *self.bounds)
 
     _checked_quantile = _quantile
 
-    def _value(self, z: Array) -> Array:
-        result = np.empty(z.shape)
-        for at in np.ndindex(self.shape):
-            result[..., *at] = _extended(z[..., *at], self.scores, self.quantiles[:, *at])
-        return result
+    def _slope(self, z: Array) -> Array:
+        """The table's rise for each unit of the normal score."""
+        step = self.scores[1] - self.scores[0]
+        if self.values is not None:
+            # A table of proportions has so few rows that each piece's own slope is steady.
+            start = z - (z - self.scores[0]) % step
+            return (self._table_at(start + step) - self._table_at(start)) / step
+        span = max(_SLOPE_SPAN * self.ess**-0.25, step)
+        return (self._table_at(z + span) - self._table_at(z - span)) / (2 * span)
 
-    def _score(self, x: DataLike) -> Array:
-        x = self._broadcast(x)
-        z = np.empty(x.shape)
-        for at in np.ndindex(self.shape):
-            z[..., *at] = _extended(x[..., *at], self.quantiles[:, *at], self.scores)
-        return np.where(x < self.bounds[0], -np.inf, np.where(x >= self.bounds[1], np.inf, z))
+    def _table_at(self, z: Array) -> Array:
+        return _interpolated(z, self._score_columns, self.quantiles)
+
+    def _coordinate(self, x: DataLike) -> Array:
+        return self.transform.inverse(np.clip(self._broadcast(x), *self.transform.support))
+
+    @cached_property
+    def _score_columns(self) -> Array:
+        return np.broadcast_to(leading(self.scores, self.shape), self.quantiles.shape)
 
 
 @np.errstate(all="ignore")
-def _extended(x: Array, knots: Array, values: Array) -> Array:
-    """Linear interpolation, continued beyond each end at the slope of the last tenth."""
-    k, result = len(knots) // 10, np.interp(x, knots, values)
-    for end, inner, beyond in ((0, k, x < knots[0]), (-1, -1 - k, x > knots[-1])):
-        slope = np.abs((values[end] - values[inner]) / (knots[end] - knots[inner]))
-        result = np.where(beyond, values[end] + slope * (x - knots[end]), result)
+def _interpolated(x: Array, knots: Array, values: Array) -> Array:
+    """Linear interpolation in `(knot, *shape)` arrays, at `(..., *shape)` points.
+
+    Beyond each end it continues at the slope of the last tenth, which is less noisy than the last
+    piece's own.
+    """
+    result = np.empty(np.shape(x))
+    for at in np.ndindex(knots.shape[1:]):
+        result[..., *at] = np.interp(x[..., *at], knots[:, *at], values[:, *at])
+    tenth = len(knots) // 10
+    for end, inner, beyond in ((0, tenth, x < knots[0]), (-1, -1 - tenth, x > knots[-1])):
+        if beyond.any():
+            slope = np.abs((values[end] - values[inner]) / (knots[end] - knots[inner]))
+            result = np.where(beyond, values[end] + slope * (x - knots[end]), result)
     return result
 
 
-def from_draws(values: Array, weights: Array, ess: float, bounds: Any = None) -> Interpolated:
+def _table_scores(draws: float, rows: float) -> Array:
+    """Evenly spaced normal scores, as far out as so many draws show."""
+    reach = -special.ndtri(min(_DRAWS_BEYOND_TABLE / draws, _LARGEST_END_TAIL))
+    return np.linspace(-reach, reach, int(rows))
+
+
+def from_draws(
+    values: Array, weights: Array, ess: float, bounds: Bounds | None = None
+) -> Interpolated:
     """The marginals of `(draw, ...)` values, whose weights sum to one."""
-    reach = -special.ndtri(min(5 / ess, 0.01))
-    # The table is fine enough that a gap between modes costs no more than the draws' own error.
-    scores = np.linspace(-reach, reach, int(np.clip(6 * ess**0.5, 41, 1001)))
+    scores = _table_scores(ess, np.clip(_ROWS_PER_ROOT_ESS * ess**0.5, *_ROWS))
     shape = values.shape[1:]
-    quantiles, moments = np.empty((len(scores), *shape)), np.empty((2, *shape))
+    quantiles = np.empty((len(scores), *shape))
+    moments = np.empty((2, *shape))
     for at in np.ndindex(shape):
         column = np.ascontiguousarray(values[:, *at])
-        if np.ptp(column) <= 1e-12 * abs(column[0]):
-            quantiles[:, *at], moments[:, *at] = column[0], (column[0], 0)
+        if np.ptp(column) <= _ROUNDING * abs(column[0]):
+            quantiles[:, *at] = column[0]
+            moments[:, *at] = column[0], 0
             continue
         order = np.argsort(column)
         x, w = column[order], weights[order]
@@ -130,6 +220,32 @@ def from_draws(values: Array, weights: Array, ess: float, bounds: Any = None) ->
     )
 
 
+def from_proportions(values: Array, ess: float) -> Interpolated:
+    """The marginals of equally weighted `(draw, ...)` proportions, tabulated as logits.
+
+    Nothing is computed until it is needed, since most uses take only the draws themselves.
+    """
+    rows = np.clip(_PROPORTION_ROWS_PER_ROOT_ESS * ess**0.5, *_PROPORTION_ROWS)
+    scores = _table_scores(len(values), rows)
+    table = partial(_logit_table, values, scores)
+    moments = partial(_mean_and_variance, values)
+    return Interpolated(scores, table, moments, UNIT_INTERVAL.support, ess, UNIT_INTERVAL, values)
+
+
+def _logit_table(values: Array, scores: Array) -> Array:
+    logits = _logit_quantiles(values, special.ndtr(scores))
+    return logits + _LEAST_LOGIT_SLOPE * leading(scores, values.shape[1:])
+
+
+def _logit_quantiles(values: Array, levels: Array) -> Array:
+    return special.logit(np.clip(np.quantile(values, levels, axis=0), *_INSIDE_UNIT_INTERVAL))
+
+
+def _mean_and_variance(values: Array) -> MeanAndVariance:
+    mean = values.mean(axis=0)
+    return mean, ((values - mean) ** 2).mean(axis=0)
+
+
 @np.errstate(all="ignore")
 def settled_moments(x: Array, weights: Array, far: Array, most: float) -> tuple[float, float]:
     """The mean and variance of sorted values, or NaN if the `far` ones hold too much of either.
@@ -138,10 +254,12 @@ def settled_moments(x: Array, weights: Array, far: Array, most: float) -> tuple[
     """
     median = x[np.searchsorted(np.cumsum(weights), 0.5)]
     mean = median + weights @ (x - median)
-    first, second = weights * np.abs(x - median), weights * (x - mean) ** 2
-    if not first[far].sum() <= most * _MOST_OF_MEAN_IN_FAR / _MOST_IN_FAR * first.sum():
+    deviations = weights * np.abs(x - median)
+    if not deviations[far].sum() <= most * _MOST_OF_MEAN_IN_FAR / _MOST_IN_FAR * deviations.sum():
         return np.nan, np.nan
-    return mean, second.sum() if second[far].sum() <= most * second.sum() else np.nan
+    squares = weights * (x - mean) ** 2
+    variance = squares.sum()
+    return mean, variance if squares[far].sum() <= most * variance else np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +270,11 @@ class WeightedDraws:
     weights: Array
     ess: float
     log_density: Callable[[Points], Array]
-    #: The log density at each draw.
-    logp: Array
+    #: The log density at each draw, or `None` if it is too costly to evaluate at so many points.
+    logp: Array | None
     marginals: Mapping[str, Interpolated]
+    #: The name of a vector of proportions, if only the dependence within that is to be tested.
+    proportions: str | None = None
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -164,48 +284,83 @@ class WeightedDraws:
         return self.log_density(points)
 
     def pit(self, points: Points) -> dict[str, Array]:
-        raise InputError("A posterior by importance sampling has no conditional CDFs.")
+        method = "Monte Carlo" if self._equally_weighted else "importance sampling"
+        raise InputError(f"A posterior by {method} has no conditional CDFs.")
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        rows = rng.choice(len(self.weights), size, p=self.weights)
+        count = len(self.weights)
+        if self._equally_weighted:
+            # No draw need then be repeated, unless more are wanted than there are.
+            rows = rng.choice(count, size, replace=size > count)
+        else:
+            rows = rng.choice(count, size, p=self.weights)
         return {name: values[rows] for name, values in self.values.items()}
 
-    def joint_pit(self, points: Points) -> list[tuple[str, Array, float]]:
-        """PIT values that show a wrong dependence, with their labels and `reference_ess`."""
+    def joint_pit(self, points: Points) -> list[LabelledPIT]:
+        """PIT values that show a wrong dependence: along principal axes, and of the log density."""
+        if self.proportions is not None:
+            return self._pit_of_proportions(self.proportions, points)
         if not set(self.needs) <= points.keys():
             return []
         axes, reference = self._projections
-        statistics = np.column_stack([self._scores(points) @ axes, self.log_density(points)])
-        labels = [f"principal axis {k + 1}" for k in range(axes.shape[1])] + ["the log density"]
-        values = reference.cdf(np.nan_to_num(statistics, neginf=-1e100, nan=-1e100)).T
+        statistics = self._normal_scores(points) @ axes
+        labels = [f"principal axis {k + 1}" for k in range(axes.shape[1])]
+        if self.logp is not None:
+            statistics = np.column_stack([statistics, self.log_density(points)])
+            labels.append("the log density")
+        values = reference.cdf(np.nan_to_num(statistics, neginf=_IMPOSSIBLE, nan=_IMPOSSIBLE)).T
         return [
             (label, column, reference_ess(reference))
             for label, column, constant in zip(labels, values, reference.constant, strict=True)
             if not constant
         ]
 
+    def _pit_of_proportions(self, name: str, points: Points) -> list[LabelledPIT]:
+        """Ranks among equally weighted draws, along the principal axes of the proportions.
+
+        Normal scores would bend the constraint that they sum to one, so that no axis removed it.
+        """
+        reference = self.values[name]
+        # Two proportions have one degree of freedom, which their marginals already test.
+        if name not in points or reference.shape[1] <= 2:
+            return []
+        # The axis with the least variance is that of the constraint.
+        axes = np.linalg.eigh(np.corrcoef(reference.T))[1][:, 1:] / reference.std(axis=0)[:, None]
+        pairs = zip(np.sort(reference @ axes, axis=0).T, (points[name] @ axes).T, strict=True)
+        ranks = [np.searchsorted(*pair) + 0.5 for pair in pairs]
+        ess = reference_ess(self.marginals[name])
+        return [
+            (f"{name}'s principal axis {k}", rank / (len(reference) + 1), ess)
+            for k, rank in enumerate(ranks, 1)
+        ]
+
+    @cached_property
+    def _equally_weighted(self) -> bool:
+        return bool(np.ptp(self.weights) == 0)
+
     @cached_property
     def _projections(self) -> tuple[Array, Interpolated]:
         """The normal scores' widest and thinnest principal axes, and the statistics' marginals."""
-        scores = self._scores(self.values)
-        # The draws that chose the axes would make the spreads along them look extreme.
+        scores = self._normal_scores(self.values)
+        # The draws that chose the axes would make the spreads along them look extreme. So the first
+        # half chooses the axes, and the second gives the marginals.
         half = len(scores) // 2
         fitted = scores[:half] * np.sqrt(2 * self.weights[:half])[:, None]
         variances, axes = np.linalg.eigh(fitted.T @ fitted)
-        # An axis without spread is a constraint, which the marginals' noise would blur.
-        axes = axes[:, variances > 1e-6 + 30 / self.ess][:, ::-1]
+        axes = axes[:, variances > _LEAST_VARIANCE + _TABLE_NOISE / self.ess][:, ::-1]
         if axes.shape[1] > _MOST_AXES:
             axes = np.hstack([axes[:, : _MOST_AXES // 2], axes[:, -_MOST_AXES // 2 :]])
-        statistics, weights = (
-            np.column_stack([scores @ axes, self.logp])[half:],
-            self.weights[half:],
-        )
-        return axes, from_draws(statistics, weights / weights.sum(), self.ess / 2)
+        statistics = scores @ axes
+        if self.logp is not None:
+            statistics = np.column_stack([statistics, self.logp])
+        weights = self.weights[half:]
+        return axes, from_draws(statistics[half:], weights / weights.sum(), self.ess / 2)
 
-    def _scores(self, points: Points) -> Array:
-        parts = [self.marginals[name]._score(points[name]) for name in self.values]
-        varying = [~self.marginals[name].constant for name in self.values]
-        columns = [
-            z.reshape(len(z), -1)[:, at.ravel()] for z, at in zip(parts, varying, strict=True)
-        ]
-        return np.hstack(columns).clip(-6, 6)
+    def _normal_scores(self, points: Points) -> Array:
+        """A `(point, component)` table, without the components that are constant."""
+        columns = []
+        for name in self.values:
+            marginal = self.marginals[name]
+            z = marginal.normal_scores(points[name])
+            columns.append(z.reshape(len(z), -1)[:, ~marginal.constant.ravel()])
+        return np.hstack(columns).clip(-_LARGEST_SCORE, _LARGEST_SCORE)

@@ -1,7 +1,6 @@
 """SciPy's distributions of angles, as distributions over one turn of the circle."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import integrate, stats
@@ -11,6 +10,12 @@ from ...errors import InputError
 from ..marginals import BaseMarginal, Marginal
 
 TURN = 2 * np.pi
+#: A support whose length is within this of a turn differs from one only by rounding.
+_ROUNDING = 1e-9
+#: SciPy's von Mises CDF is a series, or a normal approximation, with about this error.
+_CDF_ERROR = 1e-12
+#: Distances from the mean at which the variance's integral is split, to find a narrow peak.
+_BREAKS = np.geomspace(1e-4, 1, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +26,7 @@ class Circular(BaseMarginal):
 
     @property
     def smallest_tail(self) -> float:
-        """SciPy's von Mises CDF is a series, or a normal approximation, with about this error."""
-        return 1e-12
+        return _CDF_ERROR
 
     @property
     def shape(self) -> Shape:
@@ -38,8 +42,8 @@ class Circular(BaseMarginal):
 
     def var(self) -> Array:
         """4 ∫ x F(mean − x) dx from 0 to π. SciPy's own integral takes seconds."""
-        mean, breaks = self.mean(), np.geomspace(1e-4, 1, 5)
-        return integrate.quad_vec(lambda x: 4 * x * self.cdf(mean - x), 0, np.pi, points=breaks)[0]
+        mean = self.mean()
+        return integrate.quad_vec(lambda x: 4 * x * self.cdf(mean - x), 0, np.pi, points=_BREAKS)[0]
 
     def support(self) -> tuple[Array, Array]:
         return self.frozen.support()
@@ -58,10 +62,10 @@ class Circular(BaseMarginal):
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
         """By bisection of all at once, where SciPy would solve for each in turn."""
-        lower, middle = self.support()[0] + np.zeros(np.shape(tail)), self.mean()
+        lower = self.support()[0] + np.zeros(np.shape(tail))
         for step in np.pi / 2 ** np.arange(1, np.finfo(float).nmant):
             lower = lower + step * (self.cdf(lower + step) < tail)
-        return np.where(upper, 2 * middle - lower, lower)
+        return np.where(upper, 2 * self.mean() - lower, lower)
 
     _checked_quantile = _quantile
 
@@ -72,17 +76,17 @@ def wrapped(angles: Array, start: DataLike) -> Array:
     return angles - TURN * np.floor((angles - np.asarray(start)) / TURN)
 
 
-def circular(name: str, given: Any) -> Circular | None:
+def circular(name: str, given: DataLike) -> Circular | None:
     """A frozen `vonmises`, `vonmises_line` or `wrapcauchy` as a `Circular`, and else `None`."""
     family = getattr(given, "dist", None)
     if not isinstance(family, type(stats.vonmises) | type(stats.wrapcauchy)):
         return None
-    endless = np.isinf(family.a)
-    frozen = stats.vonmises_line(*given.args, **given.kwds) if endless else given
+    unbounded = np.isinf(family.a)
+    frozen = stats.vonmises_line(*given.args, **given.kwds) if unbounded else given
     lower, upper = frozen.support()
-    if np.any(np.abs(upper - lower - TURN) > 1e-9):
+    if np.any(np.abs(upper - lower - TURN) > _ROUNDING):
         # SciPy's density then has one period, and its draws have another.
-        if endless:
+        if unbounded:
             raise InputError(
                 f"{name} is a von Mises distribution with a `scale`, so its period is unclear. "
                 "Give the angles in radians, or use `stats.vonmises_line`, which does not wrap."

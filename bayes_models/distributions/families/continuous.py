@@ -4,13 +4,13 @@ Each is a subclass, so it freezes as SciPy's does and has the same `args` and me
 """
 
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special, stats
 
-from ...arrays import Array, DataLike
+from ...arrays import Array, DataLike, Shape
 from ...numerics.quantiles import scipy_quantiles
 from ...numerics.special import (
     beta_cdf,
@@ -23,17 +23,35 @@ from ...numerics.special import (
 )
 from ...private_apis.scipy import shapes_loc_scale
 
+#: What SciPy passes to a family's `_rvs`.
+RandomState: TypeAlias = np.random.Generator | np.random.RandomState
+Size: TypeAlias = Shape | None
+
+#: Beyond this logarithm of a standardised distance, the leading power of a tail is exact to every
+#: digit. Within it, even the distance's square, e⁴⁰⁰, is still a double.
+_LOG_FAR = 200
+#: Above this shape, Stirling's series gives a variance more digits than the difference of moments.
+_LARGE_SHAPE = 50
+
 
 class _Checked(stats.rv_continuous):
     """Checks every quantile against the CDF."""
 
-    def ppf(self, q: DataLike, *args: Any, **kwds: Any) -> Array:
+    def ppf(self, q: DataLike, *args: DataLike, **kwds: DataLike) -> Array:
         return self._checked(super().ppf, q, args, kwds, upper=False)
 
-    def isf(self, q: DataLike, *args: Any, **kwds: Any) -> Array:
+    def isf(self, q: DataLike, *args: DataLike, **kwds: DataLike) -> Array:
         return self._checked(super().isf, q, args, kwds, upper=True)
 
-    def _checked(self, inverse: Any, q: DataLike, args: Any, kwds: Any, *, upper: bool) -> Array:
+    def _checked(
+        self,
+        inverse: Callable[..., Array],
+        q: DataLike,
+        args: tuple[DataLike, ...],
+        kwds: Mapping[str, DataLike],
+        *,
+        upper: bool,
+    ) -> Array:
         # SciPy warns where its root finder gives up, and the check repairs that.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             guess = inverse(q, *args, **kwds)
@@ -52,26 +70,34 @@ class _PowerTail(_Checked):
     #: From log |x − loc| / scale and the shape parameters, the log of that tail's area.
     _log_tail: Callable[..., Array]
 
-    def cdf(self, x: DataLike, *args: Any, **kwds: Any) -> Array:
+    def cdf(self, x: DataLike, *args: DataLike, **kwds: DataLike) -> Array:
         return self._area(super().cdf, x, args, kwds, upper=False)
 
-    def sf(self, x: DataLike, *args: Any, **kwds: Any) -> Array:
+    def sf(self, x: DataLike, *args: DataLike, **kwds: DataLike) -> Array:
         return self._area(super().sf, x, args, kwds, upper=True)
 
     @np.errstate(all="ignore")
-    def _area(self, method: Any, x: DataLike, args: Any, kwds: Any, *, upper: bool) -> Array:
+    def _area(
+        self,
+        method: Callable[..., Array],
+        x: DataLike,
+        args: tuple[DataLike, ...],
+        kwds: Mapping[str, DataLike],
+        *,
+        upper: bool,
+    ) -> Array:
         result = method(x, *args, **kwds)
         shapes, loc, scale = shapes_loc_scale(self, *args, **kwds)
         offset = np.asarray(x, dtype=float) - loc
         logs = np.log(np.abs(offset)) - np.log(scale)
-        far = (logs < -200 if self.at_origin else logs > 200) & ((offset > 0) | (self.a < 0))
+        in_support = (offset > 0) | (self.a < 0)
+        far = in_support & (logs < -_LOG_FAR if self.at_origin else logs > _LOG_FAR)
         if not far.any():
             return result
         area = np.exp(self._log_tail(logs, *(np.asarray(shape, dtype=float) for shape in shapes)))
         is_upper = (offset > 0) != self.at_origin
-        return np.where(
-            far & ~np.isnan(result), np.where(is_upper == upper, area, 1 - area), result
-        )[()]
+        wanted = np.where(is_upper == upper, area, 1 - area)
+        return np.where(far & ~np.isnan(result), wanted, result)[()]
 
 
 class _Beta(_Checked, type(stats.beta)):  # type: ignore[misc]
@@ -194,7 +220,7 @@ class _RootInverseGamma(_PowerTail):
     @np.errstate(all="ignore")
     def _logpdf(self, x: Array, a: Array) -> Array:
         textbook = -(2 * a + 1) * np.log(x) - x**-2.0 - special.gammaln(a)
-        moderate = np.abs(np.log(x)) < 200
+        moderate = np.abs(np.log(x)) < _LOG_FAR
         return np.log(2) + np.where(
             moderate, log_gamma_density(x**-2.0, a) - 3 * np.log(x), textbook
         )
@@ -215,27 +241,31 @@ class _RootInverseGamma(_PowerTail):
         return special.gammaincinv(a, q) ** -0.5
 
     @np.errstate(over="ignore")
-    def _rvs(self, a: Array, size: Any = None, random_state: Any = None) -> Array:
+    def _rvs(self, a: Array, size: Size, random_state: RandomState) -> Array:
         return np.exp(-log_gamma_draws(random_state, a, size) / 2)
 
     def _log_tail(self, log_distance: Array, shape: Array) -> Array:
         return -2 * shape * log_distance - special.gammaln(shape + 1)
 
     def _stats(self, a: Array) -> tuple[Array, Array, None, None]:
+        """The mean is Γ(a − 1/2) / Γ(a), and the mean square is 1 / m, with m = a − 1."""
         m = a - 1
         with np.errstate(divide="ignore", invalid="ignore"):
             mean = np.where(a > 0.5, 1 / special.poch(a - 0.5, 0.5), np.inf)
             # Stirling's series for log(mean² m), whose difference from 0 is all that is left.
             series = -1 / (4 * m) + 1 / (96 * m**3) - 1 / (320 * m**5)
-            var = np.where(m > 50, -np.expm1(series) / m, 1 / m - mean**2)
+            var = np.where(m > _LARGE_SHAPE, -np.expm1(series) / m, 1 / m - mean**2)
         return mean, np.where(m > 0, var, np.inf), None, None
 
     def _support_mask(self, x: Array, *args: Array) -> Array:
         return (x > 0) & (x < np.inf)
 
 
-def log_gamma_draws(rng: Any, shape: Array, size: Any) -> Array:
-    """Logarithms of Gamma draws, which at a small shape would themselves underflow."""
+def log_gamma_draws(rng: RandomState, shape: Array, size: Size) -> Array:
+    """Logarithms of Gamma draws, which at a small shape would themselves underflow.
+
+    Gamma(shape) is distributed as Gamma(shape + 1) · U^(1 / shape), for a uniform U.
+    """
     return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
 
 

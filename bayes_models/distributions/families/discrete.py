@@ -1,7 +1,5 @@
 """SciPy's families of predicted counts, made right at any count and at a cost that ignores it."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special, stats
 
@@ -15,10 +13,18 @@ from ...numerics.special import (
     pair,
     sum_of_others,
 )
+from .continuous import RandomState, Size
+from .finite import TIE
 
-# A trapezoid rule for a density on the logit scale, out to 110 widths from its mode.
-_STEP = 0.03
-_NODES = _STEP * np.arange(-144, 145)[:, None]
+#: A trapezoid rule in t for a density of logit = mode + `_LINEAR_WIDTHS` · width · sinh(t). Its
+#: nodes are a tenth of a width apart at the mode, and reach 110 widths out, where even an
+#: exponential tail has died away.
+_NODES = 0.03 * np.arange(-144, 145)[:, None]
+_LINEAR_WIDTHS = 3
+#: The integrals that are taken at once, so that their table of nodes stays small.
+_BLOCK = 256
+#: A Poisson draw with a larger mean than this may not fit a signed 64-bit integer.
+_LARGEST_MEAN = 2.0**62
 
 
 class _Counts(stats.rv_discrete):
@@ -37,11 +43,11 @@ class _Counts(stats.rv_discrete):
         below, above, *flat = (x.ravel() for x in np.broadcast_arrays(below, above, *shapes))
 
         def reached(k: Array, which: Array) -> Array:
-            low, result = below[which] <= 0.5, np.empty(len(k), dtype=bool)
+            low = below[which] <= 0.5
+            result = np.empty(len(k), dtype=bool)
             first, second = ([x[which][at] for x in flat] for at in (low, ~low))
-            # Rounding must not break a tie, such as a CDF of exactly one half.
-            result[low] = self.cdf(k[low], *first) >= below[which][low] * (1 - 1e-12)
-            result[~low] = self.sf(k[~low], *second) <= above[which][~low] * (1 + 1e-12)
+            result[low] = self.cdf(k[low], *first) >= below[which][low] * (1 - TIE)
+            result[~low] = self.sf(k[~low], *second) <= above[which][~low] * (1 + TIE)
             return result
 
         return bracket_by_bisection(reached, np.zeros(len(below)))[1]
@@ -70,14 +76,13 @@ class _BetaNegativeBinomial(_Counts, type(stats.betanbinom)):  # type: ignore[mi
         return log_dirichlet_multinomial(pair(n, k), pair(a, b)) - np.log1p(k / n)
 
     def _cdf(self, x: Array, n: Array, a: Array, b: Array) -> Array:
+        # Given p, the CDF at k is that of Beta(n, k + 1) at p.
         return _beta_exceeds(a, b, n, np.floor(x) + 1)
 
     def _sf(self, x: Array, n: Array, a: Array, b: Array) -> Array:
         return _beta_exceeds(n, np.floor(x) + 1, a, b)
 
-    def _rvs(
-        self, n: Array, a: Array, b: Array, size: Any = None, random_state: Any = None
-    ) -> Array:
+    def _rvs(self, n: Array, a: Array, b: Array, size: Size, random_state: RandomState) -> Array:
         with quietly():
             odds = np.divide(random_state.gamma(b, size=size), random_state.gamma(a, size=size))
             return _poisson_draws(odds * random_state.gamma(n, size=size), random_state)
@@ -96,17 +101,18 @@ class _NegativeBinomial(_Counts):
         return beta_tail(complement, p, np.floor(x) + 1, n)
 
     def _stats(self, n: Array, p: Array, complement: Array) -> tuple[Array, Array, Array, Array]:
-        mean, scale = n * complement / p, n * complement
+        scale = n * complement
+        mean = scale / p
         return mean, mean / p, (1 + complement) / np.sqrt(scale), 6 / n + p**2 / scale
 
     def _rvs(
-        self, n: Array, p: Array, complement: Array, size: Any = None, random_state: Any = None
+        self, n: Array, p: Array, complement: Array, size: Size, random_state: RandomState
     ) -> Array:
         return _poisson_draws(random_state.gamma(n, complement / p, size), random_state)
 
 
-def _poisson_draws(means: Array, random_state: Any) -> Array:
-    if not np.all(means < 2.0**62):
+def _poisson_draws(means: Array, random_state: RandomState) -> Array:
+    if not np.all(means < _LARGEST_MEAN):
         raise NumericalError(
             "Some of these counts are too large for a 64-bit integer. Use a less vague prior, or "
             "draw them as floats, by `ppf` of uniform numbers."
@@ -139,8 +145,9 @@ def _beta_exceeds(a: Array, b: Array, c: Array, d: Array) -> Array:
     # P(X > Y) is P(1 − Y > 1 − X), which puts the narrower one first.
     a, b, c, d = np.where(1 / a + 1 / b <= 1 / c + 1 / d, (a, b, c, d), (d, c, b, a))
     result = np.empty(len(a))
-    for at in blocks(len(a), 256):
-        logit = np.log(a[at] / b[at]) + 3 * np.sqrt(1 / a[at] + 1 / b[at]) * np.sinh(_NODES)
+    for at in blocks(len(a), _BLOCK):
+        width = np.sqrt(1 / a[at] + 1 / b[at])
+        logit = np.log(a[at] / b[at]) + _LINEAR_WIDTHS * width * np.sinh(_NODES)
         x, complement = special.expit(logit), special.expit(-logit)
         log_weights = log_multinomial(pair(a[at], b[at]), pair(x, complement))
         weights = special.softmax(log_weights + np.log(np.cosh(_NODES)), axis=0)

@@ -9,6 +9,10 @@ from scipy import special
 from ...arrays import Array, DataLike, Seed, Shape
 from ..marginals import BaseMarginal
 
+#: Probabilities that agree to this share are equal. Rounding must not break a tie, such as a CDF
+#: of exactly one half.
+TIE = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Finite(BaseMarginal):
@@ -37,7 +41,7 @@ class Finite(BaseMarginal):
         return (self.probabilities * (self.values - np.expand_dims(self.mean(), -1)) ** 2).sum(-1)
 
     def support(self) -> tuple[Array, Array]:
-        return np.full(self.shape, self.values[0])[()], np.full(self.shape, self.values[-1])[()]
+        return self._filled(self.values[0]), self._filled(self.values[-1])
 
     def pmf(self, x: DataLike) -> Array:
         return self._probability(np.equal, x)
@@ -63,9 +67,10 @@ class Finite(BaseMarginal):
         return np.asarray(super().rvs(size, random_state)).astype(self.values.dtype)[()]
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
-        tail, probabilities = tail[..., None], self.probabilities
-        below = (np.cumsum(probabilities[..., :-1], axis=-1) < tail * (1 - 1e-12)).sum(axis=-1)
-        above = (np.cumsum(probabilities[..., :0:-1], axis=-1) > tail * (1 + 1e-12)).sum(axis=-1)
+        tail = tail[..., None]
+        probabilities = self.probabilities
+        below = (np.cumsum(probabilities[..., :-1], axis=-1) < tail * (1 - TIE)).sum(axis=-1)
+        above = (np.cumsum(probabilities[..., :0:-1], axis=-1) > tail * (1 + TIE)).sum(axis=-1)
         return self.values[np.where(upper, above, below)]
 
     _checked_quantile = _quantile

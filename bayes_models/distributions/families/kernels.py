@@ -12,6 +12,9 @@ from ...arrays import Array
 from ...numerics.special import beta_cdf, gamma_tail, log_beta_density, log_gamma_density
 from ...numerics.transforms import POSITIVE, REAL, UNIT_INTERVAL, Bounded
 
+#: Below this, 1 − x keeps fewer than nine digits of x.
+_TINY = 1e-7
+
 
 class Kernel(Protocol):
     """A family of distributions, whose methods take its two parameters last."""
@@ -92,7 +95,8 @@ class BetaKernel:
             return beta_cdf(x, a, b)
         # `betaincc` is slow, and is needed only where 1 − x would lose the digits of x.
         x, a, b = np.broadcast_arrays(x, a, b)
-        result, tiny = beta_cdf(1 - x, b, a), x < 1e-7
+        result = beta_cdf(1 - x, b, a)
+        tiny = x < _TINY
         result[tiny] = special.betaincc(a[tiny], b[tiny], x[tiny])
         return result
 

@@ -1,20 +1,33 @@
 """A prior that is uniform on each of some pieces, and its posterior given a noisy observation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, DataLike, Shape, blocks
+from ...arrays import Array, DataLike
 from ...numerics import student
-from ..marginals import BaseMarginal
+from .blockwise import BlockwiseMixture, Index
 
 #: Across a piece of less than this many standard errors, differences of the CDF lose digits.
 _NARROW = 0.02
-_NODES, _WEIGHTS = np.sqrt([0.15, 0, 0.15]) * [-1, 0, 1], np.array([5, 8, 5]) / 18
+#: The three-point Gauss–Legendre rule on (−1/2, 1/2), which takes their place.
+_NODES = np.sqrt([0.15, 0, 0.15]) * [-1, 0, 1]
+_WEIGHTS = np.array([5, 8, 5]) / 18
+#: Across a piece of less than this many standard errors, the likelihood is as good as constant,
+#: and inverting its CDF would be less accurate than taking it so.
+_FLAT = 1e-7
+#: The most posterior probabilities that are kept, and not computed again at each use: 32 MB.
 _MOST_STORED = 2**22
+#: A standard error of this many times the prior's extent makes the likelihood flat to every digit.
+_VAGUE = 1e20
+#: The formulas for the moments are 0 / 0 at one and at two degrees of freedom, so they keep at
+#: least this far from those.
+_DF_MARGIN = 1e-6
+#: Tail areas are sums and differences of the pieces' probabilities, whose rounding errors are about
+#: 1e-16. An area of this size still has four digits.
+_SMALLEST_TAIL = 1e-12
 
 
 class Observed(NamedTuple):
@@ -24,7 +37,7 @@ class Observed(NamedTuple):
     se: Array
     df: Array | None
 
-    def take(self, rows: Any) -> "Observed":
+    def take(self, rows: Index) -> "Observed":
         return Observed(self.y[rows], self.se[rows], None if self.df is None else self.df[rows])
 
 
@@ -38,7 +51,7 @@ class Uniforms:
     def __len__(self) -> int:
         return len(self.low)
 
-    def take(self, at: Any) -> "Uniforms":
+    def take(self, at: Index) -> "Uniforms":
         return Uniforms(self.low[at], self.high[at])
 
     def moments(self) -> tuple[Array, Array]:
@@ -50,7 +63,8 @@ class Uniforms:
     def posterior(self, weights: Array, data: Observed, origin: float) -> "PiecewiseUniform":
         """Under a mixture of these. An infinite `se` leaves the prior as it is."""
         pieces, weights = self.disjoint(weights)
-        unseen, vague = np.isinf(data.se), 1e20 * np.abs(self.knots()).max() or 1.0
+        unseen = np.isinf(data.se)
+        vague = _VAGUE * np.abs(self.knots()).max() or 1.0
         data = Observed(np.where(unseen, 0, data.y), np.where(unseen, vague, data.se), data.df)
         result = PiecewiseUniform(pieces, weights, data, np.arange(len(data.y)), origin)
         if len(pieces) * len(data.y) > _MOST_STORED:
@@ -60,12 +74,14 @@ class Uniforms:
     @np.errstate(all="ignore")
     def likelihoods(self, data: Observed) -> Array:
         """The `(piece, observation)` marginal densities of y / se."""
-        table, wide = np.empty((len(self), len(data.y))), self.high > self.low
+        table = np.empty((len(self), len(data.y)))
+        wide = self.high > self.low
         table[~wide] = student.density((self.low[~wide, None] - data.y) / data.se, data.df)
         if wide.any():
             pieces = self.take(wide)
             z, low, high = pieces.standardised(data)
-            tails, widths = student.tail(z, data.df), (pieces.high - pieces.low)[:, None] / data.se
+            tails = student.tail(z, data.df)
+            widths = (pieces.high - pieces.low)[:, None] / data.se
             values = student.between(z[low], z[high], tails[low], tails[high]) / widths
             narrow = widths < _NARROW
             values[narrow] = _narrow_densities(z[low], widths, data.df, narrow).sum(axis=0)
@@ -79,12 +95,15 @@ class Uniforms:
 
     def disjoint(self, weights: Array) -> tuple["Uniforms", Array]:
         """The same mixture on pieces that do not overlap, in rising order."""
-        ends, wide = np.unique([self.low, self.high]), self.high > self.low
+        ends = self.knots()
+        wide = self.high > self.low
         within = (self.low[wide] <= ends[:-1, None]) & (ends[1:, None] <= self.high[wide])
+        # The atom at each end alternates with the stretch up to the next end.
         masses = np.empty(2 * len(ends) - 1)
         masses[::2] = (ends[:, None] == self.low[~wide]) @ weights[~wide]
         masses[1::2] = within @ (weights[wide] / (self.high - self.low)[wide]) * np.diff(ends)
-        twice, kept = np.repeat(ends, 2), masses > 0
+        twice = np.repeat(ends, 2)
+        kept = masses > 0
         return Uniforms(twice[:-1][kept], twice[1:][kept]), masses[kept]
 
 
@@ -96,7 +115,7 @@ def _narrow_densities(start: Array, widths: Array, df: Array | None, at: Array) 
 
 
 @dataclass(frozen=True, eq=False)
-class PiecewiseUniform(BaseMarginal):
+class PiecewiseUniform(BlockwiseMixture):
     """`origin` plus the posterior of each of the `rows` of `data`, under a prior on `pieces`.
 
     The pieces are disjoint and in rising order. `stored` may hold their posterior probabilities.
@@ -110,20 +129,20 @@ class PiecewiseUniform(BaseMarginal):
     stored: Array | None = None
 
     @property
-    def shape(self) -> Shape:
-        return self.rows.shape
+    def _term_count(self) -> int:
+        return len(self.pieces)
 
     @property
     def smallest_tail(self) -> float:
-        return 1e-12
+        return _SMALLEST_TAIL
 
-    def take(self, at: Any) -> "PiecewiseUniform":
+    def take(self, at: Index) -> "PiecewiseUniform":
         """Some of the components."""
         return replace(self, rows=np.asarray(self.rows[at]))
 
     def support(self) -> tuple[Array, Array]:
-        ends = self.origin + self.pieces.low[0], self.origin + self.pieces.high[-1]
-        return np.full(self.shape, ends[0])[()], np.full(self.shape, ends[1])[()]
+        lower, upper = self.origin + self.pieces.low[0], self.origin + self.pieces.high[-1]
+        return self._filled(lower), self._filled(upper)
 
     def mean(self) -> Array:
         return self.origin + self._mean_and_variance[0][()]
@@ -144,19 +163,20 @@ class PiecewiseUniform(BaseMarginal):
         low, high = self._ends
 
         def log_density(x: Array, rows: Array) -> Array:
-            data, width = self.data.take(rows), (self.pieces.high - self.pieces.low)[:, None]
-            heights = np.where((low <= x) & (x <= high), self.weights[:, None] / width, 0)
+            data = self.data.take(rows)
+            width = (self.pieces.high - self.pieces.low)[:, None]
+            prior = np.where((low <= x) & (x <= high), self.weights[:, None] / width, 0)
             evidence = self.weights @ self.pieces.likelihoods(data)
             z = (x - self.origin - data.y) / data.se
-            return np.log(heights.max(axis=0) / evidence) + student.log_density(z, data.df)
+            return np.log(prior.max(axis=0) / evidence) + student.log_density(z, data.df)
 
         return self._evaluate(log_density, self._broadcast(x))
 
     def cdf(self, x: DataLike) -> Array:
-        return self._evaluate(lambda x, rows: self._tail(x, rows, False), self._broadcast(x))
+        return self._evaluate(partial(self._tail, upper=False), self._broadcast(x))
 
     def sf(self, x: DataLike) -> Array:
-        return self._evaluate(lambda x, rows: self._tail(x, rows, True), self._broadcast(x))
+        return self._evaluate(partial(self._tail, upper=True), self._broadcast(x))
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
         return self._evaluate(self._solve, np.where(upper, -tail, tail))
@@ -174,71 +194,61 @@ class PiecewiseUniform(BaseMarginal):
         with np.errstate(invalid="ignore"):
             return joint / joint.sum(axis=0)
 
-    def _tail(self, x: Array, rows: Array, upper: bool) -> Array:
-        (low, high), probabilities = self._ends, self._probabilities(rows)
+    def _tail(self, x: Array, rows: Array, *, upper: bool) -> Array:
+        """The probability of the pieces that lie wholly beyond x, and part of the one around it."""
+        low, high = self._ends
+        probabilities = self._probabilities(rows)
         whole = (low >= x) & (high > x) if upper else high <= x
         result = np.where(np.isnan(x), np.nan, (probabilities * whole).sum(axis=0))
+
         piece, at = np.nonzero((low < x) & (x < high))
-        data, (low, high) = (
-            self.data.take(rows[at]),
-            (self.pieces.low[piece], self.pieces.high[piece]),
-        )
+        data = self.data.take(rows[at])
+        start, end = self.pieces.low[piece], self.pieces.high[piece]
         cut = x[at] - self.origin
-        part = (_area(cut, high, data) if upper else _area(low, cut, data)) / _area(low, high, data)
-        result[at] += np.nan_to_num(probabilities[piece, at] * part)
+        beyond = _area(cut, end, data) if upper else _area(start, cut, data)
+        result[at] += np.nan_to_num(probabilities[piece, at] * (beyond / _area(start, end, data)))
         return np.minimum(result, 1)
 
-    def _solve(self, tail: Array, rows: Array) -> Array:
-        """Quantiles, for which a negative `tail` is an upper one."""
-        upper, probabilities, at = tail < 0, self._probabilities(rows), np.arange(len(rows))
+    def _solve(self, signed_tail: Array, rows: Array) -> Array:
+        """Quantiles, for which a negative tail area is an upper one."""
+        upper = signed_tail < 0
+        tail = np.abs(signed_tail)
+        probabilities = self._probabilities(rows)
         inwards = np.where(upper, probabilities[::-1], probabilities)
         totals = np.cumsum(inwards, axis=0)
-        passed = (totals[:-1] < np.abs(tail)).sum(axis=0)
-        fraction = (np.abs(tail) - np.where(passed > 0, totals[passed - 1, at], 0)) / inwards[
-            passed, at
-        ]
-        piece = np.where(upper, len(self.pieces) - 1 - passed, passed)
-        low, high, data = self.pieces.low[piece], self.pieces.high[piece], self.data.take(rows)
-        # Seen from the side on which the tail lies, the piece runs from `start` to `end`.
-        sign = np.where(upper, -1, 1)
-        start, end = np.sort([sign * (edge - data.y) / data.se for edge in (low, high)], axis=0)
-        first, last = student.tail(start, data.df), student.tail(end, data.df)
-        area = fraction * student.between(start, end, first, last)
-        beyond = start > 0
-        z = student.quantile(np.where(beyond, first - area, first + area), data.df)
-        curved = data.y + sign * np.where(beyond, -z, z) * data.se
-        flat = np.where(upper, high, low) + sign * fraction * (high - low)
-        return self.origin + np.clip(np.where(end - start < 1e-7, flat, curved), low, high)
+        passed = (totals[:-1] < tail).sum(axis=0)
+        at = np.arange(len(rows))
+        remainder = tail - np.where(passed > 0, totals[passed - 1, at], 0)
+        pieces = self.pieces.take(np.where(upper, len(self.pieces) - 1 - passed, passed))
+        fraction = remainder / inwards[passed, at]
+        return self.origin + _truncated_quantiles(pieces, self.data.take(rows), fraction, upper)
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def _mean_and_variance(self) -> Array:
-        rows, result = self.rows.ravel(), np.empty((2, self.rows.size))
-        for block in self._blocks(rows.size):
-            probabilities = self._probabilities(rows[block])
-            means, variances = _truncated_moments(self.pieces, self.data.take(rows[block]))
-            mean = (probabilities * means).sum(axis=0)
-            result[:, block] = mean, (probabilities * (variances + (means - mean) ** 2)).sum(axis=0)
-        return result.reshape(2, *self.shape)
+    def _moments_of_rows(self, rows: Array) -> tuple[Array, Array]:
+        probabilities = self._probabilities(rows)
+        means, variances = _truncated_moments(self.pieces, self.data.take(rows))
+        mean = (probabilities * means).sum(axis=0)
+        return mean, (probabilities * (variances + (means - mean) ** 2)).sum(axis=0)
 
-    @np.errstate(all="ignore")
-    def _evaluate(self, function: Callable[[Array, Array], Array], x: Array) -> Array:
-        rows, flat, result = (
-            np.broadcast_to(self.rows, x.shape).ravel(),
-            x.ravel(),
-            np.empty(x.size),
-        )
-        for block in self._blocks(x.size):
-            result[block] = function(flat[block], rows[block])
-        return result.reshape(x.shape)[()]
 
-    def _blocks(self, size: int) -> list[slice]:
-        return blocks(size, max(64, 2**15 // len(self.pieces)))
+def _truncated_quantiles(pieces: Uniforms, data: Observed, tail: Array, upper: Array) -> Array:
+    """For each observation, the point of its piece with `tail` of that piece's mass beyond it."""
+    low, high = pieces.low, pieces.high
+    # Seen from the side on which the tail lies, the piece runs from `start` to `end`.
+    sign = np.where(upper, -1, 1)
+    start, end = np.sort([sign * (edge - data.y) / data.se for edge in (low, high)], axis=0)
+    first, last = student.tail(start, data.df), student.tail(end, data.df)
+    area = tail * student.between(start, end, first, last)
+    beyond = start > 0
+    z = student.quantile(np.where(beyond, first - area, first + area), data.df)
+    curved = data.y + sign * np.where(beyond, -z, z) * data.se
+    flat = np.where(upper, high, low) + sign * tail * (high - low)
+    return np.clip(np.where(end - start < _FLAT, flat, curved), low, high)
 
 
 def _area(low: Array, high: Array, data: Observed) -> Array:
     """The likelihood's integral between two points, for each observation."""
-    start, end, widths = (low - data.y) / data.se, (high - data.y) / data.se, (high - low) / data.se
+    start, end = (low - data.y) / data.se, (high - data.y) / data.se
+    widths = (high - low) / data.se
     result = student.between(start, end, student.tail(start, data.df), student.tail(end, data.df))
     narrow = widths < _NARROW
     result[narrow] = widths[narrow] * _narrow_densities(start, widths, data.df, narrow).sum(axis=0)
@@ -246,20 +256,28 @@ def _area(low: Array, high: Array, data: Observed) -> Array:
 
 
 def _truncated_moments(pieces: Uniforms, data: Observed) -> tuple[Array, Array]:
-    """The `(piece, observation)` mean and variance of the posterior within each piece."""
-    low, width = pieces.low[:, None], (pieces.high - pieces.low)[:, None]
+    """The `(piece, observation)` mean and variance of the posterior within each piece.
+
+    For a Student-t density f with ν degrees of freedom, cut to (a, b) where it has the area A, and
+    with g(z) = (1 + z² / ν) f(z), integration by parts gives
+
+        E z = (g(a) − g(b)) / (A (1 − 1/ν)),   E z² = (1 + (a g(a) − b g(b)) / A) / (1 − 2/ν)
+    """
+    low = pieces.low[:, None]
+    width = (pieces.high - pieces.low)[:, None]
     if not width.any():
         return low, width
-    df: Any = data.df
+    df = data.df
     if df is not None:
-        # The formulas are 0 / 0 at one and at two degrees of freedom.
-        df = np.where((np.abs(df - 1) < 1e-6) | (np.abs(df - 2) < 1e-6), df + 2e-6, df)
+        singular = (np.abs(df - 1) < _DF_MARGIN) | (np.abs(df - 2) < _DF_MARGIN)
+        df = np.where(singular, df + 2 * _DF_MARGIN, df)
     inverse = 0 if df is None else 1 / df
     z, start, end = pieces.standardised(data)
-    tails, flux = student.tail(z, df), (1 + inverse * z * z) * student.density(z, df)
+    tails = student.tail(z, df)
+    g = (1 + inverse * z * z) * student.density(z, df)
     area = student.between(z[start], z[end], tails[start], tails[end])
-    first = (flux[start] - flux[end]) / (1 - inverse) / area
-    second = (1 + (z[start] * flux[start] - z[end] * flux[end]) / area) / (1 - 2 * inverse)
+    first = (g[start] - g[end]) / (1 - inverse) / area
+    second = (1 + (z[start] * g[start] - z[end] * g[end]) / area) / (1 - 2 * inverse)
     # As fractions of each piece's width.
     widths = width / data.se
     mean, variance = (first - z[start]) / widths, (second - first**2) / widths**2

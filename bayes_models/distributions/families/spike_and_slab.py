@@ -10,6 +10,9 @@ from ..marginals import BaseMarginal
 from .mixture import Mixture
 from .piecewise_uniform import PiecewiseUniform
 
+#: Below this, 1 − cdf has lost three digits or more, so the upper tail is computed by itself.
+_SMALL_TAIL = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
 class SpikeAndSlab(BaseMarginal):
@@ -37,6 +40,7 @@ class SpikeAndSlab(BaseMarginal):
         return own if isinstance(self.slab, Mixture) else own + self.rest * self.slab.atom(x)
 
     def mean(self) -> Array:
+        # Step from the heavier part, so that a distant light one costs no digits.
         return np.where(
             self.mass > 0.5,
             self.at + self._weighted(self.slab.mean() - self.at),
@@ -72,25 +76,28 @@ class SpikeAndSlab(BaseMarginal):
         """The probabilities below and above the spike."""
         below = self.slab.cdf(self.at)
         above = np.asarray(1 - below)
-        close = above < 1e-3
+        close = above < _SMALL_TAIL
         above[close] = self.slab.take(close).sf(np.broadcast_to(self.at, self.shape)[close])
         return self.rest * below, self.rest * above
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
+        """The slab's quantile, unless the tail area ends within the spike."""
         before = np.where(upper, self.beside[1], self.beside[0])
         past = tail > before + self.mass
-        free = (tail < before) | past
+        in_slab = (tail < before) | past
         with np.errstate(divide="ignore", invalid="ignore"):
             within = np.asarray((tail - past * self.mass) / self.rest)
         result = np.array(self.at + np.zeros(tail.shape))
         components = np.broadcast_to(np.arange(self.slab.rows.size).reshape(self.shape), tail.shape)
-        slab = self.slab.take(np.newaxis if not self.shape else ...).take(components[free])
-        result[free] = slab._quantile(within[free], np.asarray(upper)[free])
+        with_an_axis = self.slab if self.shape else self.slab.take(np.newaxis)
+        slab = with_an_axis.take(components[in_slab])
+        result[in_slab] = slab._quantile(within[in_slab], np.asarray(upper)[in_slab])
         return result
 
     _checked_quantile = _quantile
 
     def _weighted(self, values: Array) -> Array:
+        """`rest` times these values, which is zero without a slab even where they are infinite."""
         return (self.rest * np.where(self.rest > 0, values, 0))[()]
 
 

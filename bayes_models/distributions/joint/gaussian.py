@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from ...arrays import Array, Points
+
+#: With more components than this, points that share a matrix are solved for as its columns, which
+#: is a matrix product for each row. The result is the same.
+_MANY_COMPONENTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +25,7 @@ class Gaussian:
     mean: Array
     whitening: Array
     #: A common factor, kept apart so that many distributions can share one matrix.
-    sd: Any = 1.0
+    sd: Array | float = 1.0
 
     @classmethod
     def from_cholesky(cls, mean: Array, cholesky: Array) -> Self:
@@ -41,7 +45,7 @@ class Gaussian:
         return (self.whitening @ (x - self.mean)[..., None])[..., 0] / self.sd
 
     def unwhiten(self, z: Array) -> Array:
-        if self.whitening.ndim == 2 and z.ndim == 2 and len(self.whitening) > 20:
+        if self.whitening.ndim == 2 and z.ndim == 2 and len(self.whitening) > _MANY_COMPONENTS:
             return self.mean + solve_lower(self.whitening, (z * self.sd).T).T
         return self.mean + solve_lower(self.whitening, (z * self.sd)[..., None])[..., 0]
 
@@ -74,9 +78,12 @@ class Gaussian:
         prior_target = (prior @ self.mean[..., None])[..., 0]
         rows = augmented(design, target), augmented(prior, prior_target)
         r = np.flip(np.linalg.qr(np.concatenate(rows, axis=-2), mode="r"), axis=(-2, -1))
+        # The corner is the residuals' length. Below it is the rotated target, and beside that a
+        # root of the precision.
         root = r[..., 1:, 1:]
         signs = np.sign(np.diagonal(root, axis1=-2, axis2=-1))[..., None]
-        return Gaussian(solve_lower(root, r[..., 1:, :1])[..., 0], root * signs), r[..., 0, 0] ** 2
+        mean = solve_lower(root, r[..., 1:, :1])[..., 0]
+        return Gaussian(mean, root * signs), r[..., 0, 0] ** 2
 
 
 @dataclass(frozen=True, eq=False)

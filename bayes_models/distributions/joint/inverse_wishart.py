@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -15,8 +15,20 @@ from ..families import continuous
 from ..marginals import BaseMarginal
 from .gaussian import solve_lower
 
+#: A covariance's integral is split at these tail areas of both its factors, which reach 1e-19. They
+#: are under a normal score apart, so that a ten-point Gauss rule suffices between them.
 _TAILS = special.ndtr(-np.linspace(0, 9, 15))
 _NODES, _WEIGHTS = special.roots_sh_legendre(10)
+#: The mass beyond the last of those is left out, which is a millionth of this tail area.
+_SMALLEST_TAIL = 1e-13
+#: The integrals that are taken at once, so that their table of nodes stays small.
+_BLOCK = 512
+#: A quantile is centre + width · sinh(y). The search for y covers 1e25 widths on each side, and
+#: ends well within the error that the check of a quantile allows.
+_BRACKET = (-60.0, 60.0)
+_QUANTILE_TOLERANCE = 1e-11
+
+_Method: TypeAlias = Literal["pdf", "cdf", "sf"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +41,7 @@ class InverseWishart:
     """
 
     name: str
-    df: Any
+    df: Array | float
     scale: Array
 
     @property
@@ -45,7 +57,9 @@ class InverseWishart:
     def logpdf(self, points: Points) -> Array:
         """The density of the lower triangle's entries."""
         cholesky, bartlett = self._triangles(points)
-        size, halves = self.scale.shape[-1], np.diagonal(bartlett, axis1=1, axis2=2) ** 2 / 2
+        size = self.scale.shape[-1]
+        # Half of a chi-squared variable is a standard Gamma one.
+        halves = np.diagonal(bartlett, axis1=1, axis2=2) ** 2 / 2
         diagonal = log_gamma_density(halves, self._shapes) + np.log(halves)
         below = -np.sum(np.tril(bartlett, -1) ** 2, axis=(1, 2)) / 2
         below -= size * (size - 1) * np.log(2 * np.pi) / 4
@@ -57,7 +71,8 @@ class InverseWishart:
 
     def pit(self, points: Points) -> dict[str, Array]:
         _, bartlett = self._triangles(points)
-        result, at = special.ndtr(-bartlett), np.arange(self.scale.shape[-1])
+        result = special.ndtr(-bartlett)
+        at = np.arange(self.scale.shape[-1])
         result[:, at, at] = gamma_tail(bartlett[:, at, at] ** 2 / 2, self._shapes, upper=True)
         return {self.name: result[:, *np.tril_indices(len(at))]}
 
@@ -73,6 +88,7 @@ class InverseWishart:
         return cholesky_or_nan(self.scale)
 
     def _triangles(self, points: Points) -> tuple[Array, Array]:
+        """L and L⁻¹ C."""
         cholesky = cholesky_or_nan(points[self.name])
         return cholesky, solve_lower(cholesky, self._root)
 
@@ -98,6 +114,7 @@ class ConditionalWishart:
         logp = self._at(points).logpdf(covariances)
         if not self.precision:
             return logp
+        # Inverting a matrix of size k has the Jacobian |covariance|^(k + 1).
         diagonal = np.linalg.diagonal(cholesky_or_nan(covariances[self.name]))
         return np.fmax(logp + 2 * (diagonal.shape[1] + 1) * np.log(diagonal).sum(axis=1), -np.inf)
 
@@ -140,7 +157,7 @@ class InverseWishartEntries(BaseMarginal):
 
     df: float
     scale: Array
-    smallest_tail = 1e-13
+    smallest_tail = _SMALLEST_TAIL
 
     @property
     def shape(self) -> Shape:
@@ -160,7 +177,8 @@ class InverseWishartEntries(BaseMarginal):
         return self.scale / (self._excess - 1)
 
     def var(self) -> Array:
-        if (k := self._excess) <= 3:
+        k = self._excess
+        if k <= 3:
             return np.where(np.isnan(self.mean()), np.nan, np.inf)
         products = np.outer(np.diag(self.scale), np.diag(self.scale))
         return ((k + 1) * self.scale**2 + (k - 1) * products) / (k * (k - 1) ** 2 * (k - 3))
@@ -179,51 +197,66 @@ class InverseWishartEntries(BaseMarginal):
         return np.minimum(self._evaluate("sf", self._broadcast(x)), 1)
 
     def _quantile(self, tail: Array, upper: Array) -> Array:
-        entries, result = self._entries(tail), np.empty(tail.shape)
+        entries = self._entries(tail)
+        result = np.empty(tail.shape)
         # About the centre and the width of each entry.
         centres = self.scale.ravel() / (self._excess + 2)
         sds = np.sqrt(np.diag(self.scale))
         widths = np.outer(sds, sds).ravel() / (self._excess + 2) ** 1.5
-        for side, method in ((False, "cdf"), (True, "sf")):
 
-            def miss(y: Array, entry: Array, area: Array, method: str = method) -> Array:
-                found = self._at(method, centres[entry] + widths[entry] * np.sinh(y), entry)
-                return np.arcsinh(
-                    special.ndtri(found.clip(1e-300, 1 - 1e-16)) - special.ndtri(area)
-                )
+        def value(y: Array, entry: Array) -> Array:
+            return centres[entry] + widths[entry] * np.sinh(y)
 
-            if (at := upper == side).any():
+        def miss(method: _Method, y: Array, entry: Array, area: Array) -> Array:
+            """The gap in normal scores, which is nearly linear in y. A large one is damped."""
+            found = self._at(method, value(y, entry), entry).clip(1e-300, 1 - 1e-16)
+            return np.arcsinh(special.ndtri(found) - special.ndtri(area))
+
+        for side in (False, True):
+            at = upper == side
+            if at.any():
                 root = find_root(
-                    miss, (-60.0, 60.0), args=(entries[at], tail[at]), tolerances={"xatol": 1e-11}
+                    partial(miss, "sf" if side else "cdf"),
+                    _BRACKET,
+                    args=(entries[at], tail[at]),
+                    tolerances={"xatol": _QUANTILE_TOLERANCE},
                 )
-                result[at] = centres[entries[at]] + widths[entries[at]] * np.sinh(root.x)
+                result[at] = value(root.x, entries[at])
         return result
 
     def _entries(self, x: Array) -> Array:
         return np.broadcast_to(np.arange(self.scale.size).reshape(self.shape), x.shape)
 
-    def _evaluate(self, method: str, x: Array) -> Array:
+    def _evaluate(self, method: _Method, x: Array) -> Array:
         return self._at(method, x.ravel(), self._entries(x).ravel()).reshape(x.shape)
 
     @np.errstate(all="ignore")
-    def _at(self, method: str, x: Array, entries: Array) -> Array:
+    def _at(self, method: _Method, x: Array, entries: Array) -> Array:
         """`pdf`, `cdf` or `sf` at points that belong to these flat positions in the matrix."""
         rows, columns = np.divmod(entries, len(self.scale))
-        shape, scales = (self._excess + 1) / 2, self.scale[rows, rows] / 2
+        shape = (self._excess + 1) / 2
+        scales = self.scale[rows, rows] / 2
         if method == "pdf":
             result = np.exp(log_gamma_density(scales / x, shape)) * scales / x**2
             result[(x <= 0) | np.isinf(x)] = 0
         else:
             result = gamma_tail(scales / np.where(x <= 0, 0, x), shape, upper=method == "cdf")
         covariances = np.flatnonzero(rows != columns)
-        for block in blocks(len(covariances), 512):
+        for block in blocks(len(covariances), _BLOCK):
             at = covariances[block]
             result[at] = self._covariance(method, x[at], rows[at], columns[at])
         return result
 
-    def _covariance(self, method: str, x: Array, rows: Array, columns: Array) -> Array:
-        """Gauss rules between both factors' quantiles, over log g for a variance of scale / 2g."""
-        degrees, shape = self._excess + 2, (self._excess + 1) / 2
+    def _covariance(self, method: _Method, x: Array, rows: Array, columns: Array) -> Array:
+        """`_at` for entries off the diagonal, by Gauss rules between both factors' quantiles.
+
+        The row's variance is scale / 2g for a standard Gamma variable g, and the slope is
+        centre + width · t for a Student-t variable t. The integral runs over log g:
+
+            P(covariance ≤ x) = E[P(t ≤ (2 g x / scale − centre) / width)]
+        """
+        degrees = self._excess + 2
+        shape = (self._excess + 1) / 2
         first, second = self.scale[rows, rows], self.scale[columns, columns]
         centre = self.scale[rows, columns] / first
         width = np.sqrt((second / first - centre**2) / degrees)
@@ -244,6 +277,7 @@ class InverseWishartEntries(BaseMarginal):
     @cached_property
     def _quantiles(self) -> tuple[Array, Array]:
         """Sorted quantiles of log g, and of the standardised slope."""
-        g, t = continuous.gamma((self._excess + 1) / 2), continuous.student_t(self._excess + 2)
+        g = continuous.gamma((self._excess + 1) / 2)
+        t = continuous.student_t(self._excess + 2)
         log_g = np.log(np.maximum(np.union1d(g.ppf(_TAILS), g.isf(_TAILS)), 1e-300))
         return log_g, np.union1d(t.ppf(_TAILS), t.isf(_TAILS))

@@ -22,7 +22,8 @@ class MultivariateT:
         return (self.name,)
 
     def logpdf(self, points: Points) -> Array:
-        z, half = self.normal.whiten(points[self.name]), len(self.normal.mean) / 2
+        z = self.normal.whiten(points[self.name])
+        half = len(self.normal.mean) / 2
         # log Γ(df / 2 + half) − log Γ(df / 2), in a form that keeps its digits at any size.
         log_ratio = special.gammaln(half) - special.betaln(self.df / 2, half)
         constant = log_ratio - half * np.log(self.df / 2)

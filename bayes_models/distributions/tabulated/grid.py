@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,30 @@ from ...arrays import Array, DataLike, Points
 from ...numerics.quadrature.grid import Grid
 from ...numerics.transforms import Blockwise, Bounded, Chain, MultiSinh
 from ..marginals import BaseMarginal
+from .power_law import EXPONENT_ERROR, power_law_exponent
 
 #: A density that ends this many times further out than its side's median has a tail that was cut.
 _DISTANT = 1e3
-#: About how well a power-law tail's exponent is measured, and how far it must exceed a moment's
-#: power for the sum over the rest of the tail to be right to 0.1%.
-_EXPONENT_ERROR = 0.005
+#: The tail area to which a grid's weights are followed when a moment is summed, and the share of
+#: the moment that may lie beyond it. Under a light tail, far less than that share does.
+_REACH = 1e-12
+_SETTLED = 1e-5
+#: The tail areas at which a tail's exponent is measured. Further out than these, the grid's other
+#: axes may have cut the weights short.
+_MEASURED_TAILS = (1e-6, 3e-8, 1e-9)
+#: The share by which a power law's two measured exponents may differ. They come from the weights
+#: of single nodes, and so near that a power law has not quite set in.
+_STRAIGHT = 0.02
+#: How far a power-law tail's exponent must exceed a moment's power for the sum over the rest of the
+#: tail to be right to 0.1%.
 _EXPONENT_MARGIN = 0.2
+#: The interpolated CDF's error is absolute, so that tail areas below this are not trusted.
+_SMALLEST_TAIL = 1e-7
+#: The nodes' sums only approximate a tail area. So a plausible range ends where they are this many
+#: times smaller than was asked, and a node further out still.
+_TAIL_MARGIN = 10
+#: The error of a quantile in the grid's coordinate, which is far less than that of the CDF.
+_QUANTILE_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,31 +50,43 @@ class GridMarginal(BaseMarginal):
     cumulative: BSpline
     #: How many of the first two moments may be given as numbers. Any other is NaN, or infinite.
     settled: int = 2
-    smallest_tail = 1e-7
+    smallest_tail = _SMALLEST_TAIL
 
     @classmethod
     def of(cls, grid: Grid, bounds: Bounded) -> "GridMarginal":
-        weights, nodes, spline = grid.leading(1), grid.nodes[0], grid.first_cdf
+        weights = grid.leading(1)
+        nodes = grid.nodes[0]
+        spline = grid.first_cdf
         cumulative = BSpline(spline.t, spline.c / spline(nodes[-1]), spline.k)
-        origin, axis = grid.frame.origin[0], grid.frame.axes[0]
+        origin = grid.frame.origin[0]
+        axis = grid.frame.axes[0]
         transform = Chain(MultiSinh(origin + axis.locs, axis.scales), bounds)
         mode = np.float64(bounds.forward(origin))
         return cls(transform, mode, nodes, weights / weights.sum(), cumulative)
 
-    @property
+    @cached_property
     def values(self) -> Array:
         """The component at each node."""
         return self._value(self.nodes)
 
     def mean(self) -> Array:
-        mean = self.mode + self._moment(self.mode, 1)
-        return self._filled(np.nan if np.isfinite(mean) and self.settled < 1 else mean)
+        return self._filled(self._mean)
 
     def var(self) -> Any:
-        if not np.isfinite(mean := self.mean()):
-            return np.abs(mean)
-        variance = self._moment(float(mean), 2)
-        return self._filled(np.nan if np.isfinite(variance) and self.settled < 2 else variance)
+        """A NumPy float, which serves as a number and as an array."""
+        return self._filled(self._variance)
+
+    @cached_property
+    def _mean(self) -> float:
+        mean = self.mode + self._moment(self.mode, 1)
+        return np.nan if np.isfinite(mean) and self.settled < 1 else mean
+
+    @cached_property
+    def _variance(self) -> float:
+        if not np.isfinite(self._mean):
+            return abs(self._mean)
+        variance = self._moment(self._mean, 2)
+        return np.nan if np.isfinite(variance) and self.settled < 2 else variance
 
     def support(self) -> tuple[Array, Array]:
         lower, upper = self.transform.support
@@ -65,7 +95,9 @@ class GridMarginal(BaseMarginal):
     @np.errstate(over="ignore")
     def plausible_range(self, tail: float) -> tuple[Array, Array]:
         # The weights keep their digits in the tails, where the interpolated CDF does not.
-        below, above = (np.cumsum(w) < tail / 10 for w in (self.weights, self.weights[::-1]))
+        below, above = (
+            np.cumsum(w) < tail / _TAIL_MARGIN for w in (self.weights, self.weights[::-1])
+        )
         ends = np.clip([below.sum() - 2, len(above) + 1 - above.sum()], 0, len(above) - 1)
         # An abrupt end may be where rounding cut the density off, with a little mass beyond it.
         abrupt = self.weights[self.weights > 0][[0, -1]] > tail
@@ -109,33 +141,39 @@ def _one_side(distance: Array, weights: Array, power: int, size: float) -> float
     """The sum of weights × distance**power, over nodes that run outwards.
 
     If that has not settled where the grid ends, a power-law tail is summed on, to a number or to
-    infinity. Any other tail gives NaN.
+    infinity. Any other tail gives NaN. `size` is the same sum over both sides.
     """
     terms = weights * distance**power
     remaining = np.cumsum(weights[::-1])[::-1]
-    # Further out than these, the grid's other axes may have cut the weights short.
-    near, middle, far = (int(np.sum(remaining > level)) for level in (1e-6, 3e-8, 1e-9))
-    # Rounding, or the range of a double, may have cut a long tail off before the grid ends.
-    last = np.count_nonzero(remaining) - 1
-    is_cut = (
-        last > 0
-        and distance[last] > _DISTANT * distance[min(np.sum(remaining > remaining[0] / 2), last)]
-    )
-    beyond_reach = min(np.sum(remaining > 1e-12), last if is_cut else len(terms))
-    if terms[beyond_reach:].sum() <= 1e-5 * size:
+    if terms[_first_beyond_reach(distance, remaining) :].sum() <= _SETTLED * size:
         return float(terms.sum())
+    near, middle, far = (int(np.sum(remaining > level)) for level in _MEASURED_TAILS)
     if not 0 < near < middle < far < len(distance) - 1:
         return np.nan
     logs = np.log(distance)
     at = np.array([near, middle, far])
+    # The density p of log distance falls as distance^−α, as the tail area does.
     log_density = np.log(2 * weights[at] / (logs[at + 1] - logs[at - 1]))
-    inner, outer = -np.diff(log_density) / np.diff(logs[at])
-    if abs(inner - outer) > 0.02 * outer:
+    exponent = power_law_exponent(logs[at], log_density, _STRAIGHT)
+    if exponent < power + EXPONENT_ERROR:
+        return np.inf
+    if not exponent >= power + _EXPONENT_MARGIN:
         return np.nan
-    if outer < power + _EXPONENT_MARGIN:
-        return np.inf if outer < power + _EXPONENT_ERROR else np.nan
-    beyond = np.exp(log_density[-1] + power * logs[far]) / (outer - power)
+    # The rest of the integral from the distance d is p(d) · d^power / (α − power).
+    beyond = np.exp(log_density[-1] + power * logs[far]) / (exponent - power)
     return float(terms[:far].sum() + terms[far] / 2 + beyond)
+
+
+def _first_beyond_reach(distance: Array, remaining: Array) -> int:
+    """The first node too far out to rely on. `remaining` is the weight from each node onwards."""
+    first = int(np.sum(remaining > _REACH))
+    last = int(np.count_nonzero(remaining)) - 1
+    if last <= 0:
+        return first
+    # Rounding, or the range of a double, may have cut a long tail off before the grid ends.
+    median = min(int(np.sum(remaining > remaining[0] / 2)), last)
+    is_cut = distance[last] > _DISTANT * distance[median]
+    return min(first, last) if is_cut else first
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,5 +220,8 @@ def _invert(cdf: Callable[..., Array], q: Array, nodes: Array, *given: Array) ->
     ends = np.full(q.shape, nodes[0]), np.full(q.shape, nodes[-1])
     q = np.clip(q, *(cdf(end, *given) for end in ends))
     return find_root(
-        lambda w, q, *given: cdf(w, *given) - q, ends, args=(q, *given), tolerances={"xatol": 1e-12}
+        lambda w, q, *given: cdf(w, *given) - q,
+        ends,
+        args=(q, *given),
+        tolerances={"xatol": _QUANTILE_TOLERANCE},
     ).x

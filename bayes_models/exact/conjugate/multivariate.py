@@ -1,7 +1,5 @@
 """Conjugate pairs for the means and the covariance matrix of several variables."""
 
-from typing import Any
-
 import numpy as np
 from scipy import stats
 
@@ -10,10 +8,7 @@ from ...arrays import Array, DataLike
 from ...distributions import Posterior
 from ...distributions.joint.gaussian import Gaussian
 from ...errors import Message
-from ..families import (
-    MultivariateNormal,
-    NormalInverseWishart,
-)
+from ..families import MultivariateNormal, NormalInverseWishart
 from ..likelihoods import Likelihood
 
 
@@ -33,15 +28,19 @@ def multivariate_normal_mean(
     array([1., 2.])
     """
     data = inputs.vectors(x)
-    mean, labels = inputs.mean_vector("prior_mean", prior_mean, data), data.labels[1]
+    mean = inputs.mean_vector("prior_mean", prior_mean, data)
+    labels = data.labels[1]
     root = np.linalg.cholesky(inputs.covariance("prior_cov", prior_cov, data))
     prior = MultivariateNormal(Gaussian.from_cholesky(mean, root), labels)
     return VECTOR_MEAN.posterior(prior, data.array, cov=inputs.covariance("cov", cov, data))
 
 
-def _vector_mean(prior: MultivariateNormal, x: DataLike, *, cov: DataLike) -> tuple[Any, Array]:
+def _vector_mean(
+    prior: MultivariateNormal, x: DataLike, *, cov: DataLike
+) -> tuple[MultivariateNormal, Array]:
     data = inputs.more_vectors(x, prior.labels, len(prior.gaussian.mean))
-    n, mean = len(data.array), data.array.mean(axis=0)
+    n = len(data.array)
+    mean = data.array.mean(axis=0)
     noise = Gaussian.from_cholesky(mean, np.linalg.cholesky(inputs.covariance("cov", cov, data)))
     # The update is about the data's mean, so that a distant origin costs no digits.
     before = Gaussian(prior.gaussian.mean - mean, prior.gaussian.whitening)
@@ -51,7 +50,7 @@ def _vector_mean(prior: MultivariateNormal, x: DataLike, *, cov: DataLike) -> tu
     return MultivariateNormal(Gaussian(mean + after.mean, after.whitening), prior.labels), evidence
 
 
-def _new_vector(mu: MultivariateNormal, /, *, cov: DataLike) -> Any:
+def _new_vector(mu: MultivariateNormal, /, *, cov: DataLike) -> object:
     columns = inputs.more_vectors([mu.gaussian.mean], mu.labels, len(mu.gaussian.mean))
     noise = inputs.covariance("cov", cov, columns)
     total = np.linalg.cholesky(noise + mu.gaussian.cholesky @ mu.gaussian.cholesky.T)
@@ -104,7 +103,7 @@ def _vector(prior: NormalInverseWishart, x: DataLike) -> tuple[NormalInverseWish
     return posterior, prior.log_evidence(*totals)
 
 
-def _new_row(both: NormalInverseWishart, /) -> Any:
+def _new_row(both: NormalInverseWishart, /) -> object:
     degrees = both.df - len(both.mean) + 1
     return stats.multivariate_t(both.mean, both.scale * (1 + 1 / both.count) / degrees, degrees)
 

@@ -1,21 +1,14 @@
 """Conjugate pairs for the mean and the variance of normal data."""
 
-from typing import Any
-
 import numpy as np
 from scipy import stats
 
 from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
-from ...distributions.marginals import Exponentiated
+from ...distributions.marginals import Exponentiated, Marginal
 from .. import statistics
-from ..families import (
-    InverseGamma,
-    Normal,
-    NormalInverseGamma,
-    NormalMixture,
-)
+from ..families import InverseGamma, Normal, NormalInverseGamma, NormalMixture
 from ..likelihoods import Likelihood
 
 
@@ -36,18 +29,19 @@ def normal_normal(x: DataLike, *, sigma: float, prior_mean: float, prior_sd: flo
     return NORMAL_MEAN.posterior(prior, x, sigma=sigma)
 
 
-def _normal_mean(prior: Normal | NormalMixture, x: DataLike, *, sigma: float) -> tuple[Any, Array]:
-    data, sigma = statistics.moments(x), inputs.positive("sigma", sigma)
+def _normal_mean(
+    prior: Normal | NormalMixture, x: DataLike, *, sigma: float
+) -> tuple[Normal | NormalMixture, Array]:
+    data = statistics.moments(x)
+    sigma = inputs.positive("sigma", sigma)
     return prior.update(data, sigma), prior.log_evidence(data, sigma)
 
 
-def _new_measurement(mu: Normal | NormalMixture, /, *, sigma: float) -> Any:
+def _new_measurement(mu: Normal | NormalMixture, /, *, sigma: float) -> Marginal:
     sigma = inputs.positive("sigma", sigma)
-    return (
-        stats.norm(mu.mean, np.hypot(mu.sd, sigma))
-        if isinstance(mu, Normal)
-        else mu.marginal(sigma)
-    )
+    if isinstance(mu, NormalMixture):
+        return mu.marginal(sigma)
+    return stats.norm(mu.mean, np.hypot(mu.sd, sigma))
 
 
 NORMAL_MEAN = Likelihood("mu", _normal_mean, _new_measurement)
@@ -95,7 +89,7 @@ def _normal_variance(prior: InverseGamma, x: DataLike, *, mu: float) -> tuple[In
     return prior.update(*totals), prior.log_evidence(*totals)
 
 
-def _new_deviation(sigma: InverseGamma, /, *, mu: float) -> Any:
+def _new_deviation(sigma: InverseGamma, /, *, mu: float) -> Marginal:
     return sigma.student_t(inputs.finite("mu", mu), 1)
 
 
@@ -126,7 +120,7 @@ def _normal(prior: NormalInverseGamma, x: DataLike) -> tuple[NormalInverseGamma,
     return prior.update(data), prior.log_evidence(data)
 
 
-def _new_normal(both: NormalInverseGamma, /) -> Any:
+def _new_normal(both: NormalInverseGamma, /) -> Marginal:
     return both.variance.student_t(both.mean, np.sqrt(1 + 1 / both.count))
 
 
@@ -159,7 +153,7 @@ def _lognormal(prior: NormalInverseGamma, x: DataLike) -> tuple[NormalInverseGam
     return posterior, evidence - logs.sum()
 
 
-def _new_lognormal(both: NormalInverseGamma, /) -> Any:
+def _new_lognormal(both: NormalInverseGamma, /) -> Marginal:
     return Exponentiated(_new_normal(both))
 
 
@@ -173,8 +167,6 @@ def _inverse_gamma(alpha: float, beta: float) -> InverseGamma:
 def _normal_inverse_gamma(
     prior_mean: float, prior_count: float, alpha: float, beta: float
 ) -> NormalInverseGamma:
-    mean, count = (
-        inputs.finite("prior_mean", prior_mean),
-        inputs.positive("prior_count", prior_count),
-    )
+    mean = inputs.finite("prior_mean", prior_mean)
+    count = inputs.positive("prior_count", prior_count)
     return NormalInverseGamma(mean, count, _inverse_gamma(alpha, beta))

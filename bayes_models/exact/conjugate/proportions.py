@@ -1,8 +1,7 @@
 """Conjugate pairs for probabilities, under Beta and Dirichlet priors."""
 
-from typing import Any
-
 import numpy as np
+from scipy.stats.distributions import rv_frozen
 
 from ... import inputs
 from ...arrays import Array, DataLike
@@ -12,10 +11,7 @@ from ...distributions.posterior import pooling
 from ...inputs.values import columns_like, read
 from ...numerics.special import log_multinomial, pair
 from .. import statistics
-from ..families import (
-    Beta,
-    Dirichlet,
-)
+from ..families import Beta, Dirichlet
 from ..likelihoods import Likelihood
 
 
@@ -50,7 +46,7 @@ def _binomial(prior: Beta, successes: DataLike, trials: DataLike) -> tuple[Beta,
     return prior.update(*totals), evidence
 
 
-def _new_successes(p: Beta, /, trials: DataLike = 1) -> Any:
+def _new_successes(p: Beta, /, trials: DataLike = 1) -> rv_frozen:
     n = read("trials", trials, ndim=(0, 1)).counts().array.astype(int)
     return discrete.beta_binomial(n, p.alpha, p.beta)
 
@@ -103,7 +99,8 @@ def beta_negative_binomial(
 
 
 def _negative_binomial(prior: Beta, x: DataLike, *, successes: float) -> tuple[Beta, Array]:
-    failures, r = inputs.counts(x).array, inputs.positive("successes", successes)
+    failures = inputs.counts(x).array
+    r = inputs.positive("successes", successes)
     totals = r * len(failures), float(failures.sum())
 
     def log_likelihood(p: Array) -> float:
@@ -112,7 +109,7 @@ def _negative_binomial(prior: Beta, x: DataLike, *, successes: float) -> tuple[B
     return prior.update(*totals), prior.log_evidence(*totals, log_likelihood)
 
 
-def _new_failures(p: Beta, /, *, successes: float) -> Any:
+def _new_failures(p: Beta, /, *, successes: float) -> rv_frozen:
     return discrete.beta_negative_binomial(inputs.positive("successes", successes), p.alpha, p.beta)
 
 
@@ -141,12 +138,11 @@ def _multinomial(prior: Dirichlet, counts: DataLike) -> tuple[Dirichlet, Array]:
     data, _ = inputs.category_counts(counts, 1)
     rows = np.atleast_2d(columns_like(data, prior.labels, len(prior.alpha)))
     totals = rows.sum(axis=0)
-    return prior.update(totals), prior.log_evidence(
-        totals, lambda p: log_multinomial(rows, p).sum()
-    )
+    evidence = prior.log_evidence(totals, lambda p: log_multinomial(rows, p).sum())
+    return prior.update(totals), evidence
 
 
-def _new_categories(p: Dirichlet, /, trials: int = 1) -> Any:
+def _new_categories(p: Dirichlet, /, trials: int = 1) -> discrete.DirichletMultinomial:
     return discrete.DirichletMultinomial(p.alpha, inputs.whole_number("trials", trials))
 
 

@@ -1,22 +1,18 @@
 """Conjugate pairs for rates, tail indices and bounds, under Gamma and Pareto priors."""
 
-from typing import Any
-
 import numpy as np
+from scipy.stats.distributions import rv_frozen
 
 from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
 from ...distributions.families import continuous, discrete
-from ...distributions.marginals import Exponentiated
+from ...distributions.marginals import Exponentiated, Marginal
 from ...distributions.posterior import pooling
 from ...inputs.values import read
 from ...numerics.special import log_gamma_density, log_poisson
 from .. import statistics
-from ..families import (
-    Gamma,
-    Pareto,
-)
+from ..families import Gamma, Pareto
 from ..likelihoods import Likelihood
 
 
@@ -39,9 +35,8 @@ def gamma_poisson(x: DataLike, *, alpha: float, beta: float, exposure: DataLike 
 def pooled_counts(posterior: Posterior, x: DataLike, exposure: DataLike) -> Posterior:
     """Counts with exposures may be arms, so the printout says that they were pooled."""
     counts, exposures = inputs.poisson_data(x, exposure)
-    return pooling(
-        posterior, len(counts.array) if np.any(exposures.array != 1) else 1, "shrink_rates"
-    )
+    rows = len(counts.array) if np.any(exposures.array != 1) else 1
+    return pooling(posterior, rows, "shrink_rates")
 
 
 def _poisson(prior: Gamma, x: DataLike, exposure: DataLike = 1) -> tuple[Gamma, Array]:
@@ -51,7 +46,7 @@ def _poisson(prior: Gamma, x: DataLike, exposure: DataLike = 1) -> tuple[Gamma, 
     return prior.update(*totals), evidence
 
 
-def _new_count(lam: Gamma, /, exposure: DataLike = 1) -> Any:
+def _new_count(lam: Gamma, /, exposure: DataLike = 1) -> rv_frozen:
     time = read("exposure", exposure, ndim=(0, 1)).positive().array
     total = lam.rate + time
     return discrete.negative_binomial(lam.shape, lam.rate / total, complement=time / total)
@@ -82,7 +77,7 @@ def _exponential(prior: Gamma, x: DataLike) -> tuple[Gamma, Array]:
     return prior.update(n, time), evidence
 
 
-def _new_waiting_time(lam: Gamma, /) -> Any:
+def _new_waiting_time(lam: Gamma, /) -> Marginal:
     return continuous.lomax(lam.shape, scale=lam.rate)
 
 
@@ -106,7 +101,8 @@ def gamma_gamma(x: DataLike, *, shape: float, alpha: float, beta: float) -> Post
 
 
 def _gamma_amounts(prior: Gamma, x: DataLike, *, shape: float) -> tuple[Gamma, Array]:
-    amounts, shape = inputs.amounts(x).array, inputs.positive("shape", shape)
+    amounts = inputs.amounts(x).array
+    shape = inputs.positive("shape", shape)
     totals = shape * len(amounts), float(amounts.sum())
 
     def log_likelihood(lam: Array) -> float:
@@ -115,7 +111,7 @@ def _gamma_amounts(prior: Gamma, x: DataLike, *, shape: float) -> tuple[Gamma, A
     return prior.update(*totals), prior.log_evidence(*totals, log_likelihood)
 
 
-def _new_amount(lam: Gamma, /, *, shape: float) -> Any:
+def _new_amount(lam: Gamma, /, *, shape: float) -> Marginal:
     return continuous.beta_prime(inputs.positive("shape", shape), lam.shape, scale=lam.rate)
 
 
@@ -145,7 +141,7 @@ def _pareto(prior: Gamma, x: DataLike, *, minimum: float) -> tuple[Gamma, Array]
     return posterior, evidence - np.log(data.array).sum()
 
 
-def _new_pareto(shape: Gamma, /, *, minimum: float) -> Any:
+def _new_pareto(shape: Gamma, /, *, minimum: float) -> Marginal:
     return Exponentiated(_new_waiting_time(shape), inputs.positive("minimum", minimum))
 
 
@@ -174,7 +170,7 @@ def _uniform(prior: Pareto, x: DataLike) -> tuple[Pareto, Array]:
     return prior.update(len(data), data.max()), prior.log_evidence(len(data), data.max())
 
 
-def _new_uniform(upper: Pareto, /) -> Any:
+def _new_uniform(upper: Pareto, /) -> Marginal:
     return continuous.pareto_uniform(upper.shape, scale=upper.minimum)
 
 

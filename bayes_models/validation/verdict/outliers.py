@@ -6,20 +6,31 @@ import numpy as np
 
 from ...arrays import Array, Points
 from ...distributions import Factor, Posterior, Variable
-from ...distributions.draws.empirical import Resampled
+from ...distributions.draws.weighted import WeightedDraws
 from ...distributions.marginals import atom, plausible_range, reference_ess
 from ...distributions.posterior import factors_of, variables_of
 from ...inputs.draws.stored import Draws
 
 #: The fraction of the false-alarm rate that these checks may use.
 _FRACTION = 1e-3
+#: The exact draws whose log densities show what is typical. The lower tail of those is about
+#: exponential, and the least of so many has a tail area of about e⁻⁷.
 _REFERENCE_DRAWS = 1000
+#: A draw is ruled out if its log density is below that least one by `_FURTHER` times the least's
+#: distance from the median, which takes the tail area to about e⁻³⁸, and by `_MARGIN` more, for a
+#: density that is nearly flat.
+_FURTHER = 5
+_MARGIN = 25
+#: The versions of a draw agree if their log densities differ by less than this.
+_AGREEMENT = 1
 
 
 def beyond_the_tails(draws: Draws, variables: Mapping[str, Variable], level: float) -> list[str]:
     """Draws further out than any right one would be. The union bound needs no independence."""
-    points, precisions = draws.points, draws.precisions
-    tail, reasons = _FRACTION * level / 2 / sum(values.size for values in points.values()), []
+    points = draws.points
+    precisions = draws.precisions
+    tail = _FRACTION * level / 2 / sum(values.size for values in points.values())
+    reasons = []
     for name, values in points.items():
         lowest, highest = _plausible(variables[name], values, tail)
         low, high = precisions[name].cell(np.stack([values.max(axis=0), values.min(axis=0)]))
@@ -37,12 +48,16 @@ def beyond_the_tails(draws: Draws, variables: Mapping[str, Variable], level: flo
 
 
 def _plausible(variable: Variable, values: Array, tail: float) -> tuple[Array, Array]:
+    """Bounds with at most `tail` of the reference beyond each."""
     marginal = variable.marginal
     if not variable.discrete:
         return plausible_range(marginal, tail)
     # SciPy's discrete quantiles are unreliable so far out, so only the extreme draws are tried.
-    low, high, exact = values.min(axis=0), values.max(axis=0), reference_ess(marginal) == np.inf
-    too_low, too_high = marginal.cdf(low) < tail, marginal.sf(high) + atom(marginal, high) < tail
+    low, high = values.min(axis=0), values.max(axis=0)
+    exact = reference_ess(marginal) == np.inf
+    too_low = marginal.cdf(low) < tail
+    too_high = marginal.sf(high) + atom(marginal, high) < tail
+    # Half a step inwards puts a whole number outside the range.
     return low + 0.5 * (too_low & exact), high - 0.5 * (too_high & exact)
 
 
@@ -55,29 +70,37 @@ def without_density(versions: Sequence[Points], posterior: Posterior) -> list[st
     factors = [
         factor
         for factor in factors_of(posterior)
-        if set(factor.needs) <= versions[0].keys() and not isinstance(factor, Resampled)
+        if set(factor.needs) <= versions[0].keys() and not _is_costly(factor)
     ]
     # A spike and a slab have no common density.
     if not factors or any(v.has_atoms and not v.discrete for v in variables_of(posterior).values()):
         return []
     exact_draws = {k: v[0] for k, v in posterior.draw(_REFERENCE_DRAWS, 1, 0).items()}
     typical = _log_density(factors, exact_draws)
-    if not np.any(finite := np.isfinite(typical)):
+    finite = np.isfinite(typical)
+    if not np.any(finite):
         return []
-    # The log density's lower tail is about exponential, and 1,000 draws reach e⁻⁷ of it.
     least = typical[finite].min()
-    threshold = least - 5 * (np.median(typical[finite]) - least) - 25
-    if not np.any(suspect := _log_density(factors, versions[0]) < threshold):
+    threshold = least - _FURTHER * (np.median(typical[finite]) - least) - _MARGIN
+    suspect = _log_density(factors, versions[0]) < threshold
+    if not np.any(suspect):
         return []
     logs = np.array(
         [_log_density(factors, {k: v[suspect] for k, v in x.items()}) for x in versions]
     )
     with np.errstate(invalid="ignore"):
-        count = np.sum(np.isneginf(logs).all(axis=0) | (np.ptp(logs, axis=0) < 1))
+        count = np.sum(np.isneginf(logs).all(axis=0) | (np.ptp(logs, axis=0) < _AGREEMENT))
+    if not count:
+        return []
     return [
         f"{count:,} of {len(suspect):,} draws lie where the reference has next to no density, as "
         "between its modes, in a gap or off a ridge."
-    ] * bool(count)
+    ]
+
+
+def _is_costly(factor: Factor) -> bool:
+    """Whether its density takes too long to evaluate at every draw."""
+    return isinstance(factor, WeightedDraws) and factor.logp is None
 
 
 @np.errstate(all="ignore")
