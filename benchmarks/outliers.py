@@ -31,12 +31,13 @@ SIZES = (6, 15)
 #: The repeats under the plain prior, by the number of groups.
 REPEATS = {8: 400, 30: 400, 200: 400, 2000: 200}
 
+#: The true values, and the call that shrinks their estimates.
 Simulated = tuple[np.ndarray, partial]
+#: From a generator, each group's added effect (in sds, and mostly zero) and the prior's spread.
 Simulator = Callable[[np.random.Generator, np.ndarray, float], Simulated]
 
 
 def known_errors(rng: np.random.Generator, effects: np.ndarray, tau: float) -> Simulated:
-    """Each simulator gives the true values and the call. `effects` are in sds, and mostly zero."""
     se = rng.uniform(0.5, 2, len(effects))
     theta = rng.normal(effects * np.hypot(se, tau), tau)
     return theta, partial(bm.shrink_means, x=rng.normal(theta, se), se=se)

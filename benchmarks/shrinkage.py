@@ -23,6 +23,7 @@ import bayes_models as bm
 from .timing import megabytes, seconds
 
 METHODS = ("full", "reml", "ml")
+#: The simulated data sets, by the number of groups.
 REPEATS = {5: 2000, 20: 1000, 100: 600}
 
 MIXTURES = ("sparse", "unimodal", "nonparametric")
@@ -50,7 +51,8 @@ cat(time, format(fit$loglik + penalty, digits = 15), format(packageVersion("ashr
 def cell(groups: int, tau: float | None) -> dict[str, float]:
     """The fraction of groups covered. Without a `tau`, it is drawn from the default prior."""
     warnings.simplefilter("ignore", bm.BayesModelsWarning)
-    rng, covered = np.random.default_rng([groups, int(100 * (tau or 0))]), []
+    rng = np.random.default_rng([groups, int(100 * (tau or 0))])
+    covered = []
     for _ in range(REPEATS[groups]):
         se = rng.uniform(0.5, 2, groups)
         theta = rng.normal(0, tau or np.median(se) * abs(rng.standard_cauchy()), groups)
@@ -89,9 +91,9 @@ def discoveries() -> None:
         for prior in MIXTURES[:2]:
             result = bm.shrink_means(x, se, df=4, prior=prior)
             found[prior] = result.table["qvalue"] < 0.05
-        extra, common = (result.hyperparameters[name] for name in ("prior_df", "prior_se"))
-        t = x / np.sqrt((4 * se**2 + extra * common**2) / (4 + extra))
-        p_values = 2 * stats.t.sf(np.abs(t), 4 + extra)
+        prior_df, prior_se = (result.hyperparameters[name] for name in ("prior_df", "prior_se"))
+        t = x / np.sqrt((4 * se**2 + prior_df * prior_se**2) / (4 + prior_df))
+        p_values = 2 * stats.t.sf(np.abs(t), 4 + prior_df)
         found["moderated t, BH"] = stats.false_discovery_control(p_values) < 0.05
         for method, at in found.items():
             true, false = np.sum(theta[at] != 0), np.sum(theta[at] == 0)
@@ -103,7 +105,8 @@ def discoveries() -> None:
 
 def ranks() -> None:
     for groups, repeats in ((5, 600), (20, 300), (100, 150)):
-        rng, covered = np.random.default_rng(groups), []
+        rng = np.random.default_rng(groups)
+        covered = []
         for _ in range(repeats):
             se = rng.uniform(0.5, 2, groups)
             theta = rng.normal(0, np.median(se) * abs(rng.standard_cauchy()), groups)
@@ -116,7 +119,8 @@ def ranks() -> None:
 
 def batters() -> None:
     players = bm.datasets.batters()
-    hits, tries, later = players["hits"], players["at_bats"], players["later_average"]
+    hits, tries = players["hits"], players["at_bats"]
+    later = players["later_average"]
     raw = ((hits / tries - later) ** 2).sum()
     for method in ("full", "ml"):
         shrunk = bm.shrink_proportions(hits, tries, method=method).table["mean"]
@@ -144,8 +148,10 @@ def ashr() -> None:
             done = subprocess.run(command, capture_output=True, text=True, check=True)
             theirs = pd.read_csv(back)
         slow, objective, version = done.stdout.split()
-        result = (call := partial(bm.shrink_means, x, se, prior=prior))()
-        fast, null = seconds(call), result.hyperparameters["weights"][0]
+        call = partial(bm.shrink_means, x, se, prior=prior)
+        result = call()
+        fast = seconds(call)
+        null = result.hyperparameters["weights"][0]
         ours = result.log_marginal_likelihood + 8 * np.log(null) * (prior != "nonparametric")
         print(
             f"{prior}, 100,000 effects: ashr {version} {float(slow):.1f} s, here with intervals "
@@ -166,7 +172,8 @@ def nuts() -> None:
 
 def calls(n: int) -> dict[str, partial]:
     rng = np.random.default_rng(0)
-    trials, exposure = rng.integers(1, 1000, n), rng.uniform(0.5, 20, n)
+    trials = rng.integers(1, 1000, n)
+    exposure = rng.uniform(0.5, 20, n)
     successes = rng.binomial(trials, rng.beta(6, 20, n))
     counts = rng.poisson(exposure * rng.gamma(3, 1 / 3, n))
     large = rng.poisson(1e4 * exposure * rng.gamma(3, 1 / 3, n))

@@ -1,37 +1,65 @@
 """Shrinkage of proportions (beta-binomial) and rates (gamma-Poisson), from their counts."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..distributions.marginals import PointMass
+from ..distributions.marginals import Marginal
 from ..distributions.variables import describe
+from ..exact.hierarchical.count_families import BetaBinomialFamily
 from ..exact.hierarchical.count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
-from ..exact.hierarchical.counts import CountBayes
+from ..exact.hierarchical.counts import CountQuadratureFit
 from ..exact.hierarchical.group_regression.likelihoods import (
     BetaBinomialRegression,
     CountRegression,
     GammaPoissonRegression,
 )
-from ..exact.hierarchical.plug_in import PlugIn, best_count_prior, count_known
+from ..exact.hierarchical.plug_in import best_count_prior, count_plug_in, count_posteriors
 from ..inputs.groups import Counts
-from .heavy_tails import HEAVY_TAILED, NO_MAIN_SPREAD, Choice, choose_prior, shrink_with_tails
-from .regression import count_summary, shrink_regression
-from .report import full_count_summary
-from .result import (
-    ASKED_FOR,
-    TOO_NARROW,
-    Shrinkage,
+from .cautions import warn_of_zero_spread
+from .fitted import (
+    FittedGroups,
+    PriorDescription,
+    RawEstimates,
+    assemble,
     factory_arguments,
-    labelled,
-    warn,
-    zero_spread_warning,
+    title,
+    users_index,
 )
-from .tables import Columns, by_counts, describe_many
+from .heavy_tails import HEAVY_TAILED, HeavyTailedPrior, PlainPrior, choose_prior, shrink_with_tails
+from .regression import alpha_and_beta, shrink_regression
+from .regression_report import plug_in_count_summary
+from .report import full_count_summary
+from .result import ASKED_FOR, Shrinkage
+from .tables import Columns, by_counts, describe_many, fill
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+#: The error, in sds, that a large table may have by full Bayes. It is finer than a table prints.
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class _CountKind:
+    """One family's likelihood in its two forms: summed over the groups, and group by group."""
+
+    likelihood: type[CountLikelihood]
+    regression: type[CountRegression]
+
+    @property
+    def is_binomial(self) -> bool:
+        return isinstance(self.likelihood.family, BetaBinomialFamily)
+
+
+_PROPORTIONS = _CountKind(BetaBinomial, BetaBinomialRegression)
+_RATES = _CountKind(GammaPoisson, GammaPoissonRegression)
 
 
 def shrink_proportions(
@@ -81,7 +109,7 @@ def shrink_proportions(
     [0.22, 0.4, 0.25]
     """
     data = inputs.proportions(successes, trials, covariates)
-    return _shrink(data, True, prior, method, prob, successes, trials, covariates)
+    return _shrink(_PROPORTIONS, data, prior, method, prob, (successes, trials, covariates))
 
 
 def shrink_rates(
@@ -127,118 +155,151 @@ def shrink_rates(
     [1.1, 3.9, 2.5]
     """
     data = inputs.rates(counts, exposure, covariates)
-    return _shrink(data, False, prior, method, prob, counts, exposure, covariates)
+    return _shrink(_RATES, data, prior, method, prob, (counts, exposure, covariates))
 
 
 def _shrink(
-    data: Counts, binomial: bool, prior: str, method: str, prob: float, *given: DataLike
+    kind: _CountKind,
+    data: Counts,
+    prior: str,
+    method: str,
+    prob: float,
+    arguments: Sequence[DataLike],
 ) -> Shrinkage:
-    family = "Beta" if binomial else "Gamma"
-    prior = inputs.one_of("prior", prior, ("auto", family.lower(), HEAVY_TAILED))
+    """`arguments` are the data as the user gave them, with their labels."""
+    family = kind.likelihood.family
+    plain = family.title.lower()
+    prior = inputs.one_of("prior", prior, ("auto", plain, HEAVY_TAILED))
     method = inputs.one_of("method", method, ("full", "ml"))
-    full = method == "full"
     prob = inputs.probability("prob", prob)
-    regression = BetaBinomialRegression if binomial else GammaPoissonRegression
-    model = regression(data)
-    choice = Choice(ASKED_FOR) if prior == family.lower() else choose_prior(model, prior, family)
-    if choice.tails:
-        columns, parts = shrink_with_tails(model, *choice.tails, method, prob)
-    elif data.covariates is None:
-        likelihood = (BetaBinomial if binomial else GammaPoisson)(data)
-        columns, parts = _without_covariates(likelihood, regression, full, prob)
+    model = kind.regression(data)
+    choice = PlainPrior(ASKED_FOR) if prior == plain else choose_prior(model, prior, family.title)
+    if isinstance(choice, HeavyTailedPrior):
+        fitted = shrink_with_tails(model, choice, method, prob)
+        description = choice.description(method)
     else:
-        columns, parts = shrink_regression(model, method, prob)
-    if parts["hyperparameters"]["alpha"] == np.inf:
-        warn(NO_MAIN_SPREAD if choice.tails else zero_spread_warning("counts", TOO_NARROW))
-    plain: dict[str, Any] = {
-        "prior": family.lower(),
-        "_title": f"{family} prior, {'full Bayes' if full else 'by ML'}",
-        "_model": partial(_model, data, binomial, full),
-    }
-    return Shrinkage(
-        labelled(columns, data.counts, *given),
-        prior_reason=choice.reason,
-        _prob=prob,
-        _raw=data.counts.array / np.where(data.used, data.size, np.nan),
-        _raw_interval=partial(_raw_interval, data, binomial),
-        **(plain | parts),
+        fitted = _shrink_plain(kind, data, model, method, prob)
+        build = partial(_model, kind, data, method)
+        description = PriorDescription(plain, choice.reason, title(plain, method), build)
+    raw = RawEstimates(
+        users_index(data.counts, arguments),
+        data.counts.array / np.where(data.used, data.size, np.nan),
+        partial(_raw_interval, kind, data),
+    )
+    return assemble(fitted, description, raw, prob)
+
+
+def _shrink_plain(
+    kind: _CountKind, data: Counts, model: CountRegression, method: str, prob: float
+) -> FittedGroups:
+    if data.covariates is not None:
+        fitted = shrink_regression(model, method, prob)
+    elif method == "full":
+        fitted = _full_bayes(kind.likelihood(data), prob)
+    else:
+        fitted = _maximum_likelihood(kind, data, prob)
+    if fitted.hyperparameters["alpha"] == np.inf:
+        warn_of_zero_spread("counts")
+    return fitted
+
+
+def _full_bayes(likelihood: CountLikelihood, prob: float) -> FittedGroups:
+    fit = CountQuadratureFit(likelihood)
+    u, s = fit.grid.medians()
+    prior = alpha_and_beta(likelihood.family, u, s)
+    describe_groups = partial(_describe_mixtures, fit, prior["alpha"], prior["beta"], prob)
+    return FittedGroups(
+        fit=fit,
+        columns=_columns(likelihood, describe_groups, fit.population, prob),
+        hyperparameters=prior,
+        printed=prior,
+        log_marginal_likelihood=likelihood.log_evidence(u, s),
+        summary=partial(full_count_summary, fit),
     )
 
 
-def _raw_interval(data: Counts, binomial: bool, prob: float) -> tuple[Array, Array]:
+def _maximum_likelihood(kind: _CountKind, data: Counts, prob: float) -> FittedGroups:
+    if data.used.sum() < 2:
+        raise data.sizes.error(
+            "Fitting the spread needs at least 2 groups with {it} above zero, "
+            "and there is 1. Give more groups."
+        )
+    likelihood = kind.likelihood(data)
+    u, s = best_count_prior(likelihood)
+    fit = count_plug_in(likelihood, u, s)
+    prior = alpha_and_beta(likelihood.family, u, s)
+
+    def describe_groups(to_alpha: Array, to_beta: Array) -> Columns:
+        return describe(count_posteriors(likelihood.family, u, s, to_alpha, to_beta), prob)
+
+    return FittedGroups(
+        fit=fit,
+        columns=_columns(likelihood, describe_groups, fit.population, prob),
+        hyperparameters=prior,
+        printed=prior,
+        log_marginal_likelihood=likelihood.log_evidence(u, s),
+        summary=partial(plug_in_count_summary, kind.regression, data, u, s, fit.population),
+    )
+
+
+def _columns(
+    likelihood: CountLikelihood,
+    describe_groups: Callable[[Array, Array], Columns],
+    population: Marginal,
+    prob: float,
+) -> Columns:
+    """The table, in which a group without data has the population's distribution."""
+    used = likelihood.data.used
+    to_alpha, to_beta = likelihood.increments()
+    with_data = by_counts(describe_groups, to_alpha[used], to_beta[used])
+    if used.all():
+        return with_data
+    without_data = describe(population, prob)
+    columns = {name: np.full(len(used), value) for name, value in without_data.items()}
+    fill(columns, used, with_data)
+    return columns
+
+
+def _describe_mixtures(
+    fit: CountQuadratureFit, alpha: float, beta: float, prob: float, to_alpha: Array, to_beta: Array
+) -> Columns:
+    """`alpha` and `beta` are those of a typical prior, against which a group may be extreme."""
+    expected = to_beta * alpha / beta
+    excess = to_alpha - expected
+    # The small terms break ties in the count, by the size in each direction.
+    tie_breaker = 1 / (2 + to_beta)
+    features = [
+        to_alpha + tie_breaker,
+        to_alpha - tie_breaker,
+        to_beta,
+        (alpha + to_alpha) / (beta + to_beta) - alpha / beta,
+        excess,
+        excess / np.sqrt(to_alpha + expected),
+    ]
+    cheaper = (fit.mixture(nodes, to_alpha, to_beta) for nodes in fit.grid.cheaper())
+    full = fit.mixture(fit.grid.nodes, to_alpha, to_beta)
+    return describe_many(full, cheaper, full.rows, features, prob, _TOLERANCE)
+
+
+def _raw_interval(kind: _CountKind, data: Counts, prob: float) -> tuple[Array, Array]:
     """Wilson's score interval, and its counterpart for a Poisson count."""
-    k, size = data.counts.array, np.where(data.used, data.size, np.nan)
-    square = special.ndtri((1 + prob) / 2) ** 2
-    reach = np.sqrt(square * (k * (1 - binomial * k / size) + square / 4))
-    size = size + binomial * square
-    return (k + square / 2 - reach) / size, (k + square / 2 + reach) / size
+    k = data.counts.array
+    size = np.where(data.used, data.size, np.nan)
+    z_squared = special.ndtri((1 + prob) / 2) ** 2
+    variance = k * (1 - k / size) if kind.is_binomial else k
+    divisor = size + z_squared if kind.is_binomial else size
+    middle = k + z_squared / 2
+    margin = np.sqrt(z_squared * (variance + z_squared / 4))
+    return (middle - margin) / divisor, (middle + margin) / divisor
 
 
-def _without_covariates(
-    likelihood: CountLikelihood, regression: type[CountRegression], full: bool, prob: float
-) -> tuple[Columns, dict[str, Any]]:
-    data = likelihood.data
-    fit: CountBayes | PlugIn
-    if full:
-        fit = CountBayes(likelihood)
-        summary = partial(full_count_summary, fit)
-        middle = np.array(0.5), np.array(False)
-        u = likelihood.pooled + float(np.sinh(fit.grid.location[0].quantile(*middle)))
-        s = float(fit.grid.transform.forward(fit.grid.curve.quantile(*middle)))
-    else:
-        if data.used.sum() < 2:
-            raise data.sizes.error(
-                "Fitting the spread needs at least 2 groups with {it} above zero, "
-                "and there is 1. Give more groups."
-            )
-        u, s = best_count_prior(likelihood)
-        fit = count_known(likelihood, u, s)
-        summary = partial(count_summary, partial(regression, data), u, s, fit.population)
-    alpha, beta = likelihood.parameters(np.array(u), np.array(s)) if s else (np.inf, np.inf)
-
-    def describe_groups(gained: Array, lost: Array) -> Columns:
-        if isinstance(fit, CountBayes):
-            return _describe_mixtures(fit, gained, lost, float(alpha), float(beta), prob)
-        if s == 0:
-            return describe(PointMass(np.full(len(gained), likelihood.mean(u))), prob)
-        return describe(likelihood.family(alpha, beta).update(gained, lost).marginal(), prob)
-
-    columns = by_counts(describe_groups, *(part[data.used] for part in likelihood.increments()))
-    if not data.used.all():
-        for name, value in describe(fit.population, prob).items():
-            fitted, columns[name] = columns[name], np.full(len(data.used), value)
-            columns[name][data.used] = fitted
-    return columns, {
-        "hyperparameters": {"alpha": float(alpha), "beta": float(beta)},
-        "log_marginal_likelihood": float(likelihood(np.array(u), np.array(s)))
-        + likelihood.constant(),
-        "posterior": fit.posterior,
-        "population": fit.population,
-        "_summary": summary,
-    }
-
-
-def _model(data: Counts, binomial: bool, full: bool) -> Any:
+def _model(kind: _CountKind, data: Counts, method: str) -> "pm.Model":
     # PyMC is slow to import, and only `Shrinkage.model` needs it.
     from ..models.hierarchical_counts import hierarchical_binomial, hierarchical_poisson
     from ..models.plug_in import plug_in_binomial, plug_in_poisson
 
-    arguments = factory_arguments(
-        {v.name: v for v in (data.counts, data.sizes, data.covariates) if v}, data.used
-    )
-    if full:
-        return (hierarchical_binomial if binomial else hierarchical_poisson)(**arguments)
-    return (plug_in_binomial if binomial else plug_in_poisson)(**arguments)
-
-
-def _describe_mixtures(
-    fit: CountBayes, gained: Array, lost: Array, alpha: float, beta: float, prob: float
-) -> Columns:
-    # What a group says of the prior's location, with and without regard to its size.
-    shift = (alpha + gained) / (beta + lost) - alpha / beta
-    excess = gained - lost * alpha / beta
-    features = [gained + 1 / (2 + lost), gained - 1 / (2 + lost), lost, shift, excess]
-    features.append(excess / np.sqrt(gained + lost * alpha / beta))
-    cheaper = (fit.mixture(nodes, gained, lost) for nodes in fit.grid.cheaper())
-    full = fit.mixture(fit.grid.nodes, gained, lost)
-    return describe_many(full, cheaper, full.rows, features, prob, 1e-4)
+    given = {values.name: values for values in (data.counts, data.sizes, data.covariates) if values}
+    arguments = factory_arguments(given, data.used)
+    if method == "full":
+        return (hierarchical_binomial if kind.is_binomial else hierarchical_poisson)(**arguments)
+    return (plug_in_binomial if kind.is_binomial else plug_in_poisson)(**arguments)

@@ -2,37 +2,23 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .. import inputs
 from ..arrays import Array, DataLike
-from ..distributions.variables import describe
 from ..errors import InputError, Message
 from ..exact.hierarchical.group_regression.likelihoods import NormalRegression, StudentRegression
-from ..exact.hierarchical.normal import FullBayes
-from ..exact.hierarchical.normal_groups import NormalGroups
-from ..exact.hierarchical.plug_in import normal_known, normal_restricted
-from ..formatting import IN_UNITS
 from ..inputs.groups import Estimates, Hyperprior
 from ..numerics import student
-from .heavy_tails import HEAVY_TAILED, NO_MAIN_SPREAD, Choice, choose_prior, shrink_with_tails
+from .cautions import warn
+from .fitted import FittedGroups, PriorDescription, RawEstimates, assemble, users_index
+from .heavy_tails import HEAVY_TAILED, HeavyTailedPrior, PlainPrior, choose_prior, shrink_with_tails
 from .mixture_priors import PRIORS
-from .mixtures import shrink_mixture
+from .mixtures import mixture_description, shrink_mixture
 from .moderation import moderate
-from .regression import shrink_regression
-from .report import fitted_normal_summary, full_normal_summary, slope_names
-from .result import (
-    ASKED_FOR,
-    TOO_NARROW,
-    Shrinkage,
-    factory_arguments,
-    labelled,
-    warn,
-    zero_spread_warning,
-)
-from .tables import describe_many
+from .normal import normal_description, shrink_normal
+from .result import ASKED_FOR, Shrinkage
 
 #: The test of the prior raises errors to this share of the median, below which its steps round off.
 _LEAST_ERROR = 1e-7
@@ -118,15 +104,7 @@ def shrink_means(
     methods = ("ml",) if family else ("full", "ml", "reml")
     method = methods[0] if method is None else inputs.one_of("method", method, methods)
     prob = inputs.probability("prob", prob)
-    if family and covariates is not None:
-        template = "The {name} prior takes no {covariates}. Use {prior:normal} or {prior:auto}."
-        raise InputError(Message(template, name=prior))
-    if not (family and family.has_null) and not np.array_equal(center, 0):
-        template = (
-            "{center} belongs to {prior:sparse} and {prior:unimodal}. The {name} prior fits the "
-            "mean itself."
-        )
-        raise InputError(Message(template, name=prior))
+    _require_options_of(prior, covariates, center)
     priors = (prior_mean, prior_sd, tau_prior, tau_scale)
     if method != "full" and priors != (0, np.inf, "half-cauchy", None):
         raise InputError(
@@ -140,35 +118,60 @@ def shrink_means(
     data, variances = moderate(given)
     _warn_of_exact_groups(data)
     if family:
-        columns, parts = shrink_mixture(family, data, center, prob)
-        parts |= {"prior": prior, "prior_reason": ASKED_FOR}
+        fitted = shrink_mixture(family, data, center, prob)
+        description = mixture_description(prior, family)
     else:
         hyperprior = inputs.hyperprior(data, *priors) if method == "full" else None
-        regression = NormalRegression if data.df is None else StudentRegression
-        choice = Choice(ASKED_FOR)
-        if prior != "normal":
-            choice = choose_prior(regression(_resolvable(data)), prior, "normal")
-        if choice.tails:
-            model = regression(data, hyperprior)
-            columns, parts = shrink_with_tails(model, *choice.tails, method, prob)
-            if parts["hyperparameters"]["tau"] == 0:
-                warn(NO_MAIN_SPREAD, stacklevel=3)
-        else:
-            columns, parts = _normal(data, method, hyperprior, tau_scale, prob)
-        parts = {"prior": "normal", "prior_reason": choice.reason} | parts
-    parts["_printed"] = parts.get("_printed") or dict(parts["hyperparameters"])
-    parts["hyperparameters"] |= variances
-    parts["_notes"] = (_note_on_errors(data, variances), *parts.get("_notes", ()))
-    return Shrinkage(
-        labelled(columns, data.x, x, se, df, covariates),
-        _prob=prob,
-        _raw=np.where(np.isinf(data.errors), np.nan, data.x.array),
-        _raw_interval=partial(_raw_interval, given),
-        **parts,
+        fitted, description = _shrink_about_normal(data, prior, method, hyperprior, tau_scale, prob)
+    fitted = replace(
+        fitted,
+        hyperparameters={**fitted.hyperparameters, **variances},
+        notes=(_note_on_errors(data, variances), *fitted.notes),
     )
+    raw = RawEstimates(
+        users_index(data.x, (x, se, df, covariates)),
+        np.where(np.isinf(data.errors), np.nan, data.x.array),
+        partial(_raw_interval, given),
+    )
+    return assemble(fitted, description, raw, prob)
+
+
+def _require_options_of(prior: str, covariates: DataLike, center: float | str) -> None:
+    """Refuse covariates or a centre, if this prior has no use for them."""
+    family = PRIORS.get(prior)
+    if family and covariates is not None:
+        template = "The {name} prior takes no {covariates}. Use {prior:normal} or {prior:auto}."
+        raise InputError(Message(template, name=prior))
+    if not (family and family.has_null) and not np.array_equal(center, 0):
+        template = (
+            "{center} belongs to {prior:sparse} and {prior:unimodal}. The {name} prior fits the "
+            "mean itself."
+        )
+        raise InputError(Message(template, name=prior))
+
+
+def _shrink_about_normal(
+    data: Estimates,
+    prior: str,
+    method: str,
+    hyperprior: Hyperprior | None,
+    tau_scale: float | None,
+    prob: float,
+) -> tuple[FittedGroups, PriorDescription]:
+    """With the normal prior, to which heavy tails are added if they are asked for or needed."""
+    regression = NormalRegression if data.df is None else StudentRegression
+    choice: PlainPrior | HeavyTailedPrior = PlainPrior(ASKED_FOR)
+    if prior != "normal":
+        choice = choose_prior(regression(_resolvable(data)), prior, "normal")
+    if isinstance(choice, HeavyTailedPrior):
+        fitted = shrink_with_tails(regression(data, hyperprior), choice, method, prob)
+        return fitted, choice.description(method)
+    fitted = shrink_normal(data, method, hyperprior, prob)
+    return fitted, normal_description(data, method, hyperprior, tau_scale, choice.reason)
 
 
 def _resolvable(data: Estimates) -> Estimates:
+    """The data with any tiny standard errors raised, for the test of the prior."""
     least = _LEAST_ERROR * np.median(data.errors[data.used])
     errors = np.where(data.used, np.maximum(data.errors, least), data.errors)
     return replace(data, se=replace(data.se, array=errors, labels=data.x.labels))
@@ -190,107 +193,16 @@ def _raw_interval(data: Estimates, prob: float) -> tuple[Array, Array]:
     return data.x.array - reach, data.x.array + reach
 
 
-def _normal(
-    data: Estimates, method: str, prior: Hyperprior | None, tau_scale: float | None, prob: float
-) -> tuple[dict[str, Array], dict[str, Any]]:
-    if prior is None:
-        data.require_groups(data.coefficients + 1, "Fitting the spread", "Give more groups.")
-    if data.df is not None:
-        columns, parts = shrink_regression(StudentRegression(data, prior), method, prob)
-    else:
-        columns, parts = (
-            _full(data, prior, prob) if prior else _fitted(data, method == "reml", prob)
-        )
-    if parts["hyperparameters"]["tau"] == 0:
-        warn(zero_spread_warning("estimates", TOO_NARROW))
-    if prior is None:
-        model = partial(_model, data, full=False, restricted=method == "reml")
-        return columns, parts | {"_title": f"Normal prior, by {method.upper()}", "_model": model}
-    options = {"prior_mean": prior.mean, "prior_sd": prior.sd, "tau_prior": prior.tau_prior}
-    model = partial(_model, data, full=True, tau_scale=tau_scale, **options)
-    return columns, parts | {"_title": "Normal prior, full Bayes", "_model": model}
-
-
 def _warn_of_exact_groups(data: Estimates) -> None:
-    if (known := data.errors == 0).any():
-        first = data.x.describe((int(np.argmax(known)),))
+    is_exact = data.errors == 0
+    if is_exact.any():
         warn(
             Message(
                 "{se} is zero for {count} of the groups, first at {first}. Each keeps its "
                 "estimate and is left out of the fit, whose likelihood it would make unbounded. "
                 "That is right only for values that are known exactly. For proportions or rates, "
                 "shrink the counts; for equal replicates, give {df}.",
-                count=f"{known.sum():,}",
-                first=first,
+                count=f"{is_exact.sum():,}",
+                first=data.x.describe((int(np.argmax(is_exact)),)),
             )
         )
-
-
-def _full(
-    data: Estimates, prior: Hyperprior, prob: float
-) -> tuple[dict[str, Array], dict[str, Any]]:
-    groups = NormalGroups(data)
-    fit = FullBayes(groups, prior)
-    leverage = (groups.design**2).sum(axis=1)
-    residual = groups.y - groups.design @ groups.first
-    features = [residual, residual / np.sqrt(groups.variance), groups.variance, leverage]
-    columns = {name: np.zeros(len(residual)) for name in IN_UNITS}
-    for name in ("mean", "lower", "upper"):
-        columns[name][:] = data.x.array
-    # Groups without data have the longest tails, and may need more terms than the rest.
-    for part in (data.used, np.isinf(data.errors)):
-        if len(rows := np.flatnonzero(part)):
-            found = describe_many(fit.theta, fit.cheaper(), rows, features, prob, 1e-5)
-            for name, values in found.items():
-                columns[name][rows] = values
-
-    beta = [_typical(fit.posterior[name]) for name in ("mu", "slopes") if name in fit.posterior]
-    tau = float(_typical(fit.posterior["tau"]))
-    return columns, _normal_parts(groups, np.hstack(beta), tau) | {
-        "posterior": fit.posterior,
-        "population": fit.population,
-        "_summary": partial(full_normal_summary, fit),
-    }
-
-
-def _fitted(
-    data: Estimates, restricted: bool, prob: float
-) -> tuple[dict[str, Array], dict[str, Any]]:
-    groups = NormalGroups(data)
-    beta, tau = groups.best(restricted=restricted)
-    fit = (
-        normal_restricted(groups, tau) if restricted else normal_known(data, beta[0], beta[1:], tau)
-    )
-    return describe(fit.posterior["theta"], prob), _normal_parts(groups, beta, tau) | {
-        "posterior": fit.posterior,
-        "population": fit.population,
-        "_summary": partial(fitted_normal_summary, groups, tau),
-    }
-
-
-def _normal_parts(groups: NormalGroups, beta: Array, tau: float) -> dict[str, Any]:
-    parts: dict[str, Any] = {
-        "hyperparameters": {"mu": float(beta[0]), "tau": tau},
-        "log_marginal_likelihood": groups.log_likelihood(tau, beta),
-    }
-    if groups.p > 1:
-        names = ["intercept", *slope_names(groups.data)]
-        parts["hyperparameters"]["coefficients"] = beta
-        parts["_printed"] = dict(zip(names, beta, strict=True)) | {"residual tau": tau}
-    return parts
-
-
-def _model(data: Estimates, full: bool, **options: Any) -> Any:
-    # PyMC is slow to import, and only `Shrinkage.model` needs it.
-    from ..models.hierarchical import hierarchical_normal
-    from ..models.plug_in import plug_in_normal
-
-    given = {"x": data.x, "se": data.se, "covariates": data.covariates, "df": data.df}
-    arguments = factory_arguments(given, data.used) | options
-    return hierarchical_normal(**arguments) if full else plug_in_normal(**arguments)
-
-
-def _typical(marginal: Any) -> Array:
-    """The mean, or else the median."""
-    mean = marginal.mean()
-    return mean if np.all(np.isfinite(mean)) else marginal.median()

@@ -1,7 +1,7 @@
 """Shrinks with a mixture prior (sparse, unimodal or nonparametric), and gives error rates."""
 
 from functools import partial
-from typing import Any, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -9,16 +9,18 @@ from .. import inputs
 from ..arrays import Array, blocks
 from ..distributions import Posterior, Variable
 from ..distributions.families.piecewise_uniform import Observed
-from ..distributions.families.spike_and_slab import SpikeAndSlab, with_atoms
-from ..distributions.marginals import PointMass
+from ..distributions.families.spike_and_slab import SpikeAndSlab
+from ..distributions.marginals import Marginal, PointMass
 from ..distributions.variables import describe
 from ..errors import InputError, Message, NumericalError
-from ..exact.hierarchical.plug_in import FITTED_METHOD
+from ..exact.hierarchical.fit import FITTED_METHOD, PlugInFit
 from ..inputs.groups import Estimates
+from .cautions import warn_of_zero_spread
+from .fitted import FittedGroups, PriorDescription
 from .mixture_priors import MixturePrior
 from .mixture_priors.fit import best_center, fit_prior
 from .report import fitted_summary
-from .result import warn, zero_spread_warning
+from .result import ASKED_FOR
 from .tables import Columns
 
 _NO_EFFECTS = Message(
@@ -27,17 +29,24 @@ _NO_EFFECTS = Message(
 )
 
 
+class _NullProbabilities(NamedTuple):
+    """Each group's probability of the first component, and of the rest. Either can be tiny."""
+
+    null: Array
+    rest: Array
+
+
 def shrink_mixture(
     family: type[MixturePrior], data: Estimates, center: float | str, prob: float
-) -> tuple[Columns, dict[str, Any]]:
-    """The table's columns, and the rest of the result."""
+) -> FittedGroups:
     data.require_groups(2, f"Fitting the {family.title.lower()}", "Give more groups.")
     groups = Observed(data.x.array, data.errors, data.degrees)
-    fitted = groups.take(data.used)
-    prior = fit_prior(family, fitted, _center(family, fitted, center))
-    smoothed, (mean, sd) = prior.smoothed(), prior.moments()
+    used = groups.take(data.used)
+    prior = fit_prior(family, used, _center(family, used, center))
+    smoothed = prior.smoothed()
+    mean, sd = prior.moments()
     if sd == 0 and family.has_null:
-        warn(zero_spread_warning("estimates", _NO_EFFECTS))
+        warn_of_zero_spread("estimates", _NO_EFFECTS)
 
     # Blocks keep the tables of groups by components small.
     parts = [_block(prior, smoothed, groups.take(at), prob) for at in blocks(len(groups.y))]
@@ -45,34 +54,48 @@ def shrink_mixture(
     log_likelihood = float(columns.pop("log_likelihood")[data.used].sum())
     if not np.isfinite(log_likelihood):
         raise NumericalError("The fitted prior misses some estimates. Check for extreme values.")
-    null = columns.pop("null"), columns.pop("rest")
-    theta = _posterior(prior, groups, null)
-    printed = {"prior mean": prior.center + mean, "prior sd": sd}
+    chances = _NullProbabilities(columns.pop("null"), columns.pop("rest"))
     if family.has_null:
         columns["qvalue"] = _q_values(columns["lfdr"], data.used)
-        printed = {"center": prior.center, "null proportion": prior.weights[0], "prior sd": sd}
-    mu = prior.center + (0 if family.has_null else mean)
-    shown = {"mu": mu, "tau": sd} | (
-        {"null_proportion": prior.weights[0]} if family.has_null else {}
+
+    posterior = Posterior(
+        {"theta": Variable(_posterior(prior, groups, chances), (data.x.index(),))},
+        log_evidence=log_likelihood,
+        method=FITTED_METHOD,
+        error=prior.integration_error,
     )
-    return columns, {
-        "hyperparameters": {"mu": mu, "tau": sd, "weights": prior.weights, **prior.parameters()},
-        "log_marginal_likelihood": log_likelihood,
-        "posterior": Posterior(
-            {"theta": Variable(theta, (data.x.index(),))},
-            log_evidence=log_likelihood,
-            method=FITTED_METHOD,
-        ),
-        "population": _population(prior),
-        "_title": f"{family.title}, by ML",
-        "_printed": printed,
-        "_notes": (family.note,) * bool(family.note),
-        "_model": partial(_no_model, family.title),
-        "_summary": partial(
-            fitted_summary, shown | {"pooled": prior.center + mean}, _population(smoothed)
-        ),
-        "_ranked": None if smoothed is prior else partial(_posterior, smoothed, groups, null),
-    }
+    printed, estimates = _reported(prior, prior.center + mean, sd)
+    return FittedGroups(
+        fit=PlugInFit(posterior, _population(prior)),
+        columns=columns,
+        hyperparameters={
+            "mu": estimates["mu"],
+            "tau": sd,
+            "weights": prior.weights,
+            **prior.parameters(),
+        },
+        printed=printed,
+        log_marginal_likelihood=log_likelihood,
+        summary=partial(fitted_summary, estimates, _population(smoothed)),
+        notes=(family.note,) if family.note else (),
+        ranked=None if smoothed is prior else partial(_posterior, smoothed, groups, chances),
+    )
+
+
+def mixture_description(name: str, family: type[MixturePrior]) -> PriorDescription:
+    no_model = partial(_no_model, family.title)
+    return PriorDescription(name, ASKED_FOR, f"{family.title}, by ML", no_model)
+
+
+def _reported(
+    prior: MixturePrior, mean: float, sd: float
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The numbers in the heading, and those in the summary."""
+    if not prior.has_null:
+        return {"prior mean": mean, "prior sd": sd}, {"mu": mean, "tau": sd, "pooled": mean}
+    null = prior.weights[0]
+    printed = {"center": prior.center, "null proportion": null, "prior sd": sd}
+    return printed, {"mu": prior.center, "tau": sd, "null_proportion": null, "pooled": mean}
 
 
 def _center(family: type[MixturePrior], data: Observed, center: float | str) -> float:
@@ -96,46 +119,53 @@ def _centred(prior: MixturePrior, groups: Observed) -> Observed:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _block(prior: MixturePrior, smoothed: MixturePrior, groups: Observed, prob: float) -> Columns:
-    data, known = _centred(prior, groups), groups.se == 0
+    """The table of some groups, with their log-likelihoods and their `_NullProbabilities`."""
+    data = _centred(prior, groups)
+    is_exact = groups.se == 0
     unseen = np.isinf(data.se)
     table = prior.components.likelihoods(data._replace(se=np.where(unseen, 1, data.se)))
     joint = np.where(unseen, 1, table) * prior.weights[:, None]
     total = joint.sum(axis=0)
-    null = joint[0] / total, joint[1:].sum(axis=0) / total
-    theta = _posterior(prior, groups, null)
-    spread = theta if smoothed is prior else _posterior(smoothed, groups, null)
-    columns = describe(spread, prob) | {"mean": theta.mean()}
+    chances = _NullProbabilities(joint[0] / total, joint[1:].sum(axis=0) / total)
+    theta = _posterior(prior, groups, chances)
+    smooth_theta = theta if smoothed is prior else _posterior(smoothed, groups, chances)
+    columns = describe(smooth_theta, prob) | {"mean": theta.mean()}
     if prior.has_null:
-        columns["lfdr"] = np.where(known, groups.y == prior.center, null[0])
+        columns["lfdr"] = np.where(is_exact, groups.y == prior.center, chances.null)
         wrong_sign = np.minimum(*theta.beside) if isinstance(theta, SpikeAndSlab) else 0
         columns["lfsr"] = np.minimum(columns["lfdr"] + wrong_sign, 1)
     else:
-        columns["lfsr"] = np.where(known, groups.y == 0, np.minimum(spread.cdf(0), spread.sf(0)))
-    return columns | {"log_likelihood": np.log(total / data.se), "null": null[0], "rest": null[1]}
+        wrong_sign = np.minimum(smooth_theta.cdf(0), smooth_theta.sf(0))
+        columns["lfsr"] = np.where(is_exact, groups.y == 0, wrong_sign)
+    return columns | {"log_likelihood": np.log(total / data.se), **chances._asdict()}
 
 
-def _posterior(prior: MixturePrior, groups: Observed, null: tuple[Array, Array]) -> Any:
-    """`null` holds each group's probability of the first component, and of the rest."""
-    data, known = _centred(prior, groups), groups.se == 0
+def _posterior(prior: MixturePrior, groups: Observed, chances: _NullProbabilities) -> Marginal:
+    data = _centred(prior, groups)
+    is_exact = groups.se == 0
     if not prior.has_null:
         theta = prior.components.posterior(prior.weights, data, prior.center)
-        return with_atoms(theta, known, np.where(known, groups.y, 0))
-    at = np.where(known, groups.y, prior.center)
+        if not is_exact.any():
+            return theta
+        return SpikeAndSlab(np.where(is_exact, groups.y, 0), 1.0 * is_exact, 1.0 * ~is_exact, theta)
+    at = np.where(is_exact, groups.y, prior.center)
     if len(prior.weights) == 1:
         return PointMass(at)
     slab = prior.components.take(slice(1, None)).posterior(prior.weights[1:], data, prior.center)
-    return SpikeAndSlab(at, np.where(known, 1, null[0]), np.where(known, 0, null[1]), slab)
+    null = np.where(is_exact, 1, chances.null)
+    return SpikeAndSlab(at, null, np.where(is_exact, 0, chances.rest), slab)
 
 
-def _population(prior: MixturePrior) -> Any:
+def _population(prior: MixturePrior) -> Marginal:
     """The prior itself, which is the posterior of a group without data."""
-    unseen, (first, *rest) = Observed(np.zeros(1), np.full(1, np.inf), None), prior.weights
+    unseen = Observed(np.zeros(1), np.full(1, np.inf), None)
     if not prior.has_null:
         return prior.components.posterior(prior.weights, unseen, prior.center).take(0)
-    if not rest:
+    if len(prior.weights) == 1:
         return PointMass(np.array(prior.center))
-    slab = prior.components.take(slice(1, None)).posterior(np.array(rest), unseen, prior.center)
-    return SpikeAndSlab(np.array(prior.center), np.array(first), np.sum(rest), slab.take(0))
+    null, rest = prior.weights[0], prior.weights[1:]
+    slab = prior.components.take(slice(1, None)).posterior(rest, unseen, prior.center)
+    return SpikeAndSlab(np.array(prior.center), np.array(null), np.sum(rest), slab.take(0))
 
 
 def _q_values(lfdr: Array, used: Array) -> Array:
@@ -143,7 +173,8 @@ def _q_values(lfdr: Array, used: Array) -> Array:
     order = np.argsort(lfdr)
     ranked, counted = lfdr[order], used[order]
     last = np.searchsorted(ranked, ranked, side="right") - 1
-    totals, counts = np.cumsum(ranked * counted)[last], np.cumsum(counted)[last]
+    totals = np.cumsum(ranked * counted)[last]
+    counts = np.cumsum(counted)[last]
     result = np.empty(len(lfdr))
     result[order] = np.minimum((totals + ranked * ~counted) / (counts + ~counted), ranked)
     return result

@@ -12,6 +12,8 @@ from ..numerics import student
 _MOST_ASYMMETRY = 0.5
 #: Ratios whose typical asymmetry is below this are about as normal on their own scale.
 _SLIGHT_ASYMMETRY = 0.03
+#: Limits are taken for those of ratios if the log scale divides their asymmetry by more than this.
+_LOG_ADVANTAGE = 2
 #: Values with more decimals than this are taken not to be rounded.
 _MOST_DECIMALS = 6
 
@@ -80,7 +82,7 @@ def _require_no_ratios(estimates: Values, table: Array) -> None:
     if table.min() <= 0:
         return
     asymmetry = _asymmetry(table).mean()
-    if asymmetry > max(_SLIGHT_ASYMMETRY, 2 * _asymmetry(np.log(table)).mean()):
+    if asymmetry > max(_SLIGHT_ASYMMETRY, _LOG_ADVANTAGE * _asymmetry(np.log(table)).mean()):
         raise estimates.error(
             "{it} seems to hold ratios: {lower} and {upper} are symmetric about it on the log "
             "scale, and not on its own. Give {log}, or else {se} in place of the limits."

@@ -1,7 +1,6 @@
 """What the `shrink_*` functions return."""
 
 import html
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from .. import inputs
-from ..arrays import Array, DataLike, Seed
+from ..arrays import Array, Seed
 from ..distributions import Posterior
-from ..errors import BayesModelsWarning, Message
+from ..distributions.marginals import Marginal
 from ..formatting import IN_UNITS, visible
-from ..inputs import Values
 from .ranks import rank_table, top_count
 
 if TYPE_CHECKING:
@@ -58,7 +56,7 @@ class Shrinkage:
     hyperparameters: dict[str, Any]
     log_marginal_likelihood: float
     posterior: Posterior
-    population: Any
+    population: Marginal
     prior: str
     prior_reason: str
     _title: str
@@ -68,12 +66,12 @@ class Shrinkage:
     #: The rows of the summary, and the ends of each raw estimate's own interval, given `prob`.
     _summary: Callable[[float], Mapping[str, Array]]
     _raw_interval: Callable[[float], tuple[Array, Array]]
-    #: What the heading prints, where the keys of `hyperparameters` would mislabel it.
-    _printed: Mapping[str, float] | None = None
+    #: The numbers in the heading, under the names that it prints.
+    _printed: Mapping[str, float]
     #: Sentences under the heading.
-    _notes: tuple[str, ...] = ()
+    _notes: tuple[str, ...]
     #: The groups' independent distributions, where ranks do not come from `posterior`.
-    _ranked: Callable[[], Any] | None = None
+    _ranked: Callable[[], Marginal] | None
 
     def summary(self, prob: float | None = None) -> pd.DataFrame:
         """The prior's parameters and what follows from them, as a meta-analysis reports them.
@@ -134,8 +132,10 @@ class Shrinkage:
         1   1.8      1      2       0.2
         2   1.2      1      2       0.8
         """
-        groups, rng = len(self.table), np.random.default_rng(random_seed)
-        count, independent = top_count(top, groups), self._ranked and self._ranked()
+        groups = len(self.table)
+        count = top_count(top, groups)
+        rng = np.random.default_rng(random_seed)
+        independent = self._ranked() if self._ranked else None
 
         def draw(size: int) -> Array:
             if independent is not None:
@@ -163,52 +163,7 @@ class Shrinkage:
         return lines + self.table.to_html(max_rows=40)
 
     def _heading(self) -> str:
-        numbers = [
-            f"{visible(k)} = {v:.4g}" for k, v in (self._printed or self.hyperparameters).items()
-        ]
+        numbers = [f"{visible(name)} = {value:.4g}" for name, value in self._printed.items()]
         title = f"{self._title}: {', '.join(numbers)}; {100 * self._prob:g}% intervals"
         reason = [] if self.prior_reason == ASKED_FOR else [self.prior_reason]
         return "\n".join([title, *reason, *self._notes])
-
-
-def labelled(columns: Mapping[str, Array], values: Values, *given: DataLike) -> pd.DataFrame:
-    """A table with the index of the first labelled argument, just as the user made it."""
-    with_labels = (
-        x for x in given if isinstance(x, pd.Series | pd.DataFrame | Mapping) or hasattr(x, "dims")
-    )
-    first = next(with_labels, None)
-    return pd.DataFrame(columns, getattr(first, "index", values.index()))
-
-
-def factory_arguments(data: Mapping[str, Values | None], used: Array) -> dict[str, Any]:
-    """The data of the groups that were `used`, labelled as a model's factory takes it."""
-    labels = next(v for v in data.values() if v is not None).index()[used]
-    arguments: dict[str, Any] = {}
-    for name, values in data.items():
-        if values is not None and values.array.ndim == 2:
-            arguments[name] = pd.DataFrame(values.array[used], labels, values.index(1))
-        elif values is not None:
-            whole = values.array.ndim == 0
-            arguments[name] = values.array if whole else pd.Series(values.array[used], labels)
-    return arguments
-
-
-def warn(message: str, stacklevel: int = 4) -> None:
-    """Warn the caller of a `shrink_*` function; by default, from a function that it called."""
-    warnings.warn(message, BayesModelsWarning, stacklevel=stacklevel)
-
-
-def zero_spread_warning(what: str, consequence: str) -> str:
-    """The warning for a fitted spread of zero."""
-    return Message(
-        "The {what} vary no more than chance explains, so the fitted spread between groups is "
-        "zero: {consequence}",
-        what=what,
-        consequence=consequence,
-    )
-
-
-TOO_NARROW = Message(
-    "every group gets the pooled value, and the intervals are too narrow. Use {method:full}, which "
-    "allows for not knowing the spread."
-)

@@ -36,9 +36,23 @@ _MOST_SHIFTS = 40
 _MAIN_GROUPS = 4
 #: A gain in log-likelihood that changes no result.
 _NEGLIGIBLE = 0.05
+#: The rounds of each alternating fit. They bound the time, and a fit that has settled stops early.
 _MOST_ROUNDS = 5
 #: The main component's spread is sought up to this many times the sd of a typical group's data.
 _REACH = 10
+#: The squared spread is found to this share of itself, over √groups. Its own relative standard
+#: error is at least √(2 / groups), which is nearly five times as much.
+_SPREAD_PRECISION = 0.3
+#: A component is dropped if its weight stands for fewer groups than this.
+_LEAST_GROUPS = 1e-6
+#: A floor under relative log-likelihoods keeps products clear of subnormal numbers, which are slow.
+_LOG_FLOOR = -200
+#: Leverages that differ by a smaller share are tied, like those of the groups in one level.
+_TIED = 1e-9
+#: The design's columns have a mean square of one. Against that, a direction in which the kept
+#: groups have a smaller mean square is not identified, and a smaller entry does not inform it.
+_SINGULAR = 1e-10
+_LEAST_ENTRY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +72,7 @@ def representative_rows(model: Regression) -> Array:
     ranks = (np.arange(MOST_FITTED) + 0.5) * len(model.rows) / MOST_FITTED
     spaced = np.argsort(model.raw(), kind="stable")[ranks.astype(int)]
     leverage = (model.design[model.rows] ** 2).sum(axis=1)
-    rare = leverage > np.partition(leverage, -_ALWAYS)[-_ALWAYS] * (1 + 1e-9)
+    rare = leverage > np.partition(leverage, -_ALWAYS)[-_ALWAYS] * (1 + _TIED)
     return model.rows[np.union1d(spaced, np.flatnonzero(rare))]
 
 
@@ -122,7 +136,7 @@ class TailSearch:
         return replace(fit, tails=self._weights(main, self._tail_table(eta, rows), counts)[0])
 
     def log_likelihoods(self, b: Array, s: float) -> Array:
-        """The sample's, under the main component alone."""
+        """Each sampled group's log-likelihood, under the main component alone."""
         rows = self.sample.rows
         return self.model.log_likelihood(
             self.model.design[rows] @ b, np.array(self._positive(s)), rows
@@ -168,6 +182,7 @@ class TailSearch:
             farthest = np.max(sign * residuals)
             sizes = [nearest]
             while sizes[-1] < farthest and len(sizes) <= _MOST_SHIFTS:
+                # A component's sd stops growing at `widest`, so the gaps must stop at twice that.
                 sizes.append(min(_RATIO * sizes[-1], sizes[-1] + 2 * model.widest))
             if len(sizes) > _MOST_SHIFTS:
                 sizes = np.geomspace(nearest, farthest, _MOST_SHIFTS).tolist()
@@ -185,6 +200,7 @@ class TailSearch:
         fits = []
 
         def loss(share: float) -> float:
+            """At the spread whose square is this share of `widest`²."""
             s = self._positive(widest * np.sqrt(share))
             tails, value = self._weights(self.log_likelihoods(b, s), table, np.ones(len(rows)))
             fits.append(TailFit(tails, b, s, value))
@@ -193,17 +209,16 @@ class TailSearch:
         loss(1)
         if len(fits[0].tails) and widest > self.spreads[0]:
             loss(0)
-            precision = 0.3 / np.sqrt(len(rows))
+            precision = _SPREAD_PRECISION / np.sqrt(len(rows))
             optimize.minimize_scalar(loss, bounds=(0, 1), options={"xatol": precision})
         return max(fits, key=lambda fit: fit.value)
 
     def _weights(self, main: Array, table: Array, counts: Array) -> tuple[Tails, float]:
-        """The best tails, and their penalised log-likelihood."""
+        """The best tails and their penalised log-likelihood. A row stands for `counts` groups."""
         logs = np.vstack([main, table])
         top = logs.max(axis=0)
-        # The floor keeps products clear of subnormal numbers, which are slow.
-        weights, value = mixsqp(np.exp(np.maximum(logs - top, -200)), counts, _MAIN_GROUPS)
-        used = weights[1:] > 1e-6 / counts.sum()
+        weights, value = mixsqp(np.exp(np.maximum(logs - top, _LOG_FLOOR)), counts, _MAIN_GROUPS)
+        used = weights[1:] > _LEAST_GROUPS / counts.sum()
         return Tails(self.shifts[used], weights[1:][used]), value + float(counts @ top)
 
 
@@ -221,6 +236,7 @@ def _robust_coefficients(model: Regression) -> Array:
         b = np.linalg.lstsq(weighted @ design, weighted @ raw)[0]
         residuals = raw - design @ b
         sds = np.hypot(errors, np.median(np.abs(residuals)))
+        # Cauchy weights, 1 / (sd² + (residual / scale)²), in units that cannot overflow.
         weights = np.hypot(sds / sds.min(), residuals / (_CAUCHY_SCALE * sds.min())) ** -2.0
     return b
 
@@ -235,8 +251,8 @@ def _identifying(model: Regression, kept: Array) -> Array:
     kept = kept.copy()
     for _ in range(model.p):
         variances, axes = np.linalg.eigh(design[kept].T @ design[kept])
-        unknown = axes[:, variances <= 1e-10 * len(design)]
-        informative = np.flatnonzero(~kept & (np.abs(design @ unknown).sum(axis=1) > 1e-6))
+        unknown = axes[:, variances <= _SINGULAR * len(design)]
+        informative = np.flatnonzero(~kept & (np.abs(design @ unknown).sum(axis=1) > _LEAST_ENTRY))
         if not len(informative):
             break
         kept[informative[distances[informative].argmin()]] = True

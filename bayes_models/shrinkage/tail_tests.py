@@ -18,9 +18,12 @@ LEAST_SPARE_GROUPS = 4
 #: The ranks of the extreme groups that are tested, and the false alarms that each is allowed.
 _RANKS = np.array([1, 2, 4, 8])
 _LEVELS = np.array([0.002, 0.0005, 0.0005, 0.0005])
+#: A rank is tested only among this many times as many groups, so that it lies in the outer quarter.
+_GROUPS_PER_RANK = 4
 #: By simulation, the log likelihood ratio exceeds this about once in 1,000 under the plain prior.
 _LOG_RATIO = 6.5
-#: The tests are first made cheaply, at one fit. Evidence this much too weak there ends them.
+#: The tests are first made cheaply, at one fit. They end there if the evidence falls short by
+#: more than this factor.
 _SCREEN = 10
 #: Gauss-Hermite nodes over a group's predictor, which reach beyond its far tail.
 _NODES, _WEIGHTS = special.roots_hermitenorm(31)
@@ -53,7 +56,7 @@ def _too_small(areas: Array, count: int, levels: Array) -> bool:
 
     The k-th least of those is Beta(k, count + 1 − k).
     """
-    tested = count >= 4 * _RANKS
+    tested = count >= _GROUPS_PER_RANK * _RANKS
     ranks = _RANKS[tested]
     chances = special.betainc(ranks, count + 1 - ranks, np.sort(areas)[ranks - 1].clip(max=1))
     return bool(np.any(chances < levels[tested]))
@@ -61,7 +64,8 @@ def _too_small(areas: Array, count: int, levels: Array) -> bool:
 
 def _plain_maximum(search: TailSearch) -> float:
     """The greatest log-likelihood without tails, from the trimmed fit and from the best spread."""
-    sample, trimmed = search.sample, search.trimmed
+    sample = search.sample
+    trimmed = search.trimmed
     if len(sample.rows) <= FEW_GROUPS:
         return maximum(sample).value
     coarse = [trimmed.s, *search.spreads[search.spreads > trimmed.s][::2]]
@@ -72,12 +76,17 @@ def _plain_maximum(search: TailSearch) -> float:
 def _predictive_areas(model: Regression, rows: Array) -> Array:
     """Two-sided tail areas, averaged over the plain prior's posterior without the first row."""
     others = model.on(model.rows[model.rows != rows[0]])
-    many = len(others.rows) > FEW_GROUPS
-    laplace = (many and from_quadratic(maximum(others, prior=True))) or refitted(others)
-    weights = special.softmax(laplace.log_densities + laplace.u + np.log(np.gradient(laplace.u)))
+    laplace = None
+    if len(others.rows) > FEW_GROUPS:
+        laplace = from_quadratic(maximum(others, prior=True))
+    if laplace is None:
+        laplace = refitted(others)
+    spreads = np.exp(laplace.log_spreads)
     design = model.design[rows]
     areas = np.zeros((2, len(rows)))
-    for weight, u, mean, root in zip(weights, laplace.u, laplace.means, laplace.roots, strict=True):
+    for weight, s, mean, root in zip(
+        laplace.weights(), spreads, laplace.means, laplace.roots, strict=True
+    ):
         eta = design @ mean + np.outer(_NODES, np.linalg.norm(design @ root, axis=1))
-        areas += weight * (_WEIGHTS / _WEIGHTS.sum() @ model.tail_areas(eta, np.exp(u), rows))
+        areas += weight * (_WEIGHTS / _WEIGHTS.sum() @ model.tail_areas(eta, s, rows))
     return 2 * areas.min(axis=0)

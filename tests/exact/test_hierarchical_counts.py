@@ -111,7 +111,10 @@ def test_narrow_priors_keep_their_digits(shape):
         gamma = a * mpmath.log(4 * a * t) - 4 * a * t - mpmath.loggamma(a) - mpmath.log(t)
         beta = mpmath.log(t ** (a - 1) * (1 - t) ** (3 * a - 1) / mpmath.beta(a, 3 * a))
         a = pt.constant(shape, dtype="float64")
-        dists = stable_densities.Gamma.dist(a, 4 * a), stable_densities.Beta.dist(a, 3 * a)
+        dists = (
+            stable_densities.StableGamma.dist(a, 4 * a),
+            stable_densities.StableBeta.dist(a, 3 * a),
+        )
         found = [pm.logp(dist, x).eval() for dist in dists]
     # Rounding log x alone costs about 1e-16 √shape; the textbook formula loses 1e-15 shape.
     assert found == pytest.approx([float(gamma), float(beta)], abs=1e-11 + 1e-14 * shape**0.5)

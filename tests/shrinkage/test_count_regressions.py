@@ -67,8 +67,11 @@ def test_full_bayes_agrees_with_a_grid(shrink):
         mean, row = np.sum(weights * values), result.summary().loc[name]
         sd = np.sqrt(np.sum(weights * (values - mean) ** 2))
         assert (row["mean"], row["sd"]) == pytest.approx((mean, sd), abs=0.02 * sd)
-    errors = (result.table["mean"] - np.tensordot(weights, means, 3)) / result.table["sd"]
-    assert errors.abs().max() < 0.01
+        assert abs(row["mean"] - mean) < result.posterior.error * sd
+    exact = np.tensordot(weights, means, 3)
+    assert ((result.table["mean"] - exact) / result.table["sd"]).abs().max() < 0.01
+    theta = result.posterior["theta"]
+    assert np.max(np.abs(theta.mean() - exact) / theta.std()) < result.posterior.error < 0.02
 
 
 def test_a_subsample_gives_the_posterior_of_all_the_groups(monkeypatch):

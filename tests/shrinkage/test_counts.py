@@ -38,10 +38,8 @@ def simulate(kind, n, spread, seed=0):
 def test_batters():
     fit = bm.shrink_proportions(BATTERS["hits"], 45, method="ml")
     assert fit.log_marginal_likelihood == pytest.approx(-45.343896, abs=1e-6)
-    shrunk, later = (
-        bm.shrink_proportions(BATTERS["hits"], 45).table["mean"],
-        BATTERS["later_average"],
-    )
+    shrunk = bm.shrink_proportions(BATTERS["hits"], 45).table["mean"]
+    later = BATTERS["later_average"]
     assert ((shrunk - later) ** 2).sum() < ((BATTERS["hits"] / 45 - later) ** 2).sum() / 3
 
 
@@ -77,7 +75,8 @@ def test_no_prior_beats_the_fit(kind, seed):
     rng = np.random.default_rng(seed)
     sizes = np.array([3000, 3000, *rng.integers(4, 40, 4)])
     counts = rng.binomial(sizes, [0.3, 0.3, *rng.beta(1, 1.5, 4)])
-    size, mean = np.geomspace(0.05, 1e6, 120)[:, None, None], np.linspace(0.1, 0.8, 141)[:, None]
+    size = np.geomspace(0.05, 1e6, 120)[:, None, None]
+    mean = np.linspace(0.1, 0.8, 141)[:, None]
     beta = size * (1 - mean) if kind == "proportions" else size
     best = log_likelihood(kind, counts, sizes, size * mean, beta).max()
     fit = DATA[kind][0](counts, sizes, prior=PLAIN[kind], method="ml")

@@ -19,6 +19,10 @@ def nulls_and(*effects, count=200, seed=0):
     return np.append(np.random.default_rng(seed).normal(size=count), effects)
 
 
+def error_in_sds(marginal, exact_mean):
+    return np.max(np.abs(marginal.mean() - exact_mean) / marginal.std())
+
+
 def covered(result, theta):
     return ((result.table["lower"] <= theta) & (theta <= result.table["upper"])).to_numpy()
 
@@ -134,7 +138,10 @@ def test_full_bayes_agrees_with_a_grid():
     grid /= grid.sum()
     mass, kept = grid * joint / marginal, sd**2 / (1 + sd**2)
     means = centre + kept * (x - centre)
-    np.testing.assert_allclose(result.table["mean"], (mass * means).sum(axis=(0, 1, 2)), atol=0.01)
+    exact = (mass * means).sum(axis=(0, 1, 2))
+    np.testing.assert_allclose(result.table["mean"], exact, atol=0.01)
+    for name, mean in (("theta", exact), ("mu", (grid * mu).sum()), ("tau", (grid * tau).sum())):
+        assert error_in_sds(result.posterior[name], mean) < result.posterior.error < 0.05
     for column, area in (("lower", 0.025), ("upper", 0.975)):
         below = special.ndtr((result.table[column].to_numpy() - means) / np.sqrt(kept))
         np.testing.assert_allclose((mass * below).sum(axis=(0, 1, 2)), area, atol=0.002)
@@ -153,6 +160,7 @@ def test_student_errors_agree_with_quadrature():
     totals = integrate.trapezoid(joint, theta)
     means = integrate.trapezoid(joint * theta, theta) / totals
     np.testing.assert_allclose(result.table["mean"], means, atol=0.02)
+    assert error_in_sds(result.posterior["theta"], means) < result.posterior.error
     assert result.log_marginal_likelihood == pytest.approx(np.log(totals).sum(), abs=0.05)
 
 
@@ -171,11 +179,21 @@ def test_tail_areas_of_counts_are_a_little_above_scipys():
         assert np.all((ratios > 1) & (ratios < 1.5))
 
 
-@pytest.mark.parametrize("kind", ["means", "rates", "proportions"])
-def test_very_many_groups_share_their_posteriors_shapes(monkeypatch, kind):
+@pytest.fixture
+def a_thousand_are_very_many(monkeypatch):
     monkeypatch.setattr(tail_fit, "MOST_FITTED", 1000)
     monkeypatch.setattr(tail_fit, "_ALWAYS", 100)
     monkeypatch.setattr(heavy_tail_table, "_MOST_EXACT", 1000)
+
+
+def largest_gap_from_the_posterior(result):
+    exact = result.posterior.summary().to_numpy()
+    return np.max(np.abs(result.table.to_numpy() - exact) / exact[:, [1]])
+
+
+@pytest.mark.usefixtures("a_thousand_are_very_many")
+@pytest.mark.parametrize("kind", ["means", "rates", "proportions"])
+def test_very_many_groups_share_their_posteriors_shapes(kind):
     rng = np.random.default_rng(0)
     sizes = rng.integers(300, 330, 3000)
     theta = np.append(rng.beta(20, 180, 2999), 0.6)
@@ -186,8 +204,52 @@ def test_very_many_groups_share_their_posteriors_shapes(monkeypatch, kind):
         result = getattr(bm, f"shrink_{kind}")(counts, sizes, method="ml")
     # The sample misses the outlier, whose tail is fitted all the same.
     assert result.table["mean"].iloc[-1] == pytest.approx(counts[-1] / sizes[-1], abs=0.01)
-    exact = result.posterior.summary().to_numpy()
-    assert np.max(np.abs(result.table.to_numpy() - exact) / exact[:, [1]]) < 0.1
+    assert largest_gap_from_the_posterior(result) < 0.1
+
+
+@pytest.mark.usefixtures("a_thousand_are_very_many")
+def test_far_groups_with_nearly_equal_errors_keep_their_own_values():
+    rng = np.random.default_rng(0)
+    se = rng.uniform(1, 1.06, 2000)
+    theta = np.append(rng.normal(0, 0.7, 1600), rng.normal(100, 1, 400))
+    result = bm.shrink_means(rng.normal(theta, se), se, method="ml")
+    assert largest_gap_from_the_posterior(result) < 0.1
+
+
+@pytest.mark.usefixtures("a_thousand_are_very_many")
+def test_far_counts_with_nearly_equal_covariates_keep_their_own_values():
+    rng = np.random.default_rng(0)
+    dose = rng.uniform(0, 0.05, 1500)
+    counts = rng.poisson(1e5 * np.exp(dose) * np.repeat([1, 3], [1300, 200]))
+    result = bm.shrink_rates(counts, covariates=dose, method="ml")
+    assert largest_gap_from_the_posterior(result) < 0.1
+
+
+@pytest.mark.usefixtures("a_thousand_are_very_many")
+def test_the_evidence_is_that_of_all_the_groups_though_a_sample_is_fitted():
+    x = nulls_and(15, count=3000)
+    result = bm.shrink_means(x, 1, method="ml")
+    fit = result.hyperparameters
+    shifts, weights = fit["tail_shifts"], fit["tail_weights"]
+    density = (1 - weights.sum()) * stats.norm.pdf(x, fit["mu"], np.hypot(1, fit["tau"]))
+    density += stats.norm.pdf(x[:, None], fit["mu"] + shifts, np.hypot(1, shifts / 2)) @ weights
+    assert result.posterior.log_evidence == pytest.approx(np.log(density).sum())
+    assert result.log_marginal_likelihood == result.posterior.log_evidence
+
+
+def test_the_error_allows_for_fitting_a_sample_of_the_groups(monkeypatch):
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=1500)
+    x = dose + nulls_and(15, count=1499, seed=1) * 1.5
+    whole = bm.shrink_means(x, 1, covariates=dose).posterior
+    monkeypatch.setattr(tail_fit, "MOST_FITTED", 400)
+    monkeypatch.setattr(tail_fit, "_ALWAYS", 20)
+    result = bm.shrink_means(x, 1, covariates=dose)
+    sampled = result.posterior
+    for name in ("mu", "slopes", "tau"):
+        gap = np.abs(sampled[name].mean() - whole[name].mean()) / sampled[name].std()
+        assert gap < 3 * sampled.error
+    assert "far from normal" not in repr(result)
 
 
 def test_the_rest_of_the_result():

@@ -100,14 +100,14 @@ def test_no_value_of_tau_beats_the_fit(method, seed):
     se = np.exp(rng.normal(0, 2, 5))
     x = rng.standard_t(2, 5) * se
 
-    def height(tau):
+    def log_likelihood(tau):
         weights = 1 / (se**2 + np.reshape(tau, (-1, 1)) ** 2)
         mean = weights @ x / weights.sum(axis=1)
         plain = stats.norm.logpdf(x, mean[:, None], weights**-0.5).sum(axis=1)
         return plain - (method == "reml") * np.log(weights.sum(axis=1)) / 2
 
     tau = bm.shrink_means(x, se, prior="normal", method=method).hyperparameters["tau"]
-    assert height(tau) >= height(np.geomspace(1e-5, 1e5, 5000)).max() - 1e-9
+    assert log_likelihood(tau) >= log_likelihood(np.geomspace(1e-5, 1e5, 5000)).max() - 1e-9
 
 
 def test_the_higher_of_two_modes():

@@ -1,7 +1,8 @@
-"""The beta-binomial and gamma-Poisson likelihoods, by the prior's location and spread.
+"""The beta-binomial and gamma-Poisson likelihoods of all the groups together, without covariates.
 
 Both are written as the pooled likelihood plus terms that vanish with the spread, so that they
-keep their digits there and hold at zero.
+keep their digits there and hold at zero. Their sums over the groups are compressed, so that the
+cost of an evaluation hardly grows with the number of groups.
 """
 
 from abc import ABC, abstractmethod
@@ -10,141 +11,122 @@ import numpy as np
 from scipy import special
 
 from ...arrays import Array, blocks
-from ...distributions.families import kernels
 from ...inputs.groups import Counts
 from ...numerics.quadrature.interpolated_sums import compress_sums
 from ...numerics.special import stirling_error
-from ...numerics.transforms import REAL, UNIT_INTERVAL, Bounded
-from .. import families
+from .count_families import BETA_BINOMIAL, GAMMA_POISSON, CountFamily
 
+#: This stands in for a spread of zero. No data can tell the two apart, and 1 / s² stays finite.
+SMALLEST_SPREAD = 1e-100
+#: The log-likelihood's rounding error for each trial or event: about 20 times the machine epsilon.
+_ROUNDING = 4e-15
+#: From this `a` on, log Γ(a + k) − log Γ(a) comes from Stirling's series, which does not cancel.
+_STIRLING_FROM = 30
+#: The points that are evaluated at once.
 _BLOCK = 2**10
 
 
 class CountLikelihood(ABC):
-    """`u` is the prior's mean on the whole line, `s` its spread and 1 / s² its concentration."""
+    """A function of the location `u` and the spread `s`, as the `family` defines them."""
 
-    kernel: kernels.Kernel
-    family: type[families.Beta | families.Gamma]
-    names: tuple[str, str]
-    location: Bounded
-
-    def __init__(self, data: Counts) -> None:
-        self.data = data
-        self.counts, self.sizes = data.counts.array[data.used], data.size[data.used]
-        self.total = float(self.counts.sum())
-
-    #: The pooled estimate of `u`, and about the least `s` that the data could tell from zero.
+    family: CountFamily
+    #: The pooled estimate of `u`.
     pooled: float
+    #: About the least `s` that the data could tell from zero.
     unit: float
     #: About the rounding error of the log-likelihood.
     noise: float
 
+    def __init__(self, data: Counts) -> None:
+        self.data = data
+        self.counts = data.counts.array[data.used]
+        self.sizes = data.size[data.used]
+        self.total = float(self.counts.sum())
+
     def __call__(self, u: Array, s: Array) -> Array:
         """The log-likelihood, less `constant`."""
-        u, s = np.broadcast_arrays(u, np.maximum(s, 1e-100))
-        flat, log_size = u.ravel(), -2 * np.log(s.ravel())
+        u, s = np.broadcast_arrays(u, np.maximum(s, SMALLEST_SPREAD))
+        locations = u.ravel()
+        log_concentrations = -2 * np.log(s.ravel())
         result = np.empty(u.size)
         for block in blocks(u.size, _BLOCK):
-            result[block] = self._log_likelihood(flat[block], log_size[block])
+            result[block] = self._log_likelihood(locations[block], log_concentrations[block])
         return result.reshape(u.shape)
 
-    def prior(self, u: Array, s: Array) -> families.Beta | families.Gamma:
-        """The groups' conjugate prior at this location and spread."""
-        return self.family(*self.parameters(u, s))
+    def log_evidence(self, u: float, s: float) -> float:
+        """The log probability of the data under one prior."""
+        return float(self(np.array(u), np.array(s))) + self.constant()
+
+    def parameters(self, u: Array, s: Array) -> tuple[Array, Array]:
+        """The prior's alpha and beta."""
+        return self.family.parameters(u, s)
+
+    def increments(self) -> tuple[Array, Array]:
+        """What each group adds to alpha and to beta, including the groups without data."""
+        return self.family.increments(self.data.counts.array, self.data.size)
 
     @abstractmethod
     def _log_likelihood(self, u: Array, log_concentration: Array) -> Array: ...
-    @abstractmethod
-    def constant(self) -> float: ...
-    @abstractmethod
-    def log_prior(self, u: Array, s: Array) -> Array: ...
 
     @abstractmethod
-    def parameters(self, u: Array, s: Array) -> tuple[Array, Array]:
-        """The prior's alpha and beta."""
-
-    @abstractmethod
-    def increments(self) -> tuple[Array, Array]:
-        """What each group adds to alpha and to beta."""
-
-    @abstractmethod
-    def width(self, u: Array, s: Array) -> Array:
-        """The change in `u` that moves the prior by one of its sds."""
-
-    @abstractmethod
-    def mean(self, u: float) -> float: ...
-
-    def moments(self, s: float) -> float:
-        """How many moments a new group has, if the spread can be as large as this."""
-        return np.inf
+    def constant(self) -> float:
+        """The part of the log-likelihood that depends on the data alone."""
 
 
 class BetaBinomial(CountLikelihood):
-    """u = logit(alpha / (alpha + beta)), and s = 1 / √(alpha + beta)."""
+    """Σ k log p + (n − k) log q + R(c p, k) + R(c q, n − k) − R(c, n).
 
-    family, kernel = families.Beta, kernels.BetaKernel()
-    names, location = ("mu", "spread"), UNIT_INTERVAL
+    Here p = 1 − q is the prior's mean, c its concentration, and R is `_LogRisingFactorials`.
+    """
+
+    family = BETA_BINOMIAL
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
-        self.failures = float(self.sizes.sum()) - self.total
+        trials = float(self.sizes.sum())
+        self.failures = trials - self.total
         self.pooled = float(np.log(self.total / self.failures))
-        self.unit = float(self.sizes.sum() ** -0.5)
-        self.noise = 4e-15 * float(self.sizes.sum())
-        self._rising_factorials = [
-            _LogRisingFactorials(k) for k in (self.counts, self.sizes - self.counts, self.sizes)
-        ]
+        self.unit = trials**-0.5
+        self.noise = _ROUNDING * trials
+        self._of_successes = _LogRisingFactorials(self.counts)
+        self._of_failures = _LogRisingFactorials(self.sizes - self.counts)
+        self._of_trials = _LogRisingFactorials(self.sizes)
 
     def _log_likelihood(self, u: Array, log_concentration: Array) -> Array:
         log_p, log_q = special.log_expit(u), special.log_expit(-u)
-        hits, misses, tries = self._rising_factorials
         return (
             self.total * log_p
             + self.failures * log_q
-            + hits(log_concentration + log_p)
-            + misses(log_concentration + log_q)
-            - tries(log_concentration)
+            + self._of_successes(log_concentration + log_p)
+            + self._of_failures(log_concentration + log_q)
+            - self._of_trials(log_concentration)
         )
 
     def constant(self) -> float:
         k, n = self.counts, self.sizes
         return float(-(np.log1p(n) + special.betaln(k + 1, n - k + 1)).sum())
 
-    def log_prior(self, u: Array, s: Array) -> Array:
-        # (alpha + beta)^(−5/2) is flat in the mean and in s.
-        return self.location.log_det_jacobian(u)
-
-    def parameters(self, u: Array, s: Array) -> tuple[Array, Array]:
-        u = np.clip(u, -500, 500)
-        return special.expit(u) / s**2, special.expit(-u) / s**2
-
-    def increments(self) -> tuple[Array, Array]:
-        return self.data.counts.array, self.data.size - self.data.counts.array
-
-    def width(self, u: Array, s: Array) -> Array:
-        return s * np.exp(-self.location.log_det_jacobian(u) / 2)
-
-    def mean(self, u: float) -> float:
-        return float(special.expit(u))
-
 
 class GammaPoisson(CountLikelihood):
-    """u = log(alpha / beta), and s = 1 / √alpha, the rates' coefficient of variation."""
+    """Σ R(alpha, k) − alpha · log(1 + exp(d) · e / alpha) − k · log(exp(−d) + e / alpha).
 
-    family, kernel = families.Gamma, kernels.GammaKernel()
-    names, location = ("log_mu", "cv"), REAL
+    Here d = u − pooled, e is a group's expected count at the pooled rate, and R is
+    `_LogRisingFactorials`.
+    """
+
+    family = GAMMA_POISSON
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
         self.pooled = float(np.log(self.total / self.sizes.sum()))
         self.unit = self.total**-0.5
-        self.noise = 4e-15 * (self.total + len(self.counts))
+        self.noise = _ROUNDING * (self.total + len(self.counts))
         self._rising_factorials = _LogRisingFactorials(self.counts)
         expected = self.sizes * np.exp(self.pooled)
-        nodes, sums = compress_sums(
-            expected, np.column_stack([np.ones(len(expected)), self.counts])
-        )
-        self._log_expected, self._groups, self._events = np.log(nodes), *sums[:, 0].T
+        columns = np.column_stack([np.ones(len(expected)), self.counts])
+        nodes, sums = compress_sums(expected, columns)
+        self._log_expected = np.log(nodes)
+        self._groups, self._events = sums[:, 0].T
 
     def _log_likelihood(self, u: Array, log_concentration: Array) -> Array:
         shift = (u - self.pooled)[:, None]
@@ -159,28 +141,9 @@ class GammaPoisson(CountLikelihood):
         k = self.counts
         return float((k * (np.log(self.sizes) + self.pooled) - special.gammaln(k + 1)).sum())
 
-    def log_prior(self, u: Array, s: Array) -> Array:
-        return -np.log1p(s**2)
-
-    def parameters(self, u: Array, s: Array) -> tuple[Array, Array]:
-        return s**-2.0 + 0 * u, np.exp(-np.clip(u, -500, 500)) / s**2
-
-    def increments(self) -> tuple[Array, Array]:
-        return self.data.counts.array, self.data.size
-
-    def width(self, u: Array, s: Array) -> Array:
-        return s
-
-    def mean(self, u: float) -> float:
-        return float(np.exp(u))
-
-    def moments(self, s: float) -> float:
-        # The mean rate's density falls like its power of −(1 + groups · alpha).
-        return np.ceil(len(self.counts) / s**2) - 1
-
 
 class _LogRisingFactorials:
-    """Σ log(Γ(a + k) / (Γ(a) · aᵏ)) over some counts k, as a function of log(a)."""
+    """The sum of R(a, k) = log(Γ(a + k) / (Γ(a) · aᵏ)) over some counts k, given log(a)."""
 
     def __init__(self, counts: Array) -> None:
         # Counts of 0 and 1 add nothing.
@@ -190,10 +153,16 @@ class _LogRisingFactorials:
 
     def __call__(self, log_a: Array) -> Array:
         log_a, back = np.unique(log_a, return_inverse=True)
-        split, k = np.searchsorted(log_a, np.log(30)), self.counts
-        logs = log_a[:split, None]
-        a = np.exp(logs)
-        small = special.gammaln(a + k) - special.gammaln(a + 1) - (k - 1) * logs
-        a = np.exp(log_a[split:, None])
-        large = (a + k - 0.5) * np.log1p(k / a) - k + stirling_error(a + k) - stirling_error(a)
-        return np.concatenate([small @ self.weights, large @ self.weights])[back]
+        small, large = np.split(log_a[:, None], [np.searchsorted(log_a, np.log(_STIRLING_FROM))])
+        sums = [self._directly(small) @ self.weights, self._by_stirling(large) @ self.weights]
+        return np.concatenate(sums)[back]
+
+    def _directly(self, log_a: Array) -> Array:
+        a = np.exp(log_a)
+        k = self.counts
+        return special.gammaln(a + k) - special.gammaln(a + 1) - (k - 1) * log_a
+
+    def _by_stirling(self, log_a: Array) -> Array:
+        a = np.exp(log_a)
+        k = self.counts
+        return (a + k - 0.5) * np.log1p(k / a) - k + stirling_error(a + k) - stirling_error(a)

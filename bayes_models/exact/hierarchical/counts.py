@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,12 +10,15 @@ from ... import inputs
 from ...arrays import Array, DataLike, Points
 from ...distributions import Conditional, Posterior, Variable
 from ...distributions.families.mixture import Mixture, Terms, stored
+from ...distributions.marginals import Marginal
 from ...distributions.tabulated.scalar import Tabulated
 from ...numerics.quadrature.log_density import quadrature_method
-from .count_grid import SMALLEST_TAIL, CountGrid, Nodes
-from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
+from .count_families import CountFamily
+from .count_grid import SMALLEST_TAIL, CountGrid, GridNodes
+from .count_likelihoods import SMALLEST_SPREAD, BetaBinomial, CountLikelihood, GammaPoisson
+from .fit import theta_variable
 from .group_regression.likelihoods import BetaBinomialRegression, GammaPoissonRegression
-from .group_regression.posterior import Sampled
+from .group_regression.posterior import SampledRegressionFit
 
 
 def hierarchical_binomial(
@@ -54,8 +56,8 @@ def hierarchical_binomial(
     """
     data = inputs.proportions(successes, trials, covariates)
     if covariates is not None:
-        return Sampled(BetaBinomialRegression(data)).posterior
-    return CountBayes(BetaBinomial(data)).posterior
+        return SampledRegressionFit(BetaBinomialRegression(data)).posterior
+    return CountQuadratureFit(BetaBinomial(data)).posterior
 
 
 def hierarchical_poisson(
@@ -89,90 +91,95 @@ def hierarchical_poisson(
     """
     data = inputs.rates(counts, exposure, covariates)
     if covariates is not None:
-        return Sampled(GammaPoissonRegression(data)).posterior
-    return CountBayes(GammaPoisson(data)).posterior
+        return SampledRegressionFit(GammaPoissonRegression(data)).posterior
+    return CountQuadratureFit(GammaPoisson(data)).posterior
 
 
-class CountBayes:
-    """The quadrature over the prior, and what follows from it."""
+class CountQuadratureFit:
+    """A `GroupFit` by quadrature over the prior's location and spread."""
 
     def __init__(self, likelihood: CountLikelihood) -> None:
-        self.likelihood, self.grid = likelihood, CountGrid(likelihood)
+        self.likelihood = likelihood
+        self.family = likelihood.family
+        self.grid = CountGrid(likelihood)
         self.increments = likelihood.increments()
         nodes = self.grid.nodes
         # Moments that diverge only through spreads too improbable to follow are given as finite.
-        self.moments = likelihood.moments(float(nodes.s.max()))
-        moments = np.where(likelihood.data.used, np.inf, self.moments)
-        self.theta = self.mixture(nodes, *self.increments, moments=moments)
+        moments = self.family.new_group_moments(len(likelihood.counts), float(nodes.s.max()))
+        group_moments = np.where(likelihood.data.used, np.inf, moments)
+        self.theta = self.mixture(nodes, *self.increments, moments=group_moments)
         self.population = stored(
-            likelihood.kernel,
+            self.family.kernel,
             nodes.weights,
-            *likelihood.parameters(nodes.u, nodes.s),
-            moments=self.moments,
+            *self.family.parameters(nodes.u, nodes.s),
+            moments=moments,
             trusted_tail=SMALLEST_TAIL,
         )
 
-    def mixture(self, nodes: Nodes, gained: Array, lost: Array, moments: Any = np.inf) -> Mixture:
-        """The posteriors of groups that add `gained` to alpha and `lost` to beta."""
-        terms = _GroupTerms(self.likelihood, nodes, (gained, lost))
-        count, rows = int(nodes.term[-1]) + 1, np.arange(len(gained))
-        return Mixture(self.likelihood.kernel, terms, count, rows, 0.0, moments, SMALLEST_TAIL)
+    def mixture(
+        self, nodes: GridNodes, to_alpha: Array, to_beta: Array, moments: Array | float = np.inf
+    ) -> Mixture:
+        """The posteriors of groups whose data add these amounts to alpha and to beta."""
+        return Mixture(
+            self.family.kernel,
+            _CountTerms(self.family, nodes, to_alpha, to_beta),
+            nodes.term_count,
+            np.arange(len(to_alpha)),
+            moments=moments,
+            trusted_tail=SMALLEST_TAIL,
+        )
 
     @cached_property
     def posterior(self) -> Posterior:
-        likelihood, grid = self.likelihood, self.grid
-        names, counts = likelihood.names, likelihood.counts
-        # As the spread grows, each group that is not all of one kind costs its square.
-        if isinstance(likelihood, BetaBinomial):
-            decay = 2 * int(np.sum((counts > 0) & (counts < likelihood.sizes)))
-            location_moments = np.inf
-        else:
-            decay = 2 * int(np.sum(counts > 0))
-            # log_mu is then about as large as that square.
-            location_moments = decay // 2 - 1
-        spread = Tabulated(grid.curve, grid.transform, decay - 2, SMALLEST_TAIL)
+        likelihood = self.likelihood
+        grid = self.grid
+        location_name, spread_name = self.family.names
+        location_moments, spread_moments = self.family.hyperparameter_moments(
+            likelihood.counts, likelihood.sizes
+        )
         location = Tabulated(*grid.location, location_moments, SMALLEST_TAIL)
-        labels = likelihood.data.counts.index()
+        spread = Tabulated(grid.curve, grid.transform, spread_moments, SMALLEST_TAIL)
+        theta = theta_variable(likelihood.data, self.theta)
         return Posterior(
-            {
-                names[0]: Variable(location),
-                names[1]: Variable(spread),
-                "theta": Variable(self.theta, (labels,)),
-            },
+            {location_name: Variable(location), spread_name: Variable(spread), "theta": theta},
             [
-                Conditional(names[1], spread),
-                _Location(grid),
-                Conditional("theta", self._theta_given, given=names, shape=(len(labels),)),
+                Conditional(spread_name, spread),
+                _LocationGivenSpread(grid),
+                Conditional("theta", self._theta_given, given=self.family.names, shape=theta.shape),
             ],
             log_evidence=None,
-            method=quadrature_method(max(grid.curve.error, 1e-7)),
-            error=max(grid.curve.error, 1e-7),
+            method=quadrature_method(grid.error),
+            error=grid.error,
         )
 
-    def _theta_given(self, location: Array, s: Array) -> Any:
-        u = self.likelihood.location.inverse(location)
-        prior = self.likelihood.prior(u[:, None], np.maximum(s[:, None], 1e-100))
+    def _theta_given(self, location: Array, s: Array) -> Marginal:
+        u = self.family.location.inverse(location)
+        prior = self.family.prior(u[:, None], np.maximum(s[:, None], SMALLEST_SPREAD))
         return prior.update(*self.increments).marginal()
 
 
 @dataclass(frozen=True, eq=False)
-class _GroupTerms:
-    likelihood: CountLikelihood
-    nodes: Nodes
-    increments: tuple[Array, Array]
+class _CountTerms:
+    """The terms of the groups' mixtures: the conjugate update of the prior at each node."""
+
+    family: CountFamily
+    nodes: GridNodes
+    to_alpha: Array
+    to_beta: Array
 
     @cached_property
     def _prior(self) -> tuple[Array, Array]:
-        return self.likelihood.parameters(self.nodes.u[:, None], self.nodes.s[:, None])
+        return self.family.parameters(self.nodes.u[:, None], self.nodes.s[:, None])
 
     def __call__(self, rows: Array) -> Terms:
-        a, b = (
-            prior + added[rows] for prior, added in zip(self._prior, self.increments, strict=True)
-        )
-        count, kernel = self.nodes.term[-1] + 1, self.likelihood.kernel
+        alpha, beta = self._prior
+        a = alpha + self.to_alpha[rows]
+        b = beta + self.to_beta[rows]
+        count = self.nodes.term_count
         if count == len(a):
             return Terms(self.nodes.weights[:, None], a, b)
         # The nodes of a term merge into one distribution with their mean and variance.
+        kernel = self.family.kernel
         weights = self.nodes.weights.reshape(count, 1, -1)
         totals = weights.sum(axis=2, keepdims=True)
         means, variances = (part.reshape(count, -1, len(rows)) for part in kernel.moments(a, b))
@@ -182,19 +189,20 @@ class _GroupTerms:
 
 
 @dataclass(frozen=True, eq=False)
-class _Location:
+class _LocationGivenSpread:
     """The conditional distribution of the location, given the spread."""
 
     grid: CountGrid
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return self.grid.likelihood.names
+        return self.grid.family.names
 
     def logpdf(self, points: Points) -> Array:
-        grid, (u, t) = self.grid, self._coordinates(points)
+        grid = self.grid
+        u, t = self._coordinates(points)
         log_marginal = grid.curve.log_density(t) + grid.curve.log_normalizer
-        given = grid.log_joint(t, u) - log_marginal - grid.likelihood.location.log_det_jacobian(u)
+        given = grid.log_joint(t, u) - log_marginal - grid.family.location.log_det_jacobian(u)
         return np.where(np.isfinite(given), given, -np.inf)
 
     def pit(self, points: Points) -> dict[str, Array]:
@@ -202,10 +210,11 @@ class _Location:
         return {self.needs[0]: self.grid.location_given_spread.cdf(t, u)[:, None]}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        t = self.grid.transform.inverse(earlier[self.needs[1]])
+        location_name, spread_name = self.needs
+        t = self.grid.transform.inverse(earlier[spread_name])
         u = self.grid.location_given_spread.quantile(t, special.ndtri(rng.random(size)))
-        return {self.needs[0]: self.grid.likelihood.location.forward(u)}
+        return {location_name: self.grid.family.location.forward(u)}
 
     def _coordinates(self, points: Points) -> tuple[Array, Array]:
         location, s = (points[name] for name in self.needs)
-        return self.grid.likelihood.location.inverse(location), self.grid.transform.inverse(s)
+        return self.grid.family.location.inverse(location), self.grid.transform.inverse(s)

@@ -11,16 +11,28 @@ from ...arrays import Array, DataLike, Points
 from ...distributions import Conditional, Posterior, Variable
 from ...distributions.families.kernels import NormalKernel
 from ...distributions.families.mixture import Mixture
-from ...distributions.families.spike_and_slab import with_atoms
 from ...distributions.joint.gaussian import Gaussian
 from ...distributions.tabulated.scalar import Tabulated
 from ...inputs.groups import Hyperprior
 from ...numerics.quadrature import gauss_rules
 from ...numerics.quadrature.log_density import bracket_support, fit_log_density, quadrature_method
 from ...numerics.transforms import Sinh
+from .fit import theta_variable
 from .group_regression.likelihoods import StudentRegression
-from .group_regression.posterior import Sampled
-from .normal_groups import GroupTerms, NormalGroups, log_tau_prior, tau_moments
+from .group_regression.posterior import SampledRegressionFit
+from .normal_groups import REACH_MARGIN, GroupTerms, NormalGroups, log_tau_prior, tau_moments
+
+#: The error allowed in the log density of `tau`, beyond its rounding noise.
+_TOLERANCE = 1e-10
+#: That noise, for each group and for each unit of the least squares' condition number.
+_ROUNDING = 1e-14
+#: The least error that is reported. It covers the midpoint rule, which aims at 1e-14, and the
+#: rounding of the sums over its nodes.
+_LEAST_ERROR = 1e-12
+#: The sizes of the Gauss rules that may stand in for the midpoint rule, once they are checked.
+_CHEAPER_SIZES = (1, 2, 3, 4, 6, 8, 10, 12, 14, 18, 24)
+#: A draw of `tau` is clipped to this, so that its square is finite.
+_LARGEST_TAU = 1e150
 
 
 def hierarchical_normal(
@@ -66,72 +78,80 @@ def hierarchical_normal(
     data = inputs.estimates(x, se, covariates, df)
     prior = inputs.hyperprior(data, prior_mean, prior_sd, tau_prior, tau_scale)
     if data.df is not None:
-        return Sampled(StudentRegression(data, prior)).posterior
-    return FullBayes(NormalGroups(data), prior).posterior
+        return SampledRegressionFit(StudentRegression(data, prior)).posterior
+    return NormalQuadratureFit(NormalGroups(data), prior).posterior
 
 
-class FullBayes:
-    """The quadrature over `tau`, and what follows from it."""
+class NormalQuadratureFit:
+    """A `GroupFit` by quadrature over `tau`, which is `transform.forward(t)`."""
 
     def __init__(self, groups: NormalGroups, prior: Hyperprior) -> None:
-        self.groups, self.prior = groups, prior
+        self.groups = groups
+        self.prior = prior
         # Nothing varies with tau on a finer scale than the mean's pooled sd or the priors' scales.
-        pooled_sd = float(groups.sums[:, 0, 0] @ (1 / groups.nodes)) ** -0.5
-        self.transform = Sinh(0.0, min(pooled_sd, prior.sd, prior.tau_scale), half_line=True)
-
-        # Every mode lies below the largest distance in the problem, so that range is scanned whole.
-        flat_intercept = groups.origin + groups.coefficients(np.zeros(1)).beta_mean[0, 0]
-        gap = 0 if prior.flat_mean else abs(prior.mean - flat_intercept)
-        reach = groups.reach + 3 * (gap + prior.tau_scale)
-        scan = np.arange(float(self.transform.inverse(np.array(reach))) + 1)
+        finest_scale = min(groups.pooled_sd, prior.sd, prior.tau_scale)
+        self.transform = Sinh(0.0, finest_scale, half_line=True)
         self.curve = fit_log_density(
             self._log_density,
-            bracket_support(self._log_density, scan, 1.0, sides=(1,)),
-            tolerance=1e-10 + 1e-14 * (groups.count + groups.condition),
+            bracket_support(self._log_density, self._scan(), 1.0, sides=(1,)),
+            tolerance=_TOLERANCE + _ROUNDING * (groups.count + groups.condition),
         )
         self.positions, self.weights = gauss_rules.midpoints(self.curve)
-
         self.moments = tau_moments(prior, groups.count, groups.p)
-        self.terms = terms = self._terms(self.positions, self.weights)
-        self.theta, self.population = terms.mixture(), terms.population()
-        self.posterior = self._posterior(terms.coefficient_variables())
+        self.terms = self._terms(self.positions, self.weights)
+        self.theta = self.terms.mixture()
+        self.population = self.terms.population()
+        self.posterior = self._posterior()
+
+    @property
+    def error(self) -> float:
+        """A bound on the error of any mean, in posterior sds.
+
+        All else is exact given `tau`. An error δ in the log density of `tau` moves a mean by
+        Cov(value, δ), which is at most max |δ| sds by the Cauchy-Schwarz inequality.
+        """
+        return max(self.curve.error, _LEAST_ERROR)
 
     def cheaper(self) -> Iterator[Mixture]:
         """Stand-ins for `theta` with few terms, the cheapest first."""
-        for count in (1, 2, 3, 4, 6, 8, 10, 12, 14, 18, 24):
+        for count in _CHEAPER_SIZES:
             if count < len(self.weights) / 2:
                 rule = gauss_rules.gauss_even(self.positions, self.weights, count)
                 yield self._terms(*rule).mixture()
+
+    def _scan(self) -> Array:
+        """Values of t up to the largest distance in the problem, below which every mode lies."""
+        groups = self.groups
+        prior = self.prior
+        flat_intercept = groups.origin + groups.coefficients(np.zeros(1)).beta_mean[0, 0]
+        gap = 0 if prior.flat_mean else abs(prior.mean - flat_intercept)
+        reach = groups.reach + REACH_MARGIN * (gap + prior.tau_scale)
+        return np.arange(float(self.transform.inverse(np.array(reach))) + 1)
 
     def _terms(self, positions: Array, weights: Array) -> GroupTerms:
         taus = self.transform.forward(positions)
         return GroupTerms(self.groups, taus, weights, self.prior, self.moments)
 
     def _log_density(self, t: Array) -> Array:
-        taus, prior = self.transform.forward(t), self.prior
-        result = self.groups.coefficients(
-            taus, prior
-        ).log_likelihood + self.transform.log_det_jacobian(t)
-        return result + log_tau_prior(prior, taus)
+        taus = self.transform.forward(t)
+        log_likelihood = self.groups.coefficients(taus, self.prior).log_likelihood
+        return log_likelihood + self.transform.log_det_jacobian(t) + log_tau_prior(self.prior, taus)
 
-    def _posterior(self, variables: dict[str, Variable]) -> Posterior:
-        groups, prior = self.groups, self.prior
+    def _posterior(self) -> Posterior:
+        groups = self.groups
+        prior = self.prior
         tau = Tabulated(self.curve, self.transform, self.moments)
-        proper = not prior.flat_mean and prior.tau_prior != "flat" and groups.p == 1
+        variables = self.terms.coefficient_variables()
+        variables["tau"] = Variable(tau)
+        variables["theta"] = theta_variable(groups.data, self.theta)
+        is_proper = not prior.flat_mean and prior.tau_prior != "flat" and groups.p == 1
         return Posterior(
-            {**variables, "tau": Variable(tau), "theta": theta_variable(groups, self.theta)},
+            variables,
             [Conditional("tau", tau), Coefficients(groups, prior), GroupEffects(groups)],
-            log_evidence=self.curve.log_normalizer if proper else None,
-            method=quadrature_method(self.curve.error),
-            error=self.curve.error,
+            log_evidence=self.curve.log_normalizer if is_proper else None,
+            method=quadrature_method(self.error),
+            error=self.error,
         )
-
-
-def theta_variable(groups: NormalGroups, theta: Mixture) -> Variable:
-    """`theta` with its labels, in which an estimate without error stays as it is."""
-    data = groups.data
-    known = data.errors == 0
-    return Variable(with_atoms(theta, known, np.where(known, data.x.array, 0)), (data.x.index(),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,14 +164,21 @@ class Coefficients:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("mu", *("slopes",) * (self.groups.p > 1), *("tau",) * (self.tau is None))
+        names = ["mu"]
+        if self.groups.p > 1:
+            names.append("slopes")
+        if self.tau is None:
+            names.append("tau")
+        return tuple(names)
 
     def logpdf(self, points: Points) -> Array:
         return self._given(points).logpdf(_beta(self.groups, points))
 
     def pit(self, points: Points) -> dict[str, Array]:
         values = special.ndtr(self._given(points).whiten(_beta(self.groups, points)))
-        return {"mu": values[:, :1]} | ({"slopes": values[:, 1:]} if self.groups.p > 1 else {})
+        if self.groups.p == 1:
+            return {"mu": values}
+        return {"mu": values[:, :1], "slopes": values[:, 1:]}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
         beta = self._given(earlier).unwhiten(rng.normal(size=(size, self.groups.p)))
@@ -182,20 +209,26 @@ class GroupEffects:
         return {"theta": special.ndtr((points["theta"] - self.groups.origin - mean) / sd)}
 
     def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        data, draws = self.groups.data, self.groups.origin + rng.normal(*self._given(earlier))
+        data = self.groups.data
+        draws = self.groups.origin + rng.normal(*self._given(earlier))
         return {"theta": np.where(data.errors == 0, data.x.array, draws)}
 
     def _given(self, points: Points) -> tuple[Array, Array]:
-        groups, taus = self.groups, _taus(points, self.tau)[:, None]
-        beta, shrinkage = _beta(groups, points), 1 / (1 + taus**2 / groups.variance)
+        """The mean, less the origin, and the sd."""
+        groups = self.groups
+        taus = _taus(points, self.tau)[:, None]
+        beta = _beta(groups, points)
+        shrinkage = 1 / (1 + taus**2 / groups.variance)
         predicted = beta[:, :1] + beta[:, 1:] @ groups.data.table.T
         sd = np.sqrt(shrinkage) * np.maximum(taus, np.finfo(float).tiny)
         return groups.y + shrinkage * (predicted - groups.y), sd
 
 
 def _taus(points: Points, tau: float | None) -> Array:
+    if tau is not None:
+        return np.array([tau])
     # Bad draws get a density of zero elsewhere, and must not stop the arithmetic here.
-    return np.nan_to_num(points["tau"]).clip(0, 1e150) if tau is None else np.array([tau])
+    return np.nan_to_num(points["tau"]).clip(0, _LARGEST_TAU)
 
 
 def _beta(groups: NormalGroups, points: Points) -> Array:

@@ -1,9 +1,7 @@
 """Plug-in empirical Bayes: priors fitted by maximum marginal likelihood, then taken as known."""
 
 import warnings
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -13,22 +11,40 @@ from ...arrays import Array, DataLike, Function
 from ...distributions import Posterior, Variable
 from ...distributions.families.mixture import mixed_normals
 from ...distributions.families.spike_and_slab import with_atoms
-from ...distributions.marginals import PointMass
+from ...distributions.marginals import Marginal, PointMass
 from ...errors import BayesModelsWarning, Message
 from ...inputs.groups import Estimates
 from ...numerics.optimize.minimize import at_minimum, find_mode, local_minima
+from .count_families import BETA_BINOMIAL, GAMMA_POISSON, CountFamily
 from .count_likelihoods import BetaBinomial, CountLikelihood, GammaPoisson
+from .fit import FITTED_METHOD, PlugInFit, theta_variable
 from .group_regression.likelihoods import (
     BetaBinomialRegression,
+    CountRegression,
     GammaPoissonRegression,
     StudentRegression,
 )
-from .group_regression.model import Regression
-from .group_regression.posterior import Known, Sampled
-from .normal import Coefficients, GroupEffects, theta_variable
+from .group_regression.posterior import PlugInRegressionFit, SampledRegressionFit
+from .normal import Coefficients, GroupEffects
 from .normal_groups import GroupTerms, NormalGroups
 
-FITTED_METHOD = "closed form, with the fitted prior"
+#: The scan for a count prior's spread ends at this multiple of √groups. Each further group with no
+#: events, no successes or no failures can push the maximum out a little.
+_SCAN_REACH = 30
+#: The scan's step in sinh⁻¹(spread / unit), which is about a fifth of a large spread.
+_SCAN_STEP = 0.2
+#: So many of the scan's highest peaks are refined, to this share of its step, and then compared.
+_MOST_PEAKS = 5
+_PEAK_TOLERANCE = 1e-4
+#: Newton's method doubles the digits with each step, so these take a rough location to full ones.
+_NEWTON_STEPS = 5
+#: The least steps of the finite differences: in sds of the location, and in the scan's coordinate.
+#: Their truncation errors go with the fourth power of the step. Rounding noise may need more.
+_LOCATION_STEP = 1e-3
+_SPREAD_STEP = 0.01
+#: A spread must gain this much log-likelihood over zero, beyond ten times the rounding noise.
+_LEAST_GAIN = 1e-11
+
 NO_SPREAD = Message(
     "The estimates in {x} vary no more than their standard errors explain, so the fitted spread "
     "between groups is zero and every group gets the pooled mean, with no uncertainty. "
@@ -70,101 +86,126 @@ def empirical_bayes_normal(x: DataLike, se: DataLike) -> Posterior:
     [prior_mean], prior_sd = NormalGroups(data).best(restricted=False)
     if prior_sd == 0:
         warnings.warn(NO_SPREAD, BayesModelsWarning, stacklevel=2)
-    return normal_known(data, prior_mean, np.zeros(0), prior_sd).posterior
+    return normal_plug_in(data, prior_mean, np.zeros(0), prior_sd).posterior
 
 
-@dataclass(frozen=True, eq=False)
-class PlugIn:
-    """The groups' posterior under a fitted prior, and the distribution of a new group."""
-
-    posterior: Posterior
-    population: Any
-
-
-def normal_known(data: Estimates, mu: float, slopes: Array, tau: float) -> PlugIn:
-    """The posterior with the coefficients and `tau` all taken as known."""
-    predicted, known = mu + data.table @ slopes, data.errors == 0
+def normal_plug_in(data: Estimates, mu: float, slopes: Array, tau: float) -> PlugInFit:
+    """The fit with the coefficients and `tau` all taken as known."""
+    used = data.used
+    is_exact = data.errors == 0
+    predicted = mu + data.table @ slopes
+    at_average = np.array(mu + data.table[used].mean(axis=0) @ slopes)
     x = np.where(np.isinf(data.errors), predicted, data.x.array)
-    middle = np.array(mu + data.table[data.used].mean(axis=0) @ slopes)
-    total = np.hypot(tau, data.errors)
-    evidence = stats.norm.logpdf(x[data.used], predicted[data.used], total[data.used]).sum()
-    theta: Any
+    total_sd = np.hypot(tau, data.errors)
+    log_evidence = stats.norm.logpdf(x[used], predicted[used], total_sd[used]).sum()
+    theta: Marginal
+    population: Marginal
     if tau == 0:
-        theta, population = PointMass(np.where(known, x, predicted)), PointMass(middle)
+        theta = PointMass(np.where(is_exact, x, predicted))
+        population = PointMass(at_average)
     else:
-        shrinkage = 1 / (1 + (tau / np.where(known, 1, data.errors)) ** 2)
-        mean, sd = x + shrinkage * (predicted - x), tau * np.sqrt(shrinkage)
-        theta, population = stats.norm(mean, sd), stats.norm(middle, tau)
-        if known.any():
-            theta = with_atoms(mixed_normals(np.ones(1), mean[None], sd[None]), known, x)
+        shrinkage = 1 / (1 + (tau / np.where(is_exact, 1, data.errors)) ** 2)
+        mean = x + shrinkage * (predicted - x)
+        sd = tau * np.sqrt(shrinkage)
+        if is_exact.any():
+            theta = with_atoms(mixed_normals(np.ones(1), mean[None], sd[None]), is_exact, x)
+        else:
+            theta = stats.norm(mean, sd)
+        population = stats.norm(at_average, tau)
     variables = {"theta": Variable(theta, (data.x.index(),))}
     method = FITTED_METHOD + ("" if len(slopes) else f" Normal({mu:.6g}, {tau:.6g}²)")
-    return PlugIn(Posterior(variables, log_evidence=evidence, method=method), population)
+    return PlugInFit(Posterior(variables, log_evidence=log_evidence, method=method), population)
 
 
-def normal_restricted(groups: NormalGroups, tau: float) -> PlugIn:
-    """The posterior with `tau` taken as known, and flat priors on the coefficients."""
+def normal_restricted(groups: NormalGroups, tau: float) -> PlugInFit:
+    """The fit with `tau` taken as known, and flat priors on the coefficients."""
     terms = GroupTerms(groups, np.array([tau]), np.ones(1))
     posterior = Posterior(
-        terms.coefficient_variables() | {"theta": theta_variable(groups, terms.mixture())},
+        terms.coefficient_variables() | {"theta": theta_variable(groups.data, terms.mixture())},
         [Coefficients(groups, tau=tau), GroupEffects(groups, tau)],
         method=f"closed form, with the fitted tau {tau:.6g}",
     )
-    return PlugIn(posterior, terms.population())
+    return PlugInFit(posterior, terms.population())
 
 
 def best_count_prior(likelihood: CountLikelihood) -> tuple[float, float]:
     """The location and the spread at the likelihood's global maximum."""
     unit = likelihood.unit
 
-    def profile(t: Array) -> tuple[Array, Array]:
-        """The best location at the spread unit · sinh|t|, and the log-likelihood there."""
-        s = unit * np.sinh(np.abs(t)).ravel()
-        logp, start = partial(likelihood, s=s), np.full(len(s), likelihood.pooled)
-        u, sd = find_mode(logp, start, likelihood.width(start, np.hypot(unit, s)))
-        for _ in range(5):
-            u = _newton_ascent(logp, u, sd * max(1e-3, likelihood.noise**0.25), sd)
-        return u, logp(u).reshape(t.shape)
+    def profile(t: Array) -> Array:
+        return _best_locations(likelihood, t)[1]
 
-    def objective(t: Array) -> Array:
-        return -profile(t)[1]
+    def loss(t: Array) -> Array:
+        return -profile(t)
 
-    # Each further group that is all of one kind can push the maximum out a little.
-    grid = np.arange(0, np.arcsinh(30 * len(likelihood.counts) ** 0.5 / unit), 0.2)
-    t = at_minimum(*local_minima(objective, grid, objective(grid), most=5, tolerance=1e-4))
-    step = max(0.01, likelihood.noise**0.25)
-    found = np.array([0, abs(_newton_ascent(lambda t: profile(t)[1], t, step, step))])
-    u, (at_zero, at_best) = profile(found)
-    if at_best - at_zero < 1e-11 + 10 * likelihood.noise:
+    reach = _SCAN_REACH * len(likelihood.counts) ** 0.5
+    grid = np.arange(0, np.arcsinh(reach / unit), _SCAN_STEP)
+    peaks = local_minima(loss, grid, loss(grid), most=_MOST_PEAKS, tolerance=_PEAK_TOLERANCE)
+    step = max(_SPREAD_STEP, likelihood.noise**0.25)
+    t = abs(_clipped_newton_step(profile, at_minimum(*peaks), step, step))
+    (_, u), (at_zero, at_best) = _best_locations(likelihood, np.array([0, t]))
+    if at_best - at_zero < _LEAST_GAIN + 10 * likelihood.noise:
         return likelihood.pooled, 0.0
-    return float(u[1]), float(unit * np.sinh(found[1]))
+    return float(u), float(unit * np.sinh(t))
 
 
-def _newton_ascent(logp: Function, x: Array, step: Array | float, limit: Array | float) -> Array:
-    """One Newton step by finite differences, which sees through the likelihood's rounding noise."""
-    far, left, here, right, beyond = logp(x + np.multiply.outer(np.arange(-2, 3), step))
-    slope = (8 * (right - left) - (beyond - far)) / 12
-    return x + np.clip(step * slope / np.maximum(2 * here - left - right, 1e-300), -limit, limit)
+def _best_locations(likelihood: CountLikelihood, t: Array) -> tuple[Array, Array]:
+    """The best location at each spread unit · sinh|t|, and the log-likelihood there."""
+    s = likelihood.unit * np.sinh(np.abs(t)).ravel()
+    logp = partial(likelihood, s=s)
+    start = np.full(len(s), likelihood.pooled)
+    u, sd = find_mode(logp, start, likelihood.family.width(start, np.hypot(likelihood.unit, s)))
+    step = sd * max(_LOCATION_STEP, likelihood.noise**0.25)
+    for _ in range(_NEWTON_STEPS):
+        u = _clipped_newton_step(logp, u, step, sd)
+    return u, logp(u).reshape(t.shape)
 
 
-def count_known(likelihood: CountLikelihood, u: float, s: float) -> PlugIn:
-    """The posterior with this location and spread taken as known."""
-    data = likelihood.data
+def _clipped_newton_step(
+    logp: Function, x: Array, step: Array | float, limit: Array | float
+) -> Array:
+    """One Newton step uphill, of at most `limit`, by five-point finite differences.
+
+    `minimize.newton_step` cannot do this job, because it only polishes: it stays put if the move
+    exceeds a tenth of `step`, or if noise shows in the curvature. Here a start may be hundreds of
+    steps away, and the likelihood of large counts is noisy.
+    """
+    far_left, left, here, right, far_right = logp(x + np.multiply.outer(np.arange(-2, 3), step))
+    slope = (8 * (right - left) - (far_right - far_left)) / 12
+    curvature = np.maximum(2 * here - left - right, 1e-300)
+    return x + np.clip(step * slope / curvature, -limit, limit)
+
+
+def count_plug_in(likelihood: CountLikelihood, u: float, s: float) -> PlugInFit:
+    """The fit with this location and spread taken as known."""
+    theta = count_posteriors(likelihood.family, u, s, *likelihood.increments())
+    population: Marginal
     if s == 0:
-        mean = likelihood.mean(u)
-        theta, population = PointMass(np.full(len(data.size), mean)), PointMass(np.array(mean))
+        population = PointMass(np.array(likelihood.family.mean(np.array(u))))
     else:
-        prior = likelihood.prior(np.array(u), np.array(s))
-        theta, population = prior.update(*likelihood.increments()).marginal(), prior.marginal()
-    evidence = float(likelihood(np.array(u), np.array(s))) + likelihood.constant()
-    variables = {"theta": Variable(theta, (data.counts.index(),))}
-    return PlugIn(Posterior(variables, log_evidence=evidence, method=FITTED_METHOD), population)
+        population = likelihood.family.prior(np.array(u), np.array(s)).marginal()
+    posterior = Posterior(
+        {"theta": Variable(theta, (likelihood.data.counts.index(),))},
+        log_evidence=likelihood.log_evidence(u, s),
+        method=FITTED_METHOD,
+    )
+    return PlugInFit(posterior, population)
+
+
+def count_posteriors(
+    family: CountFamily, u: float, s: float, to_alpha: Array, to_beta: Array
+) -> Marginal:
+    """Under one prior, the posteriors of groups that add these amounts to alpha and to beta."""
+    if s == 0:
+        return PointMass(np.full(len(to_alpha), family.mean(np.array(u))))
+    return family.prior(np.array(u), np.array(s)).update(to_alpha, to_beta).marginal()
 
 
 def with_fitted_prior(x: DataLike, se: DataLike, prior_mean: float, prior_sd: float) -> Posterior:
     """The posterior under the prior that a model stored when it was built."""
-    mean, sd = inputs.finite("prior_mean", prior_mean), inputs.positive("prior_sd", prior_sd)
-    return normal_known(inputs.estimates(x, se), mean, np.zeros(0), sd).posterior
+    mean = inputs.finite("prior_mean", prior_mean)
+    sd = inputs.positive("prior_sd", prior_sd)
+    return normal_plug_in(inputs.estimates(x, se), mean, np.zeros(0), sd).posterior
 
 
 def stored_normal(
@@ -177,18 +218,17 @@ def stored_normal(
     df: DataLike = None,
 ) -> Posterior:
     """The posterior of a plug-in model, from what it stored. By REML it stores only `tau`."""
-    data, tau = inputs.estimates(x, se, covariates, df), inputs.positive("tau", tau)
+    data = inputs.estimates(x, se, covariates, df)
+    tau = inputs.positive("tau", tau)
     if data.df is not None:
         model = StudentRegression(data)
         if mu is None:
-            return Sampled(model, tau).posterior
-        b = np.linalg.solve(
-            model.to_beta, np.append(inputs.finite("mu", mu) - model.origin, slopes)
-        )
-        return Known(model, b, tau, FITTED_METHOD).posterior
+            return SampledRegressionFit(model, tau).posterior
+        beta = np.append(inputs.finite("mu", mu) - model.origin, slopes)
+        return PlugInRegressionFit(model, np.linalg.solve(model.to_beta, beta), tau).posterior
     if mu is None:
         return normal_restricted(NormalGroups(data), tau).posterior
-    return normal_known(data, inputs.finite("mu", mu), np.asarray(slopes, float), tau).posterior
+    return normal_plug_in(data, inputs.finite("mu", mu), np.asarray(slopes, float), tau).posterior
 
 
 def stored_binomial(
@@ -201,13 +241,10 @@ def stored_binomial(
 ) -> Posterior:
     """The posterior of a plug-in model, from what it stored."""
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
-    data, u, s = (
-        inputs.proportions(successes, trials, covariates),
-        np.log(alpha / beta),
-        (alpha + beta) ** -0.5,
-    )
+    u, s = BETA_BINOMIAL.location_and_spread(alpha, beta)
+    data = inputs.proportions(successes, trials, covariates)
     if covariates is None:
-        return count_known(BetaBinomial(data), u, s).posterior
+        return count_plug_in(BetaBinomial(data), u, s).posterior
     return _stored_regression(BetaBinomialRegression(data), u, slopes, s)
 
 
@@ -221,12 +258,13 @@ def stored_poisson(
 ) -> Posterior:
     """The posterior of a plug-in model, from what it stored."""
     alpha, beta = inputs.positive("alpha", alpha), inputs.positive("beta", beta)
-    data, u, s = inputs.rates(counts, exposure, covariates), np.log(alpha / beta), alpha**-0.5
+    u, s = GAMMA_POISSON.location_and_spread(alpha, beta)
+    data = inputs.rates(counts, exposure, covariates)
     if covariates is None:
-        return count_known(GammaPoisson(data), u, s).posterior
+        return count_plug_in(GammaPoisson(data), u, s).posterior
     return _stored_regression(GammaPoissonRegression(data), u, slopes, s)
 
 
-def _stored_regression(model: Regression, u: float, slopes: DataLike, s: float) -> Posterior:
+def _stored_regression(model: CountRegression, u: float, slopes: DataLike, s: float) -> Posterior:
     b = np.append(u, np.linalg.solve(model.to_beta[1:, 1:], slopes))
-    return Known(model, b, s, FITTED_METHOD).posterior
+    return PlugInRegressionFit(model, b, s).posterior

@@ -2,17 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
 from ...arrays import Array
-from ...distributions.families.piecewise_uniform import Observed
+from ...distributions.families.blockwise import Index
+from ...distributions.families.mixture import Mixture
+from ...distributions.families.piecewise_uniform import Observed, PiecewiseUniform
 
 #: The data cannot tell null effects from tiny ones. A penalty adds these pseudo-counts to the null
 #: component, which keeps the false discovery rates on the safe side.
 NULL_GROUPS = 8
 
+#: So many scales span twelve orders of magnitude. Beyond that they are spaced more widely.
 _MOST_SCALES = 80
 
 
@@ -20,7 +23,7 @@ class Components(Protocol):
     """Distributions of the groups' true values, less the prior's centre."""
 
     def __len__(self) -> int: ...
-    def take(self, at: Any) -> Self: ...
+    def take(self, at: Index) -> "Components": ...
 
     def likelihoods(self, data: Observed) -> Array:
         """The `(component, observation)` marginal densities of y / se."""
@@ -31,7 +34,9 @@ class Components(Protocol):
     def knots(self) -> Array:
         """Rising values, between any two of which no component's density changes much."""
 
-    def posterior(self, weights: Array, data: Observed, origin: float) -> Any:
+    def posterior(
+        self, weights: Array, data: Observed, origin: float
+    ) -> Mixture | PiecewiseUniform:
         """Each observation's posterior, plus `origin`. An infinite `se` leaves the prior."""
 
 
@@ -39,7 +44,7 @@ class Components(Protocol):
 class MixturePrior(ABC):
     """`center` plus a mixture. `data` is what it was fitted to, each row `counts` times over."""
 
-    components: Any
+    components: Components
     weights: Array
     center: float
     data: Observed
@@ -59,6 +64,11 @@ class MixturePrior(ABC):
     @abstractmethod
     def parameters(self) -> dict[str, Array]:
         """The components, as the result's `hyperparameters` give them."""
+
+    @property
+    def integration_error(self) -> float:
+        """The relative error of any numerical integral within a group's likelihood."""
+        return 0.0
 
     def refined(self) -> Components | None:
         """Other components to fit next, if these may be too coarse."""
@@ -80,8 +90,9 @@ def scales(data: Observed) -> Array:
 
     This is the grid of M. Stephens (2017), Biostatistics 18, 275-294.
     """
-    least, excess = data.se.min() / 10, np.max(data.y**2 - data.se**2)
-    most = max(2 * np.sqrt(max(excess, 0)), least) if excess > 0 else 8 * least
+    least = data.se.min() / 10
+    excess = np.max(data.y**2 - data.se**2)
+    most = max(2 * np.sqrt(excess), least) if excess > 0 else 8 * least
     steps = int(np.ceil(2 * np.log2(most / least) - 1e-9))
     if steps >= _MOST_SCALES:
         return np.geomspace(least, most, _MOST_SCALES)

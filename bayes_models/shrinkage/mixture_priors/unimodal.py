@@ -10,6 +10,7 @@ from .prior import MixturePrior, scales
 class Unimodal(MixturePrior):
     """The half-uniform components of M. Stephens (2017), Biostatistics 18, 275-294."""
 
+    components: Uniforms
     title = "Unimodal prior"
 
     @staticmethod

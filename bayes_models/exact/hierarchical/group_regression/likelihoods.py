@@ -1,110 +1,118 @@
 """Each group's likelihood and posterior, given its linear predictor `eta` and the spread `s`."""
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from ....arrays import Array
 from ....distributions.families import kernels
 from ....distributions.families.mixture import Terms
-from ....errors import ImproperPosteriorError, Message
 from ....inputs.groups import Counts, Estimates, Hyperprior
 from ....numerics import student
 from ....numerics.special import stirling_error
-from ....numerics.transforms import UNIT_INTERVAL
+from ..count_families import BETA_BINOMIAL, GAMMA_POISSON, CountFamily
 from ..normal_groups import log_tau_prior, tau_moments
 from .model import Regression, log_sum
+from .separation import require_overlap
 
-#: The tolerance of the integral over a Student-t error, under a component of the tails.
-_COARSE = 0.03
+#: The tolerance of the integral over a Student-t error, and the looser one that saves time beyond
+#: so many groups.
+_TOLERANCE = 1e-7
+_TOLERANCE_FOR_MANY = 1e-4
+_MANY_GROUPS = 5000
+#: With heavy tails, that tolerance under the main component and under the others. The tails'
+#: weights are fitted, and are far less certain than either.
+_MAIN_TOLERANCE = 1e-3
+_TAIL_TOLERANCE = 0.03
+#: The spread explains a residual of up to this many times itself, without an outlying error.
+_EXPLAINED_SPREADS = 2
+
+#: The standard error of a group without data. It dwarfs any that is accepted (1e100), and its
+#: square is finite.
+VAGUE_ERROR = 1e125
+#: Variances are capped at this, and linear predictors at the next, so that neither overflows.
+_LARGEST_VARIANCE = 1e300
+_LARGEST_PREDICTOR = 300
+#: From this argument on, a difference of log Γ comes from Stirling's series, which does not cancel.
+_STIRLING_FROM = 1000
 
 
 class CountRegression(Regression):
+    """`eta` and `s` are the location and the spread of the `family`."""
+
+    data: Counts
+    family: CountFamily
     # A wider Beta or Gamma distribution piles its mass up at zero.
     widest = 1.0
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
-        self.counts, self.sizes = np.append(data.counts.array, 0), np.append(data.size, 0)
+        self.kernel = self.family.kernel
+        self.names = self.family.names
+        self.location = self.family.location
+        self.counts = np.append(data.counts.array, 0)
+        self.sizes = np.append(data.size, 0)
 
-    @abstractmethod
     def parameters(self, eta: Array, s: Array) -> tuple[Array, Array]:
         """The prior's alpha and beta."""
+        return self.family.parameters(eta, s)
 
-    @abstractmethod
-    def _step_up(self, k: Array, a: Array, b: Array, size: Array) -> Array:
-        """The probability of a count of k + 1, over that of k."""
+    def mean(self, eta: Array) -> Array:
+        return self.family.mean(eta)
+
+    def log_prior(self, location: Array, s: Array) -> Array:
+        return self.family.log_hyperprior(location, s)
+
+    def moments(self, s: float) -> float:
+        return self.family.new_group_moments(len(self.rows), s)
+
+    def _terms(self, eta: Array, s: Array, rows: Array) -> Terms:
+        alpha, beta = self.parameters(eta, s)
+        to_alpha, to_beta = self.family.increments(self.counts[rows], self.sizes[rows])
+        return Terms(np.ones((1, *alpha.shape)), (alpha + to_alpha)[None], (beta + to_beta)[None])
 
     @np.errstate(all="ignore")
     def tail_areas(self, eta: Array, s: Array, rows: Array) -> Array:
         """Each tail is summed as a geometric series, which is close where it is small."""
         k = self.counts[rows]
-        given = *self.parameters(eta, s), self.sizes[rows]
-        down = np.where(k > 0, 1 / self._step_up(k - 1, *given), 0)
-        ratios = np.array([down, self._step_up(k, *given)])
+        sizes = self.sizes[rows]
+        alpha, beta = self.parameters(eta, s)
+        down = np.where(k > 0, 1 / self._step_up(k - 1, alpha, beta, sizes), 0)
+        ratios = np.array([down, self._step_up(k, alpha, beta, sizes)])
         sums = np.exp(self._log_likelihood(eta, s, rows)) / (1 - ratios)
         return np.where(ratios < 1, np.minimum(sums, 1), 1)
 
-    def _require_overlap(self, low: Array, high: Array, extreme: str) -> None:
-        """Refuse covariates that set groups at a `low` or `high` extreme apart from the rest."""
-        design, inner = self.design[self.rows], ~(low | high)
-        variances, axes = np.linalg.eigh(design[inner].T @ design[inner])
-        free = axes[:, variances <= 1e-13 * variances[-1]]
-        if not free.size:
-            return
-        signed = np.unique(
-            (design[~inner] @ free * np.where(low, -1, 1)[~inner, None]).round(9), axis=0
-        )
-        best = optimize.linprog(-signed.sum(axis=0), -signed, np.zeros(len(signed)), bounds=(-1, 1))
-        if best.fun < -1e-6:
-            covariates: Any = self.data.covariates
-            slopes = np.abs(self.to_beta @ free @ best.x)[1:] * covariates.array.std(axis=0)
-            names = covariates.index(1)[slopes > 1e-6 * slopes.max()].tolist()
-            template = (
-                "The posterior is improper, and the likelihood has no maximum: {names} of "
-                "{covariates} set{s} apart groups that all have {extreme} (separation), so a slope "
-                "is unbounded. Merge such a level with another, or drop the column."
-            )
-            fields = {"names": ", ".join(map(repr, names)), "s": "s" * (len(names) == 1)}
-            raise ImproperPosteriorError(Message(template, extreme=extreme, **fields))
+    @abstractmethod
+    def _step_up(self, k: Array, alpha: Array, beta: Array, size: Array) -> Array:
+        """The probability of a count of k + 1, divided by that of k."""
 
 
 class BetaBinomialRegression(CountRegression):
-    """`eta` is the logit of the Beta prior's mean, and s = 1 / √(alpha + beta)."""
+    """Successes k in n trials, with a logit link."""
 
-    kernel, names, location = kernels.BetaKernel(), ("mu", "spread"), UNIT_INTERVAL
+    family = BETA_BINOMIAL
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
         k, n = self.counts[self.rows], self.sizes[self.rows]
-        self._require_overlap(k == 0, k == n, "no successes or no failures")
-
-    def parameters(self, eta: Array, s: Array) -> tuple[Array, Array]:
-        eta = np.clip(eta, -300, 300)
-        return special.expit(eta) / s**2, special.expit(-eta) / s**2
+        require_overlap(self, k == 0, k == n, "no successes or no failures")
 
     def _log_likelihood(self, eta: Array, s: Array, rows: Array) -> Array:
-        (a, b), k, n = self.parameters(eta, s), self.counts[rows], self.sizes[rows]
-        return _log_multiset(a, k) + _log_multiset(b, n - k) - _log_multiset(s**-2.0, n)
+        alpha, beta = self.parameters(eta, s)
+        k, n = self.counts[rows], self.sizes[rows]
+        return _log_multiset(alpha, k) + _log_multiset(beta, n - k) - _log_multiset(s**-2.0, n)
 
-    def _step_up(self, k: Array, a: Array, b: Array, size: Array) -> Array:
-        return np.where(k < size, (size - k) / (k + 1) * (k + a) / (size - k - 1 + b), 0)
+    def _step_up(self, k: Array, alpha: Array, beta: Array, size: Array) -> Array:
+        return np.where(k < size, (size - k) / (k + 1) * (k + alpha) / (size - k - 1 + beta), 0)
 
     def shifted(self, eta: Array, shift: float) -> tuple[Array, Array]:
-        # The logit's sd is about s / √(mean · (1 − mean)).
+        # The logit's sd is about s / √(mean · (1 − mean)), which is s · 2 cosh(eta / 2).
         eta, sd = super().shifted(eta, shift)
-        return eta, sd / (2 * np.cosh(np.clip(eta, -300, 300) / 2))
-
-    def log_prior(self, location: Array, s: Array) -> Array:
-        return self.location.log_det_jacobian(location)
-
-    def _terms(self, eta: Array, s: Array, rows: Array) -> Terms:
-        (a, b), k = self.parameters(eta, s), self.counts[rows]
-        return Terms(np.ones((1, *a.shape)), (a + k)[None], (b + (self.sizes[rows] - k))[None])
+        return eta, sd / (2 * np.cosh(np.clip(eta, -_LARGEST_PREDICTOR, _LARGEST_PREDICTOR) / 2))
 
     def raw(self) -> Array:
+        """The log odds, with one more trial at the pooled proportion."""
         k, n = self.counts[self.rows], self.sizes[self.rows]
         pooled = self.counts.sum() / self.sizes.sum()
         return np.log((k + pooled) / (n - k + 1 - pooled))
@@ -118,47 +126,40 @@ class BetaBinomialRegression(CountRegression):
 
     def widths(self, eta: Array, s: float, rows: Array) -> tuple[Array, Array]:
         variance = s**2 + 1 / self.sizes[rows]
-        return np.minimum(np.sqrt(variance * (2 + 2 * np.cosh(eta.clip(-50, 50)))), 1), variance
-
-    def mean(self, eta: Array) -> Array:
-        return special.expit(eta)
+        # This is 1 / (mean · (1 − mean)), which takes a variance to the logit's scale.
+        to_logit = 2 + 2 * np.cosh(eta.clip(-_LARGEST_PREDICTOR, _LARGEST_PREDICTOR))
+        return np.minimum(np.sqrt(variance * to_logit), 1), variance
 
 
 class GammaPoissonRegression(CountRegression):
-    """`eta` is the log of the Gamma prior's mean, and s = 1 / √alpha."""
+    """Counts k in some exposure, with a log link."""
 
-    kernel, names = kernels.GammaKernel(), ("log_mu", "cv")
+    family = GAMMA_POISSON
 
     def __init__(self, data: Counts) -> None:
         super().__init__(data)
-        k = self.counts[self.rows]
-        self._require_overlap(k == 0, k < 0, "a count of zero")
-
-    def parameters(self, eta: Array, s: Array) -> tuple[Array, Array]:
-        return s**-2.0 + 0 * eta, np.exp(-np.clip(eta, -400, 400)) / s**2
+        is_zero = self.counts[self.rows] == 0
+        require_overlap(self, is_zero, np.zeros_like(is_zero), "a count of zero")
 
     def _log_likelihood(self, eta: Array, s: Array, rows: Array) -> Array:
-        k, odds = self.counts[rows], eta + 2 * np.log(s) + np.log(self.sizes[rows])
-        shared = np.log1p(np.exp(-np.abs(odds)))
+        """The negative binomial: multiset(alpha, k) · pᵏ · (1 − p)^alpha.
+
+        The odds p / (1 − p) are exposure / beta. log p and log(1 − p) share one logarithm.
+        """
+        k = self.counts[rows]
+        log_odds = eta + 2 * np.log(s) + np.log(self.sizes[rows])
+        shared = np.log1p(np.exp(-np.abs(log_odds)))
         return (
             _log_multiset(s**-2.0, k)
-            - k * (shared + np.maximum(-odds, 0))
-            - (shared + np.maximum(odds, 0)) / s**2
+            - k * (shared + np.maximum(-log_odds, 0))
+            - (shared + np.maximum(log_odds, 0)) / s**2
         )
 
-    def _step_up(self, k: Array, a: Array, b: Array, size: Array) -> Array:
-        return (k + a) / (k + 1) * size / (size + b)
-
-    def log_prior(self, location: Array, s: Array) -> Array:
-        return -np.log1p(s**2)
-
-    def _terms(self, eta: Array, s: Array, rows: Array) -> Terms:
-        a, b = self.parameters(eta, s)
-        return Terms(
-            np.ones((1, *a.shape)), (a + self.counts[rows])[None], (b + self.sizes[rows])[None]
-        )
+    def _step_up(self, k: Array, alpha: Array, beta: Array, size: Array) -> Array:
+        return (k + alpha) / (k + 1) * size / (size + beta)
 
     def raw(self) -> Array:
+        """The log rate, with one more event at the pooled rate."""
         k, exposure = self.counts[self.rows], self.sizes[self.rows]
         return np.log((k + 1) / (exposure + self.sizes.sum() / self.counts.sum()))
 
@@ -167,52 +168,57 @@ class GammaPoissonRegression(CountRegression):
         return np.where(k > 0, np.log(np.maximum(k, 1) / exposure), self.raw())
 
     def widths(self, eta: Array, s: float, rows: Array) -> tuple[Array, Array]:
-        expected = self.sizes[rows] * np.exp(eta.clip(max=300))
+        expected = self.sizes[rows] * np.exp(eta.clip(max=_LARGEST_PREDICTOR))
         variance = s**2 + 1 / (1 + np.maximum(self.counts[rows], expected))
         return np.minimum(np.sqrt(variance), 1), variance
 
-    def mean(self, eta: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.exp(eta)
-
-    def moments(self, s: float) -> float:
-        return np.ceil(len(self.rows) / s**2) - 1
-
 
 class StudentRegression(Regression):
-    """`origin + eta` is the normal prior's mean, `s` is tau, and the errors are Student-t."""
+    """`origin + eta` is the normal prior's mean, `s` is tau, and the errors are Student-t.
 
-    kernel, names, terms_per_node = kernels.NormalKernel(), ("mu", "tau"), 10
+    A Student-t error is normal given its variance, which is integrated out on a few nodes.
+    """
+
+    data: Estimates
+    kernel = kernels.NormalKernel()
+    names = ("mu", "tau")
+    terms_per_node = 10
 
     def __init__(self, data: Estimates, prior: Hyperprior | None = None) -> None:
         super().__init__(data)
-        self.prior, self.located = prior, self.to_beta[0]
+        self.prior = prior
+        self.located = self.to_beta[0]
         self.origin = float(np.median(data.x.array[data.used]))
         seen = np.isfinite(data.errors)
         self.y = np.append(np.where(seen, data.x.array - self.origin, 0), 0)
-        self.se = np.append(np.where(seen, data.errors, 1e125), 1e125)
+        self.se = np.append(np.where(seen, data.errors, VAGUE_ERROR), VAGUE_ERROR)
         self.df = np.full(len(self.y), student.NORMAL_DF)
         if data.degrees is not None:
             self.df[:-1] = data.degrees
-        self.tolerance = 1e-7 if len(self.rows) <= 5000 else 1e-4
-        self.scale = self.reach = float(np.ptp(self.y[self.rows]) + np.median(self.se[self.rows]))
+        self.tolerance = student_tolerance(len(self.rows))
+        self.scale = float(np.ptp(self.y[self.rows]) + np.median(self.se[self.rows]))
+        self.reach = self.scale
+
+    @property
+    def integration_error(self) -> float:
+        return _TAIL_TOLERANCE if self.tails else self.tolerance
 
     def _error_variances(self, eta: Array, s: Array, rows: Array) -> tuple[Array, Array]:
-        """For each variance that the error may have: its log prior weight, and itself."""
-        se, df, residuals = self.se[rows], self.df[rows], self.y[rows] - eta
-        # An estimate that the spread explains needs no outlying error.
-        far = np.abs(residuals) * (np.abs(residuals) > 2 * s)
-        z = far.reshape(-1, len(rows)).max(axis=0) / np.maximum(se, 1e-150)
-        # The tails' weights are fitted, and are far less certain than this.
-        tolerance = 1e-3 if self.tails else self.tolerance
-        factors, log_weights = student.precision_nodes(df, z, tolerance)
-        shape = (len(factors), *[1] * (far.ndim - 1), -1)
+        """The log prior weights of the variances that an error may have, and those variances."""
+        se = self.se[rows]
+        distances = np.abs(self.y[rows] - eta)
+        unexplained = distances * (distances > _EXPLAINED_SPREADS * s)
+        z = unexplained.reshape(-1, len(rows)).max(axis=0) / np.maximum(se, 1e-150)
+        tolerance = _MAIN_TOLERANCE if self.tails else self.tolerance
+        factors, log_weights = student.precision_nodes(self.df[rows], z, tolerance)
+        shape = (len(factors), *[1] * (unexplained.ndim - 1), -1)
         with np.errstate(over="ignore"):
-            return log_weights.reshape(shape), np.minimum(factors * se**2, 1e300).reshape(shape)
+            variances = np.minimum(factors * se**2, _LARGEST_VARIANCE)
+        return log_weights.reshape(shape), variances.reshape(shape)
 
     @np.errstate(over="ignore")
     def _joint(self, eta: Array, s: Array, rows: Array) -> tuple[Array, Array]:
-        """For each variance that the error may have: its log weight given `eta`, and itself."""
+        """Like `_error_variances`, with each weight multiplied by √(2π) times the likelihood."""
         log_weights, variances = self._error_variances(eta, s, rows)
         total = variances + s**2
         return log_weights - ((self.y[rows] - eta) ** 2 / total + np.log(total)) / 2, variances
@@ -222,10 +228,13 @@ class StudentRegression(Regression):
 
     @np.errstate(over="ignore")
     def tail_log_likelihoods(self, eta: Array, shifts: Array, rows: Array) -> list[Array]:
-        # Each is wider than the error, which it smooths, and the main one explains far errors.
-        factors, log_weights = student.precision_nodes(self.df[rows], np.zeros(len(rows)), _COARSE)
+        # A coarse, short rule will do. Each of these components is wider than the error, and it is
+        # left to the main component to explain an estimate by an outlying error.
+        factors, log_weights = student.precision_nodes(
+            self.df[rows], np.zeros(len(rows)), _TAIL_TOLERANCE
+        )
         shape = (len(factors), *[1] * (np.ndim(eta) - 1), -1)
-        variances = np.minimum(factors * self.se[rows] ** 2, 1e300).reshape(shape)
+        variances = np.minimum(factors * self.se[rows] ** 2, _LARGEST_VARIANCE).reshape(shape)
         logs = []
         for shift in shifts:
             centre, sd = self.shifted(eta, shift)
@@ -241,16 +250,19 @@ class StudentRegression(Regression):
         return np.where(z[0] < 0, [beyond, 1 - beyond], [1 - beyond, beyond])
 
     def log_prior(self, location: Array, s: Array) -> Array:
-        if (prior := self.prior) is None:
+        prior = self.prior
+        if prior is None:
             return np.zeros(np.shape(location))
         return log_tau_prior(prior, s) - ((self.origin - prior.mean + location) / prior.sd) ** 2 / 2
 
     def prior_widths(self, s: float) -> tuple[float, float]:
-        return self.scale, s**2 + (self.prior.tau_scale if self.prior else self.scale) ** 2
+        tau_scale = self.prior.tau_scale if self.prior else self.scale
+        return self.scale, s**2 + tau_scale**2
 
     def _terms(self, eta: Array, s: Array, rows: Array) -> Terms:
         joint, variances = self._joint(eta, s, rows)
-        shrinkage, y = variances / (variances + s**2), self.y[rows]
+        y = self.y[rows]
+        shrinkage = variances / (variances + s**2)
         sds = np.maximum(s * np.sqrt(shrinkage), 1e-300)
         return Terms(special.softmax(joint, axis=0), y + shrinkage * (eta - y), sds)
 
@@ -269,10 +281,14 @@ class StudentRegression(Regression):
 
 
 class NormalRegression(StudentRegression):
-    """The same with normal errors. Only heavy tails need it: without them there are formulas."""
+    """With normal errors. Only heavy tails need it, since without them there are formulas."""
 
     terms_per_node = 1
     tail_log_likelihoods = Regression.tail_log_likelihoods
+
+    @property
+    def integration_error(self) -> float:
+        return 0.0
 
     def _error_variances(self, eta: Array, s: Array, rows: Array) -> tuple[Array, Array]:
         axes = max(np.ndim(eta), np.ndim(s), 1)
@@ -284,14 +300,24 @@ class NormalRegression(StudentRegression):
         return -((self.y[rows] - eta) ** 2 / total + np.log(2 * np.pi * total)) / 2
 
 
+def student_tolerance(groups: int) -> float:
+    """The relative error allowed in the integral over each Student-t error."""
+    return _TOLERANCE if groups <= _MANY_GROUPS else _TOLERANCE_FOR_MANY
+
+
 def _log_multiset(a: Array, k: Array) -> Array:
-    """log(Γ(a + k) / (Γ(a) · k!)), which keeps its digits where either is huge."""
+    """log(Γ(a + k) / (Γ(a) · k!)), which keeps its digits where either is huge.
+
+    With x the larger of a and k + 1, and m the smaller, it is
+    log(Γ(x + m) / Γ(x)) − log Γ(m) − log(a + k).
+    """
     small, large = np.minimum(a, k + 1), np.maximum(a, k + 1)
-    rising, plain = np.empty(small.shape), large < 1000
-    x, m = large[plain], small[plain]
-    rising[plain] = special.gammaln(x + m) - special.gammaln(x)
-    x, m = large[~plain], small[~plain]
-    rising[~plain] = (
+    rising = np.empty(small.shape)
+    direct = large < _STIRLING_FROM
+    x, m = large[direct], small[direct]
+    rising[direct] = special.gammaln(x + m) - special.gammaln(x)
+    x, m = large[~direct], small[~direct]
+    rising[~direct] = (
         (x - 0.5) * np.log1p(m / x)
         + m * (np.log(x + m) - 1)
         + stirling_error(x + m)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -10,9 +10,13 @@ from scipy import special
 from ....arrays import Array
 from ....distributions.families import kernels
 from ....distributions.families.mixture import Terms
+from ....inputs.groups import Counts, Estimates
 from ....numerics.transforms import REAL, Bounded
 from ..normal_groups import orthogonal_design
 from .tails import NO_TAILS, RELATIVE_SD, Tails
+
+#: A spread of this share of a model's scale stands in for zero, since it is lost in rounding.
+LEAST_RELATIVE_SPREAD = 1e-20
 
 
 class Regression(ABC):
@@ -22,10 +26,11 @@ class Regression(ABC):
     #: The names of the location and of the spread, and the location's transform.
     names: tuple[str, str]
     location: Bounded = REAL
+    #: What is added to `eta`. It is kept apart, so that a distant origin costs no digits.
     origin = 0.0
     #: The scale on which the likelihood changes shape, in `eta` and in `s`.
     scale = 1.0
-    #: No likelihood has a mode in `s` beyond this.
+    #: No likelihood has a mode in `s` beyond this. For counts, the concentration is then 0.04.
     reach = 5.0
     #: About how many terms a group's posterior has, for each component of the prior.
     terms_per_node = 1
@@ -35,8 +40,10 @@ class Regression(ABC):
     #: Coefficients from which to start a search, where the raw estimates would mislead.
     start: Array | None = None
 
-    def __init__(self, data: Any) -> None:
-        self.data, self.rows = data, np.flatnonzero(data.used)
+    def __init__(self, data: Estimates | Counts) -> None:
+        self.data = data
+        #: The groups that the model is fitted to.
+        self.rows = np.flatnonzero(data.used)
         design, self.to_beta = orthogonal_design(data.table, data.used)
         self.p = design.shape[1]
         self.has_data = np.append(data.used, False)
@@ -48,6 +55,18 @@ class Regression(ABC):
     def term_count(self) -> int:
         """About how many terms a group's posterior has in all."""
         return self.terms_per_node * (1 + len(self.tails))
+
+    @property
+    def integration_error(self) -> float:
+        """The relative error of any numerical integral within a group's likelihood.
+
+        It is an error in the weights of the group's terms, and so bounds that of its mean, in sds.
+        """
+        return 0.0
+
+    def nonzero_spread(self, s: float) -> float:
+        """`s`, or in place of zero a spread at which the arithmetic still works."""
+        return max(s, LEAST_RELATIVE_SPREAD * self.scale)
 
     def on(self, rows: Array) -> Self:
         """The same model, fitted to these groups alone."""
@@ -74,6 +93,7 @@ class Regression(ABC):
         return eta + shift, np.array(min(RELATIVE_SD * abs(shift), self.widest))
 
     def log_likelihood(self, eta: Array, s: Array, rows: Array) -> Array:
+        """Of each of these groups, with its own value integrated out."""
         if not self.tails:
             return self._log_likelihood(eta, s, rows)
         return log_sum(self._by_component(eta, s, rows))
@@ -118,7 +138,8 @@ class Regression(ABC):
         """Under one component, the chances of data as low and as high, along a new first axis."""
 
     @abstractmethod
-    def log_prior(self, location: Array, s: Array) -> Array: ...
+    def log_prior(self, location: Array, s: Array) -> Array:
+        """The unnormalised log prior density. The slopes have flat priors."""
 
     @abstractmethod
     def _terms(self, eta: Array, s: Array, rows: Array) -> Terms:
@@ -129,7 +150,7 @@ class Regression(ABC):
         """Each fitted group's own estimate of `eta`."""
 
     def unsmoothed(self) -> Array:
-        """The same, without the pull towards the pooled value that steadies small counts."""
+        """Those estimates, without the pull towards the pooled value that steadies small counts."""
         return self.raw()
 
     @abstractmethod
@@ -145,10 +166,11 @@ class Regression(ABC):
         return self.to_beta @ b + self.origin * self.design[-1]
 
     def prior_widths(self, s: float) -> tuple[float, float]:
+        """How far the location and s² can move before `log_prior` changes much."""
         return 1.0, 1 + s**2
 
     def moments(self, s: float) -> float:
-        """How many moments a new group has, if the spread can be as large as this."""
+        """How many finite moments a new group has, if the spread can be as large as this."""
         return np.inf
 
 
