@@ -1,7 +1,5 @@
 """An inverse-Wishart variable, which PyMC lacks, with the transform that lets NUTS sample it."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -9,6 +7,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.transforms import Transform
 from scipy import stats
 
+from ..arrays import Array, Shape
 from .tensors import Tensor
 
 
@@ -39,7 +38,8 @@ class LogCholesky(Transform):
     ndim_supp = 2
 
     def __init__(self, size: int) -> None:
-        self.size, (self.rows, self.columns) = size, np.tril_indices(size, -1)
+        self.size = size
+        self.rows, self.columns = np.tril_indices(size, -1)
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         root = pt.linalg.cholesky(value)
@@ -54,12 +54,23 @@ class LogCholesky(Transform):
         return (root[:, None] * root).sum(axis=-1)
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        """d log 2 + (d + 1) Σᵢ log Lᵢᵢ.
+
+        With rows counted from 1, the map from L to L Lᵀ contributes 2ᵈ Πᵢ Lᵢᵢ^(d − i + 1), and the
+        i free numbers of row i contribute Lᵢᵢ each.
+        """
         return self.size * np.log(2) + (self.size + 1) * value[: self.size].sum()
 
 
 def logp(value: Tensor, df: Tensor, scale: Tensor) -> Tensor:
-    """The log density of the lower triangle's entries."""
-    size, root, scale_root = value.shape[-1], pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
+    """The log density of the lower triangle's entries.
+
+    (df / 2) log |scale / 2| − log Γ_d(df / 2) − ((df + d + 1) / 2) log |value|
+    − tr(scale value⁻¹) / 2,  where Γ_d is the multivariate gamma function.
+    """
+    size = value.shape[-1]
+    root = pt.linalg.cholesky(value)
+    scale_root = pt.linalg.cholesky(scale)
     whitened = pt.linalg.solve_triangular(root, scale_root, lower=True, check_finite=False)
     half_log_det, half_log_det_scale = (pt.log(pt.diagonal(r)).sum() for r in (root, scale_root))
     log_gamma = pt.gammaln((df - pt.arange(size)) / 2).sum() + size * (size - 1) * np.log(np.pi) / 4
@@ -72,5 +83,5 @@ def _mode(rv: Tensor, size: Tensor, df: Tensor, scale: Tensor) -> Tensor:
     return scale / (df + scale.shape[-1] + 1)
 
 
-def _draws(df: Any, scale: Any, rng: np.random.Generator, size: Any) -> Any:
+def _draws(df: Array, scale: Array, rng: np.random.Generator, size: Shape | None) -> Array:
     return stats.invwishart.rvs(float(df), scale, size=size or 1, random_state=rng)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -11,18 +11,22 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.transforms import ZeroSumTransform
-from pymc.logprob.basic import conditional_logp
-from pymc.logprob.utils import CheckParameterValue, replace_rvs_by_values
+from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.math import GammaLn
 
 from ..arrays import Array, Points, Reserve, unlimited
+from ..private_apis.pymc import CHECKS_TO_MINUS_INFINITY
 from .analysis.point_masses import require_densities, require_no_isolated_value
 from .analysis.random_variables import is_improper, nodes_of
+from .evaluate.batching import BatchFunction
 from .evaluate.compilation import PYTHON, python_mode
 from .evaluate.folding import PartialEvaluator, all_hold, depends_on
-from .log_density import observation_count, start_of, usable
-from .tensors import Tensor
+from .log_density import at_values, graphs_of, observation_count, start_of
+from .tensors import Tensor, TensorLike, is_float, scalar_op_of
+
+#: A message names at most this many variables, so that it stays readable.
+_MOST_LISTED = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +34,23 @@ class PointFunction:
     """Some graphs as a function of the named inputs, each with a leading axis of points."""
 
     names: tuple[str, ...]
-    function: Any
+    function: BatchFunction
 
     @property
     def cost(self) -> float:
         return self.function.cost
 
     def __call__(self, points: Points, count: int | None = None) -> list[Array]:
+        """`count` is the number of points, which is needed only if `points` is empty."""
         count = len(next(iter(points.values()))) if count is None else count
         return self.function([points[name] for name in self.names], count)
+
+
+class _ZeroSumMaps(NamedTuple):
+    """The maps between a `ZeroSumNormal`'s free coordinates and its value."""
+
+    to_value: BatchFunction
+    to_input: BatchFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,31 +68,29 @@ class JointDensity:
     #: For each term, whether its distribution's parameters are legal.
     checks: Mapping[str, Tensor]
     fold: PartialEvaluator
-    #: PyMC's own graph of the total, its inputs, and the folded graph that stands for each.
+    #: PyMC's own graph of the total.
     original: Tensor
-    placeholders: Mapping[Any, Tensor]
+    #: For each free variable, its input in `original`.
+    placeholders: Mapping[Tensor, Tensor]
+    #: For each placeholder, the folded graph of `inputs` that stands for it.
     values: Mapping[Tensor, Tensor]
 
     @python_mode()
-    def graphs(self, expressions: Sequence[Any]) -> list[Tensor]:
+    def graphs(self, expressions: Sequence[Tensor]) -> list[Tensor]:
         """Any of the model's graphs, as folded functions of the inputs."""
-        observed = {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
-        replaced = replace_rvs_by_values(
-            expressions, rvs_to_values={**self.placeholders, **observed}
-        )
-        return self.fold(replaced, self.values)
+        return self.fold(at_values(self.model, self.placeholders, expressions), self.values)
 
     def parameters(self, name: str) -> list[Tensor]:
         """The parameters of a variable's distribution, as PyTensor orders them."""
         node = self.model[name].owner
-        return (
-            self.graphs(list(node.op.dist_params(node))) if hasattr(node.op, "dist_params") else []
-        )
+        if not hasattr(node.op, "dist_params"):
+            return []
+        return self.graphs(list(node.op.dist_params(node)))
 
-    def function(self, outputs: Sequence[Any], *, few: bool = False) -> PointFunction:
+    def function(self, outputs: Sequence[TensorLike], *, few: bool = False) -> PointFunction:
         """These folded graphs as a function of the inputs that they use."""
         names = self.names_in(outputs)
-        inputs = map(self.inputs.get, names)
+        inputs = [self.inputs[name] for name in names]
         return PointFunction(names, self.fold.function(inputs, outputs, few=few))
 
     def log_density(self, values: Points) -> Array:
@@ -115,19 +125,21 @@ class JointDensity:
         return [term for term, scope in self.scopes.items() if scope & names]
 
     def total(self, terms: Iterable[str]) -> Tensor:
-        """The sum of these terms."""
+        """The sum of these terms, which is −inf where one has an illegal parameter."""
         parts = [pt.switch(self.checks[k], self.terms[k].sum(), -np.inf) for k in terms]
         return self.fold.one(sum(parts, np.float64(0)))
 
     def rounding_error(self, graph: Tensor) -> Tensor:
         """Roughly, what rounding does to a log density that subtracts log-gamma terms.
 
-        At a huge shape or concentration only noise is left, which would pass for a peak.
+        At a huge shape or concentration only noise is left, which would pass for a peak. Each
+        log-gamma step is taken to have an element for each observation and one more, so the error
+        is ε/2 · (1 + observations) · Σ mean |log Γ|, summed over those steps.
         """
         terms = [
             pt.abs(v).mean()
             for v in ancestors([graph])
-            if v.owner and isinstance(getattr(v.owner.op, "scalar_op", None), GammaLn)
+            if v.owner and isinstance(scalar_op_of(v.owner), GammaLn)
         ]
         # A term is infinite only at an impossible value, which the density deals with itself.
         size = sum(pt.switch(pt.isinf(term) | pt.isnan(term), 0, term) for term in terms)
@@ -145,7 +157,9 @@ class JointDensity:
         """These variables for a message, the largest first, with their sizes."""
         sizes = sorted(((self.size([name]), name) for name in names), key=lambda pair: -pair[0])
         shown = [name if size == 1 else f"{name} ({size:,})" for size, name in sizes]
-        shown = shown if len(shown) <= 7 else [*shown[:6], f"{len(shown) - 6} more"]
+        if len(shown) > _MOST_LISTED:
+            kept = _MOST_LISTED - 1
+            shown = [*shown[:kept], f"{len(shown) - kept} more"]
         return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
     def transform(self, name: str) -> Any:
@@ -153,38 +167,33 @@ class JointDensity:
         return None if name in self.zero_sums else self.model.rvs_to_transforms[self.model[name]]
 
     @cached_property
-    def zero_sums(self) -> dict[str, tuple[Any, Any]]:
+    def zero_sums(self) -> dict[str, _ZeroSumMaps]:
         """For each `ZeroSumNormal`, the functions from its input to its value, and back."""
-        result = {}
-        for rv in filter(lambda rv: _is_zero_sum(self.model, rv), self.model.free_RVs):
-            value = self.values[self.placeholders[rv]]
-            given = pt.tensor(shape=self.fold.shape(value), dtype="float64")
-            free = self.model.rvs_to_transforms[rv].forward(given)
-            result[rv.name] = (
-                self.fold.function([self.inputs[rv.name]], [value]),
-                PartialEvaluator({given: self.fold.example(value)}).function([given], [free]),
-            )
-        return result
+        variables = [rv for rv in self.model.free_RVs if _is_zero_sum(self.model, rv)]
+        return {rv.name: self._zero_sum_maps(rv) for rv in variables}
+
+    def _zero_sum_maps(self, rv: Tensor) -> _ZeroSumMaps:
+        value = self.values[self.placeholders[rv]]
+        given = pt.tensor(shape=self.fold.shape(value), dtype="float64")
+        free = self.model.rvs_to_transforms[rv].forward(given)
+        return _ZeroSumMaps(
+            to_value=self.fold.function([self.inputs[rv.name]], [value]),
+            to_input=PartialEvaluator({given: self.fold.example(value)}).function([given], [free]),
+        )
 
     def to_values(self, inputs: Points) -> dict[str, Array]:
         """The free variables' values at these inputs."""
-        return self._converted(inputs, 0)
+        return _mapped(inputs, {name: maps.to_value for name, maps in self.zero_sums.items()})
 
     def to_inputs(self, values: Points) -> dict[str, Array]:
         """The inputs at these values of the free variables."""
-        return self._converted(values, 1)
-
-    def _converted(self, points: Points, direction: int) -> dict[str, Array]:
-        return {
-            name: self.zero_sums[name][direction]([x], len(x))[0] if name in self.zero_sums else x
-            for name, x in points.items()
-        }
+        return _mapped(values, {name: maps.to_input for name, maps in self.zero_sums.items()})
 
     @cached_property
     def as_pymc_has_it(self) -> Callable[[Points], Array]:
         """The total at a few values, by PyTensor from the untouched graph: a cross-check."""
         mode = pytensor.compile.get_mode(PYTHON).including(
-            "canonicalize", "stabilize", "local_check_parameter_to_ninf_switch"
+            "canonicalize", "stabilize", CHECKS_TO_MINUS_INFINITY
         )
         with python_mode():
             function = pytensor.function(
@@ -207,41 +216,58 @@ class JointDensity:
 def joint_density(model: pm.Model, reserve: Reserve = unlimited) -> JointDensity:
     """Take a model's log density apart. The model is left as it is."""
     require_densities(model)
-    model, start = usable(model), start_of(model)
-    placeholders = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
-    every_value = placeholders | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    logps = conditional_logp(every_value)
-    raw = {rv.name: logps[value] for rv, value in every_value.items()}
-    potentials = replace_rvs_by_values(model.potentials, rvs_to_values=every_value)
-    raw |= {given.name: graph for given, graph in zip(model.potentials, potentials, strict=True)}
+    start = start_of(model)
+    graphs = graphs_of(model)
+    model = graphs.model
 
-    inputs, examples, values = {}, {}, {}
-    for rv, placeholder in placeholders.items():
-        value, transform = np.asarray(start[rv.name]), model.rvs_to_transforms[rv]
-        value = value.astype("float64" if rv.dtype.startswith("float") else "int64")
-        if zero_sum := _is_zero_sum(model, rv):
-            value = transform.forward(pt.as_tensor(value)).eval()
-        variable = inputs[rv.name] = pt.TensorType(value.dtype, value.shape)(rv.name)
-        examples[variable] = value
-        values[placeholder] = transform.backward(variable) if zero_sum else variable
+    inputs = {}
+    examples = {}
+    values = {}
+    for rv, placeholder in graphs.values.items():
+        variable, example, value = _input_for(model, rv, start[rv.name])
+        inputs[rv.name] = variable
+        examples[variable] = example
+        values[placeholder] = value
     fold = PartialEvaluator(examples, reserve)
     values = dict(zip(values, fold(list(values.values())), strict=True))
 
-    unchecked, checks = zip(*map(_without_checks, raw.values()), strict=True)
-    folded = fold([*unchecked, *checks], values)
-    terms = dict(zip(raw, folded[: len(raw)], strict=True))
-    legal = dict(zip(raw, folded[len(raw) :], strict=True))
-    for rv in filter(lambda rv: _is_zero_sum(model, rv), model.free_RVs):
-        # Its check is that it sums to zero, which its free coordinates ensure.
-        if depends_on([legal[rv.name]], [inputs[rv.name]]):
-            legal[rv.name] = pt.constant(np.array(True))
+    terms, checks = _folded_terms_and_checks(graphs.terms, fold, values)
     for rv in model.free_RVs:
+        if _is_zero_sum(model, rv) and depends_on([checks[rv.name]], [inputs[rv.name]]):
+            # Its check is that it sums to zero, which its free coordinates ensure.
+            checks[rv.name] = pt.constant(np.array(True))
         require_no_isolated_value(rv, terms[rv.name], inputs[rv.name], fold)
-    original = sum((term.sum() for term in raw.values()), pt.zeros((), dtype="float64"))
-    return JointDensity(model, inputs, terms, legal, fold, original, placeholders, values)
+    return JointDensity(
+        model, inputs, terms, checks, fold, graphs.log_density, graphs.values, values
+    )
+
+
+def _input_for(model: pm.Model, rv: Tensor, start: Array) -> tuple[Tensor, Array, Tensor]:
+    """A free variable's input, that input at the start, and the variable as a graph of it."""
+    example = np.asarray(start).astype("float64" if is_float(rv) else "int64")
+    transform = model.rvs_to_transforms[rv]
+    is_zero_sum = _is_zero_sum(model, rv)
+    if is_zero_sum:
+        example = transform.forward(pt.as_tensor(example)).eval()
+    variable = pt.TensorType(example.dtype, example.shape)(rv.name)
+    return variable, example, transform.backward(variable) if is_zero_sum else variable
+
+
+def _folded_terms_and_checks(
+    terms: Mapping[str, Tensor], fold: PartialEvaluator, values: Mapping[Tensor, Tensor]
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """All are folded in one call, so that the steps which they share stay shared."""
+    unchecked, checks = zip(*map(_without_checks, terms.values()), strict=True)
+    folded = fold([*unchecked, *checks], values)
+    count = len(terms)
+    return (
+        dict(zip(terms, folded[:count], strict=True)),
+        dict(zip(terms, folded[count:], strict=True)),
+    )
 
 
 def _without_checks(term: Tensor) -> tuple[Tensor, Tensor]:
+    """A term without PyMC's outer checks of its parameters, and whether those checks all hold."""
     conditions: list[Tensor] = []
     while term.owner and isinstance(term.owner.op, CheckParameterValue):
         term, *more = term.owner.inputs
@@ -249,6 +275,14 @@ def _without_checks(term: Tensor) -> tuple[Tensor, Tensor]:
     return term, all_hold(conditions)
 
 
-def _is_zero_sum(model: pm.Model, rv: Any) -> bool:
+def _is_zero_sum(model: pm.Model, rv: Tensor) -> bool:
     transform = model.rvs_to_transforms[rv]
     return isinstance(rv.owner.op, pm.ZeroSumNormal) and isinstance(transform, ZeroSumTransform)
+
+
+def _mapped(points: Points, functions: Mapping[str, BatchFunction]) -> dict[str, Array]:
+    """The points, with these functions applied to the variables of their names."""
+    return {
+        name: functions[name]([x], len(x))[0] if name in functions else x
+        for name, x in points.items()
+    }

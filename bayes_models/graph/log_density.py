@@ -1,40 +1,50 @@
 """A model's log density on the constrained scale, its starting point, and safe copies of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.utils import rewrite_graph
 
-from ..arrays import Array, blocks
+from ..arrays import Array, Shape, blocks
 from ..private_apis.pymc import shallow_copy
-from .evaluate.compilation import PYTHON, graph_lock, python_mode
+from .evaluate.batching import vectorised_function, with_points_axis, without_parameter_errors
+from .evaluate.compilation import graph_lock, python_mode
+from .tensors import Tensor
 
-_BLOCK = 2**18
+#: About the size of the largest array in one pass over some points, which bounds the memory used.
+_ELEMENTS_PER_PASS = 2**18
+#: The elements allowed for each point beside its observations, of which a model may have none.
+_ELEMENTS_BESIDE_DATA = 8
 
 
 @dataclass(frozen=True)
 class Graphs:
-    """`values` has an input for each free variable; the log densities are functions of them."""
+    """A model's log density as PyMC writes it, without Jacobians. It reads the model's data."""
 
     model: pm.Model
-    values: dict[Any, Any]
-    log_likelihood: Any
-    log_density: Any
+    #: For each free variable, the input that stands for its value.
+    values: dict[Tensor, Tensor]
+    #: By name, the log density of each variable's components, and each potential.
+    terms: dict[str, Tensor]
+
+    @cached_property
+    def log_density(self) -> Tensor:
+        return _total(self.terms.values())
+
+    @cached_property
+    def log_likelihood(self) -> Tensor:
+        return _total(self.terms[rv.name] for rv in self.model.observed_RVs)
 
     @graph_lock()
-    def at_values(self, graphs: Sequence[Any]) -> list[Any]:
+    def at_values(self, graphs: Sequence[Tensor]) -> list[Tensor]:
         """Other graphs of the model, as functions of the same inputs."""
-        return _at_values(self.model, self.values, graphs)
+        return at_values(self.model, self.values, graphs)
 
 
 def usable(model: pm.Model) -> pm.Model:
@@ -51,37 +61,39 @@ def usable(model: pm.Model) -> pm.Model:
 
 @graph_lock()
 def graphs_of(model: pm.Model) -> Graphs:
-    """The model's log density and log-likelihood, without Jacobians."""
+    """The terms of the model's log density."""
     model = usable(model)
     values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
-    observed = _observed(model)
-    terms = conditional_logp(values | observed)
-    everything = [*terms.values(), *_at_values(model, values, model.potentials)]
-    return Graphs(model, values, _total([terms[v] for v in observed.values()]), _total(everything))
+    every_value = values | _observed(model)
+    log_densities = conditional_logp(every_value)
+    terms = {rv.name: log_densities[value] for rv, value in every_value.items()}
+    potentials = at_values(model, values, model.potentials)
+    terms |= {given.name: graph for given, graph in zip(model.potentials, potentials, strict=True)}
+    return Graphs(model, values, terms)
 
 
-def batched(graphs: Graphs, output: Any) -> Callable[[Sequence[Array]], Array]:
-    """A scalar graph as a function of the free variables, each with a leading axis of points."""
-    inputs = list(graphs.values.values())
-    stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
-    size = observation_count(graphs.model)
-    with graph_lock():
-        # A bad parameter at one point must give -inf there, not an error for the whole batch.
-        copy = FunctionGraph(outputs=[output], copy_inputs=False)
-        rewrite_graph(copy, include=("canonicalize", "local_check_parameter_to_ninf_switch"))
-        [output] = copy.outputs
-        output = vectorize_graph(output, dict(zip(inputs, stacked, strict=True)))
-    with python_mode():
-        function = pytensor.function(
-            stacked, output, mode=PYTHON, on_unused_input="ignore", allow_input_downcast=True
-        )
-    step = max(1, _BLOCK // (size + 8))
+def at_values(
+    model: pm.Model, values: Mapping[Tensor, Tensor], graphs: Sequence[Tensor]
+) -> list[Tensor]:
+    """The graphs with `values` for the free variables, and the data for the observed ones."""
+    return replace_rvs_by_values(graphs, rvs_to_values={**values, **_observed(model)})
+
+
+def batched(graphs: Graphs, output: Tensor) -> Callable[[Sequence[Array]], Array]:
+    """A scalar graph as a function of the free variables, each with a leading axis of points.
+
+    Unlike a function of a `JointDensity`, it follows later changes to the model's data.
+    """
+    batches = with_points_axis(list(graphs.values.values()))
+    function = vectorised_function([without_parameter_errors(output)], batches)
+    elements_per_point = observation_count(graphs.model) + _ELEMENTS_BESIDE_DATA
+    points_per_pass = max(1, _ELEMENTS_PER_PASS // elements_per_point)
 
     def evaluate(values: Sequence[Array]) -> Array:
         result = np.empty(len(values[0]))
-        for block in blocks(len(result), step):
+        for block in blocks(len(result), points_per_pass):
             with np.errstate(all="ignore"):
-                result[block] = function(*(v[block] for v in values))
+                [result[block]] = function(*(v[block] for v in values))
         return result
 
     return evaluate
@@ -99,7 +111,7 @@ def start_of(model: pm.Model) -> dict[str, Array]:
     return pm.initial_point.make_initial_point_fn(model=usable(model), return_transformed=False)(0)
 
 
-def labels_of(model: pm.Model, name: str, shape: tuple[int, ...]) -> tuple[pd.Index, ...]:
+def labels_of(model: pm.Model, name: str, shape: Shape) -> tuple[pd.Index, ...]:
     """The labels of each axis of a variable: its coordinates, or else positions."""
     dims = model.named_vars_to_dims.get(name, (None,) * len(shape))
     return tuple(
@@ -121,13 +133,10 @@ def rewritten(model: pm.Model, rewrite: Callable[[pm.Model], pm.Model]) -> pm.Mo
     return result
 
 
-def _observed(model: pm.Model) -> dict[Any, Any]:
+def _observed(model: pm.Model) -> dict[Tensor, Tensor]:
     return {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
 
 
-def _at_values(model: pm.Model, values: dict[Any, Any], graphs: Sequence[Any]) -> list[Any]:
-    return replace_rvs_by_values(graphs, rvs_to_values=values | _observed(model))
-
-
-def _total(terms: Sequence[Any]) -> Any:
+@graph_lock()
+def _total(terms: Iterable[Tensor]) -> Tensor:
     return sum((term.sum() for term in terms), pt.zeros((), dtype="float64"))

@@ -4,30 +4,23 @@ The record is a tag on `obs`, because tags survive `model.copy()`. They also sur
 `pm.observe`, so the record holds a fingerprint of the density's graph, which those change.
 """
 
-import hashlib
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-from pytensor.compile import SharedVariable
-from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Constant
-from pytensor.scalar import Identity
-from pytensor.tensor.elemwise import DimShuffle
 
 from .. import exact
-from ..arrays import Array
+from ..arrays import Array, DataLike
 from ..distributions import Posterior
 from ..errors import InputError, NoReferenceError
 from ..exact.statistics import Stored
 from ..inputs.bambi import refuse_bambi_model
 from ..inputs.values import ANY_NDIM, read
-from .tensors import Tensor
+from .fingerprint import fingerprint
 
 
 class Provenance:
@@ -37,21 +30,21 @@ class Provenance:
         self,
         model: pm.Model,
         factory: Callable[..., pm.Model],
-        arguments: Mapping[str, Any],
+        arguments: Mapping[str, DataLike],
         priors: Collection[str],
         exact: Callable[..., Posterior] | None,
     ) -> None:
         self.factory = factory
         #: Gives the exact posterior, from the factory's arguments and the model's containers.
         self.exact = exact
-        #: Every container's first value, and the arguments that have a container.
-        self.built = built = {variable.name: variable.get_value() for variable in model.data_vars}
-        # A container for an argument that was `None` holds a fitted value.
-        self.contained = tuple(k for k, v in arguments.items() if k in built and v is not None)
+        #: The value that the factory put in each container.
+        self.built = {variable.name: variable.get_value() for variable in model.data_vars}
+        #: The arguments that have a container. That of an argument of `None` holds a fitted value.
+        self.contained = tuple(k for k, v in arguments.items() if k in self.built and v is not None)
         rest = {k: _snapshot(value) for k, value in arguments.items() if k not in self.contained}
         #: The data that a `sufficient=True` model reduced to statistics.
         self.summarised = {
-            k: v for k, v in rest.items() if {f"{k}_total", f"{k}_sum_squares"} & built.keys()
+            k: v for k, v in rest.items() if {f"{k}_total", f"{k}_sum_squares"} & self.built.keys()
         }
         #: The arguments without a container. A labelled prior is in the model's order of labels.
         self.options = {
@@ -66,9 +59,9 @@ class Provenance:
         #: The priors that came with labels, by which new data is matched to them.
         self.labelled = {k: _snapshot(arguments[k]) for k in by_label if _has_labels(arguments[k])}
         self.deterministics = tuple(variable.name for variable in model.deterministics)
-        self.fingerprint = _fingerprint(model, self.deterministics)
+        self.fingerprint = fingerprint(model, self.deterministics)
 
-    def containers(self, model: pm.Model) -> dict[str, Any]:
+    def containers(self, model: pm.Model) -> dict[str, DataLike]:
         """The current value of each container, with the model's labels."""
         return {name: _labelled_container(model, name) for name in self.built}
 
@@ -99,9 +92,13 @@ class Provenance:
         taken = inspect.signature(function).parameters
         return function(**{name: value for name, value in arguments.items() if name in taken})
 
-    def arguments(self, model: pm.Model) -> dict[str, Any]:
+    def arguments(self, model: pm.Model) -> dict[str, DataLike]:
         """What the factory needs to build this model afresh, from its current containers."""
-        current = {k: _bare(v) for k, v in self.containers(model).items() if k in self.contained}
+        current = {
+            k: _without_default_labels(v)
+            for k, v in self.containers(model).items()
+            if k in self.contained
+        }
         summarised = {} if self.statistics_changed(model) else self.summarised
         changed = self.changed(model)
         labelled = {k: v for k, v in self.labelled.items() if k not in changed}
@@ -145,7 +142,7 @@ def provenance_of(model: pm.Model) -> Provenance:
         )
     provenance = model["obs"].tag.bayes_models_provenance
     intact = all(name in model for name in (*provenance.built, *provenance.deterministics))
-    if not intact or _fingerprint(model, provenance.deterministics) != provenance.fingerprint:
+    if not intact or fingerprint(model, provenance.deterministics) != provenance.fingerprint:
         raise NoReferenceError(
             f"This model's density was changed after `{provenance.factory.__name__}` built it, so "
             "that exact posterior no longer applies. `reference_posterior` finds one "
@@ -161,94 +158,48 @@ def factory_posterior(model: pm.Model) -> Posterior | None:
     return None
 
 
-def _labelled_container(model: pm.Model, name: str) -> Any:
-    value = model[name].get_value()
+def _labelled_container(model: pm.Model, name: str) -> Array | pd.Series | pd.DataFrame:
+    value = np.ma.filled(model[name].get_value(), np.nan)
     labels = [pd.Index(model.coords[dim]) for dim in model.named_vars_to_dims.get(name, ())]
     if not labels:
-        return np.ma.filled(value, np.nan).squeeze()
+        return value.squeeze()
     if value.shape != tuple(map(len, labels)):
         raise InputError(
             f"`{name}` has shape {value.shape}, but the model's coordinates have the lengths "
             f"{tuple(map(len, labels))}. Give `pm.set_data` every array of that length."
         )
-    return _labelled(np.ma.filled(value, np.nan), labels)
+    return pd.Series(value, *labels) if value.ndim == 1 else pd.DataFrame(value, *labels)
 
 
-def _has_labels(value: Any) -> bool:
+def _has_labels(value: object) -> bool:
     return isinstance(value, Mapping | pd.Series | pd.DataFrame) or hasattr(value, "dims")
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: object) -> object:
     """A copy that the caller cannot change. Functions are kept as they are."""
     if callable(value):
         return value
     return np.array(value) if isinstance(value, list | tuple) else deepcopy(value)
 
 
-def _in_model_order(value: Any, model: pm.Model) -> Any:
+def _in_model_order(value: DataLike, model: pm.Model) -> DataLike:
     """A prior as the plain numbers that the model holds, which `pm.set_data` does not reorder."""
     if value is None:
         return None
     values = read("prior", value, ndim=ANY_NDIM)
     array = values.array
+    orders = [model.coords.get(dim, ()) for dim in ("category", "coefficient", "variable")]
     for axis, labels in enumerate(values.labels):
         if labels is None:
             continue
-        dims = (model.coords.get(dim, ()) for dim in ("category", "coefficient", "variable"))
-        if (order := next((x for x in dims if set(x) == set(labels)), None)) is None:
+        matching = [order for order in orders if set(order) == set(labels)]
+        if not matching:
             return value
-        array = array.take(labels.get_indexer(list(order)), axis)
+        array = array.take(labels.get_indexer(list(matching[0])), axis)
     return array
 
 
-def _bare(value: Any) -> Any:
+def _without_default_labels(value: DataLike) -> DataLike:
     """Drop labels that are only positions, so that they never clash with new data's labels."""
     axes = getattr(value, "axes", ())
     return np.asarray(value) if all(a.equals(pd.RangeIndex(len(a))) for a in axes) else value
-
-
-def _labelled(array: Array, labels: Any) -> Any:
-    if all(axis is None for axis in labels):
-        return array
-    return pd.Series(array, *labels) if array.ndim == 1 else pd.DataFrame(array, *labels)
-
-
-def _fingerprint(model: pm.Model, deterministics: tuple[str, ...]) -> str:
-    """A digest of the graph of the density, with containers taken by name, not by value."""
-    seen: dict[Tensor, str] = {}
-
-    def digest(variable: Tensor) -> str:
-        if variable not in seen:
-            if variable.owner is not None and _is_cosmetic(variable.owner):
-                return digest(variable.owner.inputs[0])
-            if variable.owner is not None:
-                parts = [str(variable.owner.op), *map(digest, variable.owner.inputs)]
-            elif isinstance(variable, Constant):
-                parts = [repr(np.ravel(variable.data).tolist())]
-            elif isinstance(variable, SharedVariable) and variable in model.data_vars:
-                parts = ["data", variable.name]
-            else:
-                parts = [str(variable.type)]
-            seen[variable] = hashlib.sha256(repr(parts).encode()).hexdigest()
-        return seen[variable]
-
-    # PyMC 5's posterior predictive lists the observed variables a second time.
-    observed = dict.fromkeys(model.observed_RVs)
-    terms = [
-        *((v.name, digest(v), type(model.rvs_to_transforms[v]).__name__) for v in model.free_RVs),
-        *((v.name, digest(v), digest(model.rvs_to_values[v])) for v in observed),
-        *((v.name, digest(v), "potential") for v in model.potentials),
-        *((name, digest(model[name]), "deterministic") for name in deterministics),
-    ]
-    return hashlib.sha256(repr(sorted(terms)).encode()).hexdigest()
-
-
-def _is_cosmetic(node: Any) -> bool:
-    """Whether PyMC may add or remove this step behind the user's back.
-
-    Copying rearranges the wrapper of a `pm.Deterministic`, and sampling folds a constant's added
-    axes into it.
-    """
-    if isinstance(node.op, DimShuffle):
-        return isinstance(node.inputs[0], Constant)
-    return isinstance(node.op, ViewOp) or isinstance(getattr(node.op, "scalar_op", None), Identity)

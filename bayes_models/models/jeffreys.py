@@ -16,7 +16,7 @@ from ..graph.evaluate.compilation import python_mode
 from ..graph.tensors import Tensor
 from ..numerics.quadrature.piecewise_chebyshev import InterpolationError, fit_piecewise
 from .support import priors
-from .support.fisher_information import Information
+from .support.fisher_information import FisherInformation
 
 
 def jeffreys_prior(
@@ -77,7 +77,7 @@ def jeffreys_prior(
     pm.modelcontext(None)
     # By default PyTensor takes the logarithm of a constant such as 3 in single precision.
     with python_mode(), pytensor.config.change_flags(cast_policy="numpy+floatX"):
-        information = Information(likelihood)
+        information = FisherInformation(likelihood)
 
         def log_density(theta: Array) -> Array:
             with np.errstate(divide="ignore"):

@@ -1,6 +1,6 @@
 """What we use of PyMC that it does not document."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pymc as pm
@@ -13,6 +13,9 @@ from pytensor.tensor.variable import TensorVariable
 
 HurdleRV = _HurdleRV
 LKJCholeskyCovRV = _LKJCholeskyCovRV
+
+#: The name of the rewrite after which an invalid parameter gives −inf instead of an error.
+CHECKS_TO_MINUS_INFINITY = "local_check_parameter_to_ninf_switch"
 
 
 def default_transform(rv: TensorVariable) -> Transform | None:
@@ -36,3 +39,8 @@ def shallow_copy(model: pm.Model, **attributes: object) -> pm.Model:
     copy = object.__new__(type(model))
     vars(copy).update(vars(model), **attributes)
     return copy
+
+
+def with_coords(model: pm.Model, coords: Mapping[str, Sequence[object]]) -> pm.Model:
+    """A `shallow_copy` with other labels for its dims."""
+    return shallow_copy(model, _coords=coords)

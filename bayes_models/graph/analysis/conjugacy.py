@@ -2,47 +2,61 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
+from pytensor.tensor.elemwise import Elemwise
 
-from ...arrays import Array
-from ..evaluate.folding import depends_on
+from ...arrays import Array, Shape
+from ..evaluate.folding import PartialEvaluator, depends_on
 from ..joint_density import JointDensity
-from ..tensors import Tensor
+from ..tensors import Tensor, TensorLike
 from .elementwise import NONE, SEVERAL, source_positions
 from .linearity import fixed_exponent, moved_inputs
 from .random_variables import distribution_name
 
-#: Likelihoods of the form θ^a exp(−b θ^q). Each has the place of θ among its parameters, q, and
-#: (a, b) from the value and the parameters.
-_SCALES: dict[str, tuple[int, int, Callable[..., tuple[Any, Any]]]] = {
-    "poisson": (0, 1, lambda y, _: (y, 1)),
-    "exponential": (0, -1, lambda y, _: (-1, y)),
-    "gamma": (1, -1, lambda y, shape, _: (-shape, y)),
-    "invgamma": (1, 1, lambda y, shape, _: (shape, 1 / y)),
-    "pareto": (0, 1, lambda y, _, minimum: (1, pt.log(y / minimum))),
-    "normal": (1, -2, lambda y, mu, _: (-1, (y - mu) ** 2 / 2)),
-    "halfnormal": (1, -2, lambda y, mu, _: (-1, (y - mu) ** 2 / 2)),
-    "lognormal": (1, -2, lambda y, mu, _: (-1, (pt.log(y) - mu) ** 2 / 2)),
+#: Gives a likelihood's a and b below, from the value and the parameters in PyTensor's order.
+_Statistics = Callable[..., tuple[TensorLike, TensorLike]]
+
+
+class _ScaleLikelihood(NamedTuple):
+    """A likelihood of the form θᵃ exp(−b θ^q), where θ is the parameter at index `slot`."""
+
+    slot: int
+    q: int
+    statistics: _Statistics
+
+
+_SCALE_LIKELIHOODS = {
+    "poisson": _ScaleLikelihood(0, 1, lambda y, _: (y, 1)),
+    "exponential": _ScaleLikelihood(0, -1, lambda y, _: (-1, y)),
+    "gamma": _ScaleLikelihood(1, -1, lambda y, shape, _: (-shape, y)),
+    "invgamma": _ScaleLikelihood(1, 1, lambda y, shape, _: (shape, 1 / y)),
+    "pareto": _ScaleLikelihood(0, 1, lambda y, _, minimum: (1, pt.log(y / minimum))),
+    "normal": _ScaleLikelihood(1, -2, lambda y, mu, _: (-1, (y - mu) ** 2 / 2)),
+    "halfnormal": _ScaleLikelihood(1, -2, lambda y, mu, _: (-1, (y - mu) ** 2 / 2)),
+    "lognormal": _ScaleLikelihood(1, -2, lambda y, mu, _: (-1, (pt.log(y) - mu) ** 2 / 2)),
 }
 
-#: Likelihoods of the form p^a (1 − p)^b, whose last parameter is p.
-_PROBABILITIES: dict[str, Callable[..., tuple[Any, Any]]] = {
+#: Likelihoods of the form pᵃ (1 − p)ᵇ, whose last parameter is p.
+_PROBABILITY_LIKELIHOODS: dict[str, _Statistics] = {
     "bernoulli": lambda y, _: (y, 1 - y),
     "binomial": lambda y, n, _: (y, n - y),
     "negative_binomial": lambda y, n, _: (n, y),
     "geometric": lambda y, _: (1, y - 1),
 }
 
-_COUNTS = ("multinomial", "categorical")
+#: Likelihoods of the form Πₖ pₖ^countₖ, whose last parameter is the vector p.
+_CATEGORY_LIKELIHOODS = ("multinomial", "categorical")
+
+_LIKELIHOODS = {*_SCALE_LIKELIHOODS, *_PROBABILITY_LIKELIHOODS, *_CATEGORY_LIKELIHOODS, "uniform"}
 
 #: Each prior's family, and that family's parameters from PyTensor's.
-_PRIORS: dict[str, tuple[str, Callable[..., tuple[Any, ...]]]] = {
+_PRIORS: dict[str, tuple[str, Callable[..., tuple[TensorLike, ...]]]] = {
     "beta": ("Beta", lambda alpha, beta: (alpha, beta)),
     "uniform": ("Beta", lambda lower, upper: (1, 1)),
     "gamma": ("Gamma", lambda shape, scale: (shape, 1 / scale)),
@@ -63,155 +77,221 @@ class ConjugateBlock:
     parameters: Sequence[Tensor]
 
     def typical_value(self) -> Tensor:
-        """A value well inside the distribution."""
-        a, b = self.parameters[0], self.parameters[-1]
+        """A value well inside the distribution: the mean, or a value near it that always exists."""
         if self.family == "Dirichlet":
-            return a / a.sum(axis=-1, keepdims=True)
+            [alpha] = self.parameters
+            return alpha / alpha.sum(axis=-1, keepdims=True)
+        a, b = self.parameters
         values = {"Beta": a / (a + b), "Gamma": a / b, "InverseGamma": b / a, "Pareto": b + b / a}
         return values[self.family]
 
     def log_density(self, value: Tensor) -> Tensor:
+        """The conditional posterior's log density, added up over the variable's elements."""
         return pm.logp(getattr(pm, self.family).dist(*self.parameters), value).sum()
 
-    def rounding_error(self) -> Any:
+    def rounding_error(self) -> Tensor | float:
         """The error of `log_density`, beyond that of its log-gamma terms."""
         return 0.0
 
 
+class _Power(NamedTuple):
+    """Each element of a graph is a factor times an element of a variable to this `exponent`."""
+
+    exponent: float
+    #: Whether the graph only copies the variable's elements, with no arithmetic.
+    is_copy: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class _Child:
-    """A variable whose parameter `slot` is a factor times a power of the parent's elements."""
+    """A variable whose parameter at index `slot` is a `power` of its parent's elements."""
 
+    fold: PartialEvaluator
+    parent: Tensor
     distribution: str
     value: Tensor
     parameters: Sequence[Tensor]
     slot: int
-    power: float
-    #: Whether the factor is 1.
-    direct: bool
-    #: For each element of the parameter, the parent's element.
+    power: _Power
+    #: For each element of that parameter, the flat position of the parent's element.
     positions: Array
+
+    @property
+    def parent_shape(self) -> Shape:
+        return self.fold.shape(self.parent)
+
+    @property
+    def has_parent_as_last_parameter(self) -> bool:
+        return self.power.is_copy and self.slot == len(self.parameters) - 1
+
+    def broadcast(self, positions: Array) -> Array:
+        """These positions, with one for each element of the child."""
+        return np.broadcast_to(positions, self.fold.shape(self.value))
+
+    def total(self, amount: TensorLike) -> Tensor:
+        """For each element of the parent, the sum of `amount` over the elements that it governs."""
+        return self.fold.one(sum_into(amount, self.broadcast(self.positions), self.parent_shape))
 
 
 def conjugate_block(density: JointDensity, name: str) -> ConjugateBlock | None:
     """The variable's conditional posterior, or `None` if it is not of a conjugate family."""
-    model, fold, variable = density.model, density.fold, density.inputs[name]
-    if (kind := distribution_name(model[name])) not in _PRIORS:
+    distribution = distribution_name(density.model[name])
+    if distribution not in _PRIORS:
         return None
     prior = density.parameters(name)
-    if kind == "uniform" and not (_equals(prior[0], 0) and _equals(prior[1], 1)):
+    if distribution == "uniform" and not (_equals(prior[0], 0) and _equals(prior[1], 1)):
         return None
-    family, convert = _PRIORS[kind]
-    parameters = [p + np.zeros(fold.shape(variable)) for p in convert(*prior)]
+    family, convert = _PRIORS[distribution]
+    parameters = [p + np.zeros(density.start(name).shape) for p in convert(*prior)]
     for term in density.terms_of([name]):
         if term == name:
             continue
-        child = _child(density, term, variable) if model[term] in model.basic_RVs else None
-        if child is None or (updated := _updated(family, parameters, child, density, name)) is None:
+        child = _child(density, term, density.inputs[name])
+        updated = None if child is None else _UPDATES[family](parameters, child)
+        if updated is None:
             return None
         parameters = updated
-    return ConjugateBlock(name, family, fold([*map(pt.as_tensor, parameters)]))
+    return ConjugateBlock(name, family, density.fold([*map(pt.as_tensor, parameters)]))
+
+
+def sum_into(amount: TensorLike, positions: Array, shape: Shape) -> Tensor:
+    """An array of this shape, each element of which adds up the amounts at its flat position."""
+    size = int(np.prod(shape))
+    targets = positions.ravel()
+    amounts = (pt.as_tensor(amount) + np.zeros(positions.shape)).ravel()
+    if np.array_equal(targets, np.arange(size)):
+        return amounts.reshape(shape)
+    used = np.flatnonzero(targets != NONE)
+    return pt.as_tensor(np.zeros(size))[targets[used]].inc(amounts[used]).reshape(shape)
 
 
 def _child(density: JointDensity, name: str, parent: Tensor) -> _Child | None:
+    """The term of this name, if it is a known likelihood with one parameter from `parent`."""
     rv = density.model[name]
-    if distribution_name(rv) not in {*_SCALES, *_PROBABILITIES, *_COUNTS, "uniform"}:
+    if rv not in density.model.basic_RVs or distribution_name(rv) not in _LIKELIHOODS:
         return None
     parameters = density.parameters(name)
-    slots = [k for k, p in enumerate(parameters) if depends_on([p], [parent])]
-    if len(slots) != 1 or (found := _power(parameters[slots[0]], parent)) is None:
+    slots = [k for k, parameter in enumerate(parameters) if depends_on([parameter], [parent])]
+    if len(slots) != 1:
         return None
-    [positions] = source_positions([parameters[slots[0]]], parent, density.fold)
-    [value] = density.graphs([rv])
+    [slot] = slots
+    power = _power(parameters[slot], parent)
+    if power is None:
+        return None
+    [positions] = source_positions([parameters[slot]], parent, density.fold)
     if np.any(positions == SEVERAL):
         return None
-    return _Child(rv.owner.op.name, value * 1.0, parameters, slots[0], *found, positions)
+    [value] = density.graphs([rv])
+    as_floats = density.fold.one(value * 1.0)
+    return _Child(
+        density.fold, parent, rv.owner.op.name, as_floats, parameters, slot, power, positions
+    )
 
 
-def _updated(
-    family: str, prior: list[Tensor], child: _Child, density: JointDensity, name: str
-) -> list[Tensor] | None:
-    """The family's parameters after this child, or `None` if it is not conjugate."""
-    fold, kind, y = density.fold, child.distribution, child.value
-    shape, elements = density.start(name).shape, fold.shape(fold.one(y))
+def _update_scale(prior: list[Tensor], child: _Child, sign: int) -> list[Tensor] | None:
+    """The update of x^(sign · α − 1) exp(−β x^sign): a Gamma for 1, an inverse gamma for −1.
 
-    def total(amount: Any) -> Tensor:
-        return fold.one(sum_into(amount, np.broadcast_to(child.positions, elements), shape))
-
-    if family in ("Gamma", "InverseGamma") and kind in _SCALES:
-        (slot, q, statistics), sign = _SCALES[kind], 1 if family == "Gamma" else -1
-        if slot != child.slot or child.power * q != sign:
-            return None
-        a, b = statistics(y, *child.parameters)
-        factor = fold.one(
-            child.parameters[slot], {density.inputs[name]: pt.as_tensor(np.ones(shape))}
-        )
-        return [prior[0] + total(a * child.power * sign), prior[1] + total(b * factor ** float(q))]
-    if not child.direct or child.slot != len(child.parameters) - 1:
-        return None
-    if family == "Beta" and kind in _PROBABILITIES:
-        counts = _PROBABILITIES[kind](y, *child.parameters)
-        return [before + total(count) for before, count in zip(prior, counts, strict=True)]
-    if family == "Dirichlet" and kind in _COUNTS:
-        categories = np.arange(shape[-1])
-        firsts = child.positions[..., :1]
-        if np.any(firsts % shape[-1]) or not np.array_equal(child.positions, firsts + categories):
-            return None
-        if kind == "multinomial":
-            return [prior[0] + total(y)]
-        # Each observation adds one to the place of its category in its row.
-        rows = np.broadcast_to(firsts[..., 0], elements)
-        places = (rows + y.astype("int64").clip(0, shape[-1] - 1)).ravel()
-        counts = pt.as_tensor(np.zeros(shape).ravel())[places].inc(1.0)
-        return [prior[0] + counts.reshape(shape)]
-    y = fold.one(y)
-    if (
-        family == "Pareto"
-        and kind == "uniform"
-        and _equals(child.parameters[0], 0)
-        and isinstance(y, Constant)
-    ):
-        positions, largest = np.broadcast_to(child.positions, elements), np.zeros(shape).ravel()
-        np.maximum.at(largest, positions[positions != NONE], y.data[positions != NONE])
-        return [prior[0] + total(1), pt.maximum(prior[1], largest.reshape(shape))]
-    return None
-
-
-def sum_into(amount: Any, positions: Array, shape: tuple[int, ...]) -> Tensor:
-    """An array of this shape, each element of which adds up the amounts at its flat position."""
-    size, flat = int(np.prod(shape)), positions.ravel()
-    amounts = (pt.as_tensor(amount) + np.zeros(positions.shape)).ravel()
-    if np.array_equal(flat, np.arange(size)):
-        return amounts.reshape(shape)
-    used = np.flatnonzero(flat != NONE)
-    return pt.as_tensor(np.zeros(size))[flat[used]].inc(amounts[used]).reshape(shape)
-
-
-def _power(graph: Tensor, variable: Tensor) -> tuple[float, bool] | None:
-    """The p with which each element is a factor times the variable's to the p; and if that is 1.
-
-    The variable is positive.
+    With θ = c xᵖ, the likelihood θᵃ exp(−b θ^q) is proportional to x^(a p) exp(−b c^q x^(p q)).
+    That is conjugate if p q = sign. It then adds sign · a p to α, and b c^q to β.
     """
-    if graph is variable or not depends_on([graph], [variable]):
-        return float(graph is variable), graph is variable
+    likelihood = _SCALE_LIKELIHOODS.get(child.distribution)
+    p = child.power.exponent
+    if likelihood is None or likelihood.slot != child.slot or p * likelihood.q != sign:
+        return None
+    a, b = likelihood.statistics(child.value, *child.parameters)
+    ones = pt.as_tensor(np.ones(child.parent_shape))
+    c = child.fold.one(child.parameters[child.slot], {child.parent: ones})
+    alpha, beta = prior
+    return [alpha + child.total(a * p * sign), beta + child.total(b * c ** float(likelihood.q))]
+
+
+def _update_beta(prior: list[Tensor], child: _Child) -> list[Tensor] | None:
+    """The likelihood pᵃ (1 − p)ᵇ adds a to α, and b to β."""
+    statistics = _PROBABILITY_LIKELIHOODS.get(child.distribution)
+    if statistics is None or not child.has_parent_as_last_parameter:
+        return None
+    a, b = statistics(child.value, *child.parameters)
+    alpha, beta = prior
+    return [alpha + child.total(a), beta + child.total(b)]
+
+
+def _update_dirichlet(prior: list[Tensor], child: _Child) -> list[Tensor] | None:
+    """Each category's count is added to its α. The child must use whole rows of the parent."""
+    if child.distribution not in _CATEGORY_LIKELIHOODS or not child.has_parent_as_last_parameter:
+        return None
+    categories = child.parent_shape[-1]
+    row_starts = child.positions[..., :1]
+    whole_rows = row_starts + np.arange(categories)
+    if np.any(row_starts % categories) or not np.array_equal(child.positions, whole_rows):
+        return None
+    [alpha] = prior
+    if child.distribution == "multinomial":
+        return [alpha + child.total(child.value)]
+    # Each observation adds one to the place of its category in its row.
+    category = child.value.astype("int64").clip(0, categories - 1)
+    places = (child.broadcast(row_starts[..., 0]) + category).ravel()
+    counts = pt.as_tensor(np.zeros(child.parent_shape).ravel())[places].inc(1.0)
+    return [alpha + counts.reshape(child.parent_shape)]
+
+
+def _update_pareto(prior: list[Tensor], child: _Child) -> list[Tensor] | None:
+    """Each observed y ~ Uniform(0, θ) adds one to the shape, and raises the minimum to y."""
+    if not (
+        child.distribution == "uniform"
+        and child.has_parent_as_last_parameter
+        and _equals(child.parameters[0], 0)
+        and isinstance(child.value, Constant)
+    ):
+        return None
+    positions = child.broadcast(child.positions)
+    used = positions != NONE
+    largest = np.zeros(child.parent_shape).ravel()
+    np.maximum.at(largest, positions[used], child.value.data[used])
+    shape, minimum = prior
+    return [shape + child.total(1), pt.maximum(minimum, largest.reshape(child.parent_shape))]
+
+
+#: Each gives a family's parameters after one child, or `None` if the child is not conjugate to it.
+_UPDATES: dict[str, Callable[[list[Tensor], _Child], list[Tensor] | None]] = {
+    "Gamma": lambda prior, child: _update_scale(prior, child, sign=1),
+    "InverseGamma": lambda prior, child: _update_scale(prior, child, sign=-1),
+    "Beta": _update_beta,
+    "Dirichlet": _update_dirichlet,
+    "Pareto": _update_pareto,
+}
+
+
+def _power(graph: Tensor, variable: Tensor) -> _Power | None:
+    """The graph as a power of a positive variable's elements, if it is proved to be one."""
+    if graph is variable:
+        return _Power(1.0, is_copy=True)
+    if not depends_on([graph], [variable]):
+        return _Power(0.0)
     node = graph.owner
-    found = [_power(v, variable) for v in node.inputs]
-    if None in found:
-        return None
-    powers = [part[0] for part in found if part]
+    powers = []
+    for operand in node.inputs:
+        power = _power(operand, variable)
+        if power is None:
+            return None
+        powers.append(power)
     if moved_inputs(node):
-        moving = {f for f, v in zip(found, node.inputs, strict=True) if depends_on([v], [variable])}
-        return moving.pop() if len(moving) == 1 else None
-    scalar, exponent = getattr(node.op, "scalar_op", None), fixed_exponent(node)
-    if not isinstance(node.op, pt.elemwise.Elemwise):
+        pairs = zip(powers, node.inputs, strict=True)
+        moved = {power for power, operand in pairs if depends_on([operand], [variable])}
+        return moved.pop() if len(moved) == 1 else None
+    if not isinstance(node.op, Elemwise):
         return None
-    if isinstance(scalar, ps.Mul):
-        return sum(powers), False
-    if isinstance(scalar, ps.TrueDiv):
-        return powers[0] - powers[1], False
-    if isinstance(scalar, ps.Abs | ps.Sign):
-        return powers[0] * isinstance(scalar, ps.Abs), False
-    return None if exponent is None else (powers[0] * exponent, False)
+    scalar_op = node.op.scalar_op
+    exponents = [power.exponent for power in powers]
+    if isinstance(scalar_op, ps.Mul):
+        return _Power(sum(exponents))
+    if isinstance(scalar_op, ps.TrueDiv):
+        return _Power(exponents[0] - exponents[1])
+    if isinstance(scalar_op, ps.Abs):
+        return _Power(exponents[0])
+    if isinstance(scalar_op, ps.Sign):
+        return _Power(0.0)
+    exponent = fixed_exponent(node)
+    return None if exponent is None else _Power(exponents[0] * exponent)
 
 
 def _equals(graph: Tensor, value: float) -> bool:

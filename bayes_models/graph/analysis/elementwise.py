@@ -1,79 +1,109 @@
 """Proves that each element of a graph depends on at most one element of an input."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from ...arrays import Array
+from ...private_apis.pytensor import ADVANCED_INDEXING, indexes_by_slice
 from ..evaluate.folding import PartialEvaluator
 from ..tensors import Tensor
 from .linearity import move, moved_inputs
 from .random_variables import distribution_name
 
-#: In place of a position, for an element that does not depend on the input, or on several.
-NONE, SEVERAL = -1, -2
+#: In place of a position, for an element that does not depend on the input.
+NONE = -1
+#: In place of a position, for an element that may depend on several elements of the input.
+SEVERAL = -2
+
+#: A longer range of values is treated as infinite, so that no vast array of them is built.
+_LARGEST_SUPPORT = 2**20
 
 
 def source_positions(
     outputs: Sequence[Tensor], variable: Tensor, fold: PartialEvaluator
 ) -> list[Array]:
     """For each element of each output, the flat position in `variable` that it depends on."""
-    known = {variable: np.arange(np.size(fold.example(variable))).reshape(fold.shape(variable))}
-
-    def positions(step: Tensor) -> Array:
-        return known[step] if step in known else np.full(fold.shape(step), NONE)
-
+    sources = _Sources(variable, fold)
     for node in toposort(outputs):
-        if any(v in known for v in node.inputs):
-            found = None if node.outputs[0] in fold.ragged else _step(node, positions, known, fold)
-            for k, output in enumerate(node.outputs):
-                known[output] = np.full(fold.shape(output), SEVERAL) if found is None else found[k]
-    return [*map(positions, outputs)]
+        sources.follow(node)
+    return [*map(sources.of, outputs)]
 
 
-def _step(
-    node: Any, positions: Any, known: dict[Tensor, Array], fold: PartialEvaluator
-) -> list[Array] | None:
-    op, inputs = node.op, node.inputs
-    if isinstance(op, Elemwise):
-        return [_merged(np.stack(np.broadcast_arrays(*map(positions, inputs))), 0)]
-    if isinstance(op, CAReduce):
-        return [_merged(positions(inputs[0]), op.axis)]
-    if moved := moved_inputs(node):
-        return move(node, fold, {k: positions(inputs[k]) for k in moved})
-    # A lookup such as `mu[z]`, by arrays of whole numbers along the first axes.
-    arrays = all("int" in getattr(v, "dtype", "") for v in inputs[1:])
-    sliced = any(isinstance(index, slice) for index in getattr(op, "idx_list", ()))
-    lookup = type(op).__name__ in ("AdvancedSubtensor", "AdvancedSubtensor1")
-    if not lookup or not arrays or sliced or inputs[0] in known:
+class _Sources:
+    """Follows the positions of one variable's elements through the steps of a folded graph."""
+
+    def __init__(self, variable: Tensor, fold: PartialEvaluator) -> None:
+        self._fold = fold
+        example = fold.example(variable)
+        self._known = {variable: np.arange(np.size(example)).reshape(np.shape(example))}
+
+    def of(self, step: Tensor) -> Array:
+        return self._known[step] if step in self._known else np.full(self._fold.shape(step), NONE)
+
+    def follow(self, node: Apply) -> None:
+        if not any(v in self._known for v in node.inputs):
+            return
+        positions = None if node.outputs[0] in self._fold.ragged else self._after(node)
+        if positions is None:
+            positions = [np.full(self._fold.shape(output), SEVERAL) for output in node.outputs]
+        self._known.update(zip(node.outputs, positions, strict=True))
+
+    def _after(self, node: Apply) -> list[Array] | None:
+        """The positions in each output of a step, or `None` for a kind that is not understood."""
+        if isinstance(node.op, Elemwise):
+            return [self._of_broadcast(node.inputs)]
+        if isinstance(node.op, CAReduce):
+            return [_merged(self.of(node.inputs[0]), node.op.axis)]
+        if moved := moved_inputs(node):
+            return move(node, self._fold, {k: self.of(node.inputs[k]) for k in moved})
+        if self._is_lookup(node):
+            positions = self._of_broadcast(node.inputs[1:])
+            shape = self._fold.shape(node.outputs[0])
+            trailing_axes = (1,) * (len(shape) - positions.ndim)
+            return [np.broadcast_to(positions.reshape(positions.shape + trailing_axes), shape)]
         return None
-    indices = _merged(np.stack(np.broadcast_arrays(*map(positions, inputs[1:]))), 0)
-    shape = fold.shape(node.outputs[0])
-    return [
-        np.broadcast_to(indices.reshape(indices.shape + (1,) * (len(shape) - indices.ndim)), shape)
-    ]
+
+    def _of_broadcast(self, steps: Sequence[Tensor]) -> Array:
+        return _merged(np.stack(np.broadcast_arrays(*map(self.of, steps))), 0)
+
+    def _is_lookup(self, node: Apply) -> bool:
+        """Whether a step is like `mu[z]`: integers index the first axes of an unrelated table."""
+        table, *indices = node.inputs
+        return (
+            node.op in ADVANCED_INDEXING
+            and not indexes_by_slice(node.op)
+            and all("int" in getattr(index, "dtype", "") for index in indices)
+            and table not in self._known
+        )
 
 
-def _merged(positions: Array, axis: Any) -> Array:
+def _merged(positions: Array, axis: int | tuple[int, ...] | None) -> Array:
+    """Along these axes, the one position that is not `NONE`, or `SEVERAL` if there are more."""
     highest = positions.max(axis, keepdims=True, initial=NONE)
     agree = ((positions == highest) | (positions == NONE)).all(axis)
     return np.where(agree, highest.reshape(agree.shape), SEVERAL)
 
 
-def finite_support(rv: Any, parameters: Sequence[Tensor], fold: PartialEvaluator) -> Array | None:
+def finite_support(
+    rv: Tensor, parameters: Sequence[Tensor], fold: PartialEvaluator
+) -> Array | None:
     """The values that a discrete variable can take, if they are fixed and finite."""
     name = distribution_name(rv)
     if name == "bernoulli":
         return np.arange(2)
     if name == "categorical":
         return np.arange(fold.shape(parameters[0])[-1])
-    bounds = {"discrete_uniform": 2, "binomial": 1, "beta_binomial": 1}.get(name or "", 0)
-    if not bounds or not all(isinstance(end, Constant) for end in parameters[:bounds]):
-        return None
-    lowest = parameters[0].data.min() if bounds == 2 else 0
-    highest = parameters[bounds - 1].data.max()
-    return np.arange(int(lowest), int(highest) + 1) if highest - lowest < 2**20 else None
+    if name in ("binomial", "beta_binomial") and isinstance(parameters[0], Constant):
+        return _integers_between(0, parameters[0].data.max())
+    if name == "discrete_uniform" and all(isinstance(end, Constant) for end in parameters):
+        lower, upper = parameters
+        return _integers_between(lower.data.min(), upper.data.max())
+    return None
+
+
+def _integers_between(lowest: float, highest: float) -> Array | None:
+    return np.arange(int(lowest), int(highest) + 1) if highest - lowest < _LARGEST_SUPPORT else None

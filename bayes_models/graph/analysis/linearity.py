@@ -1,7 +1,6 @@
-"""Proves from a graph that it is a polynomial of degree one or two in some inputs."""
+"""Proves from a folded graph that it is a polynomial of degree one or two in some inputs."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pytensor.scalar as ps
@@ -11,134 +10,151 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot, Sum
-from pytensor.tensor.subtensor import indices_from_subtensor
 
 from ...arrays import Array
-from ..evaluate.batching import run_node
+from ...private_apis.pytensor import (
+    INDEXED_UPDATES,
+    JOIN,
+    MAKE_VECTOR,
+    REARRANGEMENTS,
+    SOLVES,
+    numpy_index,
+)
 from ..evaluate.folding import PartialEvaluator
-from ..tensors import Tensor
+from ..evaluate.interpreter import run_node
+from ..tensors import Tensor, core_op_of, is_float, scalar_op_of
 
 #: The degree of anything that is not a polynomial of degree two or less.
 NONLINEAR = 3
-
-_FROM_FIRST = {
-    *("DimShuffle", "Reshape", "Alloc", "ExtractDiag", "Split", "Repeat", "JoinDims", "SplitDims"),
-    *("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"),
-}
-_UPDATES = {"IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"}
-_SOLVES = {"SolveTriangular", "Solve", "CholeskySolve"}
-
-
-def moved_inputs(node: Any) -> list[int] | None:
-    """For a step that only moves numbers about in a fixed way, the inputs that they come from."""
-    name = type(node.op).__name__
-    if name in _FROM_FIRST:
-        moved = [0]
-    elif name in _UPDATES and node.op.set_instead_of_inc:
-        moved = [0, 1]
-    elif name in ("Join", "MakeVector"):
-        # PyTensor 2 gives a `Join` its axis as a first input.
-        moved = [k for k, v in enumerate(node.inputs) if v.ndim or name == "MakeVector"]
-    else:
-        return None
-    fixed = all(isinstance(v, Constant) for k, v in enumerate(node.inputs) if k not in moved)
-    return moved if fixed else None
-
-
-def move(node: Any, fold: PartialEvaluator, arrays: dict[int, Any]) -> list[Any]:
-    """Run such a step on other whole numbers, such as positions, in place of those inputs."""
-    arguments = [arrays.get(k, fold.example(v)) for k, v in enumerate(node.inputs)]
-    if type(node.op).__name__ == "MakeVector":
-        return [np.array(arguments, dtype=np.int64)]
-    # A step casts its result to its own type, which for booleans would lose the positions.
-    retyped = [
-        pt.TensorType("int64", v.type.shape)() if k in arrays else v
-        for k, v in enumerate(node.inputs)
-    ]
-    node = node.op.make_node(*retyped)
-    return [np.asarray(result, np.int64) for result in run_node(node, arguments)]
-
-
-def incremented_places(node: Apply, fold: PartialEvaluator, positions: Array) -> Array:
-    """For a step `x[indices] += y`, what `x[indices]` is when x holds these positions."""
-    indices = [fold.example(index) for index in node.inputs[2:]]
-    # PyTensor 2 passes advanced indices as they are, and keeps the layout of others in the op.
-    if getattr(node.op, "idx_list", None):
-        indices = indices_from_subtensor(indices, node.op.idx_list)
-    return positions[tuple(indices)]
-
-
-def is_product(node: Any) -> bool:
-    """Whether this step is a product of vectors or matrices."""
-    return isinstance(getattr(node.op, "core_op", node.op), Dot)
-
-
-def is_solve(node: Any) -> bool:
-    """Whether this step solves a linear system, whose matrix is its first input."""
-    return type(getattr(node.op, "core_op", node.op)).__name__ in _SOLVES
-
-
-def is_accumulation(node: Any) -> bool:
-    """Whether this step is a cumulative sum, or adds to fixed places of an array."""
-    if isinstance(node.op, CumOp):
-        return node.op.mode == "add"
-    fixed = all(isinstance(v, Constant) for v in node.inputs[2:])
-    adds_repeats = not getattr(node.op, "ignore_duplicates", False)
-    return type(node.op).__name__ in _UPDATES and fixed and adds_repeats
-
-
-def fixed_exponent(node: Any) -> float | None:
-    """The exponent of a step that raises every element to one known power."""
-    scalar = getattr(node.op, "scalar_op", None)
-    if isinstance(scalar, ps.Pow) and isinstance(exponent := node.inputs[1], Constant):
-        return float(exponent.data.flat[0]) if np.ptp(exponent.data) == 0 else None
-    return {ps.Sqr: 2.0, ps.Sqrt: 0.5, ps.Reciprocal: -1.0}.get(type(scalar))
 
 
 def degrees(
     outputs: Sequence[Tensor], inputs: Iterable[Tensor], fold: PartialEvaluator
 ) -> dict[Tensor, int]:
-    """The degree in `inputs` of each step that depends on them."""
+    """For each step that depends on `inputs`, an upper bound on its degree in them."""
     result = dict.fromkeys(inputs, 1)
     for node in toposort(outputs):
-        if any(given := [result.get(v, 0) for v in node.inputs]):
-            degree = NONLINEAR if node.outputs[0] in fold.ragged else _degree(node, given)
+        input_degrees = [result.get(v, 0) for v in node.inputs]
+        if any(input_degrees):
+            degree = NONLINEAR if node.outputs[0] in fold.ragged else _degree(node, input_degrees)
             result |= dict.fromkeys(node.outputs, min(degree, NONLINEAR))
     return result
 
 
-def _degree(node: Any, given: list[int]) -> int:
-    if isinstance(node.op, Elemwise):
-        scalar = node.op.scalar_op
-        if isinstance(scalar, ps.Mul):
-            return sum(given)
-        if (exponent := fixed_exponent(node)) in (1, 2):
-            return int(exponent) * given[0]
-        linear = (
-            isinstance(scalar, ps.Add | ps.Sub | ps.Neg)
-            or (isinstance(scalar, ps.Cast) and node.outputs[0].dtype == "float64")
-            or (isinstance(scalar, ps.TrueDiv) and not given[1])
-            or (isinstance(scalar, ps.Switch) and not given[0])
-        )
-    elif is_product(node):
-        return sum(given)
-    elif is_solve(node):
-        linear = not given[0]
-    else:
-        linear = isinstance(node.op, Sum) or is_accumulation(node) or bool(moved_inputs(node))
-    return max(given) if linear else NONLINEAR
-
-
 def linear_predictor(term: Tensor, degree: dict[Tensor, int]) -> Tensor | None:
     """The one affine step through which a term depends on the inputs, if there is just one."""
-    found = set()
+    predictors = set()
     for node in toposort([term]):
         if degree.get(node.outputs[0], 0) > 1:
-            found |= {_before_elementwise(v, degree) for v in node.inputs if degree.get(v) == 1}
-    return found.pop() if len(found) == 1 else None
+            affine = [v for v in node.inputs if degree.get(v) == 1]
+            predictors |= {_before_elementwise(v, degree) for v in affine}
+    return predictors.pop() if len(predictors) == 1 else None
+
+
+def moved_inputs(node: Apply) -> list[int] | None:
+    """For a step that only copies numbers to fixed places, which inputs they are copied from."""
+    op = node.op
+    if op in REARRANGEMENTS:
+        moved = [0]
+    elif op in INDEXED_UPDATES and op.set_instead_of_inc and not _rounds_to_integers(node):
+        moved = [0, 1]
+    elif op in MAKE_VECTOR:
+        moved = list(range(len(node.inputs)))
+    elif op in JOIN:
+        # PyTensor 2 gives a `Join` its axis as a first input.
+        moved = [k for k, v in enumerate(node.inputs) if v.ndim]
+    else:
+        return None
+    others = [v for k, v in enumerate(node.inputs) if k not in moved]
+    return moved if all(isinstance(v, Constant) for v in others) else None
+
+
+def move(node: Apply, fold: PartialEvaluator, positions: Mapping[int, Array]) -> list[Array]:
+    """Run a step that has `moved_inputs`, with an array of positions in place of each of them."""
+    arguments = [positions.get(k, fold.example(v)) for k, v in enumerate(node.inputs)]
+    if node.op in MAKE_VECTOR:
+        return [np.array(arguments, dtype=np.int64)]
+    # A step casts its result to its own type, which for booleans would lose the positions.
+    retyped = [
+        pt.TensorType("int64", v.type.shape)() if k in positions else v
+        for k, v in enumerate(node.inputs)
+    ]
+    results = run_node(node.op.make_node(*retyped), arguments)
+    return [np.asarray(result, np.int64) for result in results]
+
+
+def incremented_places(node: Apply, fold: PartialEvaluator, positions: Array) -> Array:
+    """For a step `x[indices] += y`, what `x[indices]` is when x holds these positions."""
+    indices = [fold.example(index) for index in node.inputs[2:]]
+    return positions[numpy_index(node.op, indices)]
+
+
+def is_product(node: Apply) -> bool:
+    """Whether this step is a product of vectors or matrices."""
+    return isinstance(core_op_of(node), Dot)
+
+
+def is_solve(node: Apply) -> bool:
+    """Whether this step solves a linear system, whose matrix is its first input."""
+    return core_op_of(node) in SOLVES
+
+
+def fixed_exponent(node: Apply) -> float | None:
+    """The exponent of a step that raises every element to one known power."""
+    scalar_op = scalar_op_of(node)
+    if isinstance(scalar_op, ps.Pow) and isinstance(node.inputs[1], Constant):
+        exponents = node.inputs[1].data
+        return float(exponents.flat[0]) if np.ptp(exponents) == 0 else None
+    return {ps.Sqr: 2.0, ps.Sqrt: 0.5, ps.Reciprocal: -1.0}.get(type(scalar_op))
+
+
+def _degree(node: Apply, input_degrees: list[int]) -> int:
+    if isinstance(node.op, Elemwise):
+        return _elementwise_degree(node, input_degrees)
+    if is_product(node):
+        return sum(input_degrees)
+    if is_solve(node):
+        is_linear = input_degrees[0] == 0
+    else:
+        is_linear = _only_adds(node) or bool(moved_inputs(node))
+    return max(input_degrees) if is_linear else NONLINEAR
+
+
+def _elementwise_degree(node: Apply, input_degrees: list[int]) -> int:
+    scalar_op = node.op.scalar_op
+    if isinstance(scalar_op, ps.Mul):
+        return sum(input_degrees)
+    exponent = fixed_exponent(node)
+    if exponent in (1, 2):
+        return int(exponent) * input_degrees[0]
+    is_linear = (
+        isinstance(scalar_op, ps.Add | ps.Sub | ps.Neg)
+        or (isinstance(scalar_op, ps.Cast) and node.outputs[0].dtype == "float64")
+        or (isinstance(scalar_op, ps.TrueDiv) and input_degrees[1] == 0)
+        or (isinstance(scalar_op, ps.Switch) and input_degrees[0] == 0)
+    )
+    return max(input_degrees) if is_linear else NONLINEAR
+
+
+def _only_adds(node: Apply) -> bool:
+    """Whether this step is a sum, a cumulative sum, or an update of fixed places of an array."""
+    op = node.op
+    if isinstance(op, CumOp):
+        return op.mode == "add"
+    if op in INDEXED_UPDATES:
+        has_fixed_places = all(isinstance(v, Constant) for v in node.inputs[2:])
+        adds_repeats = not getattr(op, "ignore_duplicates", False)
+        return has_fixed_places and adds_repeats and not _rounds_to_integers(node)
+    return isinstance(op, Sum) and not _rounds_to_integers(node)
+
+
+def _rounds_to_integers(node: Apply) -> bool:
+    """Whether floats go into an array of integers, as in `pt.arange(3)[0].set(x)`."""
+    return not is_float(node.outputs[0]) and any(map(is_float, node.inputs))
 
 
 def _before_elementwise(variable: Tensor, degree: dict[Tensor, int]) -> Tensor:
+    """Go back through the elementwise steps that have only one input with a degree."""
     while variable.owner and isinstance(variable.owner.op, Elemwise | DimShuffle):
         first, *others = (v for v in variable.owner.inputs if v in degree)
         if others:

@@ -17,20 +17,29 @@ from pytensor.tensor.random.op import RandomVariable
 from ...arrays import Array
 from ...errors import NoReferenceError
 from ...private_apis.pymc import HurdleRV
-from ..evaluate.batching import is_if_else
+from ...private_apis.pytensor import IF_ELSE
 from ..evaluate.folding import PartialEvaluator
-from ..tensors import Tensor
+from ..tensors import Tensor, is_float, scalar_op_of
 from .random_variables import mixture_components, own_nodes
 
 _WITH_POINT_MASS = CensoredRV, DiracDeltaRV, HurdleRV
 #: Functions that are constant over an interval, and so turn its probability into a point mass.
 _CONSTANT_ON_INTERVALS = (
-    *(ps.Clip, ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero),
-    *(ps.Sign, ps.IntDiv),
+    ps.Ceil,
+    ps.Clip,
+    ps.Floor,
+    ps.IntDiv,
+    ps.RoundHalfAwayFromZero,
+    ps.RoundHalfToEven,
+    ps.Sign,
+    ps.Trunc,
 )
-#: Over a relative step this small, a continuous log density changes by less than `_JUMP`.
-_STEP = 1e-12
-_JUMP = 1e-4
+#: A value's neighbours lie this fraction of it away: far enough to be other doubles, and so near
+#: that a continuous density hardly changes.
+_RELATIVE_STEP = 1e-12
+#: A larger change of the log density over that step is a jump. A continuous one would need a slope
+#: of 1e8 against the logarithm of the value.
+_SMALLEST_JUMP = 1e-4
 
 
 def require_densities(model: pm.Model) -> None:
@@ -54,10 +63,11 @@ def require_no_isolated_value(
         return fold.example(fold.one(term, {value: pt.as_tensor(np.full(fold.shape(value), at))}))
 
     for at in _tested_values(term):
-        step = _STEP * max(abs(at), _STEP)
-        here, below, above = log_density(at), log_density(at - step), log_density(at + step)
+        step = _RELATIVE_STEP * max(abs(at), _RELATIVE_STEP)
+        here = log_density(at)
         with np.errstate(invalid="ignore"):
-            continuous = (np.abs(here - below) < _JUMP) | (np.abs(here - above) < _JUMP)
+            changes = np.abs([here - log_density(at - step), here - log_density(at + step)])
+        continuous = np.any(changes < _SMALLEST_JUMP, axis=0)
         if np.any(np.isfinite(here) & ~continuous):
             raise _refusal(rv.name)
 
@@ -67,7 +77,7 @@ def _tested_values(term: Tensor) -> set[float]:
     return {
         float(operand.data.flat[0])
         for node in toposort([term])
-        if isinstance(getattr(node.op, "scalar_op", None), ps.EQ | ps.NEQ)
+        if isinstance(scalar_op_of(node), ps.EQ | ps.NEQ)
         for operand in node.inputs
         if isinstance(operand, Constant) and operand.data.size and np.isfinite(operand.data.flat[0])
     }
@@ -83,7 +93,7 @@ def _refusal(name: str) -> NoReferenceError:
 
 def _has_point_mass(model: pm.Model, rv: Tensor) -> bool:
     """Whether a variable of floats gives single values a probability, given its parents."""
-    if not rv.dtype.startswith("float"):
+    if not is_float(rv):
         return False
     if any(isinstance(node.op, _WITH_POINT_MASS) for node in own_nodes(model, rv)):
         return True
@@ -93,14 +103,15 @@ def _has_point_mass(model: pm.Model, rv: Tensor) -> bool:
 def _is_continuous(variable: Tensor, known: dict[Tensor, bool]) -> bool:
     """Whether a step is random with no point mass. `known` holds the answers so far."""
     if variable not in known:
-        is_float = getattr(variable, "dtype", "").startswith("float")
-        known[variable] = is_float and bool(variable.owner) and _step_is_continuous(variable, known)
+        is_float_step = is_float(variable) and variable.owner is not None
+        known[variable] = is_float_step and _step_is_continuous(variable, known)
     return known[variable]
 
 
 def _step_is_continuous(variable: Tensor, known: dict[Tensor, bool]) -> bool:
-    op, inputs = variable.owner.op, variable.owner.inputs
-    scalar_op = getattr(op, "scalar_op", None)
+    op = variable.owner.op
+    inputs = variable.owner.inputs
+    scalar_op = scalar_op_of(variable.owner)
     if isinstance(op, CustomSymbolicDistRV):
         return _is_continuous(op.inner_outputs[variable.index], known)
     if isinstance(op, RandomVariable | MeasurableOp):
@@ -110,9 +121,10 @@ def _step_is_continuous(variable: Tensor, known: dict[Tensor, bool]) -> bool:
     if isinstance(scalar_op, _CONSTANT_ON_INTERVALS):
         return False
     # These steps pass on one of their inputs, so a point mass in any of those remains.
-    if isinstance(scalar_op, ps.Switch) or is_if_else(op):
+    if isinstance(scalar_op, ps.Switch) or op in IF_ELSE:
         return all(_is_continuous(branch, known) for branch in inputs[1:])
     if isinstance(scalar_op, ps.Maximum | ps.Minimum) or isinstance(op, Join | MakeVector):
+        # PyTensor 2 gives a `Join` its axis as a first input.
         floats = [part for part in inputs if part.ndim or not isinstance(op, Join)]
         return all(_is_continuous(part, known) for part in floats)
     return any(_is_continuous(part, known) for part in inputs)

@@ -22,7 +22,7 @@ def distribution_name(rv: Tensor) -> str | None:
 
 
 def nodes_of(variables: Iterable[Tensor], blockers: Iterable[Tensor] = ()) -> Iterator[Apply]:
-    """The steps that make these variables, in inner graphs too, back to but not of `blockers`."""
+    """The steps that make these variables from `blockers`, and the steps of their inner graphs."""
     blocked = set(blockers)
     for variable in ancestors(variables, blockers=blocked):
         if variable.owner is None or variable in blocked:

@@ -9,7 +9,6 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import pytensor
 
@@ -52,7 +51,7 @@ def reproducible_numba() -> Iterator[None]:
 
 
 @contextmanager
-def _without_c(**flags: Any) -> Iterator[None]:
+def _without_c(**flags: str | bool) -> Iterator[None]:
     """Hold the lock, set these flags, and hide the C compiler.
 
     Where it sees one, PyTensor spends seconds on its C runtime and on a search for BLAS, even for

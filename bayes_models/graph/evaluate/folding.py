@@ -1,4 +1,8 @@
-"""Copies graphs with their data and shapes as constants, and knows a value of every step."""
+"""Partial evaluation: copies a graph with its data and shapes as constants.
+
+Such a copy is called folded, after constant folding. Every step that depends on no input has been
+computed, and every other step has a known value, and so a known shape, at one example point.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +15,7 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
@@ -20,7 +24,7 @@ from pytensor.sparse import as_sparse_variable
 from pytensor.tensor.basic import Alloc, ARange, Nonzero, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.math import Sum
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.shape import Shape as ShapeOf
@@ -29,13 +33,18 @@ from scipy import sparse
 
 from ...arrays import Array, Reserve, Shape, unlimited
 from ...errors import NoReferenceError
-from ..tensors import Tensor
-from .batching import BatchFunction, batch_function, is_dense, is_if_else, run_node
+from ...private_apis.pytensor import IF_ELSE, MATRIX_PRODUCTS, WRAPPED_GRAPHS, indexes_by_slice
+from ..tensors import Tensor, TensorLike, is_float, scalar_op_of
+from .batching import BatchFunction, batch_function, is_dense
 from .compilation import python_mode
+from .interpreter import run_node
 
-#: Steps made of a linear graph, which is opened up so that its structure can be seen.
-_INLINED = {"OpFromGraph", "Einsum", "AllocDiag", "KroneckerProduct"}
-_SPARSE_PRODUCTS = {"Dot", "StructuredDot"}
+#: A rough cost, in elementwise operations, of one step of a `scan`'s inner graph in one iteration.
+#: It stands in for the sizes of those steps, which are not known.
+_COST_OF_SCAN_STEP = 10
+#: Roughly how many operations of a matrix product or factorisation BLAS and LAPACK do in the time
+#: of one elementwise operation.
+_MATRIX_SPEEDUP = 30
 
 
 class PartialEvaluator:
@@ -47,153 +56,138 @@ class PartialEvaluator:
     def __init__(self, examples: Mapping[Tensor, Array], reserve: Reserve = unlimited) -> None:
         self.examples = dict(examples)
         self.reserve = reserve
-        #: Variables whose shape depends on the inputs' values, such as `y[:change_point]`.
+        #: Variables whose shape depends on the inputs' values, such as `y[:change_point]`, and all
+        #: that are computed from them.
         self.ragged: set[Tensor] = set()
 
     @python_mode()
     def __call__(
-        self, outputs: Sequence[Any], replace: Mapping[Tensor, Any] | None = None
+        self, outputs: Sequence[Tensor], replace: Mapping[Tensor, Tensor] | None = None
     ) -> list[Tensor]:
         """Folded copies of `outputs`, with these replacements."""
         copies = dict(zip(replace, self(list(replace.values())), strict=True)) if replace else {}
+        # A step that is folded already needs a new copy only if something before it is replaced.
+        finished = {} if replace else self.examples
 
-        def copy(variable: Any) -> Tensor:
-            if variable in copies:
-                return copies[variable]
-            if isinstance(variable, SharedVariable):
-                if isinstance(variable.type, RandomType):
-                    raise NoReferenceError(
-                        "The model draws random numbers, as a minibatch or a simulator does, so "
-                        "it has no fixed density. Give it all of its data, or check it with `sbc`."
-                    )
-                return _constant(variable, variable.get_value())
-            return _constant(variable, variable.data) if _is_single(variable) else variable
+        def copy_of(variable: Variable) -> Tensor:
+            return copies[variable] if variable in copies else _with_data_as_constant(variable)
 
-        known = [] if replace else self.examples
-        for node in toposort(outputs, blockers=[*copies, *known]):
-            if node.outputs[0] not in copies and node.outputs[0] not in known:
+        for node in toposort(outputs, blockers=[*copies, *finished]):
+            if node.outputs[0] not in copies and node.outputs[0] not in finished:
                 with np.errstate(all="ignore"):
-                    results = self._fold(node, [*map(copy, node.inputs)])
+                    results = self._fold(node, [*map(copy_of, node.inputs)])
                 copies.update(zip(node.outputs, results, strict=True))
-        return [*map(copy, outputs)]
+        return [*map(copy_of, outputs)]
 
-    def one(self, output: Any, replace: Mapping[Tensor, Any] | None = None) -> Tensor:
-        """As a call, for one graph."""
+    def one(self, output: TensorLike, replace: Mapping[Tensor, Tensor] | None = None) -> Tensor:
+        """A folded copy of one graph or number."""
         return self([pt.as_tensor(output)], replace)[0]
 
-    def example(self, variable: Tensor) -> Any:
-        """The value of a folded variable at the example point."""
+    def example(self, variable: Variable) -> Any:
+        """A folded variable's value at the example point: an array, a slice or a sparse matrix."""
         return variable.data if isinstance(variable, Constant) else self.examples[variable]
 
-    def shape(self, variable: Tensor) -> tuple[int, ...]:
+    def shape(self, variable: Tensor) -> Shape:
+        """The shape of a folded variable at the example point."""
         return np.shape(self.example(variable))
 
     def function(
-        self, inputs: Iterable[Tensor], outputs: Sequence[Any], *, few: bool = False
+        self, inputs: Iterable[Tensor], outputs: Sequence[TensorLike], *, few: bool = False
     ) -> BatchFunction:
         """These graphs as a function of many points, or of too `few` to repay a compilation."""
-        outputs = self([*map(pt.as_tensor, outputs)])
-        nodes, shapes = list(toposort(outputs)), [*map(self.shape, outputs)]
-        arrays = [*outputs, *(v for node in nodes for v in node.outputs)]
-        width = max([1, *(np.size(self.example(v)) for v in arrays)])
-        return batch_function(
-            list(inputs), outputs, shapes, sum(map(self._cost, nodes)), width, few
-        )
+        folded = self([*map(pt.as_tensor, outputs)])
+        nodes = list(toposort(folded))
+        shapes = [*map(self.shape, folded)]
+        arrays = [*folded, *(v for node in nodes for v in node.outputs)]
+        width = max([1, *map(self._size, arrays)])
+        cost = sum(map(self._cost, nodes))
+        return batch_function(list(inputs), folded, shapes, cost, width, few)
 
-    def _cost(self, node: Any) -> float:
-        size = float(np.size(self.example(node.outputs[0])))
+    def _size(self, variable: Tensor) -> int:
+        return np.size(self.example(variable))
+
+    def _cost(self, node: Apply) -> float:
+        """About the number of elementwise operations that take as long as this step."""
+        size = float(self._size(node.outputs[0]))
         if isinstance(node.op, Scan):
-            return 10 * int(self.example(node.inputs[0])) * len(node.op.fgraph.apply_nodes) + size
-        if isinstance(node.op, Blockwise | pt.math.Dot):
-            largest = max(np.size(self.example(v)) for v in node.inputs)
-            return size + largest + min(size, largest) ** 1.5 / 30
+            iterations = int(self.example(node.inputs[0]))
+            return _COST_OF_SCAN_STEP * iterations * len(node.op.fgraph.apply_nodes) + size
+        if isinstance(node.op, Blockwise | Dot):
+            # Matrices of n² elements take about n³ operations.
+            largest = max(map(self._size, node.inputs))
+            return size + largest + min(size, largest) ** 1.5 / _MATRIX_SPEEDUP
         return size
 
-    def _fold(self, node: Any, inputs: list[Tensor]) -> list[Tensor]:
+    def _fold(self, node: Apply, inputs: list[Tensor]) -> list[Tensor]:
+        """The folded outputs of a step, from its folded inputs."""
         op = node.op
         if (simpler := self._simpler(node, inputs)) is not None:
             return self(simpler)
-        if isinstance(op, OpFromGraph) and type(op).__name__ in _INLINED:
+        if isinstance(op, OpFromGraph) and op in WRAPPED_GRAPHS:
             return self(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
         if isinstance(op, HasInnerGraph):
-            # An inner graph has fixed types.
-            typed = [
-                new.astype(old.dtype) if getattr(old, "dtype", "") == "float32" else new
-                for old, new in zip(node.inputs, inputs, strict=True)
-            ]
-            for old, new in zip(inputs, typed, strict=True):
-                if new is not old:
-                    self.examples[new] = np.asarray(self.example(old), new.dtype)
-            node = node.clone_with_new_inputs(typed)
+            copy = self._copy_with_same_types(node, inputs)
         else:
-            node = op.make_node(*inputs)
-            # The step may have wrapped its inputs in more steps.
-            added = [v for v in node.inputs if v.owner and v not in self.examples]
-            if added:
-                folded = dict(zip(added, self(added), strict=True))
-                node = node.clone_with_new_inputs([folded.get(v, v) for v in node.inputs])
-        self.reserve(self._output_size(node))
+            copy = self._copy_with_new_types(node, inputs)
+        values = self._run_at_example(copy)
+        if all(isinstance(v, Constant) for v in inputs):
+            return [*map(_constant, copy.outputs, values)]
+        self.examples.update(zip(copy.outputs, values, strict=True))
+        if self.ragged.intersection(inputs) or _sets_shape_by_value(copy):
+            self.ragged.update(copy.outputs)
+        return list(copy.outputs)
+
+    def _copy_with_same_types(self, node: Apply, inputs: list[Tensor]) -> Apply:
+        """An inner graph has fixed types, so what was in single precision is cast back to it."""
+        typed = []
+        for original, folded in zip(node.inputs, inputs, strict=True):
+            cast = folded.astype("float32") if _is_single_precision(original) else folded
+            if cast is not folded:
+                self.examples[cast] = np.asarray(self.example(folded), "float32")
+            typed.append(cast)
+        return node.clone_with_new_inputs(typed)
+
+    def _copy_with_new_types(self, node: Apply, inputs: list[Tensor]) -> Apply:
+        copy = node.op.make_node(*inputs)
+        # The step may have wrapped its inputs in more steps, which need folding too.
+        added = [v for v in copy.inputs if v.owner and v not in self.examples]
+        if not added:
+            return copy
+        folded = dict(zip(added, self(added), strict=True))
+        return copy.clone_with_new_inputs([folded.get(v, v) for v in copy.inputs])
+
+    def _run_at_example(self, node: Apply) -> list[Array]:
+        self.reserve(self._broadcast_size(node))
         try:
-            values = run_node(node, [*map(self.example, node.inputs)])
+            return run_node(node, [*map(self.example, node.inputs)])
         except np.linalg.LinAlgError as error:
             raise NoReferenceError(
                 f"The model cannot be evaluated at its starting point: {error}."
             ) from error
-        if all(isinstance(v, Constant) for v in inputs):
-            return [*map(_constant, node.outputs, values)]
-        self.examples.update(zip(node.outputs, values, strict=True))
-        if self.ragged.intersection(inputs) or _sets_shape_by_value(node):
-            self.ragged.update(node.outputs)
-        return list(node.outputs)
 
-    def _output_size(self, node: Apply) -> float:
-        """The size of a step's result where broadcasting can make it vast, and else 0."""
+    def _broadcast_size(self, node: Apply) -> float:
+        """The size of a step's result where broadcasting can make it vast, and otherwise 0."""
         if isinstance(node.op, Elemwise):
             return math.prod(np.broadcast_shapes(*map(self.shape, node.inputs)))
         if isinstance(node.op, Alloc):
             return math.prod(int(self.example(length)) for length in node.inputs[1:])
         return 0
 
-    def _simpler(self, node: Any, inputs: list[Tensor]) -> list[Any] | None:
-        """A graph that does the work of this step, if there is a plainer one."""
-        op, scalar = node.op, getattr(node.op, "scalar_op", None)
-        if isinstance(op, ViewOp | SpecifyShape) or isinstance(scalar, ps.Identity):
-            return inputs[:1]
-        if isinstance(op, Sum) and not inputs[0].ndim:
-            # PyTensor lets a scalar be summed along an axis, and NumPy does not.
-            return [inputs[0].astype("float64" if "float" in inputs[0].dtype else "int64")]
-        if isinstance(scalar, ps.Cast) and node.outputs[0].dtype == "float32":
-            return [inputs[0].astype("float64")]
-        if isinstance(op, CheckAndRaise):
-            if not isinstance(inputs[0].type, pt.TensorType) or "float" not in inputs[0].dtype:
-                return inputs[:1]
-            invalid = -np.inf if isinstance(op, CheckParameterValue) else np.nan
-            return [pt.switch(all_hold(inputs[1:]), inputs[0], invalid)]
+    def _simpler(self, node: Apply, inputs: list[Tensor]) -> list[Tensor] | None:
+        """Graphs that do the work of this step, if there are plainer ones."""
+        simpler = _simpler_for_any_shape(node, inputs)
+        if simpler is not None:
+            return [simpler]
         if self.ragged.intersection(inputs):
             return None
-        if (product := _sparse_product(node, inputs, [*map(self.shape, inputs)])) is not None:
-            return [product]
-        if is_if_else(op):
-            branches = list(zip(inputs[1 : 1 + op.n_outs], inputs[1 + op.n_outs :], strict=True))
-            if all(self.shape(yes) == self.shape(no) for yes, no in branches):
-                return [pt.switch(inputs[0], yes, no) for yes, no in branches]
-        if isinstance(op, ShapeOf | Shape_i):
-            sizes = np.array(self.shape(inputs[0]), dtype="int64")
-            return [pt.constant(sizes if isinstance(op, ShapeOf) else np.array(sizes[op.i]))]
-        chosen = inputs[1] if isinstance(scalar, ps.Second) else None
-        if isinstance(scalar, ps.Switch) and isinstance(condition := inputs[0], Constant):
-            chosen = (
-                inputs[1] if condition.data.all() else None if condition.data.any() else inputs[2]
-            )
-        if chosen is None:
-            return None
-        shape = np.broadcast_shapes(*map(self.shape, inputs))
-        chosen = chosen if self.shape(chosen) == shape else pt.broadcast_to(chosen, shape)
-        dtype = node.outputs[0].dtype
-        return [chosen.astype("float64" if "float" in dtype else dtype)]
+        shapes = [*map(self.shape, inputs)]
+        if node.op in IF_ELSE:
+            return _as_switches(inputs, shapes)
+        simpler = _simpler_for_fixed_shapes(node, inputs, shapes)
+        return None if simpler is None else [simpler]
 
 
-def all_hold(conditions: Sequence[Any]) -> Tensor:
+def all_hold(conditions: Sequence[TensorLike]) -> Tensor:
     """Whether all of these scalars are true."""
     result = pt.constant(np.array(True))
     for condition in conditions:
@@ -206,43 +200,134 @@ def depends_on(outputs: Sequence[Tensor], inputs: Iterable[Tensor]) -> bool:
     return not set(inputs).isdisjoint(ancestors(outputs))
 
 
-def _sparse_product(node: Apply, inputs: list[Tensor], shapes: list[Shape]) -> Tensor | None:
+def _simpler_for_any_shape(node: Apply, inputs: list[Tensor]) -> Tensor | None:
+    """Drop a step that changes no value, keep double precision, and turn a check into a switch."""
+    op = node.op
+    scalar_op = scalar_op_of(node)
+    if isinstance(op, ViewOp | SpecifyShape) or isinstance(scalar_op, ps.Identity):
+        return inputs[0]
+    if isinstance(op, Sum) and not inputs[0].ndim:
+        # PyTensor lets a scalar be summed along an axis, and NumPy does not.
+        return inputs[0].astype(_folded_dtype(node.outputs[0]))
+    if isinstance(scalar_op, ps.Cast) and _is_single_precision(node.outputs[0]):
+        return inputs[0].astype("float64")
+    if isinstance(op, CheckAndRaise):
+        value, *conditions = inputs
+        if not isinstance(value.type, pt.TensorType) or not is_float(value):
+            return value
+        invalid = -np.inf if isinstance(op, CheckParameterValue) else np.nan
+        return pt.switch(all_hold(conditions), value, invalid)
+    return None
+
+
+def _simpler_for_fixed_shapes(
+    node: Apply, inputs: list[Tensor], shapes: list[Shape]
+) -> Tensor | None:
+    """Make a shape a constant, spell out a sparse product, and drop inputs that are not read."""
+    op = node.op
+    if op in MATRIX_PRODUCTS and len(inputs) == 2:
+        return _sparse_product(inputs, shapes)
+    if isinstance(op, ShapeOf):
+        return pt.constant(np.array(shapes[0], dtype="int64"))
+    if isinstance(op, Shape_i):
+        return pt.constant(np.array(shapes[0][op.i], dtype="int64"))
+    chosen = _only_input_passed_on(node, inputs)
+    if chosen is None:
+        return None
+    shape = np.broadcast_shapes(*shapes)
+    result = inputs[chosen] if shapes[chosen] == shape else pt.broadcast_to(inputs[chosen], shape)
+    return result.astype(_folded_dtype(node.outputs[0]))
+
+
+def _only_input_passed_on(node: Apply, inputs: list[Tensor]) -> int | None:
+    """Which input gives every element of `second(a, b)`, or of a switch on a constant."""
+    scalar_op = scalar_op_of(node)
+    if isinstance(scalar_op, ps.Second):
+        return 1
+    if isinstance(scalar_op, ps.Switch) and isinstance(inputs[0], Constant):
+        if inputs[0].data.all():
+            return 1
+        if not inputs[0].data.any():
+            return 2
+    return None
+
+
+def _as_switches(inputs: list[Tensor], shapes: list[Shape]) -> list[Tensor] | None:
+    """An `ifelse` as a switch for each output, if its two branches agree in their shapes."""
+    condition, *branches = inputs
+    count = len(branches) // 2
+    if shapes[1 : 1 + count] != shapes[1 + count :]:
+        return None
+    pairs = zip(branches[:count], branches[count:], strict=True)
+    return [pt.switch(condition, if_true, if_false) for if_true, if_false in pairs]
+
+
+def _sparse_product(factors: list[Tensor], shapes: list[Shape]) -> Tensor | None:
     """A product with a constant sparse matrix as a sum over its nonzeros, which can be analysed."""
-    if type(node.op).__name__ not in _SPARSE_PRODUCTS or len(inputs) != 2:
-        return None
-    is_sparse = [sparse.issparse(getattr(v, "data", None)) for v in inputs]
-    if is_sparse.count(True) != 1 or not is_dense(inputs[is_sparse.index(False)]):
-        return None
-    on_left = is_sparse[0]
-    matrix = sparse.coo_array(inputs[0].data if on_left else inputs[1].data.T)
-    dense = inputs[1] if on_left else inputs[0].T
-    columns = shapes[1][1:] if on_left else shapes[0][:-1]
-    terms = matrix.data.astype(float).reshape(-1, *[1] * len(columns)) * dense[matrix.col]
-    product = pt.as_tensor(np.zeros((matrix.shape[0], *columns)))[matrix.row].inc(terms)
-    return product if on_left else product.T
+    left, right = factors
+    if _is_sparse_constant(left) and is_dense(right):
+        return _sparse_times_dense(left.data, right, shapes[1][1:])
+    if _is_sparse_constant(right) and is_dense(left):
+        return _sparse_times_dense(right.data.T, left.T, shapes[0][:-1]).T
+    return None
 
 
-def _is_single(variable: Tensor) -> bool:
-    return isinstance(variable, Constant) and getattr(variable, "dtype", "") == "float32"
+def _sparse_times_dense(matrix: sparse.spmatrix, dense: Tensor, row_shape: Shape) -> Tensor:
+    """Each nonzero matrix[i, j] adds matrix[i, j] · dense[j] to row i of the product."""
+    nonzeros = sparse.coo_array(matrix)
+    terms = nonzeros.data.astype(float).reshape(-1, *[1] * len(row_shape)) * dense[nonzeros.col]
+    zeros = pt.as_tensor(np.zeros((nonzeros.shape[0], *row_shape)))
+    return zeros[nonzeros.row].inc(terms)
 
 
-def _constant(like: Tensor, value: Any) -> Tensor:
+def _is_sparse_constant(variable: Variable) -> bool:
+    return sparse.issparse(getattr(variable, "data", None))
+
+
+def _is_single_precision(variable: Variable) -> bool:
+    return getattr(variable, "dtype", "") == "float32"
+
+
+def _folded_dtype(variable: Tensor) -> str:
+    return "float64" if is_float(variable) else variable.dtype
+
+
+def _with_data_as_constant(variable: Variable) -> Variable:
+    """A data container or a constant as a constant in double precision. Others stay as they are."""
+    if isinstance(variable, SharedVariable):
+        if isinstance(variable.type, RandomType):
+            raise NoReferenceError(
+                "The model draws random numbers, as a minibatch or a simulator does, so "
+                "it has no fixed density. Give it all of its data, or check it with `sbc`."
+            )
+        return _constant(variable, variable.get_value())
+    if isinstance(variable, Constant) and _is_single_precision(variable):
+        return _constant(variable, variable.data)
+    return variable
+
+
+def _constant(like: Variable, value: Array) -> Constant:
+    """A constant of this variable's kind, with any floats in double precision."""
     if sparse.issparse(value):
         return as_sparse_variable(value.astype("float64"))
     if not isinstance(like.type, pt.TensorType):
         return like.type.make_constant(value)
-    value = np.array(value, "float64" if like.dtype.startswith("float") else like.dtype)
-    return pt.constant(value, dtype=value.dtype)
+    array = np.array(value, _folded_dtype(like))
+    return pt.constant(array, dtype=array.dtype)
 
 
-def _sets_shape_by_value(node: Any) -> bool:
-    op, varying = node.op, [v for v in node.inputs[1:] if not isinstance(v, Constant)]
+def _sets_shape_by_value(node: Apply) -> bool:
+    """Whether the shape of a folded step's result may depend on the values of its inputs."""
+    op = node.op
     if isinstance(op, ARange | Nonzero | pt.extra_ops.Unique):
         return True
     if isinstance(op, Scan):
         return not isinstance(node.inputs[0], Constant) or op.info.as_while
+    # The inputs after the first are indices or lengths.
+    varying = [v for v in node.inputs[1:] if not isinstance(v, Constant)]
     if isinstance(op, Subtensor):
-        return bool(varying) and any(isinstance(index, slice) for index in op.idx_list)
+        return bool(varying) and indexes_by_slice(op)
     if isinstance(op, AdvancedSubtensor):
+        # A mask, or PyTensor 2's symbolic slice, which has no dtype.
         return any(getattr(v, "dtype", "bool") == "bool" for v in varying)
     return bool(varying) and isinstance(op, Alloc | Reshape | Split | pt.extra_ops.Repeat)

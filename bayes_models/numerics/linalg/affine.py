@@ -7,7 +7,7 @@ Arrays have the points along their last axis, and x has a leading 1, which gives
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -15,39 +15,54 @@ from scipy import sparse
 from ...arrays import Array, Reserve, unlimited
 from .sparse_cholesky import pairs_within_rows, summing
 
-_SHIFT = 32
+#: A pair of indices is packed into one integer, first · 2³² + second, so that NumPy can sort pairs.
+_INDEX_BITS = 32
 #: A sparse matrix product adds up this many terms in the time that it takes to store one.
 _PRODUCTS_PER_ELEMENT = 200
+#: The operations for each pair of nonzeros: two scales are fetched, and their product is added up.
+_COST_OF_PAIR = 3
+#: Roughly how many terms of a dense matrix product BLAS adds up in the time of one other operation.
+_DENSE_SPEEDUP = 20
+#: The operations for each element of a dense factor, which is built and then copied.
+_COST_OF_DENSE_ELEMENT = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Affine:
     """Row i is Σₖ matrix[i, k] · scales[scale_of[k]] · x[column_of[k]]."""
 
-    matrix: Any
-    #: Sorted. Each holds a scale's number above a column's.
+    matrix: sparse.csr_array
+    #: For each k, the pair (`scale_of[k]`, `column_of[k]`) packed into one integer, in order.
     keys: Array
 
     @classmethod
-    def of(cls, size: int, rows: Array, values: Array, scales: Any, columns: Any) -> Self:
+    def of(
+        cls, size: int, rows: Array, values: Array, scales: Array | int, columns: Array | int
+    ) -> Self:
         """From its nonzeros. Those that share a row, a scale and a column are added up."""
-        keys = (np.asarray(scales, np.int64) << _SHIFT) + np.asarray(columns, np.int64)
-        keys, positions = np.unique(np.broadcast_to(keys, rows.shape), return_inverse=True)
+        every_key = np.broadcast_to(_packed(scales, columns), rows.shape)
+        keys, positions = np.unique(every_key, return_inverse=True)
         matrix = sparse.csr_array((values, (rows, positions)), (size, len(keys)))
         matrix.eliminate_zeros()
         return cls(matrix, keys)
 
     @property
     def size(self) -> int:
+        """The number of rows."""
         return self.matrix.shape[0]
 
     @cached_property
     def scale_of(self) -> Array:
-        return self.keys >> _SHIFT
+        return self.keys >> _INDEX_BITS
 
     @cached_property
     def column_of(self) -> Array:
-        return self.keys & (2**_SHIFT - 1)
+        return self.keys & (2**_INDEX_BITS - 1)
+
+    @cached_property
+    def used(self) -> Array:
+        """The columns of x that have a key, which include all that some row depends on."""
+        return np.unique(self.column_of)
 
     @property
     def row_lengths(self) -> Array:
@@ -59,11 +74,11 @@ class Affine:
         return min(int(self.row_lengths[rows.indices].sum()), rows.shape[0] * len(self.keys))
 
     def nonzeros(self) -> tuple[Array, Array, Array, Array]:
-        """Their rows, values, scales and columns."""
+        """The rows, values, scales and columns of the nonzeros, as `Affine.of` takes them."""
         entries = self.matrix.tocoo()
         return entries.row, entries.data, self.scale_of[entries.col], self.column_of[entries.col]
 
-    def combined(self, rows: Any) -> "Affine":
+    def combined(self, rows: sparse.sparray) -> "Affine":
         """Linear combinations of the rows, by a sparse matrix."""
         return Affine(sparse.csr_array(rows @ self.matrix), self.keys)
 
@@ -74,54 +89,50 @@ class Affine:
         both = zip(self.nonzeros(), other.nonzeros(), strict=True)
         return Affine.of(self.size, *map(np.concatenate, both))
 
+    def __neg__(self) -> "Affine":
+        return Affine(-self.matrix, self.keys)
+
     def about(self, centre: Array) -> "Affine":
-        """The same, as a function of x − `centre`. The centre has no leading 1."""
+        """The same rows, as a function of x − `centre`. The centre has no leading 1.
+
+        Since A x + b = A (x − centre) + (A centre + b), only the offsets change.
+        """
         rows, values, scales, columns = self.nonzeros()
         return self + Affine.of(self.size, rows, values * np.append(0, centre)[columns], scales, 0)
 
     def __call__(self, scales: Array, x: Array) -> Array:
+        """The `(row, point)` values."""
         return self.matrix @ (scales[self.scale_of] * x[self.column_of])
 
     def gradient(self, scales: Array, weights: Array, size: int) -> Array:
-        """The gradient of the rows' weighted sum, along x of this size with its leading 1."""
-        to_keys, to_columns = self._transposes
+        """The gradient of Σᵢ weightsᵢ rowᵢ(x), for an x of this size, counting its leading 1."""
+        by_key = (self._transpose @ weights) * scales[self.scale_of]
         result = np.zeros((size, weights.shape[1]))
-        result[self.used] = to_columns @ ((to_keys @ weights) * scales[self.scale_of])
+        result[self.used] = self._keys_to_used @ by_key
         return result
-
-    @cached_property
-    def _transposes(self) -> tuple[Any, Any]:
-        """From the rows to the keys, and from those to the used columns."""
-        return self.matrix.T, summing(np.searchsorted(self.used, self.column_of), len(self.used))
-
-    @cached_property
-    def used(self) -> Array:
-        """The columns that some row depends on."""
-        return np.unique(self.column_of)
 
     def dense(self, scales: Array) -> Array:
         """The `(point, row, used column)` coefficients."""
-        return (self._to_dense @ scales).T.reshape(scales.shape[1], self.size, len(self.used))
+        # Scales that were made after this function have no column in the matrix.
+        own_scales = scales[: self._scales_to_dense.shape[1]]
+        coefficients = self._scales_to_dense @ own_scales
+        return coefficients.T.reshape(scales.shape[1], self.size, len(self.used))
 
     @cached_property
-    def _to_dense(self) -> Any:
+    def _transpose(self) -> sparse.csc_array:
+        return self.matrix.T
+
+    @cached_property
+    def _keys_to_used(self) -> sparse.csr_array:
+        return summing(np.searchsorted(self.used, self.column_of), len(self.used))
+
+    @cached_property
+    def _scales_to_dense(self) -> sparse.csr_array:
+        """The linear map from the scales to the flattened `(row, used column)` coefficients."""
         rows, values, scales, columns = self.nonzeros()
         places = rows.astype(np.int64) * len(self.used) + np.searchsorted(self.used, columns)
-        return _Product(sparse.csr_array((values, (places, scales)), self._dense_shape))
-
-    @property
-    def _dense_shape(self) -> tuple[int, int]:
-        return self.size * len(self.used), int(self.scale_of.max(initial=0)) + 1
-
-
-@dataclass(frozen=True, eq=False)
-class _Product:
-    """A sparse matrix that ignores the rows of an array for which it has no column."""
-
-    matrix: Any
-
-    def __matmul__(self, array: Array) -> Array:
-        return self.matrix @ array[: self.matrix.shape[1]]
+        shape = self.size * len(self.used), int(self.scale_of.max(initial=0)) + 1
+        return sparse.csr_array((values, (places, scales)), shape)
 
 
 def stacked(parts: list[Affine]) -> Affine:
@@ -132,75 +143,115 @@ def stacked(parts: list[Affine]) -> Affine:
     return Affine.of(starts[-1], shifted, *map(np.concatenate, rest))
 
 
+def distinct_pairs(first: Array, second: Array) -> tuple[Array, Array, Array]:
+    """Both members of each distinct pair of indices, sorted, and which of those each pair is."""
+    keys, pair_of = np.unique(_packed(first, second), return_inverse=True)
+    return *np.divmod(keys, 2**_INDEX_BITS), pair_of
+
+
+def _packed(first: Array | int, second: Array | int) -> Array:
+    return (np.asarray(first, np.int64) << _INDEX_BITS) + np.asarray(second, np.int64)
+
+
 class Gram:
     """The entries (`rows`, `columns`) of the matrix M with xᵀ M x = Σᵢ wᵢ leftᵢ(x) rightᵢ(x).
 
     Unless it is `weighted`, every wᵢ is 1. `cost` is about the operations for each point.
+
+    M = Lᵀ W R for the two functions' coefficients L and R. If `is_dense`, that product is taken at
+    each point. Otherwise the sparse matrix `to_entries` adds up terms, each the product of a pair
+    of `scales` and, if there are weights, of a row of `by_row @ weights`.
     """
 
     def __init__(
         self, left: Affine, right: Affine, *, weighted: bool, reserve: Reserve = unlimited
     ) -> None:
-        self.left, self.right, self.weighted = left, right, weighted
+        self.left = left
+        self.right = right
+        self.weighted = weighted
         pairs = float(left.row_lengths.astype(float) @ right.row_lengths)
-        self.cost = 3 * (pairs if weighted else min(pairs, len(left.keys) * len(right.keys)))
-        widths = len(left.used), len(right.used)
-        dense_cost = left.size * (widths[0] * widths[1] / 20 + 2 * sum(widths))
-        if is_dense := dense_cost < self.cost:
-            reserve(max(widths[0] * widths[1], left.size * max(widths)))
-            self.cost = dense_cost
-            self.rows, self.columns = (
-                np.repeat(left.used, widths[1]),
-                np.tile(right.used, widths[0]),
-            )
+        # Without weights, the pairs that share both keys are added up over the rows beforehand.
+        stored_pairs = pairs if weighted else min(pairs, len(left.keys) * len(right.keys))
+        dense_cost = self._dense_cost()
+        self.cost = min(dense_cost, _COST_OF_PAIR * stored_pairs)
+        self.is_dense = dense_cost < _COST_OF_PAIR * stored_pairs
+        if self.is_dense:
+            self._prepare_dense(reserve)
+            return
+        reserve(max(stored_pairs, pairs / _PRODUCTS_PER_ELEMENT))
+        if weighted:
+            self._prepare_weighted()
         else:
-            reserve(max(self.cost / 3, pairs / _PRODUCTS_PER_ELEMENT))
-            self._collect_pairs()
-        self.is_dense = is_dense
-
-    def _collect_pairs(self) -> None:
-        """Add up the products of nonzeros, apart for each entry and each pair of scales."""
-        left, right = self.left, self.right
-        if self.weighted:
-            row, i, j = pairs_within_rows(left.matrix, right.matrix)
-            values = left.matrix.data[i] * right.matrix.data[j]
-            k, m = left.matrix.indices[i], right.matrix.indices[j]
-            pairs, which = np.unique(k.astype(np.int64) << _SHIFT | m, return_inverse=True)
-            self.by_row = sparse.csr_array((values, (which, row)), (len(pairs), left.size))
-            k, m = np.divmod(pairs, 2**_SHIFT)
-            values, which = np.ones(len(pairs)), np.arange(len(pairs))
-            self.scales = left.scale_of[k], right.scale_of[m]
-        else:
-            products = (left.matrix.T @ right.matrix).tocoo()
-            k, m, values = products.row, products.col, products.data
-            both = left.scale_of[k] << _SHIFT | right.scale_of[m]
-            pairs, which = np.unique(both, return_inverse=True)
-            self.scales = np.divmod(pairs, 2**_SHIFT)
-            self.cost = len(values) + 3 * len(pairs)
-        both = left.column_of[k] << _SHIFT | right.column_of[m]
-        entries, place = np.unique(both, return_inverse=True)
-        self.rows, self.columns = np.divmod(entries, 2**_SHIFT)
-        self.to_entries = sparse.csr_array((values, (place, which)), (len(entries), len(pairs)))
+            self._prepare_unweighted()
 
     def __call__(self, scales: Array, weights: Array | None = None) -> Array:
+        """The `(entry, point)` values, given `(row, point)` weights if the matrix is `weighted`."""
         if self.is_dense:
             left, right = self.left.dense(scales), self.right.dense(scales)
-            left = left if weights is None else left * weights.T[..., None]
-            return (
-                (np.ascontiguousarray(left.mT) @ np.ascontiguousarray(right))
-                .reshape(len(left), -1)
-                .T
-            )
-        products = scales[self.scales[0]] * scales[self.scales[1]]
-        return self.to_entries @ (
-            products if weights is None else products * (self.by_row @ weights)
-        )
+            if weights is not None:
+                left = left * weights.T[..., None]
+            matrices = np.ascontiguousarray(left.mT) @ np.ascontiguousarray(right)
+            return matrices.reshape(len(left), -1).T
+        terms = self._scale_products(scales)
+        if weights is not None:
+            terms = terms * (self.by_row @ weights)
+        return self.to_entries @ terms
 
     def row_covariances(self, scales: Array, covariances: Array) -> Array:
-        """Cov(leftᵢ, rightᵢ), from that of x at the entries. The matrix must be `weighted`."""
+        """Cov(leftᵢ, rightᵢ) = Σⱼₖ Lᵢⱼ Cov(xⱼ, xₖ) Rᵢₖ, from the covariances at the entries.
+
+        The matrix must be `weighted`, since only that keeps the rows apart.
+        """
         if self.is_dense:
             left, right = (np.ascontiguousarray(a.dense(scales)) for a in (self.left, self.right))
             matrix = np.ascontiguousarray(covariances.T).reshape(len(left), left.shape[2], -1)
             return ((left @ matrix) * right).sum(axis=2).T
-        products = scales[self.scales[0]] * scales[self.scales[1]]
-        return self.by_row.T @ (products * (self.to_entries.T @ covariances))
+        terms = self._scale_products(scales) * (self.to_entries.T @ covariances)
+        return self.by_row.T @ terms
+
+    def _scale_products(self, scales: Array) -> Array:
+        left, right = self.scales
+        return scales[left] * scales[right]
+
+    def _dense_cost(self) -> float:
+        left_width, right_width = len(self.left.used), len(self.right.used)
+        multiplying = left_width * right_width / _DENSE_SPEEDUP
+        building = _COST_OF_DENSE_ELEMENT * (left_width + right_width)
+        return self.left.size * (multiplying + building)
+
+    def _prepare_dense(self, reserve: Reserve) -> None:
+        left_width, right_width = len(self.left.used), len(self.right.used)
+        reserve(max(left_width * right_width, self.left.size * max(left_width, right_width)))
+        self.rows = np.repeat(self.left.used, right_width)
+        self.columns = np.tile(self.right.used, left_width)
+
+    def _prepare_weighted(self) -> None:
+        """A term for each pair of keys that share a row. Each call sums it over the rows."""
+        left, right = self.left.matrix, self.right.matrix
+        rows, i, j = pairs_within_rows(left, right)
+        left_keys, right_keys, term_of = distinct_pairs(left.indices[i], right.indices[j])
+        count = len(left_keys)
+        products = left.data[i] * right.data[j]
+        self.by_row = sparse.csr_array((products, (term_of, rows)), (count, self.left.size))
+        self.scales = self.left.scale_of[left_keys], self.right.scale_of[right_keys]
+        self._prepare_entries(left_keys, right_keys, np.ones(count), np.arange(count))
+
+    def _prepare_unweighted(self) -> None:
+        """A term for each pair of scales. The sums over the rows are done here, once."""
+        sums = (self.left.matrix.T @ self.right.matrix).tocoo()
+        left_scales, right_scales, term_of = distinct_pairs(
+            self.left.scale_of[sums.row], self.right.scale_of[sums.col]
+        )
+        self.scales = left_scales, right_scales
+        self.cost = len(sums.data) + _COST_OF_PAIR * len(left_scales)
+        self._prepare_entries(sums.row, sums.col, sums.data, term_of)
+
+    def _prepare_entries(
+        self, left_keys: Array, right_keys: Array, coefficients: Array, term_of: Array
+    ) -> None:
+        """Each pair of keys adds its coefficient times its term to the entry of its two columns."""
+        self.rows, self.columns, entry_of = distinct_pairs(
+            self.left.column_of[left_keys], self.right.column_of[right_keys]
+        )
+        shape = len(self.rows), len(self.scales[0])
+        self.to_entries = sparse.csr_array((coefficients, (entry_of, term_of)), shape)

@@ -11,7 +11,7 @@ Takahashi, Fagan and Chen (1973). Formation of a sparse bus impedance matrix. PI
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,14 +20,31 @@ from scipy.linalg import lapack
 from ...arrays import Array, Reserve, unlimited
 from ..limits import require_few_dense
 
+#: Once every variable is linked to more than this share of the rest, a level could hold only a few
+#: pivots, and LAPACK's dense factorisation is the faster.
+_DENSE_SHARE = 0.3
+#: A level's pivots have at most this many times (the fewest links + 1) links. Strict minimum degree
+#: would need many more levels, and no limit would let a hub fill the matrix in.
+_DEGREE_SLACK = 2
 
-def summing(targets: Array, count: int) -> Any:
+# A rough model of a factorisation's time, in elementwise operations.
+#: For each entry that is updated: its operands are fetched, multiplied and stored.
+_COST_OF_ENTRY = 3
+#: LAPACK factorises and inverts a dense matrix of n rows in the time of n³ over this.
+_DENSE_SPEEDUP = 40
+#: For the calls from Python to LAPACK, which are made for each matrix.
+_COST_OF_CALLS = 2000
+
+
+def summing(targets: Array, count: int) -> sparse.csr_array:
     """The sparse matrix that adds each row of an array into its row among `count`."""
     positions = np.arange(len(targets))
     return sparse.csr_array((np.ones(len(targets)), (targets, positions)), (count, len(targets)))
 
 
-def pairs_within_rows(left: Any, right: Any) -> tuple[Array, Array, Array]:
+def pairs_within_rows(
+    left: sparse.csr_array, right: sparse.csr_array
+) -> tuple[Array, Array, Array]:
     """The row, and the positions in two CSR matrices, of each pair of nonzeros that share a row."""
     widths = np.diff(right.indptr)
     counts = np.diff(left.indptr).astype(np.int64) * widths
@@ -53,14 +70,27 @@ class _Level:
     between: Array
     #: The distinct entries that the elimination changes.
     changed: Array
-    to_changed: Any
-    to_owners: Any
-    to_neighbours: Any
-    to_first: Any
+    #: Matrices that add up the pairs by changed entry, the links by pivot and by later variable,
+    #: and the pairs by first link.
+    to_changed: sparse.csr_array
+    to_owners: sparse.csr_array
+    to_neighbours: sparse.csr_array
+    to_first: sparse.csr_array
+
+
+class _Elimination(NamedTuple):
+    """A level's pivots, and a matrix with a row for each that marks its neighbours."""
+
+    pivots: Array
+    links: sparse.csr_array
 
 
 class Pattern:
-    """An order of elimination, and a place for each entry that is nonzero or becomes so."""
+    """An order of elimination, and a place for each entry that is nonzero or becomes so.
+
+    `dense` holds the variables that are left to LAPACK. An array of entries has one for each of
+    `keys`, and `diagonal` and `dense_entries` are places in it.
+    """
 
     def __init__(
         self, size: int, rows: Array, columns: Array, reserve: Reserve = unlimited
@@ -69,7 +99,10 @@ class Pattern:
         steps, self.dense = _eliminate(size, rows, columns, reserve)
         require_few_dense(len(self.dense))
         dense = self._key(self.dense[:, None], self.dense)
-        links = [self._key(np.repeat(p, np.diff(m.indptr)), m.indices) for p, m in steps]
+        links = [
+            self._key(np.repeat(step.pivots, np.diff(step.links.indptr)), step.links.indices)
+            for step in steps
+        ]
         diagonal = self._key(np.arange(size), np.arange(size))
         self.keys = np.unique(np.concatenate([diagonal, dense.ravel(), *links]))
         self.diagonal = np.searchsorted(self.keys, diagonal)
@@ -79,51 +112,56 @@ class Pattern:
     @property
     def cost(self) -> float:
         """About the number of operations in one factorisation."""
-        pairs = sum(len(level.first) + 2 * len(level.links) for level in self.levels)
-        return 3 * (pairs + self.size + len(self.dense) ** 2) + len(self.dense) ** 3 / 40 + 2000
+        in_levels = sum(len(level.first) + 2 * len(level.links) for level in self.levels)
+        entries = in_levels + self.size + len(self.dense) ** 2
+        return _COST_OF_ENTRY * entries + len(self.dense) ** 3 / _DENSE_SPEEDUP + _COST_OF_CALLS
 
     def locate(self, rows: Array, columns: Array) -> Array:
         """Where these entries are stored. An entry shares its place with its mirror image."""
         return np.searchsorted(self.keys, self._key(rows, columns))
 
     def factorise(self, entries: Array) -> "Factors":
-        """Q = L D Lᵀ for `(entry, matrix)` values. One that is not positive definite gives NaN."""
-        entries, pivots = entries.copy(), np.empty((self.size, entries.shape[1]))
+        """Q = L D Lᵀ for `(entry, matrix)` values. One that is not positive definite gives NaN.
+
+        Eliminating variable p gives Dₚ = Qₚₚ and the multipliers Lᵢₚ = Qᵢₚ / Dₚ, and subtracts
+        Lᵢₚ Qₚⱼ from Qᵢⱼ for each pair of its neighbours.
+        """
+        entries = entries.copy()
+        pivots = np.empty((self.size, entries.shape[1]))
         multipliers = []
         for level in self.levels:
-            d = pivots[level.pivots] = entries[level.diagonal]
+            diagonal = entries[level.diagonal]
             links = entries[level.links]
-            multipliers.append(links / d[level.owners])
-            entries[level.changed] -= level.to_changed @ (
-                multipliers[-1][level.first] * links[level.second]
-            )
-        inverses = np.ascontiguousarray(np.moveaxis(entries[self.dense_entries], -1, 0))
-        for matrix in inverses if len(self.dense) else ():
-            root, failed = lapack.dpotrf(matrix, lower=True)
-            matrix[:] = np.nan if failed else lapack.dtrtri(root, lower=True)[0]
+            pivots[level.pivots] = diagonal
+            multipliers.append(links / diagonal[level.owners])
+            updates = multipliers[-1][level.first] * links[level.second]
+            entries[level.changed] -= level.to_changed @ updates
+        inverses = _inverse_cholesky_factors(np.moveaxis(entries[self.dense_entries], -1, 0))
         pivots[self.dense] = np.diagonal(inverses, axis1=1, axis2=2).T ** -2.0
         return Factors(self, np.where(pivots > 0, pivots, np.nan), multipliers, inverses)
 
     def _key(self, rows: Array, columns: Array) -> Array:
+        """The flat position of an entry, or of its mirror image, in the upper triangle."""
         return np.minimum(rows, columns).astype(np.int64) * self.size + np.maximum(rows, columns)
 
-    def _level(self, pivots: Array, links: Any) -> _Level:
-        owners, neighbours = np.repeat(np.arange(len(pivots)), np.diff(links.indptr)), links.indices
+    def _level(self, pivots: Array, links: sparse.csr_array) -> _Level:
+        owners = np.repeat(np.arange(len(pivots)), np.diff(links.indptr))
+        neighbours = links.indices
         _, first, second = pairs_within_rows(links, links)
         between = self.locate(neighbours[first], neighbours[second])
         changed, targets = np.unique(between, return_inverse=True)
         # An entry off the diagonal is met from both sides.
         shares = np.where(first == second, 1, 0.5)
         return _Level(
-            pivots,
-            self.diagonal[pivots],
-            owners,
-            neighbours,
-            self.locate(pivots[owners], neighbours),
-            first,
-            second,
-            between,
-            changed,
+            pivots=pivots,
+            diagonal=self.diagonal[pivots],
+            owners=owners,
+            neighbours=neighbours,
+            links=self.locate(pivots[owners], neighbours),
+            first=first,
+            second=second,
+            between=between,
+            changed=changed,
             to_changed=(summing(targets, len(changed)) * shares).tocsr(),
             to_owners=summing(owners, len(pivots)),
             to_neighbours=summing(neighbours, self.size),
@@ -133,19 +171,23 @@ class Pattern:
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """Factorised precision matrices Q. `inverses` invert the dense rest's Cholesky factors."""
+    """Factorised precision matrices Q = L D Lᵀ."""
 
     pattern: Pattern
+    #: The diagonal of D.
     pivots: Array
+    #: For each level, the entries of L at its links.
     multipliers: list[Array]
+    #: The inverses of the dense rest's Cholesky factors, with the matrices along the first axis.
     inverses: Array
 
     def log_determinant(self) -> Array:
         return np.log(self.pivots).sum(axis=0)
 
     def solve(self, right: Array) -> Array:
-        """Q⁻¹ right."""
-        y, dense = right.copy(), self.pattern.dense
+        """Q⁻¹ right, as L⁻ᵀ D^(−1/2) z with z = D^(−1/2) L⁻¹ right."""
+        dense = self.pattern.dense
+        y = right.copy()
         for level, multipliers in zip(self.pattern.levels, self.multipliers, strict=True):
             y -= level.to_neighbours @ (multipliers * y[level.pivots[level.owners]])
         z = y / np.sqrt(self.pivots)
@@ -153,8 +195,9 @@ class Factors:
         return self.unwhiten(z)
 
     def unwhiten(self, z: Array) -> Array:
-        """Standard normal z, made into deviations with the precision Q."""
-        x, dense = z / np.sqrt(self.pivots), self.pattern.dense
+        """L⁻ᵀ D^(−1/2) z, which makes standard normal z into deviations with the precision Q."""
+        dense = self.pattern.dense
+        x = z / np.sqrt(self.pivots)
         x[dense] = (z[dense].T[:, None] @ self.inverses)[:, 0].T
         for level, multipliers in zip(
             self.pattern.levels[::-1], self.multipliers[::-1], strict=True
@@ -163,8 +206,9 @@ class Factors:
         return x
 
     def whiten(self, x: Array) -> Array:
-        """Each deviation's z-score given the variables that are eliminated after it."""
-        y, dense = x.copy(), self.pattern.dense
+        """D^(1/2) Lᵀ x: each deviation's z-score given the variables eliminated after it."""
+        dense = self.pattern.dense
+        y = x.copy()
         for level, multipliers in zip(self.pattern.levels, self.multipliers, strict=True):
             y[level.pivots] += level.to_owners @ (multipliers * x[level.neighbours])
         z = y * np.sqrt(self.pivots)
@@ -173,7 +217,11 @@ class Factors:
         return z
 
     def covariances(self) -> Array:
-        """The entries of Q⁻¹ that the pattern has a place for, by Takahashi's recursion."""
+        """The entries of Q⁻¹ that the pattern has a place for, by Takahashi's recursion.
+
+        For C = Q⁻¹ and each pivot p, from the last to the first, with sums over its neighbours:
+        Cᵢₚ = −Σⱼ Cᵢⱼ Lⱼₚ,  and  Cₚₚ = 1 / Dₚ − Σᵢ Lᵢₚ Cᵢₚ.
+        """
         pattern = self.pattern
         result = np.empty((len(pattern.keys), self.pivots.shape[1]))
         result[pattern.dense_entries] = np.moveaxis(self.inverses.mT @ self.inverses, 0, -1)
@@ -185,30 +233,51 @@ class Factors:
         return result
 
 
+def _inverse_cholesky_factors(matrices: Array) -> Array:
+    """For each matrix along the first axis, its lower factor's inverse, or else NaN."""
+    result = np.ascontiguousarray(matrices)
+    if result.size:
+        for matrix in result:
+            root, failed = lapack.dpotrf(matrix, lower=True)
+            matrix[:] = np.nan if failed else lapack.dtrtri(root, lower=True)[0]
+    return result
+
+
 def _eliminate(
     size: int, rows: Array, columns: Array, reserve: Reserve
-) -> tuple[list[tuple[Array, Any]], Array]:
+) -> tuple[list[_Elimination], Array]:
     """Each level's pivots with their links to later variables, and the variables left over."""
     graph = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (size, size))
-    graph, left, steps = graph + graph.T, np.arange(size), []
-    pairs = 0
-    while len(left):
-        graph = sparse.triu(graph, 1, format="csr").sign()
-        graph = (graph + graph.T).tocsr()
+    graph = graph + graph.T
+    remaining = np.arange(size)
+    steps = []
+    stored_pairs = 0
+    while len(remaining):
+        # Keep only whether two different variables are linked.
+        upper = sparse.triu(graph, 1, format="csr").sign()
+        graph = (upper + upper.T).tocsr()
         degrees = np.diff(graph.indptr)
-        if degrees.min() > 0.3 * len(left):
+        if degrees.min() > _DENSE_SHARE * len(remaining):
             break
-        chosen, barred = np.zeros(len(left), bool), degrees > 2 * degrees.min() + 2
-        for k in np.argsort(degrees, kind="stable"):
-            if not barred[k]:
-                chosen[k] = True
-                barred[graph.indices[graph.indptr[k] : graph.indptr[k + 1]]] = True
-        links = graph[chosen][:, ~chosen]
+        chosen = _independent_set(graph, degrees)
         # Every pair of one pivot's links is stored, for all the levels.
-        pairs += int((degrees[chosen].astype(np.int64) ** 2).sum())
-        reserve(pairs)
-        rest = left[~chosen]
-        parts = links.data, rest[links.indices], links.indptr
-        steps.append((left[chosen], sparse.csr_array(parts, (links.shape[0], size))))
-        graph, left = graph[~chosen][:, ~chosen] + links.T @ links, rest
-    return steps, left
+        stored_pairs += int((degrees[chosen].astype(np.int64) ** 2).sum())
+        reserve(stored_pairs)
+        links = graph[chosen][:, ~chosen]
+        pivots, remaining = remaining[chosen], remaining[~chosen]
+        renumbered = links.data, remaining[links.indices], links.indptr
+        steps.append(_Elimination(pivots, sparse.csr_array(renumbered, (len(pivots), size))))
+        # Eliminating a variable links all its neighbours to each other.
+        graph = graph[~chosen][:, ~chosen] + links.T @ links
+    return steps, remaining
+
+
+def _independent_set(graph: sparse.csr_array, degrees: Array) -> Array:
+    """A mask of variables with few links, no two of them linked, chosen greedily by degree."""
+    chosen = np.zeros(len(degrees), bool)
+    barred = degrees > _DEGREE_SLACK * (degrees.min() + 1)
+    for k in np.argsort(degrees, kind="stable"):
+        if not barred[k]:
+            chosen[k] = True
+            barred[graph.indices[graph.indptr[k] : graph.indptr[k + 1]]] = True
+    return chosen

@@ -1,0 +1,170 @@
+"""The interpreter and the polynomial reader agree with PyTensor on random graphs.
+
+Every kind of step ends some graph. `RANDOM_GRAPH_SEEDS=50 pytest ...` tries 50 for each kind.
+"""
+
+import os
+import zlib
+
+import numpy as np
+import pytest
+
+from bayes_models.graph.analysis.elementwise import NONE, SEVERAL, source_positions
+from bayes_models.graph.analysis.linearity import NONLINEAR, degrees
+from bayes_models.graph.analysis.polynomial import Polynomials
+from bayes_models.graph.evaluate import batching
+from bayes_models.graph.evaluate.compilation import python_mode
+from bayes_models.graph.evaluate.folding import PartialEvaluator
+from bayes_models.numerics.linalg.affine import Affine, Gram
+from tests.graph.random_graphs import (
+    INPUTS,
+    UNLIMITED,
+    VARIABLES,
+    RandomGraphs,
+    X,
+    by_pytensor,
+    random_points,
+)
+
+SEEDS = range(int(os.environ.get("RANDOM_GRAPH_SEEDS", "2")))
+EVERY_STEP = RandomGraphs.LINEAR_STEPS + RandomGraphs.OTHER_STEPS
+POINTS = 4
+
+
+@pytest.fixture(autouse=True)
+def without_compiling():
+    with python_mode():
+        yield
+
+
+class Case:
+    """A random graph that ends in a given step, folded at the first of some random points."""
+
+    def __init__(self, step, seed, degree, depth):
+        graphs = RandomGraphs([zlib.crc32(f"{step} {degree}".encode()), seed])
+        graph = graphs.ending_in(step, degree, depth)
+        self.rng = graphs.rng
+        self.points = random_points(self.rng, POINTS)
+        self.by_pytensor = by_pytensor(graph)
+        self.expected = self.by_pytensor(self.points)
+        self.fold = PartialEvaluator({v: x[0] for v, x in zip(INPUTS, self.points, strict=True)})
+        self.folded = self.fold.one(graph)
+        self.degree = degrees([self.folded], VARIABLES, self.fold).get(self.folded, 0)
+
+    def scales_and_x(self, reader):
+        """The arguments of the `Affine` functions that `reader` gave, at every point."""
+        scales = reader.scales()
+        sources = self.fold.function(INPUTS, scales.sources, few=True)(self.points, POINTS)
+        x = np.column_stack([np.ones(POINTS), *(v.reshape(POINTS, -1) for v in self.points[:2])])
+        return scales(sources, POINTS), x.T
+
+
+def assert_close(found, expected):
+    assert np.shape(found) == np.shape(expected)
+    assert np.isfinite(expected).all()
+    size = 1 + np.abs(expected).max()
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10 * size)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("step", EVERY_STEP)
+def test_a_folded_graph_has_pytensors_values(step, seed):
+    case = Case(step, seed, UNLIMITED, depth=3)
+    assert_close(case.fold.example(case.folded), case.expected[0])
+    for few in (True, False):
+        function = case.fold.function(INPUTS, [case.folded], few=few)
+        # Numba would take seconds for each graph, and has a test of its own.
+        if not isinstance(function.run, batching._Compiled):
+            assert_close(function(case.points, POINTS)[0], case.expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("step", EVERY_STEP)
+def test_what_is_proved_of_any_graph_is_true(step, seed):
+    case = Case(step, seed, UNLIMITED, depth=1 + seed % 2)
+    x, w, s, k = (values[0] for values in case.points)
+    if case.degree < NONLINEAR:
+        # Along a line, the differences of order d + 1 of a polynomial of degree d are zero.
+        steps = np.arange(-4, 5)
+        line = [v + np.multiply.outer(steps, case.rng.normal(size=v.shape)) for v in (x, w)]
+        values = case.by_pytensor([*line, [s] * len(steps), [k] * len(steps)])
+        assert np.abs(np.diff(values, case.degree + 1, axis=0)).max() < 1e-9 * (1 + np.ptp(values))
+
+    [positions] = source_positions([case.folded], X, case.fold)
+    moved = case.by_pytensor([x + np.diag([3.3, -4.4, 5.5]), [w] * 3, [s] * 3, [k] * 3])
+    for position, values in enumerate(moved):
+        unaffected = (positions == NONE) | ((positions != SEVERAL) & (positions != position))
+        assert_close(np.where(unaffected, values, 0), np.where(unaffected, case.expected[0], 0))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("step", RandomGraphs.LINEAR_STEPS)
+def test_an_affine_graph_is_recognised_and_read(step, seed):
+    case = Case(step, seed, degree=1, depth=3)
+    assert case.degree <= 1
+    reader = Polynomials(case.fold, VARIABLES)
+    affine = reader.affine(case.folded)
+    scales, x = case.scales_and_x(reader)
+    expected = case.expected.reshape(POINTS, -1).T
+    assert_close(affine(scales, x), expected)
+
+    centre = case.rng.normal(size=reader.size)
+    assert_close(affine.about(centre)(scales, x - np.append(0, centre)[:, None]), expected)
+    assert_close(np.einsum("pij,jp->ip", affine.dense(scales), x[affine.used]), expected)
+    weights = case.rng.normal(size=expected.shape)
+    gradient = affine.gradient(scales, weights, len(x))
+    assert_close((gradient * x).sum(axis=0), (weights * expected).sum(axis=0))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("step", RandomGraphs.LINEAR_STEPS)
+def test_a_quadratic_graph_is_recognised_and_read(step, seed):
+    case = Case(step, seed, degree=2, depth=3)
+    assert case.degree <= 2
+    weights = case.rng.normal(size=case.expected.shape[1:])
+    expected = (case.expected * weights).reshape(POINTS, -1).sum(axis=1)
+    reader = Polynomials(case.fold, VARIABLES)
+    pairs = reader.quadratic(case.fold.one((case.folded * weights).sum()))
+    scales, x = case.scales_and_x(reader)
+    assert_close(sum((a(scales, x) * b(scales, x)).sum(axis=0) for a, b in pairs), expected)
+
+    grams = [Gram(left, right, weighted=False) for left, right in pairs]
+    forms = [(x[gram.rows] * gram(scales) * x[gram.columns]).sum(axis=0) for gram in grams]
+    assert_close(sum(forms), expected)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("nonzeros", "is_dense"), [(12, False), (600, True)])
+def test_both_forms_of_a_gram_matrix_agree_with_dense_algebra(nonzeros, is_dense, weighted):
+    rng = np.random.default_rng(0)
+    size, columns, scale_count = 7, 5, 6
+    scales = rng.normal(size=(scale_count, POINTS))
+
+    def random_affine():
+        row, scale, column = rng.integers([size, scale_count, columns], size=(nonzeros, 3)).T
+        values = rng.normal(size=nonzeros)
+        coefficients = np.zeros((size, columns, POINTS))
+        np.add.at(coefficients, (row, column), values[:, None] * scales[scale])
+        return Affine.of(size, row, values, scale, column), coefficients
+
+    (left, a), (right, b) = random_affine(), random_affine()
+    gram = Gram(left, right, weighted=weighted)
+    assert gram.is_dense == is_dense
+    weights = rng.normal(size=(size, POINTS)) if weighted else np.ones((size, POINTS))
+    found = np.zeros((columns, columns, POINTS))
+    found[gram.rows, gram.columns] = gram(scales, weights if weighted else None)
+    assert_close(found, np.einsum("ijp,ip,ikp->jkp", a, weights, b))
+    if weighted:
+        covariances = rng.normal(size=found.shape)
+        expected = np.einsum("ijp,jkp,ikp->ip", a, covariances, b)
+        assert_close(gram.row_covariances(scales, covariances[gram.rows, gram.columns]), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["solve", "slice_by_input", "update_positions"])
+def test_a_compiled_graph_has_pytensors_values(step, monkeypatch):
+    monkeypatch.setattr(batching, "_COST_THAT_REPAYS_COMPILING", 0)
+    case = Case(step, 0, UNLIMITED, depth=1)
+    function = case.fold.function(INPUTS, [case.folded])
+    assert isinstance(function.run, batching._Compiled)
+    assert_close(function(case.points, POINTS)[0], case.expected)
