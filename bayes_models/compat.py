@@ -1,8 +1,8 @@
 """Hides the differences between PyMC 5 with ArviZ 0.x, and PyMC 6 with ArviZ 1."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -20,8 +20,11 @@ _ARVIZ_1 = not az.__version__.startswith("0.")
 #: container for changed, and redraws what depends on it from the prior when predicting.
 FITTED_SHAPE = () if _ARVIZ_1 else (1,)
 
+#: What `pm.sample` returns. It is quoted because ArviZ 1 has no `InferenceData`.
+InferenceResult: TypeAlias = "xr.DataTree | az.InferenceData"
 
-def groups(container: Any) -> dict[str, xr.Dataset]:
+
+def groups(container: InferenceResult) -> dict[str, xr.Dataset]:
     """The groups of an `InferenceData` or a `DataTree`; anything else has none."""
     if isinstance(container, xr.DataTree):
         return {name: child.to_dataset() for name, child in container.children.items()}
@@ -30,16 +33,16 @@ def groups(container: Any) -> dict[str, xr.Dataset]:
     return {}
 
 
-def container(groups: Mapping[str, xr.Dataset]) -> Any:
+def container(groups: Mapping[str, xr.Dataset]) -> InferenceResult:
     """What `pm.sample` returns, holding these groups."""
     return xr.DataTree.from_dict(dict(groups)) if _ARVIZ_1 else az.InferenceData(**groups)
 
 
 def data_group(
-    arrays: Mapping[str, Array], coords: Mapping[str, Any], dims: Mapping[str, Any]
+    arrays: Mapping[str, Array], coords: Mapping[str, Array], dims: Mapping[str, Sequence[str]]
 ) -> xr.Dataset:
     """A group without chains and draws, such as `observed_data`."""
-    no_draws: dict[str, Any] = {"sample_dims" if _ARVIZ_1 else "default_dims": []}
+    no_draws: dict[str, list[str]] = {"sample_dims" if _ARVIZ_1 else "default_dims": []}
     dataset = az.dict_to_dataset(arrays, coords=coords, dims=dims, **no_draws)
     # ArviZ 0.x gives a scalar an axis. See `FITTED_SHAPE` for the harm.
     added = {f"{name}_dim_0": 0 for name, array in arrays.items() if np.ndim(array) == 0}
@@ -48,6 +51,7 @@ def data_group(
 
 def nutpie_defaults(random_seed: Seed) -> dict[str, Any]:
     """What `pm.sample` passes to `nutpie.sample`, so that a seed gives the same draws in both."""
+    # These numbers are those in PyMC's source, for each generation.
     rng = np.random.default_rng(random_seed)
     if _ARVIZ_1:
         return {"seed": int(rng.spawn(1)[0].integers(2**30)), "tune": 400}

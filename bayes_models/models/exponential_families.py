@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from .. import inputs
-from ..arrays import Array, DataLike
+from ..arrays import Array, DataLike, Shape
 from ..distributions.tabulated.unnormalized import read_support
 from ..errors import ImproperPosteriorError
 from ..exact.natural_parameter import conjugate
@@ -23,12 +22,12 @@ from .support.tracing import symbolic
 def exponential_family(
     x: DataLike,
     *,
-    statistic: Callable[[Any], Any],
-    log_partition: Callable[[Any], Any],
+    statistic: Callable[[DataLike], DataLike],
+    log_partition: Callable[[DataLike], DataLike],
     prior_total: float,
     prior_count: float,
     support: DataLike = (-np.inf, np.inf),
-    log_base: Callable[[Any], Any] | None = None,
+    log_base: Callable[[DataLike], DataLike] | None = None,
     simulate: Simulate | None = None,
     sufficient: bool = False,
     name: str | None = None,
@@ -73,10 +72,12 @@ def exponential_family(
     >>> exponential_family([3, 0, 5], **poisson, prior_total=2, prior_count=1).free_RVs
     [eta]
     """
-    x, bounds = inputs.measurements(x), read_support(support)
+    x = inputs.measurements(x)
+    bounds = read_support(support)
     functions = family(statistic, log_partition, log_base, simulate)
     total, count = pseudo_data(prior_total, prior_count)
-    n, (seen, base) = len(x.array), functions.totals(x)
+    n = len(x.array)
+    seen, base = functions.totals(x)
     # This refuses an improper posterior, and tells sampling where to begin.
     start = conjugate(functions.log_partition, bounds, total + seen, count + n).median()
     try:
@@ -130,7 +131,9 @@ def _total_logp(
     return base + eta * value - n * symbolic(family.log_partition, eta)
 
 
-def _draw(family: ExponentialFamily, eta: Array, *, rng: np.random.Generator, size: Any) -> Array:
+def _draw(
+    family: ExponentialFamily, eta: Array, *, rng: np.random.Generator, size: Shape | None
+) -> Array:
     return family.draw(np.broadcast_to(eta, size or np.shape(eta)), rng)
 
 
@@ -141,7 +144,7 @@ def _draw_total(
     base: Array,
     *,
     rng: np.random.Generator,
-    size: Any,
+    size: Shape | None,
 ) -> Array:
     shape = (int(np.max(n)), *(size or np.shape(eta)))
     return family.statistic(_draw(family, eta, rng=rng, size=shape)).sum(axis=0)

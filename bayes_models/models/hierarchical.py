@@ -89,7 +89,8 @@ def hierarchical_normal(
             tau = priors.PowerLaw("tau", 0, start=prior.tau_scale)
         else:
             scale = tau_scale if is_random(tau_scale) else fitted("tau_scale", prior.tau_scale)
-            tau = (pm.HalfCauchy if tau_prior == "half-cauchy" else pm.HalfNormal)("tau", scale)
+            distribution = pm.HalfCauchy if tau_prior == "half-cauchy" else pm.HalfNormal
+            tau = distribution("tau", scale)
 
         expected = mu
         if data.covariates is not None:

@@ -1,9 +1,8 @@
 """Hierarchical models for counts: the groups' Beta or Gamma prior has priors of its own."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
+from pymc.logprob.transforms import Transform
 
 from .. import inputs
 from ..arrays import Array, DataLike
@@ -18,6 +17,12 @@ from .support import priors, stable_densities
 from .support.containers import as_integers
 from .support.factory import factory
 from .support.non_centred import NonCentredBeta, NonCentredGamma
+
+#: Groups plainly differ if Pearson's statistic shows this many times the variance of sampling
+#: alone. Their own data then says at least as much about them as the prior does.
+_PLAIN_OVERDISPERSION = 2
+#: The statistic must pass that by this many of its sds, so that chance rarely decides.
+_MARGIN_IN_SDS = 4
 
 
 @factory()
@@ -62,7 +67,8 @@ def hierarchical_binomial(
     [mu, spread, theta]
     """
     data = inputs.proportions(successes, trials, covariates)
-    hits, tries = data.counts.array[data.used], data.size[data.used]
+    hits = data.counts.array[data.used]
+    tries = data.size[data.used]
     pooled = hits.sum() / tries.sum() if covariates is None else _fit(BetaBinomialRegression(data))
     transform = _transform(centered, hits, tries * pooled, 1 - pooled, NonCentredBeta())
     with pm.Model(coords={"group": data.counts.index()}) as model:
@@ -123,7 +129,8 @@ def hierarchical_poisson(
     [log_mu, cv, theta]
     """
     data = inputs.rates(counts, exposure, covariates)
-    events, sizes = data.counts.array[data.used], data.size[data.used]
+    events = data.counts.array[data.used]
+    sizes = data.size[data.used]
     pooled = events.sum() / sizes.sum()
     rates = pooled if covariates is None else _fit(GammaPoissonRegression(data))
     transform = _transform(centered, events, sizes * rates, 1, NonCentredGamma())
@@ -148,11 +155,17 @@ def _fit(regression: CountRegression) -> Array:
 
 
 def _transform(
-    centered: bool | None, counts: Array, expected: Array, dispersion: Array | float, transform: Any
-) -> dict[str, Any]:
+    centered: bool | None,
+    counts: Array,
+    expected: Array,
+    dispersion: Array | float,
+    transform: Transform,
+) -> dict[str, Transform]:
     """The keyword that gives `theta` a non-centred parameterisation, where it needs one."""
     if centered is None:
         # Where Pearson's statistic leaves room for a spread near zero, `theta` lies in a funnel.
+        # With no spread, the statistic of n groups has about the mean n and the variance 2n.
         pearson = np.sum((counts - expected) ** 2 / expected / dispersion)
-        centered = pearson > 2 * len(counts) + 4 * np.sqrt(2 * len(counts))
+        n = len(counts)
+        centered = pearson > _PLAIN_OVERDISPERSION * n + _MARGIN_IN_SDS * np.sqrt(2 * n)
     return {} if centered else {"default_transform": transform}

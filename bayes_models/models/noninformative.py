@@ -38,7 +38,8 @@ def flat_normal(
     >>> flat_normal([850, 740, 900], sigma=80).free_RVs
     [mu]
     """
-    x, sigma = inputs.measurements(x), inputs.positive("sigma", sigma)
+    x = inputs.measurements(x)
+    sigma = inputs.positive("sigma", sigma)
     with pm.Model(coords={"observation": x.index()}) as model:
         mu = priors.Flat("mu", start=x.array.mean())
         observed = pm.Data("x", x.array, dims="observation")
@@ -81,7 +82,8 @@ def jeffreys_normal_scale(
     >>> jeffreys_normal_scale([850, 740, 900], mu=734.5).free_RVs
     [sigma]
     """
-    x, mu = inputs.measurements(x), inputs.finite("mu", mu)
+    x = inputs.measurements(x)
+    mu = inputs.finite("mu", mu)
     mean_square = np.mean((x.array - mu) ** 2)
     inputs.require_spread_about(mean_square > 0)
     with pm.Model(coords={"observation": x.index()}) as model:

@@ -35,7 +35,8 @@ def plug_in_normal(
     else:
         regression = StudentRegression(data)
         best = (restricted_maximum if restricted else maximum)(regression)
-        coefficients, tau = regression.coefficients(best.b), best.s
+        coefficients = regression.coefficients(best.b)
+        tau = best.s
     _require_spread(tau)
     with pm.Model(coords={"group": data.x.index()}) as model:
         intercept = coefficients[0]

@@ -57,7 +57,8 @@ def linear_regression(
     [variance, coefficients]
     """
     data = inputs.regression_data(x, y, stand_in(prior_mean), stand_in(prior_scale))
-    mean, scale = random_or(prior_mean, data.prior_mean), random_or(prior_scale, data.prior_scale)
+    mean = random_or(prior_mean, data.prior_mean)
+    scale = random_or(prior_scale, data.prior_scale)
     alpha, beta = parameters.positive(alpha=alpha, beta=beta)
     coords = {"observation": data.x.index(0), "predictor": data.x.index(1)}
     with pm.Model(coords=coords | {"coefficient": data.coefficients}) as model:

@@ -57,19 +57,21 @@ def prior_shift(
     [theta]
     """
     data = inputs.classifier_output(probabilities, train_prior, log_likelihoods, stand_in(alpha))
-    alpha, dims = random_or(alpha, data.alpha.array), ("observation", "category")
-    with pm.Model(
-        coords={"observation": data.table.index(0), "category": data.table.index(1)}
-    ) as model:
+    alpha = random_or(alpha, data.alpha.array)
+    dims = ("observation", "category")
+    coords = {"observation": data.table.index(0), "category": data.table.index(1)}
+    with pm.Model(coords=coords) as model:
         theta = pm.Dirichlet(
             "theta", alpha * pt.ones(model.dim_lengths["category"]), dims="category"
         )
         items = pm.Data(data.table.name, data.table.array, dims=dims)
         if data.train_prior is None:
-            weights, logp = theta, _mix_log_likelihoods
+            weights = theta
+            logp = _mix_log_likelihoods
         else:
             train_prior = pm.Data("train_prior", data.train_prior.array, dims="category")
-            weights, logp = theta / train_prior, _mix
+            weights = theta / train_prior
+            logp = _mix
         pm.CustomDist(
             "obs",
             weights,

@@ -45,10 +45,10 @@ def prior_shift_confusion(
     [theta, rates]
     """
     counts, confusion, prior = inputs.confusion_data(counts, confusion, stand_in(alpha))
-    ones, cells = np.ones(len(counts.array)), ("category", "predicted")
-    with pm.Model(
-        coords={"category": confusion.index(0), "predicted": confusion.index(1)}
-    ) as model:
+    ones = np.ones(len(counts.array))
+    cells = ("category", "predicted")
+    coords = {"category": confusion.index(0), "predicted": confusion.index(1)}
+    with pm.Model(coords=coords) as model:
         theta = pm.Dirichlet("theta", random_or(alpha, prior.array) * ones, dims="category")
         rates = pm.Dirichlet("rates", np.outer(ones, ones), dims=cells)
         labelled = pm.Data("confusion", confusion.array, dims=cells)

@@ -12,7 +12,8 @@ from .support.factory import factory
 @factory(exact=stored_moments)
 def moment_model(mean: DataLike, *, known: Moments, count: float, alpha: pd.Series) -> pm.Model:
     """What `estimate_shift` fits to calibrated probabilities. `exact.shift.moments` states it."""
-    prior, mean = alpha.to_numpy(dtype=float), np.atleast_1d(mean).astype(float)
+    prior = alpha.to_numpy(dtype=float)
+    mean = np.atleast_1d(mean).astype(float)
     with pm.Model(coords={"category": alpha.index, "feature": range(len(mean))}) as model:
         batch = pm.Dirichlet("batch", batch_prior(prior, count), dims="category")
         pm.Dirichlet("theta", prior + np.array(float(count)) * batch, dims="category")

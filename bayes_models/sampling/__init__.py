@@ -8,7 +8,10 @@ from typing import Any
 from ..errors import InputError
 
 SAMPLERS = ("nutpie", "pymc", "numpyro", "blackjax", "advi")
+#: What to install for each sampler that is optional.
 _EXTRAS = {"numpyro": "numpyro", "blackjax": "blackjax<1.6"}
+#: PyMC calls a progress bar that this version removed.
+_FIRST_UNUSABLE_BLACKJAX = (1, 6)
 
 Sampler = str | Callable[..., Any]
 
@@ -24,7 +27,12 @@ def check_sampler(sampler: Sampler) -> None:
             f"The {sampler} sampler is not installed. It comes with this package's `jax` extra: "
             f'run `pip install ".[jax]"` in a clone, or `pip install "{_EXTRAS[sampler]}"`.'
         )
-    if sampler == "blackjax" and tuple(map(int, version(sampler).split(".")[:2])) >= (1, 6):
+    if sampler == "blackjax" and _minor_version(sampler) >= _FIRST_UNUSABLE_BLACKJAX:
         raise ImportError(
             f'PyMC cannot run BlackJAX {version(sampler)}. Run `pip install "{_EXTRAS[sampler]}"`.'
         )
+
+
+def _minor_version(package: str) -> tuple[int, int]:
+    major, minor, *_ = version(package).split(".")
+    return int(major), int(minor)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -12,7 +11,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 
 from .. import compat, inputs
-from ..arrays import DataLike, Seed
+from ..arrays import Array, DataLike, Seed, Shape
 from ..errors import InputError, NoReferenceError
 from ..graph.evaluate.compilation import graph_lock, python_mode
 from ..graph.log_density import graphs_of, rewritten, start_of, usable
@@ -46,8 +45,8 @@ class CompiledModel:
         draws: int = 1000,
         chains: int = 4,
         random_seed: Seed = None,
-        **options: Any,
-    ) -> Any:
+        **options: object,
+    ) -> compat.InferenceResult:
         """Sample with nutpie, and return the container that `pm.sample` returns.
 
         Parameters
@@ -67,15 +66,10 @@ class CompiledModel:
         xarray.DataTree or arviz.InferenceData
             The draws, the sampler's statistics and this call's data.
         """
-        draws, chains = inputs.whole_number("draws", draws), inputs.whole_number("chains", chains)
-        model, density = self._model, self._density
-        if data:
-            model = (
-                _refilled(model, data)
-                if self._provenance is None
-                else _rebuilt(model, self._provenance, data)
-            )
-            density = self._density_for(model)
+        draws = inputs.whole_number("draws", draws)
+        chains = inputs.whole_number("chains", chains)
+        model = self._with_data(data) if data else self._model
+        density = self._density_for(model) if data else self._density
         seed = int(np.random.default_rng(random_seed).integers(2**62))
         groups = density.sample(draws=draws, chains=chains, seed=seed, **options)
 
@@ -85,24 +79,16 @@ class CompiledModel:
         groups["posterior"] = posterior.assign_coords(labels)
         return compat.container(groups | data_groups(model))
 
+    def _with_data(self, data: Mapping[str, DataLike]) -> pm.Model:
+        if self._provenance is None:
+            return _refilled(self._model, data)
+        return _rebuilt(self._model, self._provenance, data)
+
     @graph_lock()
     def _density_for(self, model: pm.Model) -> CompiledDensity:
+        """The model's density, which is compiled only if no earlier model had the same key."""
         data = {variable.name: variable.get_value() for variable in _containers(model)}
-        key: Hashable
-        if self._provenance is None:
-            key = _stored_shapes(model)
-        else:
-            # A factory's parameters run over any dim but `observation`.
-            sizes = {
-                dim: len(labels) for dim, labels in model.coords.items() if dim != "observation"
-            }
-            ranks = {name: value.ndim for name, value in data.items()}
-            key = (
-                repr((sorted(sizes.items()), sorted(ranks.items()))),
-                # The data may choose a transform, which names the sampled variable.
-                tuple(variable.name for variable in model.value_vars),
-                cloudpickle.dumps(provenance_of(model).options),
-            )
+        key = _stored_shapes(model) if self._provenance is None else _factory_key(model, data)
         if key not in self._densities:
             self._densities[key] = compile_density(model)
         return self._densities[key].with_data(data).starting_like(model)
@@ -132,8 +118,21 @@ def compile_model(model: pm.Model) -> CompiledModel:
     return CompiledModel(model)
 
 
+def _factory_key(model: pm.Model, data: Mapping[str, Array]) -> Hashable:
+    """What two models of one factory must have in common to share a compiled density."""
+    # A factory's parameters run over any dim but `observation`.
+    sizes = {dim: len(labels) for dim, labels in model.coords.items() if dim != "observation"}
+    ranks = {name: value.ndim for name, value in data.items()}
+    return (
+        repr((sorted(sizes.items()), sorted(ranks.items()))),
+        # The data may choose a transform, which names the sampled variable.
+        tuple(variable.name for variable in model.value_vars),
+        cloudpickle.dumps(provenance_of(model).options),
+    )
+
+
 @python_mode()
-def _stored_shapes(model: pm.Model) -> tuple[tuple[int, ...], ...]:
+def _stored_shapes(model: pm.Model) -> tuple[Shape, ...]:
     """The shapes of the free variables and `Deterministic`s, which nutpie fixes as it compiles.
 
     The density is evaluated too, since compiled code checks neither shapes nor indices.
@@ -156,13 +155,14 @@ def _stored_shapes(model: pm.Model) -> tuple[tuple[int, ...], ...]:
     return tuple(np.shape(value) for value in values)
 
 
-def _containers(model: pm.Model) -> list[Any]:
+def _containers(model: pm.Model) -> list[SharedVariable]:
     variables = (*model.data_vars, *model.dim_lengths.values())
     return [variable for variable in variables if isinstance(variable, SharedVariable)]
 
 
 @graph_lock()
 def _rebuilt(model: pm.Model, provenance: Provenance, data: Mapping[str, DataLike]) -> pm.Model:
+    """What the model's factory builds with these arguments changed."""
     _require_known(data, list(inspect.signature(provenance.factory).parameters))
     arguments = provenance.arguments(model) | dict(data)
     if missing := [name for name in provenance.summarised if name not in arguments]:
@@ -172,31 +172,46 @@ def _rebuilt(model: pm.Model, provenance: Provenance, data: Mapping[str, DataLik
 
 @graph_lock()
 def _refilled(model: pm.Model, data: Mapping[str, DataLike]) -> pm.Model:
+    """A copy of the model with these values in its containers."""
     _require_known(data, [v.name for v in model.data_vars if isinstance(v, SharedVariable)])
     model = rewritten(model, pm.Model.copy)
-    counted = [model.rvs_to_values[rv] for rv in model.observed_RVs if rv.dtype.startswith("int")]
+    counts = [model.rvs_to_values[rv] for rv in model.observed_RVs if rv.dtype.startswith("int")]
+    sources_of_counts = set(ancestors(counts))
     for name, value in data.items():
-        container = model[name]
-        values = read(name, value, ndim=(container.ndim,)).finite()
-        if container.dtype.startswith("int") or container in set(ancestors(counted)):
-            whole = values.array == values.array.astype(container.dtype).round()
-            values.require(whole, "hold whole numbers that fit its type", "Correct that value.")
-        coords = {
-            dim: values.index(axis)
-            for axis, dim in enumerate(model.named_vars_to_dims.get(name, ()))
-            if (labels := model.coords.get(dim)) is not None
-            and (values.labels[axis] is not None or len(labels) != values.array.shape[axis])
-        }
-        model.set_data(name, values.array.astype(container.dtype), coords=coords)
+        _set_container(model, name, value, holds_counts=model[name] in sources_of_counts)
+    _require_equal_lengths(model)
+    return model
+
+
+def _set_container(model: pm.Model, name: str, value: DataLike, *, holds_counts: bool) -> None:
+    """As `pm.set_data`, with checks. A value with labels or a new length relabels its dims."""
+    container = model[name]
+    values = read(name, value, ndim=(container.ndim,)).finite()
+    if holds_counts or container.dtype.startswith("int"):
+        whole = values.array == values.array.astype(container.dtype).round()
+        values.require(whole, "hold whole numbers that fit its type", "Correct that value.")
+    coords = {}
+    for axis, dim in enumerate(model.named_vars_to_dims.get(name, ())):
+        labels = model.coords.get(dim)
+        if labels is None:
+            continue
+        if values.labels[axis] is not None or len(labels) != values.array.shape[axis]:
+            coords[dim] = values.index(axis)
+    model.set_data(name, values.array.astype(container.dtype), coords=coords)
+
+
+def _require_equal_lengths(model: pm.Model) -> None:
     for container in _containers(model):
         dims = model.named_vars_to_dims.get(container.name, ())
         for dim, size in zip(dims, container.get_value().shape, strict=False):
-            if dim is not None and size != (length := int(model.dim_lengths[dim].get_value())):
+            if dim is None:
+                continue
+            length = int(model.dim_lengths[dim].get_value())
+            if size != length:
                 raise InputError(
                     f"`{container.name}` has {size} values along {dim!r}, which now has {length}. "
                     "Give `data` every array of that dim."
                 )
-    return model
 
 
 def _require_known(data: Mapping[str, DataLike], known: list[str]) -> None:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from functools import partial
 from types import FrameType
 
-#: How often a long wait looks up. A person takes a tenth of a second for immediate.
+#: How often a long wait checks whether it should end. A tenth of a second feels immediate.
 POLL_SECONDS = 0.1
 
 
@@ -38,7 +38,8 @@ def interruptible() -> Iterator[None]:
         with ExitStack() as handlers:
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
-                    if callable(previous := signal.getsignal(number)):
+                    previous = signal.getsignal(number)
+                    if callable(previous):
                         handlers.callback(signal.signal, number, previous)
                         signal.signal(number, partial(handle, previous))
             yield

@@ -11,14 +11,15 @@ import nutpie
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from nutpie.compile_pymc import CompiledPyMCModel
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 
 from .. import compat, inputs
 from ..arrays import Array
 from ..errors import InputError
 from ..graph.evaluate.compilation import PYTHON, graph_lock, python_mode, reproducible_numba
-from ..private_apis.nutpie import with_start
-from ..private_apis.pymc import shallow_copy
+from ..private_apis.nutpie import with_labels, with_start
+from ..private_apis.pymc import with_coords
 from .interrupts import POLL_SECONDS, Interrupt, can_be_interrupted
 
 #: Stands for a comma in a dim's name, at which nutpie would split it. Bambi's splines have one.
@@ -29,7 +30,7 @@ _COMMA = "\N{SMALL COMMA}"
 class CompiledDensity:
     """A model's log density and gradient. It is immutable, so threads may share one."""
 
-    compiled: Any
+    compiled: CompiledPyMCModel
     #: The transformed variables, in the order of nutpie's parameter vector.
     order: tuple[str, ...]
 
@@ -58,7 +59,7 @@ class CompiledDensity:
         return replace(self, compiled=with_start(self.compiled, start))
 
     def sample(
-        self, *, draws: int, chains: int, seed: int, **options: Any
+        self, *, draws: int, chains: int, seed: int, **options: object
     ) -> dict[str, xr.Dataset]:
         """The groups of nutpie's result."""
         progress_bar = bool(options.pop("progressbar", False))
@@ -81,7 +82,7 @@ class CompiledDensity:
                     f"{name}_dim_{k}".replace(",", _COMMA) for k in range(len(shape))
                 )
                 coords |= dict(zip(dims[name], map(pd.RangeIndex, shape), strict=True))
-        return replace(self, compiled=replace(compiled, dims=dims, _coords=coords))
+        return replace(self, compiled=with_labels(compiled, dims, coords))
 
     def _run(self, settings: Mapping[str, object]) -> dict[str, xr.Dataset]:
         if not can_be_interrupted():
@@ -152,7 +153,7 @@ def compile_density(model: pm.Model) -> CompiledDensity:
             dim: range(model.dim_lengths[dim].eval(mode=PYTHON)) if labels is None else labels
             for dim, labels in model.coords.items()
         }
-        compiled = nutpie.compile_pymc_model(shallow_copy(model, _coords=coords))
+        compiled = nutpie.compile_pymc_model(with_coords(model, coords))
     return CompiledDensity(compiled, tuple(v.name for v in model.value_vars))
 
 

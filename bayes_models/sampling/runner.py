@@ -109,15 +109,20 @@ def sample(
     if sampler == "nutpie":
         require_no_commas(model, options.keys() - _NUTPIE_OPTIONS)
         settings |= checked_options(options)
-    # Here `pm.sample` gives no sign of where compiling ends and sampling begins.
-    with reproducible_numba() if sampler == "nutpie" else graph_lock():
+    # Here `pm.sample` gives no sign of where compiling ends, so the lock is held for the whole run.
+    lock = reproducible_numba if sampler == "nutpie" else graph_lock
+    with lock():
         return pm.sample(model=model, nuts_sampler=sampler, **settings)
 
 
 def _sample_nutpie(
-    model: pm.Model, *, random_seed: Seed, compute_convergence_checks: bool = False, **options: Any
-) -> Any:
-    """What `pm.sample` does for nutpie, after which it too makes no convergence checks."""
+    model: pm.Model,
+    *,
+    random_seed: Seed,
+    compute_convergence_checks: bool = False,
+    **options: object,
+) -> compat.InferenceResult:
+    """What `pm.sample` does for nutpie, which includes no convergence checks."""
     settings = compat.nutpie_defaults(random_seed) | checked_options(options)
     density = compile_density(model)
     started = time.perf_counter()
@@ -132,13 +137,13 @@ def _sample_nutpie(
 
 
 def _sample_pymc(
-    model: pm.Model, *, callback: Callable[..., None] | None = None, **settings: Any
-) -> Any:
+    model: pm.Model, *, callback: Callable[..., None] | None = None, **settings: object
+) -> compat.InferenceResult:
     """Run PyMC's NUTS, and give up the lock at the first draw, which ends the compiling."""
     with ExitStack() as compiling:
         compiling.enter_context(graph_lock())
 
-        def after_draw(**state: Any) -> None:
+        def after_draw(**state: object) -> None:
             compiling.close()
             if callback is not None:
                 callback(**state)
@@ -151,7 +156,7 @@ def quiet_sampler(
     sampler: Sampler,
     chains: int,
     rng: np.random.Generator,
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
 ) -> Callable[[int], Any]:
     """A function from a number of draws to a fresh run, without PyMC's log messages."""
     require_model(model)
@@ -178,7 +183,8 @@ def check_changed_data(model: pm.Model) -> None:
     """Raise what the factory would, since NUTS returns draws even for an improper posterior."""
     # The exact posterior makes the factory's checks, and also takes statistics and stored priors.
     with suppress(NoReferenceError):
-        if (provenance := provenance_of(model)).changed(model):
+        provenance = provenance_of(model)
+        if provenance.changed(model):
             provenance.exact_posterior(model)
 
 

@@ -109,7 +109,7 @@ def test_a_second_thread_waits_its_turn_and_the_flags_come_back(context):
 def test_blas_is_still_searched_for_after_it_was_asked_for_without_a_compiler():
     script = """
 import pytensor
-from bayes_models.graph.compilation import python_mode
+from bayes_models.graph.evaluate.compilation import python_mode
 type(pytensor.config).blas__ldflags._default = lambda: "-lblas" if pytensor.config.cxx else ""
 pytensor.config.cxx = "g++"
 with python_mode():

@@ -51,10 +51,8 @@ def multivariate_normal_mean(
     [mu]
     """
     x = inputs.vectors(x)
-    cov, prior_cov = (
-        inputs.covariance("cov", cov, x),
-        parameters.covariance("prior_cov", prior_cov, x),
-    )
+    cov = inputs.covariance("cov", cov, x)
+    prior_cov = parameters.covariance("prior_cov", prior_cov, x)
     prior_mean = random_or(prior_mean, inputs.mean_vector("prior_mean", stand_in(prior_mean), x))
     coords = {"observation": x.index(0), "variable": x.index(1), "variable_2": x.index(1)}
     with pm.Model(coords=coords) as model:

@@ -52,7 +52,8 @@ def normal_normal(
     >>> normal_normal([850, 740, 900], sigma=80, prior_mean=800, prior_sd=100).free_RVs
     [mu]
     """
-    x, sigma = inputs.measurements(x), inputs.positive("sigma", sigma)
+    x = inputs.measurements(x)
+    sigma = inputs.positive("sigma", sigma)
     [prior_mean] = parameters.real(prior_mean=prior_mean)
     [prior_sd] = parameters.positive(prior_sd=prior_sd)
     with pm.Model(coords={"observation": x.index()}) as model:
@@ -103,9 +104,11 @@ def normal_mixture_prior(
     >>> normal_mixture_prior([28], sigma=15, **prior).free_RVs
     [mu]
     """
-    x, sigma = inputs.measurements(x), inputs.positive("sigma", sigma)
+    x = inputs.measurements(x)
+    sigma = inputs.positive("sigma", sigma)
     given = weights, prior_means, prior_sds
-    weights, means, sds = map(random_or, given, inputs.mixture_prior(*map(stand_in, given)))
+    checked = inputs.mixture_prior(*map(stand_in, given))
+    weights, means, sds = map(random_or, given, checked)
     with pm.Model(coords={"observation": x.index()}) as model:
         mu = pm.NormalMixture("mu", w=weights, mu=means, sigma=sds)
         observed = pm.Data("x", x.array, dims="observation")
@@ -148,7 +151,8 @@ def inverse_gamma_normal(
     >>> inverse_gamma_normal([850, 740, 900], mu=734.5, alpha=2, beta=5000).free_RVs
     [variance]
     """
-    x, mu = inputs.measurements(x), inputs.finite("mu", mu)
+    x = inputs.measurements(x)
+    mu = inputs.finite("mu", mu)
     alpha, beta = parameters.positive(alpha=alpha, beta=beta)
     with pm.Model(coords={"observation": x.index()}) as model:
         variance = pm.InverseGamma("variance", alpha, beta)

@@ -143,7 +143,8 @@ def beta_negative_binomial(
     >>> beta_negative_binomial([4, 0, 7], successes=1).free_RVs
     [p]
     """
-    x, successes = inputs.counts(x), inputs.positive("successes", successes)
+    x = inputs.counts(x)
+    successes = inputs.positive("successes", successes)
     alpha, beta = parameters.positive(alpha=alpha, beta=beta)
     with pm.Model(coords={"observation": x.index()}) as model:
         p = pm.Beta("p", alpha, beta)

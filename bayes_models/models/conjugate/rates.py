@@ -140,7 +140,8 @@ def gamma_gamma(
     >>> gamma_gamma([3.1, 5.2, 4.4], shape=4, alpha=2, beta=2).free_RVs
     [lam]
     """
-    x, shape = inputs.amounts(x), inputs.positive("shape", shape)
+    x = inputs.amounts(x)
+    shape = inputs.positive("shape", shape)
     alpha, beta = parameters.positive(alpha=alpha, beta=beta)
     with pm.Model(coords={"observation": x.index()}) as model:
         lam = pm.Gamma("lam", alpha, beta)
@@ -225,6 +226,7 @@ def pareto_uniform(
     alpha, minimum = parameters.positive(alpha=alpha, minimum=minimum)
     with pm.Model(coords={"observation": x.index()}) as model:
         observed = pm.Data("x", x.array, dims="observation")
+        # Samplers jitter the start, which must stay above the data.
         upper = priors.Pareto("upper", alpha, minimum, start=10 * observed.max())
         pm.Uniform("obs", 0, upper, observed=observed, dims="observation")
     return model

@@ -7,12 +7,13 @@ caller gets: a separate one that records its provenance or, with `name=`, a part
 import inspect
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import ParamSpec
 
 import pymc as pm
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 
+from ...distributions import Posterior
 from ...errors import InputError
 from ...graph.evaluate.compilation import graph_lock
 from ...graph.provenance import Provenance
@@ -26,11 +27,11 @@ Collapse = Callable[[pm.Model], None]
 
 
 def factory(
-    *, collapse: Collapse | None = None, exact: Callable[..., Any] | None = None
+    *, collapse: Collapse | None = None, exact: Callable[..., Posterior] | None = None
 ) -> Callable[[Callable[Arguments, pm.Model]], Callable[Arguments, pm.Model]]:
     """Handle a factory's `name=` and `sufficient=`, and record how it built its model.
 
-    `collapse` is the function of `graph.sufficient` for its likelihood. `exact` gives its exact
+    `collapse` is the function of `sufficient.py` for its likelihood. `exact` gives its exact
     posterior, if the function of the same name in `bayes_models.exact` does not.
     """
 
@@ -72,7 +73,9 @@ def _check_name(name: object) -> None:
             raise InputError(f"The model already has a part named {name!r}. Give another `name`.")
 
 
-def _check_random(factory: str, given: Mapping[str, Any], priors: list[str], name: Any) -> None:
+def _check_random(
+    factory: str, given: Mapping[str, object], priors: list[str], name: object
+) -> None:
     for argument in (k for k, value in given.items() if is_random(value)):
         if argument not in priors:
             allowed = (
@@ -99,7 +102,9 @@ def _move(full: pm.Model, model: pm.Model, collapse: Collapse | None) -> None:
         if not (collapse and dim == "observation"):
             full.dim_lengths[dim].name = model.name_for(dim)
             model.add_coord(model.name_for(dim), labels, length=full.dim_lengths[dim])
-    for kind in ("deterministics",) if collapse else ("data_vars", "deterministics"):
+    # A collapse makes containers of its own, for the statistics.
+    kinds = ("deterministics",) if collapse else ("data_vars", "deterministics")
+    for kind in kinds:
         for variable in getattr(full, kind):
             variable.name = model.name_for(variable.name)
             getattr(model, kind).append(variable)
@@ -107,7 +112,8 @@ def _move(full: pm.Model, model: pm.Model, collapse: Collapse | None) -> None:
     for rv in full.free_RVs:
         model.register_rv(rv, rv.name, dims=dims[rv], default_transform=full.rvs_to_transforms[rv])
     if collapse:
-        return collapse_into(model, full, collapse)
+        collapse_into(model, full, collapse)
+        return
     for rv in full.observed_RVs:
         [data] = (v for v in ancestors([full.rvs_to_values[rv]]) if isinstance(v, SharedVariable))
         observed = whole(data) if rv.dtype.startswith("int") else data

@@ -29,12 +29,13 @@ class NonCentredBeta(Transform):
         return pt.log(scale) - pt.softplus(logit) - pt.softplus(-logit)
 
     def _location_and_scale(self, alpha: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
-        # The ones stop the scale from growing where the data, not the prior, sets it.
+        # The logit's variance is about 1 / alpha + 1 / beta. Adding one to each keeps the scale
+        # bounded under a vague prior, where the data sets the posterior's width.
         return pt.log(alpha / beta), pt.sqrt(1 / (alpha + 1) + 1 / (beta + 1))
 
 
 class NonCentredGamma(Transform):
-    """The logarithm, standardised likewise. PyMC passes the shape and the scale."""
+    """log(value / mean) · √(shape + 1). PyMC passes the shape and the scale, not the rate."""
 
     name = "standardised"
 

@@ -39,6 +39,7 @@ def stand_in(value: Parameter) -> DataLike:
     if not is_random(value):
         return value
     shape = tuple(value.shape.eval(mode=PYTHON)) if value.ndim else ()
+    # The identity is a valid covariance, and equal shares are valid weights, means and scales.
     return np.eye(*shape) if value.ndim == 2 else np.full(shape, 1 / np.prod(shape))
 
 

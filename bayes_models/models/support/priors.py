@@ -6,13 +6,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 
+from ...arrays import Array, Shape
 from ...graph.tensors import Tensor
 from ...numerics.transforms import Bounded
 
@@ -24,15 +24,17 @@ def Flat(name: str, *, start: float) -> Tensor:
 
 def PowerLaw(name: str, power: float, *, start: float) -> Tensor:
     """A density ∝ value**power on the positive numbers."""
-    exponent, log = np.array(float(power)), transforms.log
-    return _custom("PowerLaw", name, exponent, start=start, logp=_power_logp, default_transform=log)
+    exponent = np.array(float(power))
+    return _custom(
+        "PowerLaw", name, exponent, start=start, logp=_power_logp, default_transform=transforms.log
+    )
 
 
 def Pareto(name: str, alpha: Tensor, minimum: Tensor, *, start: Tensor) -> Tensor:
     """`pm.Pareto`, starting at `start` or at twice `minimum`, whichever is larger.
 
     `start` may follow the data, but is no parameter: PyMC would then redraw this variable from its
-    prior when it predicts for new data. A copy of the model so starts where the original does.
+    prior when it predicts for new data. So a copy of the model starts where the original does.
     """
     return pm.CustomDist(
         name,
@@ -53,15 +55,17 @@ def with_density(
     log_density: Callable[[Tensor], Tensor],
     *,
     start: float,
-    draw: Callable[..., Any] | None = None,
-    **kwargs: Any,
+    draw: Callable[..., Array] | None = None,
+    **kwargs: object,
 ) -> Tensor:
     """Any density between two bounds, printed as `label`. `draw(size, rng)` draws a proper one."""
     lower, upper = np.array(bounds.lower), np.array(bounds.upper)
 
     def logp(value: Tensor) -> Tensor:
         inside = (value > lower) & (value < upper)
-        return pt.switch(inside, log_density(pt.switch(inside, value, np.array(start))), -np.inf)
+        # The density sees only legal values, since a NaN in either branch would spoil the gradient.
+        legal = pt.switch(inside, value, np.array(start))
+        return pt.switch(inside, log_density(legal), -np.inf)
 
     if draw is not None:
         kwargs["random"] = lambda rng, size: draw(size, rng)
@@ -71,12 +75,12 @@ def with_density(
     return _custom(label, name, start=start, logp=logp, **kwargs)
 
 
-def _custom(label: str, name: str, *parameters: Tensor, start: float, **kwargs: Any) -> Tensor:
+def _custom(label: str, name: str, *parameters: Tensor, start: float, **kwargs: object) -> Tensor:
     support_point = partial(_at_start, np.array(float(start)))
     return pm.CustomDist(name, *parameters, support_point=support_point, class_name=label, **kwargs)
 
 
-def _at_start(start: Any, rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
+def _at_start(start: Array, rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
     return pt.full(size, start) if rv.ndim else pt.as_tensor(start)
 
 
@@ -84,5 +88,7 @@ def _power_logp(value: Tensor, power: Tensor) -> Tensor:
     return pt.switch(value > 0, power * pt.log(value), -np.inf)
 
 
-def _pareto_draws(alpha: Any, minimum: Any, rng: np.random.Generator, size: Any) -> Any:
+def _pareto_draws(
+    alpha: Array, minimum: Array, rng: np.random.Generator, size: Shape | None
+) -> Array:
     return minimum * (1 + rng.pareto(alpha, size))

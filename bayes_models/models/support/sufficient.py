@@ -32,14 +32,16 @@ def observes_statistics(rv: Tensor) -> bool:
 def binomial(full: pm.Model) -> None:
     """Σ successes ~ Binomial(Σ trials, p)."""
     successes, trials = np.broadcast_arrays(*(full[k].get_value() for k in ("successes", "trials")))
-    total, n = _number("successes_total", successes.sum()), _number("trials_total", trials.sum())
+    total = _number("successes_total", successes.sum())
+    n = _number("trials_total", trials.sum())
     pm.Binomial("obs", as_integers(n), full["p"], observed=whole(total))
 
 
 def bernoulli(full: pm.Model) -> None:
     """Σx ~ Binomial(n, p)."""
     x = full["x"].get_value()
-    n, total = _number("x_count", len(x)), _number("x_total", x.sum())
+    n = _number("x_count", len(x))
+    total = _number("x_total", x.sum())
     pm.Binomial("obs", as_integers(n), full["p"], observed=whole(total))
 
 
@@ -54,7 +56,8 @@ def multinomial(full: pm.Model) -> None:
 def poisson(full: pm.Model) -> None:
     """Σx ~ Poisson(lam · Σ exposure)."""
     x, exposure = np.broadcast_arrays(full["x"].get_value(), full["exposure"].get_value())
-    time, total = _number("exposure_total", exposure.sum()), _number("x_total", x.sum())
+    time = _number("exposure_total", exposure.sum())
+    total = _number("x_total", x.sum())
     pm.Poisson("obs", full["lam"] * time, observed=whole(total))
 
 
@@ -64,7 +67,8 @@ def exponential(full: pm.Model) -> None:
     The log density leaves out the terms without lam, which are infinite if every time is zero.
     """
     x = full["x"].get_value()
-    n, total = _number("x_count", len(x)), _number("x_total", x.sum())
+    n = _number("x_count", len(x))
+    total = _number("x_total", x.sum())
     pm.CustomDist(
         "obs", n, full["lam"], dist=_gamma, logp=_gamma_logp, observed=total, class_name="Gamma"
     )
@@ -89,8 +93,11 @@ def normal(full: pm.Model) -> None:
 
 
 def _normal(full: pm.Model, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    """Observe the mean of x, and return the containers of its count and its sum of squares."""
     x = full["x"].get_value()
-    deviations, n = x - x[0], _number("x_count", len(x))
+    n = _number("x_count", len(x))
+    # Measured from one of the values, data with a large mean keeps its digits.
+    deviations = x - x[0]
     mean = _number("x_mean", x[0] + deviations.mean())
     pm.Normal("obs", full["mu"], sigma / pt.sqrt(n), observed=mean)
     return n, _number("x_sum_squares", deviations.var() * len(x))

@@ -1,7 +1,7 @@
 """Applies a function that was written for NumPy arrays to a PyTensor variable."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import NoReturn
 
 import numpy as np
 import pytensor.tensor as pt
@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...graph.tensors import Tensor
 from ...inputs.family import Formula
 
+#: The functions of NumPy and SciPy that PyTensor names differently, or lacks.
 _RENAMED: dict[str, Callable[..., Tensor]] = {
     "absolute": pt.abs,
     "bitwise_and": pt.and_,
@@ -39,13 +40,19 @@ class _Traced(NDArrayOperatorsMixin):
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: object) -> "_Traced":
         return _apply(ufunc.__name__, arguments) if method == "__call__" else NotImplemented
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        arguments: Sequence[object],
+        options: Mapping[str, object],
+    ) -> "_Traced":
         return NotImplemented if options else _apply(function.__name__, arguments)
 
-    def __array__(self, *_: Any, **__: Any) -> Any:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("it needs the numbers themselves")
 
     __bool__ = __array__
@@ -54,7 +61,9 @@ class _Traced(NDArrayOperatorsMixin):
 def symbolic(formula: Formula, x: Tensor) -> Tensor:
     """The formula's graph at `x`."""
     try:
-        return _tensor(formula.function(x if formula.takes_tensors else _Traced(x))) + 0 * x
+        result = formula.function(x if formula.takes_tensors else _Traced(x))
+        # A formula that gives a constant must still have the shape of x.
+        return _tensor(result) + 0 * x
     except (TypeError, AttributeError) as error:
         raise InputError(
             f"`{formula.name}` cannot be differentiated: {error}. Write it with arithmetic and "
@@ -62,14 +71,14 @@ def symbolic(formula: Formula, x: Tensor) -> Tensor:
         ) from None
 
 
-def _apply(name: str, arguments: tuple[Any, ...]) -> _Traced:
+def _apply(name: str, arguments: Sequence[object]) -> _Traced:
     function = _RENAMED.get(name) or getattr(pt, name, None)
     if function is None:
         raise TypeError(f"PyTensor has no `{name}`")
     return _Traced(function(*map(_tensor, arguments)))
 
 
-def _tensor(value: Any) -> Tensor:
+def _tensor(value: object) -> Tensor:
     if isinstance(value, _Traced):
         return value.tensor
     return value if hasattr(value, "owner") else pt.constant(value, dtype="float64")
