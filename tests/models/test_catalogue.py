@@ -64,8 +64,9 @@ def test_model_has_the_exact_density_and_so_has_its_copy(name):
     data = {k for k, v in arguments.items() if hasattr(v, "iloc")}
     assert data <= {container.name for container in model.data_vars}
     assert density_agrees(model, exact)
-    assert density_agrees(model.copy(), exact)
-    assert_same(bm.exact_posterior(model.copy()), exact)
+    copy = model.copy()
+    assert density_agrees(copy, exact)
+    assert_same(bm.exact_posterior(copy), exact)
 
 
 def exact_trace(model, draws):
@@ -88,11 +89,9 @@ def exact_trace(model, draws):
     )
 
 
-def replicas_of(model, draws):
+def replicas_of(model, trace):
     with python_mode():
-        predicted = pm.sample_posterior_predictive(
-            exact_trace(model, draws), model, random_seed=0, progressbar=False
-        )
+        predicted = pm.sample_posterior_predictive(trace, model, random_seed=0, progressbar=False)
     return predicted.posterior_predictive.isel(chain=0)
 
 
@@ -122,7 +121,7 @@ def test_predictions_and_pointwise_log_likelihoods(name, caplog):
         assert az.loo(trace, pointwise=True, reff=1).pareto_k.shape == pointwise.shape[2:]
     if name == "prior_shift":
         return
-    replicas = replicas_of(model, 100)["obs"]
+    replicas = replicas_of(model, trace)["obs"]
     # Anything else in this list would have been redrawn from its prior.
     names = ", ".join(sorted({rv.name for rv in model.observed_RVs}))
     assert f"Sampling: [{names}]" in caplog.messages
@@ -181,7 +180,8 @@ def test_sufficient_statistics_give_the_same_posterior(name):
 def test_sufficient_models_predict_the_statistics_of_the_full_models_predictions(name):
     entry = CATALOGUE[name]
     full, model = (entry.factory(**entry.example(), sufficient=flag) for flag in (False, True))
-    data, predicted = statistic(name, replicas_of(full, 300)["obs"]), replicas_of(model, 300)
+    data = statistic(name, replicas_of(full, exact_trace(full, 300))["obs"])
+    predicted = replicas_of(model, exact_trace(model, 300))
     rows = [dim for dim in data.dims if dim == "observation"]
     expected = {"obs": data.mean(rows) if "x_mean" in model else data.sum(rows)}
     if "obs_sum_squares" in model:
@@ -292,4 +292,5 @@ def test_a_factory_inside_another_model_leaves_it_alone():
 def test_a_uniforms_upper_end_starts_above_the_data_that_is_set():
     model = bm.pareto_uniform([1, 2], alpha=1, minimum=1)
     pm.set_data({"x": [50, 60]}, model=model)
-    assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))
+    with python_mode():
+        assert np.isfinite(model.compile_logp()(model.initial_point()))

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.graph.evaluate.compilation import PYTHON
+from bayes_models.graph.evaluate.compilation import python_mode
 from bayes_models.graph.log_density import graphs_of, start_of
 from bayes_models.models.support.parameters import Parameter
 from bayes_models.targets.catalogue import CATALOGUE
@@ -16,10 +16,11 @@ from bayes_models.targets.catalogue import CATALOGUE
 FACTORIES = [name for name, entry in CATALOGUE.items() if not entry.variant_of]
 
 
+@python_mode()
 def log_density(model, values):
     graphs = graphs_of(model)
     point = {graphs.values[rv]: values[rv.name.split("::")[-1]] for rv in model.free_RVs}
-    return graphs.log_density.eval(point, mode=PYTHON, on_unused_input="ignore")
+    return graphs.log_density.eval(point, on_unused_input="ignore")
 
 
 @pytest.mark.parametrize("name", FACTORIES)

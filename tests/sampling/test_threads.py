@@ -156,7 +156,8 @@ def test_observed_variables_that_are_listed_twice_count_once_and_stay_listed():
     model.observed_RVs.append(model["y"])
     graphs = graphs_of(model)
     [mu] = graphs.values.values()
-    value = graphs.log_likelihood.eval({mu: 1.0}, mode="FAST_COMPILE")
+    with python_mode():
+        value = graphs.log_likelihood.eval({mu: 1.0})
     assert value == pytest.approx(-np.log(2 * np.pi) - 0.5)
     assert len(rewritten(model, pm.Model.copy).observed_RVs) == 1
     assert bm.sample(model, sampler=lambda given, **settings: len(given.observed_RVs)) == 1
