@@ -45,7 +45,7 @@ class RandomGraphs:
         *("add", "negate", "multiply", "divide", "power", "switch", "broadcast", "transpose"),
         *("reshape", "slice", "take", "take_by_input", "mask", "diagonal", "repeat", "split"),
         *("update_slice", "update_positions", "join", "stack", "total", "cumulative_sum"),
-        *("matrix_product", "einsum", "solve", "use_shape", "if_else"),
+        *("matrix_product", "einsum", "solve", "use_shape", "if_else", "switch_on_data"),
     )
     OTHER_STEPS = (
         *("function", "quotient", "other_power", "reduction", "cumulative_product", "cast"),
@@ -158,7 +158,7 @@ class RandomGraphs:
         )
 
     def matrix(self, operand, size, degree):
-        """A positive definite matrix, or a stack of one."""
+        """A positive definite matrix."""
         root = pt.tanh(operand((size, size), degree))
         return root @ root.T + np.eye(size)
 
@@ -189,6 +189,12 @@ class RandomGraphs:
     def switch(self, operand, shape, degree):
         tested = operand(self.smaller(shape), degree if degree == UNLIMITED else 0)
         return pt.switch(tested > self.rng.normal(), *self.pair(operand, shape, (degree, degree)))
+
+    def switch_on_data(self, operand, shape, degree):
+        if math.prod(shape) == 1:
+            return None
+        mixed = self.rng.permutation(math.prod(shape)).reshape(shape) % 2 == 0
+        return pt.switch(mixed, operand(shape), operand(self.smaller(shape)))
 
     def if_else(self, operand, shape, degree):
         tested = operand((), degree if degree == UNLIMITED else 0)

@@ -78,9 +78,10 @@ def test_a_folded_graph_has_pytensors_values(step, seed):
             assert_close(function(case.points, POINTS)[0], case.expected)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(2 * len(SEEDS)))
 @pytest.mark.parametrize("step", EVERY_STEP)
 def test_what_is_proved_of_any_graph_is_true(step, seed):
+    # Shallow graphs are the likeliest to pass for polynomials.
     case = Case(step, seed, UNLIMITED, depth=1 + seed % 2)
     x, w, s, k = (values[0] for values in case.points)
     if case.degree < NONLINEAR:
