@@ -1,1 +1,1 @@
-"""PyTensor and PyMC internals: log densities, compilation, provenance, sufficient statistics."""
+"""PyTensor and PyMC internals: log densities, their evaluation and analysis, and provenance."""

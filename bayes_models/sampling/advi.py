@@ -34,7 +34,7 @@ def sample_advi(
     rate = pytensor.shared(np.asarray(_FIRST_RATE, pytensor.config.floatX))
     compiling = ExitStack()
 
-    def after_step(approximation: pm.Approximation, losses: Array, step: int) -> None:
+    def after_step(approximation: object, losses: Array, step: int) -> None:
         # The first step ends the compiling.
         compiling.close()
         next_rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / n)

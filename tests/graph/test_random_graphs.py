@@ -21,6 +21,7 @@ from tests.graph.random_graphs import (
     UNLIMITED,
     VARIABLES,
     RandomGraphs,
+    W,
     X,
     by_pytensor,
     random_points,
@@ -162,10 +163,16 @@ def test_both_forms_of_a_gram_matrix_agree_with_dense_algebra(nonzeros, is_dense
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", ["solve", "slice_by_input", "update_positions"])
-def test_a_compiled_graph_has_pytensors_values(step, monkeypatch):
-    monkeypatch.setattr(batching, "_COST_THAT_REPAYS_COMPILING", 0)
-    case = Case(step, 0, UNLIMITED, depth=1)
+def test_a_graph_whose_shapes_vary_is_compiled():
+    case = Case("slice_by_input", 0, UNLIMITED, depth=1)
     function = case.fold.function(INPUTS, [case.folded])
     assert isinstance(function.run, batching._Compiled)
     assert_close(function(case.points, POINTS)[0], case.expected)
+
+
+@pytest.mark.slow
+def test_an_update_by_a_slice_and_an_array_which_pytensor_2_cannot_vectorise():
+    graph = W[:, [1, 1, 0]].inc(X)
+    points = random_points(np.random.default_rng(0), POINTS)
+    fold = PartialEvaluator({v: x[0] for v, x in zip(INPUTS, points, strict=True)})
+    assert_close(fold.function(INPUTS, [graph])(points, POINTS)[0], by_pytensor(graph)(points))
