@@ -152,7 +152,8 @@ def _describe(fit: RegressionFit, rows: Array, prob: float) -> Array:
             mean, variance = moments_of(kernel, terms)
         lower = _quantile(kernel, terms, area, upper=False)
         upper = _quantile(kernel, terms, area, upper=True)
-        table[:, at] = mean, np.sqrt(variance), lower, upper
+        # Where both ends underflow, the two searches may stop in either order.
+        table[:, at] = mean, np.sqrt(variance), np.minimum(lower, upper), upper
     table[LOCATED] += mixture.origin
     return table
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from ..arrays import Array, blocks
-from ..exact.hierarchical.group_regression.maximum import Expansion, climb, log_spreads
+from ..exact.hierarchical.group_regression.maximum import Expansion, climb, expand, log_spreads
 from ..exact.hierarchical.group_regression.model import Regression
 from ..exact.hierarchical.group_regression.tails import Tails
 from ..numerics.optimize.mixsqp import mixsqp
@@ -164,7 +164,13 @@ class TailSearch:
             if wider.sum() == kept.sum():
                 break
             kept = wider
-            fit = climb(sample.on(sample.rows[kept]), np.append(b, s**2), prior=False, spread=True)
+            trimmed = sample.on(sample.rows[kept])
+            start = np.append(b, s**2)
+            if not trimmed.has_maximum():
+                # Outliers have all the events, or all those of a level. A climb would take the
+                # others' rate to zero, and the tails' shifts would then hold it there.
+                return expand(trimmed, start, prior=False)
+            fit = climb(trimmed, start, prior=False, spread=True)
             b = fit.b
             s = self._positive(fit.s)
         return fit

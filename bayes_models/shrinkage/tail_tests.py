@@ -4,10 +4,13 @@ A few far groups show in their tail areas, and many moderate ones in the likelih
 the tests reject a true prior a few times in 1,000 (`benchmarks/outliers.py`).
 """
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import special
 
 from ..arrays import Array
+from ..errors import NumericalError
 from ..exact.hierarchical.group_regression.laplace import from_quadratic, refitted
 from ..exact.hierarchical.group_regression.maximum import FEW_GROUPS, climb, maximum
 from ..exact.hierarchical.group_regression.model import Regression
@@ -67,7 +70,10 @@ def _plain_maximum(search: TailSearch) -> float:
     sample = search.sample
     trimmed = search.trimmed
     if len(sample.rows) <= FEW_GROUPS:
-        return maximum(sample).value
+        # The global search also visits spreads that are far too small for an outlier. It may fail
+        # there, and the search below avoids them.
+        with suppress(NumericalError):
+            return maximum(sample).value
     coarse = [trimmed.s, *search.spreads[search.spreads > trimmed.s][::2]]
     s = max(coarse, key=lambda s: search.log_likelihoods(trimmed.b, s).sum())
     return climb(sample, np.append(trimmed.b, s**2), prior=False, spread=True).value

@@ -279,6 +279,24 @@ def test_one_group_with_all_the_events_or_all_the_failures():
     assert covered(bm.shrink_proportions(np.append(np.full(30, 100), 20), 100), 0.2)[-1]
 
 
+@pytest.mark.parametrize("shrink", [bm.shrink_rates, bm.shrink_proportions])
+def test_an_outlier_with_all_the_events_of_its_level_leaves_the_others_possible(shrink):
+    counts = [3, 5, 4, 2, 6, 4, 3, 5, 4, 4, *[0] * 9, 80]
+    result = shrink(counts, 100, covariates=np.repeat(list("ab"), 10))
+    assert result.prior == "heavy-tailed" and covered(result, 0.8)[-1]
+    # No event in 900 leaves a rate of 1 in 1,000 quite plausible.
+    assert result.table["upper"].iloc[10:19].between(1e-3, 0.02).all()
+
+
+def test_an_outlier_that_defeats_the_plain_priors_global_search():
+    hits = [0, 0, 0, 2, 3, 0, 0, 0, 0, 0, 0, 1630]
+    trials = [4, 19, 10, 287, 325, 8, 7, 26, 66, 71, 27, 2000]
+    dose = [-1.07, -0.76, 0.77, -1.04, -1.03, -0.39, 1.39, -0.92, -0.7, 0.19, 0.14, 0.39]
+    result = bm.shrink_proportions(hits, trials, covariates=dose)
+    assert covered(result, 0.815)[-1]
+    assert (result.table["lower"] <= result.table["upper"]).all()
+
+
 def test_a_cluster_among_rare_events():
     counts = np.concatenate([np.zeros(20_000), np.ones(60), [50]])
     assert covered(bm.shrink_rates(counts, method="ml"), 50)[-1]

@@ -111,14 +111,15 @@ def test_ranks_agree_with_pairwise_probabilities():
     pd.testing.assert_frame_equal(ranks, result.ranks(top=3))
 
 
-def test_rank_intervals_cover_under_the_prior():
-    rng, covered = np.random.default_rng(0), []
+def test_rank_intervals_cover_under_the_prior(monkeypatch):
+    # The coverage's error comes from the number of data sets, and hardly from that of the draws.
+    monkeypatch.setattr("bayes_models.shrinkage.ranks._MOST_DRAWS", 1000)
+    rng = np.random.default_rng(0)
+    covered = []
     for _ in range(25):
         theta = rng.normal(0, abs(rng.standard_cauchy()), 20)
-        ranks, true = (
-            bm.shrink_means(rng.normal(theta), 1, prob=0.9).ranks(),
-            stats.rankdata(-theta),
-        )
+        ranks = bm.shrink_means(rng.normal(theta), 1, prob=0.9).ranks()
+        true = stats.rankdata(-theta)
         covered += [(ranks["lower"] <= true) & (true <= ranks["upper"])]
     assert 0.88 <= np.mean(covered) < 0.98
 

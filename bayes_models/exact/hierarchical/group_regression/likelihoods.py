@@ -14,7 +14,7 @@ from ....numerics.special import stirling_error
 from ..count_families import BETA_BINOMIAL, GAMMA_POISSON, CountFamily
 from ..normal_groups import log_tau_prior, tau_moments
 from .model import Regression, log_sum
-from .separation import require_overlap
+from .separation import require_overlap, separating_direction
 
 #: The tolerance of the integral over a Student-t error, and the looser one that saves time beyond
 #: so many groups.
@@ -43,6 +43,8 @@ class CountRegression(Regression):
 
     data: Counts
     family: CountFamily
+    #: What the groups at the `_extremes` have, in a sentence.
+    extreme: str
     # A wider Beta or Gamma distribution piles its mass up at zero.
     widest = 1.0
 
@@ -53,6 +55,14 @@ class CountRegression(Regression):
         self.location = self.family.location
         self.counts = np.append(data.counts.array, 0)
         self.sizes = np.append(data.size, 0)
+        require_overlap(self, *self._extremes(), self.extreme)
+
+    def has_maximum(self) -> bool:
+        return separating_direction(self.design[self.rows], *self._extremes()) is None
+
+    @abstractmethod
+    def _extremes(self) -> tuple[Array, Array]:
+        """Which fitted groups have the least count that they could, and which the greatest."""
 
     def parameters(self, eta: Array, s: Array) -> tuple[Array, Array]:
         """The prior's alpha and beta."""
@@ -92,11 +102,11 @@ class BetaBinomialRegression(CountRegression):
     """Successes k in n trials, with a logit link."""
 
     family = BETA_BINOMIAL
+    extreme = "no successes or no failures"
 
-    def __init__(self, data: Counts) -> None:
-        super().__init__(data)
+    def _extremes(self) -> tuple[Array, Array]:
         k, n = self.counts[self.rows], self.sizes[self.rows]
-        require_overlap(self, k == 0, k == n, "no successes or no failures")
+        return k == 0, k == n
 
     def _log_likelihood(self, eta: Array, s: Array, rows: Array) -> Array:
         alpha, beta = self.parameters(eta, s)
@@ -135,11 +145,11 @@ class GammaPoissonRegression(CountRegression):
     """Counts k in some exposure, with a log link."""
 
     family = GAMMA_POISSON
+    extreme = "a count of zero"
 
-    def __init__(self, data: Counts) -> None:
-        super().__init__(data)
+    def _extremes(self) -> tuple[Array, Array]:
         is_zero = self.counts[self.rows] == 0
-        require_overlap(self, is_zero, np.zeros_like(is_zero), "a count of zero")
+        return is_zero, np.zeros_like(is_zero)
 
     def _log_likelihood(self, eta: Array, s: Array, rows: Array) -> Array:
         """The negative binomial: multiset(alpha, k) · pᵏ · (1 − p)^alpha.

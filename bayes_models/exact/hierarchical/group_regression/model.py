@@ -149,6 +149,10 @@ class Regression(ABC):
     def raw(self) -> Array:
         """Each fitted group's own estimate of `eta`."""
 
+    def has_maximum(self) -> bool:
+        """Whether the fitted groups bound every coefficient, given a design of full rank."""
+        return True
+
     def unsmoothed(self) -> Array:
         """Those estimates, without the pull towards the pooled value that steadies small counts."""
         return self.raw()

@@ -20,7 +20,7 @@ def require_overlap(model: Regression, low: Array, high: Array, extreme: str) ->
     covariates = model.data.covariates
     if covariates is None:
         return
-    direction = _separating_direction(model.design[model.rows], low, high)
+    direction = separating_direction(model.design[model.rows], low, high)
     if direction is None:
         return
     slopes = np.abs(model.to_beta @ direction)[1:] * covariates.array.std(axis=0)
@@ -37,7 +37,7 @@ def require_overlap(model: Regression, low: Array, high: Array, extreme: str) ->
     )
 
 
-def _separating_direction(design: Array, low: Array, high: Array) -> Array | None:
+def separating_direction(design: Array, low: Array, high: Array) -> Array | None:
     """A direction of the coefficients in which the likelihood rises for ever, if there is one.
 
     It leaves the predictors of the inner groups as they are, and moves those of the extreme groups
