@@ -14,7 +14,7 @@ from scipy import special
 from ..arrays import Array, DataLike, Function, Shape, leading, quietly
 from ..distributions.marginals import HasAtoms, Marginal, atom, smallest_tail_of
 from ..errors import NumericalError
-from ..numerics.quadrature.adaptive import NODES_PER_PANEL, Integral, integrate
+from ..numerics.quadrature.adaptive import NODES_PER_PANEL, AdaptiveIntegral, integrate
 
 #: The normal scores at which an integral's first panels end. The last is a tail area of 1e-197,
 #: about as far as closed forms are trusted.
@@ -282,7 +282,7 @@ class _Scan:
         added = z.ravel()[roughest]
         return np.sort(np.concatenate([panels + np.zeros_like(added[:1]), added]), axis=0)
 
-    def contradicts(self, found: Integral, allowed: Array) -> Array:
+    def contradicts(self, found: AdaptiveIntegral, allowed: Array) -> Array:
         """Whether the trapezoid rule differs from `found` by more than their errors explain."""
         with np.errstate(invalid="ignore", over="ignore"):
             gap = np.abs(self.step * self.values.sum(axis=0) - found.value)

@@ -2,6 +2,6 @@
 
 from .joint.conditionals import Conditional, ConditionalDirichlet, Factor
 from .posterior import Posterior
-from .variables import Variable
+from .variables import Layout, Variable
 
-__all__ = ["Conditional", "ConditionalDirichlet", "Factor", "Posterior", "Variable"]
+__all__ = ["Conditional", "ConditionalDirichlet", "Factor", "Layout", "Posterior", "Variable"]

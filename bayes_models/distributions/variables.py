@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +17,36 @@ _SIMPLEX_SLACK = 1e-4
 _CORRELATION_SLACK = 1e-5
 
 
+class Labelled:
+    """What follows from the labels of a variable's axes."""
+
+    labels: tuple[pd.Index, ...]
+    simplex: bool
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(len(axis) for axis in self.labels)
+
+    def rows(self, name: str) -> list[str]:
+        """A label per component, as ArviZ writes them."""
+        if not self.labels:
+            return [name]
+        return [f"{name}[{', '.join(map(str, at))}]" for at in itertools.product(*self.labels)]
+
+
 @dataclass(frozen=True)
-class Variable:
+class Layout(Labelled):
+    """A variable's labels and constraint, where its distribution is not needed or not known."""
+
+    labels: tuple[pd.Index, ...] = ()
+    simplex: bool = False
+
+
+@dataclass(frozen=True)
+class Variable(Labelled):
     """A variable's marginal distribution, and the labels of each of its axes."""
 
-    #: A `Marginal`, or `None` for a variable of which only the labels are needed.
-    marginal: Any
+    marginal: Marginal
     labels: tuple[pd.Index, ...] = ()
     simplex: bool = False
     covariance: bool = False
@@ -42,19 +65,9 @@ class Variable:
         return is_discrete(self.marginal)
 
     @property
-    def shape(self) -> Shape:
-        return tuple(len(axis) for axis in self.labels)
-
-    @property
     def varying(self) -> Array:
         """Which components are not constants, as a correlation matrix's diagonal ones are."""
         return ~np.broadcast_to(constant_components(self.marginal), self.shape)
-
-    def rows(self, name: str) -> list[str]:
-        """A label per component, as ArviZ writes them."""
-        if not self.labels:
-            return [name]
-        return [f"{name}[{', '.join(map(str, at))}]" for at in itertools.product(*self.labels)]
 
     def pit_rows(self, name: str) -> list[str]:
         """The labels of the components that vary freely, as their joint PIT values are ordered."""

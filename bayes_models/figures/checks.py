@@ -13,7 +13,7 @@ from scipy import stats
 from ..arrays import Array
 from ..distributions import Variable
 from ..distributions.draws.sample import Sample
-from ..distributions.marginals import reference_ess
+from ..distributions.marginals import atom, reference_ess
 from ..errors import InputError
 from ..inputs.draws.stored import Draws
 from .components import Component, component_of
@@ -186,7 +186,7 @@ def _ecdf_differences(report: JudgedDraws) -> _ECDFDifferences:
         ecdf = sample.cdf(points)
         if variable.has_atoms:
             # Across an atom, the ECDF rises in step with the CDF.
-            beyond = (marginal.cdf(points) - levels) / np.maximum(marginal.atom(points), 1e-300)
+            beyond = (marginal.cdf(points) - levels) / np.maximum(atom(marginal, points), 1e-300)
             ecdf = ecdf - sample.atom(points) * beyond.clip(0, 1)
         columns += list((variable.varying * (ecdf - levels)).reshape(len(_LEVELS), -1).T)
         reference_variances += [1 / reference_ess(marginal)] * variable.varying.size

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -11,6 +11,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.transforms import ZeroSumTransform
+from pymc.logprob.transforms import Transform
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.math import GammaLn
@@ -162,7 +163,7 @@ class JointDensity:
             shown = [*shown[:kept], f"{len(shown) - kept} more"]
         return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
-    def transform(self, name: str) -> Any:
+    def transform(self, name: str) -> Transform | None:
         """PyMC's transform of a free variable's input, or `None`."""
         return None if name in self.zero_sums else self.model.rvs_to_transforms[self.model[name]]
 

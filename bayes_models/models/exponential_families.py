@@ -79,7 +79,7 @@ def exponential_family(
     n = len(x.array)
     seen, base = functions.totals(x)
     # This refuses an improper posterior, and tells sampling where to begin.
-    start = conjugate(functions.log_partition, bounds, total + seen, count + n).median()
+    start = conjugate(functions.log_partition, bounds, total + seen, count + n).median().item()
     try:
         prior = conjugate(functions.log_partition, bounds, total, count)
     except ImproperPosteriorError:

@@ -155,9 +155,6 @@ def sum_of_others(values: Array) -> Array:
     return result
 
 
-sums_of_the_others = sum_of_others
-
-
 def _deviance(count: DataLike, mean: Array) -> Array:
     """count · log(count / mean) + mean − count, by its series where the two are close.
 

@@ -248,7 +248,7 @@ class StickBreaking(Transform):
 
 
 @dataclass(frozen=True)
-class Block:
+class ColumnGroup:
     """Some columns of x with their transform: one bounded parameter, or a simplex."""
 
     columns: tuple[int, ...]
@@ -264,7 +264,7 @@ class Block:
 class Blockwise(Transform):
     """All of a model's parameters, from `(point, coordinate)` to `(point, component)` arrays."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[ColumnGroup, ...]
 
     def forward(self, u: Array) -> Array:
         x = np.empty((len(u), sum(len(block.columns) for block in self.blocks)))
@@ -291,10 +291,10 @@ class Blockwise(Transform):
     def leading(self, column: int) -> tuple["Blockwise", Bounded]:
         """A reordering whose first coordinate sets this column alone, and the map between them."""
         [block] = [block for block in self.blocks if column in block.columns]
-        first = Block((column, *(k for k in block.columns if k != column)), block.transform)
+        first = ColumnGroup((column, *(k for k in block.columns if k != column)), block.transform)
         scalar = block.transform if isinstance(block.transform, Bounded) else UNIT_INTERVAL
         return Blockwise((first, *(other for other in self.blocks if other is not block))), scalar
 
-    def _split(self, u: Array) -> Iterator[tuple[Block, Array]]:
+    def _split(self, u: Array) -> Iterator[tuple[ColumnGroup, Array]]:
         ends = np.cumsum([block.size for block in self.blocks])
         return zip(self.blocks, np.split(u, ends[:-1], axis=1), strict=True)

@@ -4,6 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..arrays import Array
+from ..distributions.families.spike_and_slab import SpikeAndSlab
+from ..distributions.marginals import HasAtoms
 from ..figures.style import BLUE, GREY, ORANGE, axes, legend_above
 from ..shrinkage.result import Shrinkage
 
@@ -85,7 +87,7 @@ def _point_masses(result: Shrinkage) -> tuple[Array, Array]:
     population = result.population
     if "atoms" in fitted:
         return fitted["atoms"][fitted["widths"] == 0], fitted["weights"][fitted["widths"] == 0]
-    if not hasattr(population, "atom"):
+    at = np.atleast_1d(population.at if isinstance(population, SpikeAndSlab) else population.mean())
+    if not isinstance(population, HasAtoms):
         return np.zeros(0), np.zeros(0)
-    at = np.atleast_1d(getattr(population, "at", population.mean()))
     return at, population.atom(at)

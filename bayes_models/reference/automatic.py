@@ -1,6 +1,9 @@
-"""`reference_posterior`: the posterior of any model, by the most accurate route that applies."""
+"""`reference_posterior`: the posterior of any model, by the cheapest route that is good enough.
 
-from collections.abc import Iterable
+model → `JointDensity` → `Structure` (blocks) → `Integrand` → a route → `Integral` → `Posterior`
+"""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pymc as pm
@@ -8,25 +11,22 @@ import pymc as pm
 from .. import inputs, progress
 from ..arrays import Seed
 from ..distributions import Posterior
-from ..distributions.draws.weighted import WeightedDraws
 from ..distributions.posterior import selected
 from ..errors import InputError
-from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import joint_density
 from ..graph.provenance import factory_posterior, require_model, require_tensor_model
-from .budget import Budget
-from .evidence import log_evidence
-from .marginals import labelled
-from .plan import best_route
+from .assemble import assemble
+from .budget import DEFAULT_SECONDS, Budget
+from .deterministics import Deterministics
+from .plan import best_integral
 from .refusals import as_refusal, require_complete_data
-from .routes import Found
 
 
 def reference_posterior(
     model: pm.Model,
     *,
     var_names: str | Iterable[str] | None = None,
-    max_seconds: float = 300,
+    max_seconds: float = DEFAULT_SECONDS,
     random_seed: Seed = 0,
 ) -> Posterior:
     """The posterior of a PyMC model, without MCMC.
@@ -81,92 +81,46 @@ def reference_posterior(
     3.0 closed form for rate (Gamma)
     """
     require_model(model)
-    seconds, rng = inputs.positive("max_seconds", max_seconds), np.random.default_rng(random_seed)
+    seconds = float(inputs.positive("max_seconds", max_seconds))
+    rng = np.random.default_rng(random_seed)
     exact = factory_posterior(model)
     names = _checked_names(model, var_names, list(exact or ()))
-    if exact is not None and set(names or ()) <= exact.keys():
-        only_derived = all(
-            name not in model or model[name] not in model.free_RVs for name in names or ()
-        )
-        return exact if names is None or only_derived else selected(exact, names)
+    free = {rv.name for rv in model.free_RVs}
+    if exact is not None and set(names) <= exact.keys():
+        posterior = exact
+    else:
+        deterministics = [name for name in names if name not in free]
+        posterior = _from_density(model, deterministics, seconds, rng)
+    return posterior if free.isdisjoint(names) else selected(posterior, names)
 
+
+def _from_density(
+    model: pm.Model, deterministics: Sequence[str], seconds: float, rng: np.random.Generator
+) -> Posterior:
+    """The posterior of the free variables and these `Deterministic`s, from the model's graph."""
     require_tensor_model(model, "`reference_posterior`")
     if not model.free_RVs:
         raise InputError("The model has no free variables, so it has no posterior.")
-    added = [name for name in names or () if model[name] not in model.free_RVs]
     with progress.if_slow("Reading the model's graph") as report, as_refusal():
-        budget = Budget(float(seconds), report)
-        with python_mode():
-            density = joint_density(model, budget.reserve)
-            require_complete_data(density)
-            graphs = dict(zip(added, density.graphs([model[name] for name in added]), strict=True))
-        found = best_route(density, graphs, budget, rng)
-        budget.running, budget.report = False, Budget(0).report
-        evidence = log_evidence(model, density, found.log_normalizer)
-    posterior = Posterior(
-        {
-            name: labelled(density, name, found.marginals[name])
-            for name in (*density.inputs, *added)
-        },
-        found.factors,
-        log_evidence=evidence,
-        method=_method(found),
-        error=found.error,
-        limits=_limits(found),
-    )
-    return posterior if names is None or names == added else selected(posterior, names)
+        budget = Budget(seconds, report)
+        density = joint_density(model, budget.reserve)
+        require_complete_data(density)
+        graphs = density.graphs([model[name] for name in deterministics])
+        wanted = Deterministics(density, dict(zip(deterministics, graphs, strict=True)))
+        integral = best_integral(wanted, budget, rng)
+        budget.close()
+        return assemble(model, integral, wanted)
 
 
 def _checked_names(
     model: pm.Model, var_names: str | Iterable[str] | None, exact: list[str]
-) -> list[str] | None:
+) -> list[str]:
+    """The names as a list, empty for `None`. `exact` are those of a factory's posterior."""
     if var_names is None:
-        return None
+        return []
     names = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
-    known = list(
-        dict.fromkeys([*exact, *(v.name for v in (*model.free_RVs, *model.deterministics))])
-    )
+    in_model = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+    known = list(dict.fromkeys([*exact, *in_model]))
     if not names or not set(names) <= set(known):
         raise InputError(f"`var_names` must name some of {known}, but it is {names}.")
     return names
-
-
-def _method(found: Found) -> str:
-    density, structure = found.marginal_density.density, found.marginal_density.structure
-    blocks = [f"{density.listed([block.name])} ({block.family})" for block in structure.conjugate]
-    if structure.gaussian and not structure.predictors:
-        blocks.insert(0, f"{density.listed(structure.gaussian)} (Gaussian)")
-    if discrete := [*structure.states, *(block.name for block in structure.indicators)]:
-        blocks.append(f"{density.listed(discrete)} (discrete)")
-    parts = (
-        [f"{found.rule} over {density.listed(structure.continuous)}"]
-        if structure.continuous
-        else []
-    )
-    if structure.predictors:
-        parts = [
-            *(parts or [found.rule]),
-            f"a Laplace proposal for {density.listed(structure.gaussian)}",
-        ]
-    if blocks:
-        parts.append(f"{'marginalisation of' if parts else 'closed form for'} {', '.join(blocks)}")
-    if found.simulated:
-        parts.append(f"simulation for the marginals of {', '.join(found.simulated)}")
-    return ", and ".join(parts) + (f" (error about {found.error:.0e} sd)" if found.error else "")
-
-
-def _limits(found: Found) -> str:
-    """The route, and what a verdict against it cannot show."""
-    density, first = found.marginal_density.density, found.factors[0]
-    text = (
-        f"The reference comes from a model's own density, by {_method(found)}. So it cannot show "
-        "that the model is the one you meant."
-    )
-    if isinstance(first, WeightedDraws):
-        text += (
-            f" The dependence within {density.listed(first.needs)} is tested only along principal "
-            "axes and by the log density."
-        )
-    if states := found.marginal_density.structure.states:
-        text += f" Only the marginals of {density.listed(states)} are tested."
-    return text

@@ -1,26 +1,49 @@
-"""The time that the search for a reference may take."""
+"""The time and memory that the search for a reference may take."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..errors import NoReferenceError
+import numpy as np
+
 from ..numerics.limits import TooLargeError
+from .failures import OutOfTimeError
 
-#: Work is planned in operations, so that a seed gives the same answer on a faster machine.
+#: The default `max_seconds`. Each stage's allowance is stated for this, and scaled to the user's.
+DEFAULT_SECONDS = 300
+#: Work is planned in operations on array elements, and not by the clock, so that a seed gives the
+#: same answer on a faster machine. This is about NumPy's rate on one core.
 OPERATIONS_PER_SECOND = 3e8
-
+#: The operations that a point costs beside its density: its transform, its weight and its storage.
+_OVERHEAD_PER_POINT = 50
+#: Stands for the points that an unlimited time allows. No stage asks for so many.
+_UNLIMITED_POINTS = 1e12
 
 #: The most elements in one array of a graph, or coefficients in one of its linear maps. Work on
 #: so many takes about 3 GB.
 MOST_ELEMENTS = 50_000_000
 #: How many of those are built in a second, at best.
 _ELEMENTS_PER_SECOND = 2e7
+#: The most numbers that a result may keep as draws or as the terms of mixtures: 320 MB.
+MOST_KEPT = 40_000_000
+
 _MORE_TIME = "Raise `max_seconds`, or use less of the data."
 
 
-class OutOfTimeError(NoReferenceError):
-    """`max_seconds` has passed."""
+def _silent(description: str, done: float) -> None:
+    """Report no progress."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one stage may spend: seconds of the default budget, and a range for what they buy.
+
+    The stage takes the `least` however dear they are, since with fewer its result means nothing.
+    """
+
+    seconds: float
+    least: float = 0
+    most: float = _UNLIMITED_POINTS
 
 
 @dataclass
@@ -28,18 +51,25 @@ class Budget:
     """`report` is told what is being done, and the fraction of it that is finished."""
 
     seconds: float
-    report: Callable[[str, float], None] = lambda description, done: None
+    report: Callable[[str, float], None] = _silent
     started: float = field(default_factory=time.monotonic)
-    #: Once the reference is built, its density is evaluated without a limit.
     running: bool = True
 
     @property
     def left(self) -> float:
+        """The seconds that remain."""
         return self.seconds - (time.monotonic() - self.started)
 
-    def points(self, seconds: float, cost: float) -> int:
-        """How many points of this cost fit in these seconds of the default 300, scaled to ours."""
-        return int(min(seconds * self.seconds / 300 * OPERATIONS_PER_SECOND / (cost + 50), 1e12))
+    @property
+    def is_mostly_spent(self) -> bool:
+        """Whether too little time is left to do again what has been done."""
+        return self.left < self.seconds / 2
+
+    def affordable(self, allowance: Allowance, cost: float, points_each: float = 1) -> int:
+        """How many things the allowance buys, if each takes `points_each` points of this cost."""
+        seconds = allowance.seconds * self.seconds / DEFAULT_SECONDS
+        points = seconds * OPERATIONS_PER_SECOND / (cost + _OVERHEAD_PER_POINT)
+        return int(np.clip(points / points_each, allowance.least, allowance.most))
 
     def reserve(self, elements: float) -> None:
         """Refuse, before it starts, a step that would build too many elements."""
@@ -57,5 +87,11 @@ class Budget:
             )
 
     def check(self) -> None:
+        """Refuse if the time is spent."""
         if self.running and self.left < 0:
             raise OutOfTimeError(f"`max_seconds` ({self.seconds:g}) ran out. {_MORE_TIME}")
+
+    def close(self) -> None:
+        """Lift the limits, since a finished reference goes on evaluating its density."""
+        self.running = False
+        self.report = _silent

@@ -1,83 +1,81 @@
 """Unconstrained coordinates for the parameters that are integrated numerically."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob import transforms
+from pymc.logprob.transforms import SimplexTransform
 
-from ..arrays import Array, Points, leading
+from ..arrays import Array, Points
 from ..errors import NoReferenceError
-from ..graph.analysis.random_variables import is_improper, mixture_components, nodes_of
 from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity
 from ..graph.tensors import Tensor
-from ..numerics.transforms import Block, Blockwise, Bounded, StickBreaking
+from ..numerics import transforms
+from .prior_draws import prior_inputs
+from .supports import fixed_bounds
 
-_ELEMENTWISE = (
-    transforms.LogTransform,
-    transforms.LogOddsTransform,
-    transforms.IntervalTransform,
-    pm.distributions.transforms.LogExpM1,
-)
-_REACH = 300.0
+#: The limit of a coordinate under one of PyMC's transforms. Most take its exponential, whose square
+#: then still fits in a double.
+_LIMIT_BY_PYMC = 300.0
+#: Enough draws of the prior to hit any part of it that has a probability of 2%, 99 times in 100.
+_PRIOR_DRAWS = 256
+#: An axis of these lengths may run over a mixture's components. A longer one is taken for groups.
+_MIXTURE_LENGTHS = range(2, 7)
 
 
 class Coordinates:
     """Maps `(point, coordinate)` arrays u to the inputs of some free variables, and back.
 
-    Variables with fixed bounds, or on a simplex, come first and make up `fixed`; `components`
-    gives their columns there. Those in `others` use PyMC's own transforms.
+    Variables with fixed bounds, or on a simplex, come first. `fixed` maps their coordinates to
+    their components, side by side as columns, and `components` gives each variable's columns. The
+    variables in `others` use PyMC's own transforms.
     """
 
     def __init__(self, density: JointDensity, names: Sequence[str]) -> None:
-        self.density, self.names = density, tuple(names)
+        self.density = density
+        self.names = tuple(names)
         self.components: dict[str, Array] = {}
         self.others: list[str] = []
-        blocks: list[Block] = []
+        parts: list[transforms.ColumnGroup] = []
         for name in names:
-            start, count = density.start(name), sum(c.size for c in self.components.values())
-            columns = np.asarray(count + np.arange(start.size).reshape(start.shape))
-            if isinstance(density.transform(name), transforms.SimplexTransform):
-                rows = columns.reshape(-1, start.shape[-1]).tolist()
-                blocks += [Block(tuple(row), StickBreaking()) for row in rows]
-            elif (ends := fixed_bounds(density, name)) is not None:
-                bounds = map(Bounded, ends[0].ravel(), ends[1].ravel())
-                blocks += map(Block, zip(columns.ravel().tolist()), bounds)
-            else:
+            start = density.start(name)
+            first_column = density.size(self.components)
+            columns = np.asarray(first_column + np.arange(start.size).reshape(start.shape))
+            own_parts = _fixed_transforms(density, name, columns)
+            if own_parts is None:
                 self.others.append(name)
-                continue
-            self.components[name] = columns
-        self.fixed, self._split = Blockwise(tuple(blocks)), sum(block.size for block in blocks)
-        self._by_pymc = _ByPyMC.of(density, list(self.components), self.others)
-        self.size = self._split + (len(self._by_pymc.owners) if self._by_pymc else 0)
-        reach = np.outer([-1, 1], np.full(self.size - self._split, _REACH))
-        self.limits = np.hstack([self.fixed.limits, reach]) if blocks else reach
+            else:
+                self.components[name] = columns
+                parts += own_parts
+        self.fixed = transforms.Blockwise(tuple(parts))
+        self._fixed_size = sum(part.size for part in parts)
+        self._by_pymc = _ByPyMC(density, [*self.components], self.others) if self.others else None
+        self.size = self._fixed_size + (len(self._by_pymc.owners) if self._by_pymc else 0)
+        limits = np.outer([-1, 1], np.full(self.size - self._fixed_size, _LIMIT_BY_PYMC))
+        #: The lowest and the highest value of each coordinate that a double can follow.
+        self.limits = np.hstack([self.fixed.limits, limits]) if parts else limits
 
     def inputs(self, u: Array) -> tuple[dict[str, Array], Array]:
         """The variables' inputs, and the log determinant of the Jacobian."""
-        first, rest = np.split(u, [self._split], axis=1)
-        points = self.from_columns(self.fixed.forward(first)) if self._split else {}
-        log_jacobian = self.fixed.log_det_jacobian(first) if self._split else np.zeros(len(u))
+        of_fixed, of_others = np.split(u, [self._fixed_size], axis=1)
+        points: dict[str, Array] = {}
+        log_jacobian = np.zeros(len(u))
+        if self._fixed_size:
+            points = self.from_columns(self.fixed.forward(of_fixed))
+            log_jacobian = self.fixed.log_det_jacobian(of_fixed)
         if self._by_pymc is not None:
-            *values, more = self._by_pymc.backward([*points.values(), rest], len(u))
-            points, log_jacobian = (
-                points | dict(zip(self.others, values, strict=True)),
-                log_jacobian + more,
-            )
+            *values, more = self._by_pymc.backward([*points.values(), of_others], len(u))
+            points |= dict(zip(self.others, values, strict=True))
+            log_jacobian = log_jacobian + more
         return points, log_jacobian
 
     def position(self, points: Points, count: int) -> Array:
         """The inverse of `inputs`."""
-        parts = [self.fixed.inverse(self.to_columns(points))] if self._split else []
+        parts = [self.fixed.inverse(self.to_columns(points))] if self._fixed_size else []
         if self._by_pymc is not None:
-            parts += self._by_pymc.forward(
-                [points[k] for k in (*self.components, *self.others)], count
-            )
+            values = [points[name] for name in (*self.components, *self.others)]
+            parts += self._by_pymc.forward(values, count)
         return np.clip(np.hstack(parts), *self.limits) if parts else np.empty((count, 0))
 
     def from_columns(self, x: Array) -> dict[str, Array]:
@@ -93,7 +91,7 @@ class Coordinates:
         """PyMC's starting point, as one row."""
         return self.position({name: self.density.start(name)[None] for name in self.names}, 1)
 
-    def prior_draws(self, count: int = 256) -> Array:
+    def prior_draws(self, count: int = _PRIOR_DRAWS) -> Array:
         """Draws of the prior. A variable whose prior is improper stays at the start."""
         draws = prior_inputs(self.density, self.names, count)
         if not draws:
@@ -117,148 +115,107 @@ class Coordinates:
         components = [name for name, columns in self.components.items() for _ in columns.flat]
         return self._by_coordinate(components)
 
+    def by_component(self, flags: Array) -> dict[str, Array]:
+        """A flag for each coordinate, as a flag for each component that it sets.
+
+        Under one of PyMC's transforms a coordinate may move any component, so they share one flag.
+        """
+        of_columns = np.zeros(self.density.size(self.components), bool)
+        set_columns = [k for part in self.fixed.blocks for k in part.columns[: part.size]]
+        of_columns[set_columns] = flags[: self._fixed_size]
+        owners = np.array(self.owners())
+        result = {name: of_columns[columns] for name, columns in self.components.items()}
+        return result | {name: np.asarray(flags[owners == name].any()) for name in self.others}
+
     def _by_coordinate(self, components: list[str]) -> list[str]:
         fixed = [components[k] for block in self.fixed.blocks for k in block.columns[: block.size]]
         return fixed + (self._by_pymc.owners if self._by_pymc else [])
 
+    @np.errstate(all="ignore")
     def relabelled(self, u: Array) -> Array:
         """One point with two neighbouring labels swapped, in every way that a mixture might."""
-        points, images = self.inputs(u[None])[0], []
-        for length in {n for values in points.values() for n in values.shape[1:] if 2 <= n <= 6}:
+        point, _ = self.inputs(u[None])
+        lengths = {length for values in point.values() for length in values.shape[1:]}
+        images = []
+        for length in sorted(lengths.intersection(_MIXTURE_LENGTHS)):
             for k in range(length - 1):
                 order = np.r_[:k, k + 1, k, k + 2 : length]
-                swapped = {
-                    name: v.take(order, 1 + v.shape[1:].index(length))
-                    if length in v.shape[1:]
-                    else v
-                    for name, v in points.items()
-                }
-                with np.errstate(all="ignore"):
-                    images.append(self.position(swapped, 1)[0])
+                swapped = {name: _reordered(values, order) for name, values in point.items()}
+                images.append(self.position(swapped, 1)[0])
         return np.reshape([image for image in images if np.isfinite(image).all()], (-1, len(u)))
 
 
-def fixed_bounds(density: JointDensity, name: str) -> tuple[Array, Array] | None:
-    """The bounds of each component, unless there is some other kind of constraint."""
-    rv, transform, shape = density.model[name], density.transform(name), density.start(name).shape
-    if transform is None and name not in density.zero_sums:
-        return np.full(shape, -np.inf), np.full(shape, np.inf)
-    if isinstance(transform, transforms.SimplexTransform):
-        return np.zeros(shape), np.ones(shape)
-    if isinstance(transform, transforms.CircularTransform):
-        return np.full(shape, -np.pi), np.full(shape, np.pi)
-    if not isinstance(transform, _ELEMENTWISE):
+def _reordered(values: Array, order: Array) -> Array:
+    """`(point, ...)` values, reordered along their first other axis of that length, if any."""
+    shape = values.shape[1:]
+    return values.take(order, 1 + shape.index(len(order))) if len(order) in shape else values
+
+
+def _fixed_transforms(
+    density: JointDensity, name: str, columns: Array
+) -> list[transforms.ColumnGroup] | None:
+    """A transform for each of a variable's simplexes or components, if its bounds are fixed."""
+    if isinstance(density.transform(name), SimplexTransform):
+        rows = columns.reshape(-1, columns.shape[-1]).tolist()
+        return [transforms.ColumnGroup(tuple(row), transforms.StickBreaking()) for row in rows]
+    bounds = fixed_bounds(density, name)
+    if bounds is None:
         return None
-    far = (pt.as_tensor(np.full(shape, end)) for end in (-np.inf, np.inf))
-    ends = density.graphs([transform.backward(end, *rv.owner.inputs) for end in far])
-    if density.names_in(ends):
-        return None
-    lower, upper = np.sort([density.fold.example(end) for end in ends], axis=0)
-    return np.asarray(lower), np.asarray(upper)
+    each = zip(columns.ravel().tolist(), bounds[0].ravel(), bounds[1].ravel(), strict=True)
+    return [
+        transforms.ColumnGroup((k,), transforms.Bounded(lower, upper)) for k, lower, upper in each
+    ]
 
 
-def prior_inputs(density: JointDensity, names: Sequence[str], count: int) -> dict[str, Array]:
-    """Draws of those of these variables whose prior can be drawn, for a search to start from.
-
-    Half the draws of a mixture take its components with equal weights, so that none is too rare.
-    """
-    model = density.model
-    proper = [name for name in names if not _needs_improper_prior(model[name])]
-    draws = drawn([model[name] for name in proper], count)
-    if not draws:
-        # One prior that cannot be drawn must not hide the others.
-        singly = {name: drawn([model[name]], count) for name in proper if len(proper) > 1}
-        proper = [name for name, values in singly.items() if values]
-        draws = [singly[name][0] for name in proper]
-    points = {}
-    for name, values in zip(proper, draws, strict=True):
-        values = _with_every_component(model[name], values)
-        transform = density.transform(name)
-        steps = getattr(transform, "transform_list", [transform])
-        ordering = [s for s in steps if isinstance(s, pm.distributions.transforms.Ordered)]
-        if ordering:
-            values = np.sort(values)[..., :: 1 if ordering[0].ascending else -1]
-        points[name] = values
-    return density.to_inputs(points)
-
-
-def _with_every_component(rv: Tensor, values: Array) -> Array:
-    """A variable's draws, half of which come from its components in turn if it is a mixture."""
-    half = len(values) // 2
-    parts = drawn(mixture_components(rv), half)
-    if not parts:
-        return values
-    # The components go along the last axis that is not one of a single draw's own.
-    axis = -1 - rv.owner.op.ndim_supp
-    if len(parts) == 1:
-        parts = list(np.moveaxis(parts[0], axis, 0))
-    result = values.copy()
-    for first, part in enumerate(parts):
-        rows = slice(first, half, len(parts))
-        result[rows] = leading(part, values.shape[1:])[rows]
-    return result
-
-
-def _needs_improper_prior(rv: Tensor) -> bool:
-    return any(is_improper(node.op) for node in nodes_of([rv]))
-
-
-def drawn(rvs: list[Any], count: int) -> list[Array]:
-    """Draws of each variable, or nothing if one cannot be drawn."""
-    # A very vague prior can overflow, and then be an illegal parameter of the next.
-    failures = NotImplementedError, ValueError, ArithmeticError
-    with python_mode(), np.errstate(all="ignore"), suppress(*failures):
-        return pm.draw(rvs, count, random_seed=0) if rvs else []
-    return []
-
-
-@dataclass(frozen=True, eq=False)
 class _ByPyMC:
-    """`backward` takes the fixed variables and the coordinates, and `forward` every variable."""
+    """PyMC's own transforms of the variables `names`, whose bounds may depend on `fixed`."""
 
-    #: The variable that each coordinate belongs to.
-    owners: list[str]
-    backward: Any
-    forward: Any
-
-    @classmethod
     @python_mode()
-    def of(cls, density: JointDensity, fixed: list[str], names: list[str]) -> "_ByPyMC | None":
-        if not names:
-            return None
-        fold, model, steps = (
-            density.fold,
-            density.model,
-            [density.transform(name) for name in names],
-        )
-        given = [density.inputs[name] for name in (*fixed, *names)]
-        free = [
-            density.graphs([step.forward(model[k], *model[k].owner.inputs)])[0]
-            if step
-            else density.inputs[k]
-            for k, step in zip(names, steps, strict=True)
-        ]
-        if needed := set(density.names_in(free)) - {*fixed, *names}:
+    def __init__(self, density: JointDensity, fixed: list[str], names: list[str]) -> None:
+        fold = density.fold
+        unconstrained = {name: _unconstrained(density, name) for name in names}
+        needed = set(density.names_in(list(unconstrained.values()))) - {*fixed, *names}
+        if needed:
             raise NoReferenceError(
                 f"The bounds of {density.listed(names)} depend on {density.listed(needed)}, which "
                 "is discrete. Reparameterise them to have fixed bounds."
             )
-        flat = fold.one(pt.concatenate([part.ravel() for part in free]))
+        sizes = [np.size(fold.example(part)) for part in unconstrained.values()]
+        #: The variable that each coordinate belongs to.
+        self.owners: list[str] = np.repeat(names, sizes).tolist()
+
+        flat = fold.one(pt.concatenate([part.ravel() for part in unconstrained.values()]))
+        #: From every variable's input to the coordinates.
+        self.forward = fold.function([density.inputs[name] for name in (*fixed, *names)], [flat])
+
         u = pt.tensor(dtype="float64", shape=fold.shape(flat))
-        fold.examples[u], end = fold.example(flat), 0
-        values: dict[Any, Any] = {}
+        fold.examples[u] = fold.example(flat)
+        values: dict[Tensor, Tensor] = {}
         log_jacobian = np.float64(0)
-        for name, step, part in zip(names, steps, free, strict=True):
-            size, parents = np.size(fold.example(part)), model[name].owner.inputs
-            own, end = u[end : end + size].reshape(fold.shape(part)), end + size
-            graphs = (
-                [step.backward(own, *parents), step.log_jac_det(own, *parents).sum()]
-                if step
-                else [own, pt.zeros(())]
-            )
+        for name, size, end in zip(names, sizes, np.cumsum(sizes).tolist(), strict=True):
+            own = u[end - size : end].reshape(fold.shape(unconstrained[name]))
             # A bound may depend on the variables before it.
-            values[density.inputs[name]], more = fold(density.graphs(graphs), values)
+            values[density.inputs[name]], more = fold(_constrained(density, name, own), values)
             log_jacobian = log_jacobian + more
-        backward = fold.function([*given[: len(fixed)], u], [*values.values(), log_jacobian])
-        sizes = [np.size(fold.example(part)) for part in free]
-        return cls(np.repeat(names, sizes).tolist(), backward, fold.function(given, [flat]))
+        given = [density.inputs[name] for name in fixed]
+        #: From the fixed variables and the coordinates to the others, and the log Jacobian.
+        self.backward = fold.function([*given, u], [*values.values(), log_jacobian])
+
+
+def _unconstrained(density: JointDensity, name: str) -> Tensor:
+    """A variable's unconstrained value, as a folded graph of the inputs."""
+    transform = density.transform(name)
+    if transform is None:
+        return density.inputs[name]
+    rv = density.model[name]
+    return density.graphs([transform.forward(rv, *rv.owner.inputs)])[0]
+
+
+def _constrained(density: JointDensity, name: str, unconstrained: Tensor) -> list[Tensor]:
+    """A variable's input, and the log Jacobian, as folded graphs of its unconstrained value."""
+    transform = density.transform(name)
+    if transform is None:
+        return density.graphs([unconstrained, pt.zeros(())])
+    parents = density.model[name].owner.inputs
+    value = transform.backward(unconstrained, *parents)
+    return density.graphs([value, transform.log_jac_det(unconstrained, *parents).sum()])

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Array, LogDensity, Points
-from ..errors import NumericalError
 from ..graph.analysis.underflow import Tracer, Values
 from ..graph.joint_density import JointDensity
+from .failures import UnderflowError
 
 #: Rays from the mode, each a standard normal vector times this length. Along any one direction,
 #: about a quarter of them pass 7 sds.
@@ -18,17 +18,15 @@ _RAYS = 64
 _LENGTH = 10.0
 #: Enough to close in on an edge to the last digits.
 _BISECTIONS = 55
-#: How many of the nearest edges are traced, and the points at which a lost element is sampled.
+#: Tracing a graph is slow, so only the nearest few edges are traced. An element that is lost there
+#: is sampled at so many typical points, which give its sd to about a seventh.
 _TRACED = 6
 _SAMPLES = 24
-#: An edge matters if it is within this many nats of the mode or, since in many dimensions a ray
-#: falls further than that for other reasons, within this many sds of the lost element's values.
+#: An edge matters if it is within this many nats of the mode, which leaves 1e-9 of the mass beyond
+#: it. In many dimensions a ray falls further than that for other reasons, so it also matters if it
+#: is within this many sds of the lost element's usual values, which leaves about as little.
 _DEPTH = 20.0
 _SDS = 7.0
-
-
-class UnderflowError(NumericalError):
-    """The model's log density is wrong where the posterior has mass, so no route can help."""
 
 
 @np.errstate(all="ignore")
@@ -40,13 +38,8 @@ def require_no_underflow(
     rays = _LENGTH * normal[~np.isfinite(log_density(_LENGTH * normal))]
     if not len(rays):
         return
-    near, far = np.zeros((len(rays), 1)), np.ones((len(rays), 1))
-    for _ in range(_BISECTIONS):
-        middle = (near + far) / 2
-        finite = np.isfinite(log_density(middle * rays))[:, None]
-        near = np.where(finite, middle, near)
-        far = np.where(finite, far, middle)
-    depths = log_density(np.zeros((1, size))) - log_density(near * rays)
+    near, far = _either_side_of_edge(log_density, rays)
+    depths = log_density(np.zeros((1, size))) - log_density(near)
 
     tracer = Tracer(density)
 
@@ -55,8 +48,8 @@ def require_no_underflow(
 
     typical = normal[np.isfinite(log_density(normal))][:_SAMPLES]
     for k in np.argsort(depths)[:_TRACED]:
-        inside = traced(near[k] * rays[k])
-        for lost in tracer.lost_elements(inside, traced(far[k] * rays[k])):
+        inside = traced(near[k])
+        for lost in tracer.lost_elements(inside, traced(far[k])):
             usual = np.array([lost.logarithm(traced(z)) for z in typical])
             gap = np.abs(lost.logarithm(inside) - np.median(usual)) if len(usual) else 0
             if depths[k] < _DEPTH or gap <= _SDS * np.std(usual):
@@ -66,3 +59,14 @@ def require_no_underflow(
                     "tail. A sampler is cut off there too. Write that density on the log scale, "
                     "or look for an observation that lies far from the rest."
                 )
+
+
+def _either_side_of_edge(log_density: LogDensity, rays: Array) -> tuple[Array, Array]:
+    """On the way from the origin to each point, the last finite point and the first that is not."""
+    near, far = np.zeros((len(rays), 1)), np.ones((len(rays), 1))
+    for _ in range(_BISECTIONS):
+        middle = (near + far) / 2
+        is_finite = np.isfinite(log_density(middle * rays))[:, None]
+        near = np.where(is_finite, middle, near)
+        far = np.where(is_finite, far, middle)
+    return near * rays, far * rays

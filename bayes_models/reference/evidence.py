@@ -13,8 +13,8 @@ from ..graph.joint_density import JointDensity
 from ..graph.provenance import factory_posterior
 from ..models.support.sufficient import observes_statistics
 from ..private_apis.pymc import LKJCholeskyCovRV, default_transform
-from .coordinates import drawn
-from .structure import renormalised
+from .prior_draws import drawn
+from .supports import cut_by_transform
 
 #: Earlier versions of PyMC give the LKJ density the wrong constant.
 _LKJ_IS_NORMALISED = tuple(map(int, pm.__version__.split(".")[:2])) >= (6, 4)
@@ -32,7 +32,7 @@ def log_evidence(model: pm.Model, density: JointDensity, log_normalizer: float) 
 def is_normalised(density: JointDensity) -> bool:
     """Whether the density is a joint distribution of the parameters and the data as given."""
     model = density.model
-    if model.potentials or renormalised(density):
+    if model.potentials or cut_by_transform(density):
         return False
     if any(map(observes_statistics, model.observed_RVs)):
         return False

@@ -8,20 +8,29 @@ from scipy import special
 
 from ..arrays import Array
 from ..distributions import Conditional, Factor
-from ..distributions.marginals import BaseMarginal, Stacked
+from ..distributions.marginals import BaseMarginal, Marginal, Stacked
 from ..distributions.tabulated.grid import GridJoint, GridMarginal
 from ..distributions.tabulated.unnormalized import normalise
 from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
-from ..numerics.optimize.modes import fit_mode
-from ..numerics.quadrature.grid import Effort, UnresolvedError, integrate
+from ..numerics.optimize.simplex_climber import SimplexClimber
+from ..numerics.quadrature.grid import Effort, Grid, UnresolvedError, integrate
+from .far_tails import FarTail
 from .integrand import Integrand
 from .search import Search
-from .tails import FarTail
 
 #: The share of a variance that a grid may lose in a far tail, which moves an sd by 0.05%.
 _SLACK = 1e-3
 #: A light-tailed variance changes by up to this many times the error of the CDF.
 _VARIANCE_PER_ERROR = 30
+#: A single parameter's grid that misses its aim by more than this factor has met a jump or a kink,
+#: so panels are tried too.
+_NEAR_AIM = 10
+#: Without a grid, a rule's nodes lie at the quantiles of these normal scores: 0.025 apart, and out
+#: to a tail area of 1e-12.
+_NODE_SCORES = np.linspace(-7, 7, 561)
+#: A node this light beside the heaviest is left out of a rule. Even a million of them hold less
+#: mass than a grid's error.
+_NEGLIGIBLE_NODE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +41,12 @@ class Quadrature:
     components: list[BaseMarginal]
     joint: GridJoint | None
     log_normalizer: float
+    #: The most by which a mean moved, in sds, between the last two grids. It is at least the change
+    #: of a CDF or of the log normaliser, which stand in for a mean that is not settled.
     error: float
 
     @property
-    def marginals(self) -> dict[str, BaseMarginal]:
+    def marginals(self) -> dict[str, Marginal]:
         return {
             name: Stacked([self.components[k] for k in columns.ravel()], columns.shape)
             if columns.ndim
@@ -47,76 +58,85 @@ class Quadrature:
     def factor(self) -> Factor:
         if self.joint is not None:
             return self.joint
-        [(name, marginal)] = self.marginals.items()
-        return Conditional(name, marginal, shape=marginal.shape)
+        [(name, columns)] = self.integrand.coordinates.components.items()
+        return Conditional(name, self.marginals[name], shape=columns.shape)
 
     def nodes(self, stride: int, offset: int) -> tuple[dict[str, Array], Array]:
         """A rule from every so many nodes along each axis: the inputs there, and their weights."""
-        coordinates, chosen = self.integrand.coordinates, slice(offset, None, stride)
+        chosen = slice(offset, None, stride)
         if self.joint is None:
-            scores = np.linspace(-7, 7, 561)[chosen]
-            x, weights = (
-                self.components[0].ppf(special.ndtr(scores))[:, None],
-                np.exp(-(scores**2) / 2),
-            )
+            scores = _NODE_SCORES[chosen]
+            x = self.components[0].ppf(special.ndtr(scores))[:, None]
+            weights = np.exp(-(scores**2) / 2)
         else:
-            grid, transform = self.joint.grid, self.joint.transform
-            weights = grid.density[(chosen,) * len(grid.nodes)]
-            kept = np.nonzero(weights > 1e-13)
-            w = np.transpose(
-                [nodes[chosen][at] for nodes, at in zip(grid.nodes, kept, strict=True)]
-            )
-            x, weights = (
-                transform.forward(np.clip(grid.frame.forward(w), *transform.limits)),
-                weights[kept],
-            )
-        return coordinates.from_columns(x), weights / weights.sum()
+            grid = self.joint.grid
+            table = grid.density[(chosen,) * len(grid.nodes)]
+            kept = np.nonzero(table > _NEGLIGIBLE_NODE)
+            w = np.transpose([axis[chosen][at] for axis, at in zip(grid.nodes, kept, strict=True)])
+            u = np.clip(grid.frame.forward(w), *self.joint.transform.limits)
+            x = self.joint.transform.forward(u)
+            weights = table[kept]
+        return self.integrand.coordinates.from_columns(x), weights / weights.sum()
 
 
 def by_quadrature(searched: Search, effort: Effort) -> Quadrature:
     """The parameters must all have fixed bounds, or lie on a simplex."""
-    integrand, modes = searched.integrand, searched.modes
+    integrand = searched.integrand
     transform = integrand.coordinates.fixed
-    centres = transform.forward(np.clip([mode.centre for mode in modes], *transform.limits))
-    if centres.shape[1] > 1:
-        return _by_grids(searched, centres, effort)
+    peaks = transform.forward(np.clip([mode.centre for mode in searched.modes], *transform.limits))
+    if peaks.shape[1] > 1:
+        return _by_grids(searched, peaks, effort)
     try:
-        found = _by_grids(searched, centres, effort)
+        by_grid = _by_grids(searched, peaks, effort)
     except UnresolvedError:
-        return _by_panels(integrand, centres, None, effort)
-    return (
-        found if found.error <= 10 * effort.aim else _by_panels(integrand, centres, found, effort)
-    )
+        return _by_panels(integrand, peaks, None, effort)
+    if by_grid.error <= _NEAR_AIM * effort.aim:
+        return by_grid
+    return _by_panels(integrand, peaks, by_grid, effort)
+
+
+def _by_grids(searched: Search, peaks: Array, effort: Effort) -> Quadrature:
+    """A grid gives the marginal of its first axis alone, so each component gets a grid.
+
+    `peaks` has the components at each mode.
+    """
+    integrand = searched.integrand
+    results = []
+    for component in range(peaks.shape[1]):
+        integrand.budget.report("Integrating on a grid", component / peaks.shape[1])
+        results.append(_on_grid(searched, peaks, component, effort))
+    grids, marginals, errors = zip(*results, strict=True)
+    # Each grid may be off by the acceptable error, in opposite directions.
+    disagreement = np.ptp([grid.log_normalizer for grid in grids])
+    if disagreement > 2 * effort.acceptable:
+        raise NoReferenceError("Quadrature could not resolve this posterior: its grids disagree.")
+
+    coordinates = integrand.coordinates
+    transform, _ = coordinates.fixed.leading(0)
+    unknown_if_cut = partial(integrand.at_columns, untrusted=np.nan)
+    joint = GridJoint(grids[0], transform, unknown_if_cut, coordinates.components)
+    error = max(disagreement, *errors)
+    return Quadrature(integrand, list(marginals), joint, grids[0].log_normalizer, error)
 
 
 @np.errstate(invalid="ignore")
-def _by_grids(searched: Search, centres: Array, effort: Effort) -> Quadrature:
-    """One grid for each component, which then lies along the first axis."""
+def _on_grid(
+    searched: Search, peaks: Array, component: int, effort: Effort
+) -> tuple[Grid, GridMarginal, float]:
+    """The grid whose first axis is this component, the component's marginal, and its error."""
     integrand = searched.integrand
-    coordinates = integrand.coordinates
-    marginals: list[BaseMarginal] = []
-    errors, log_normalizers = [], []
-    for component in range(centres.shape[1]):
-        integrand.budget.report("Integrating on a grid", component / centres.shape[1])
-        reordered, bounds = coordinates.fixed.leading(component)
-        log_density = integrand.over(reordered)
-        fitted = [fit_mode(log_density, centre) for centre in reordered.inverse(centres)]
-        second_route = None if component else integrand.stricter().over(reordered)
-        grid, coarser, error = integrate(
-            log_density, fitted, reordered.limits, second_route, effort
-        )
-        if component == 0:
-            unknown_if_cut = partial(integrand.at_columns, untrusted=np.nan)
-            joint = GridJoint(grid, reordered, unknown_if_cut, coordinates.components)
-        fine, coarse = GridMarginal.of(grid, bounds), GridMarginal.of(coarser, bounds)
-        settled = _settled(fine, coarse, error, searched.far_tails.get(component), coordinates.size)
-        marginals.append(replace(fine, settled=settled))
-        shift = abs(fine.mean() - coarse.mean()) / marginals[-1].std() if settled == 2 else 0
-        errors.append(np.fmax(error, shift))
-        log_normalizers.append(grid.log_normalizer)
-    if (disagreement := np.ptp(log_normalizers)) > 2 * effort.acceptable:
-        raise NoReferenceError("Quadrature could not resolve this posterior: its grids disagree.")
-    return Quadrature(integrand, marginals, joint, log_normalizers[0], max(disagreement, *errors))
+    transform, bounds = integrand.coordinates.fixed.leading(component)
+    log_density = integrand.over(transform)
+    modes = [SimplexClimber().mode_at(log_density, centre) for centre in transform.inverse(peaks)]
+    # The grids must agree with each other, so it is enough to check the first on a lattice.
+    for_lattice = None if component else integrand.stricter().over(transform)
+    grid, coarser, error = integrate(log_density, modes, transform.limits, for_lattice, effort)
+
+    fine, coarse = GridMarginal.of(grid, bounds), GridMarginal.of(coarser, bounds)
+    tail = searched.far_tails.get(component)
+    settled = _settled(fine, coarse, error, tail, integrand.coordinates.size)
+    shift = abs(fine.mean() - coarse.mean()) / fine.std() if settled == 2 else 0
+    return grid, replace(fine, settled=settled), np.fmax(error, shift)
 
 
 def _settled(
@@ -126,7 +146,7 @@ def _settled(
 
     Far out, a grid is too sparse for a thin ridge, and a finer one follows it further.
     """
-    variance = fine.var()
+    variance = float(fine.var())
     if size == 1 and not np.isfinite(variance):
         # That grid has followed the tail itself.
         return 2
@@ -138,13 +158,15 @@ def _settled(
 
 
 def _by_panels(
-    integrand: Integrand, centres: Array, by_grid: Quadrature | None, effort: Effort
+    integrand: Integrand, peaks: Array, by_grid: Quadrature | None, effort: Effort
 ) -> Quadrature:
     """One parameter by adaptive panels, which close in on the jumps that a grid cannot resolve."""
-    (_, bounds), probes = integrand.coordinates.fixed.leading(0), effort.least_lattice_points // 2
+    _, bounds = integrand.coordinates.fixed.leading(0)
+    # As a check, it is integrated twice: the second time cut off sooner, and from other probes.
+    probes = effort.least_lattice_points // 2
     try:
         marginal, second = (
-            normalise(partial(_on_line, route), bounds, "The posterior", centres.ravel(), count)
+            normalise(partial(_on_line, route), bounds, "The posterior", peaks.ravel(), count)
             for route, count in ((integrand, probes), (integrand.stricter(), probes + 1))
         )
     except (ImproperPosteriorError, NumericalError) as failure:
@@ -154,9 +176,9 @@ def _by_panels(
                 "has mass where it can no longer be evaluated."
             ) from failure
         return by_grid
-    error = max(
-        marginal.curve.error, abs(marginal.curve.log_normalizer - second.curve.log_normalizer)
-    )
+    disagreement = abs(marginal.curve.log_normalizer - second.curve.log_normalizer)
+    # A relative error ε of the density moves a mean by at most ε sds.
+    error = max(marginal.curve.error, disagreement)
     if by_grid is not None and (error > by_grid.error or marginal.moments < 2):
         return by_grid
     if error > effort.acceptable:

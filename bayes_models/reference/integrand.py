@@ -5,65 +5,91 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.stats import qmc
 
 from ..arrays import Array, LogDensity, Points
+from ..graph.evaluate.compilation import python_mode
 from ..numerics.transforms import Blockwise
-from .budget import OPERATIONS_PER_SECOND, Budget
+from .blocks.base import LogIntegral
+from .budget import OPERATIONS_PER_SECOND, Allowance, Budget
 from .coordinates import Coordinates
 from .marginal_density import MarginalDensity
+from .structure import Structure
 
-#: The clock is read between batches of points. Each should take about this long, starts with so
-#: many points, and grows by this factor.
+#: The clock is read between batches of points. Each should take about this long, so that a limit
+#: on the time is kept.
 _BATCH_SECONDS = 0.2
+#: A black box may be far slower than its count of operations. So the first batch has at most so
+#: many points, and each quick batch lets the next grow by this factor.
 _FIRST_BATCH = 256
 _BATCH_GROWTH = 8
+
+#: A log density whose rounding error passes this many nats is not trusted, and counts as −inf.
+#: Noise of that size cannot pass for a peak, which has to rise by ten times as much.
+_MOST_ROUNDING = 0.05
+#: A second cut, this many times stricter, shows whether there is mass next to the first.
+_STRICTER = 5
+#: Past the range of a double, the log density is continued at this slope. So an integrator can
+#: measure how much mass presses on the limit, and a climb is led back from it.
+_SLOPE_PAST_LIMITS = -0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Integrand:
-    """A call takes coordinates. Past their limits the density is continued, falling."""
+    """What a route integrates. A call gives the log density at `(point, coordinate)` values u."""
 
     marginal: MarginalDensity
     coordinates: Coordinates
     budget: Budget
-    #: The rounding error of the log density beyond which it is not trusted.
-    most_rounding: float = 0.05
+    most_rounding: float = _MOST_ROUNDING
+
+    @classmethod
+    @python_mode()
+    @np.errstate(all="ignore")
+    def of(cls, structure: Structure, budget: Budget) -> Self:
+        marginal = MarginalDensity.of(structure)
+        return cls(marginal, Coordinates(structure.density, structure.remaining), budget)
 
     def __call__(self, u: Array) -> Array:
         logp, rounding = self.with_rounding(u)
         return np.where(rounding <= self.most_rounding, logp, -np.inf)
 
     @np.errstate(all="ignore")
-    def with_rounding(self, u: Array) -> tuple[Array, Array]:
+    def with_rounding(self, u: Array) -> LogIntegral:
         """The log density, whether trusted or not, and its rounding error."""
+        inputs, log_factor = self.inputs(u)
+        logp, rounding = self.at_inputs(inputs, len(u))
+        logp += log_factor
+        return LogIntegral(np.where(np.isnan(logp), -np.inf, logp), rounding)
+
+    def inputs(self, u: Array) -> tuple[dict[str, Array], Array]:
+        """The variables' inputs, and what turns their log density into that of the coordinates."""
         inside = np.clip(u, *self.coordinates.limits)
-        points, log_jacobian = self.coordinates.inputs(inside)
-        logp, rounding = self.at_inputs(points, len(u))
-        logp += log_jacobian - np.abs(u - inside).sum(axis=1) / 2
-        return np.where(np.isnan(logp), -np.inf, logp), rounding
+        inputs, log_jacobian = self.coordinates.inputs(inside)
+        return inputs, log_jacobian + _fall_past_limits(u, inside)
 
-    def at_inputs(self, points: Points, count: int) -> Array:
-        """The marginal density and its rounding error, a fraction of a second's work at a time.
+    def point(self, u: Array) -> dict[str, Array]:
+        """The variables' inputs at one point's coordinates."""
+        return self.inputs(u[None])[0]
 
-        The batches grow only while they are quick, since a black box may be slower than planned.
-        """
-        result = np.empty((2, count))
+    def at_inputs(self, points: Points, count: int) -> LogIntegral:
+        """The marginal density at the variables' inputs, a fraction of a second at a time."""
+        value, rounding = np.empty((2, count))
         planned = 1 + int(OPERATIONS_PER_SECOND * _BATCH_SECONDS / (self.marginal.cost + 1))
-        done, size = 0, min(planned, _FIRST_BATCH)
+        size = min(planned, _FIRST_BATCH)
+        done = 0
         while done < count:
             self.budget.check()
             started = time.perf_counter()
-            block = slice(done, done + size)
-            part = {name: values[block] for name, values in points.items()}
-            result[:, block] = self.marginal(part, result[0, block].size)
+            rows = slice(done, done + size)
+            part = {name: values[rows] for name, values in points.items()}
+            value[rows], rounding[rows] = self.marginal(part, len(value[rows]))
             done += size
             if time.perf_counter() - started < _BATCH_SECONDS:
                 size = min(_BATCH_GROWTH * size, planned)
-        return result
+        return LogIntegral(value, rounding)
 
     def at_columns(self, x: Array, untrusted: float = -np.inf) -> Array:
-        """The density of the variables themselves, at `(point, component)` values."""
+        """The log density of the variables themselves, at `(point, component)` values."""
         logp, rounding = self.at_inputs(self.coordinates.from_columns(x), len(x))
         return np.where(rounding <= self.most_rounding, logp, untrusted)
 
@@ -74,44 +100,22 @@ class Integrand:
         def log_density(u: Array) -> Array:
             inside = np.clip(u, *limits)
             logp = self.at_columns(transform.forward(inside)) + transform.log_det_jacobian(inside)
-            return logp - np.abs(u - inside).sum(axis=1) / 2
+            return logp + _fall_past_limits(u, inside)
 
         return log_density
 
     def stricter(self) -> Self:
-        """Cut closer, which shows whether the cut loses any mass."""
-        return replace(self, most_rounding=self.most_rounding / 5)
+        """A copy that is cut off sooner, which shows whether the cut loses any mass."""
+        return replace(self, most_rounding=self.most_rounding / _STRICTER)
 
     def centred_at(self, u: Array) -> Self:
         """A copy that is most accurate near this point."""
         return replace(self, marginal=self.marginal.centred_at(self.point(u)))
 
-    def point(self, u: Array) -> dict[str, Array]:
-        """The variables' inputs at one point's coordinates."""
-        return self.coordinates.inputs(np.clip(u[None], *self.coordinates.limits))[0]
+    def affordable(self, allowance: Allowance, points_each: float = 1) -> int:
+        """How many things the allowance buys, if each takes `points_each` evaluations."""
+        return self.budget.affordable(allowance, self.marginal.cost, points_each)
 
-    def affordable(self, seconds: float, within: tuple[int, int]) -> int:
-        """How many points fit in these seconds of the default budget, held within a range."""
-        return int(np.clip(self.budget.points(seconds, self.marginal.cost), *within))
 
-    def starts(self, drawn: Array, most: int, reach: float) -> Array:
-        """PyMC's start, points up to e^`reach` from it, and points at and about the prior's draws.
-
-        Of more than `most`, it keeps the best few and an even selection of the rest.
-        """
-        centre = self.coordinates.start()
-        cube = qmc.Sobol(centre.shape[1], rng=0).random(256)
-        groups = [centre + np.sinh(2 * reach * (cube - 0.5))]
-        if len(drawn):
-            low, high = np.quantile(drawn, [0.005, 0.995], axis=0)
-            groups += [drawn, low + (high - low) * (1.5 * cube - 0.25)]
-        starts = np.clip(np.vstack([centre, *groups]), *self.coordinates.limits)
-        if len(starts) <= most:
-            return starts
-        starts = starts[:: max(1, len(starts) // (8 * most))]
-        logps = self(starts)
-        ranked = np.argsort(-logps, kind="stable")[: np.isfinite(logps).sum()]
-        # The worst are often too far out to climb from.
-        rest = ranked[most // 4 : 3 * len(ranked) // 4]
-        spaced = rest[:: max(1, len(rest) // (most - most // 4))]
-        return starts[np.union1d([0], [*ranked[: most // 4], *spaced]).astype(int)]
+def _fall_past_limits(u: Array, inside: Array) -> Array:
+    return _SLOPE_PAST_LIMITS * np.abs(u - inside).sum(axis=1)

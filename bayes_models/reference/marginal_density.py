@@ -1,233 +1,183 @@
-"""The log density of the parameters that are left once a model's blocks are integrated out."""
+"""The log density of the parameters that remain once a model's blocks are integrated out.
 
-from collections.abc import Callable
+log p(y, h) = log Σ over the states exp(the terms outside the blocks + Σ the blocks' log integrals)
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import special, stats
 
-from ..arrays import Array, Points, blocks
-from ..distributions import Conditional, ConditionalDirichlet, Factor
-from ..distributions.families import continuous
-from ..distributions.families.finite import Finite
-from ..distributions.joint.inverse_wishart import ConditionalWishart
-from ..exact import families
+from ..arrays import Array, Points
+from ..distributions import Factor
+from ..distributions.marginals import Marginal
+from ..graph.evaluate.compilation import python_mode
 from ..graph.evaluate.folding import all_hold
-from ..graph.joint_density import JointDensity, PointFunction
-from .gaussian_block import GaussianBlock
-from .laplace import LaplaceBlock
-from .structure import Structure, UnreadableError
+from ..graph.joint_density import JointDensity
+from ..graph.tensors import Tensor
+from .blocks.base import GraphIntegral, LogIntegral
+from .failures import UnreadableError
+from .structure import Structure
 
-#: Beyond this, the estimate of a Gaussian block's rounding error is itself unreliable.
-_MOST_CONDITIONING_ERROR = 0.02
-#: A rounding error below this is reported as none, so that an ordinary closed form is exact.
-_NO_ERROR = 1e-9
-#: Each conjugate family's marginals, from its parameters. A joint family passes those on.
-FAMILIES: dict[str, Callable[..., Any]] = {
-    "Beta": lambda alpha, beta: families.Beta(alpha, beta).marginal(),
-    "Gamma": lambda shape, rate: families.Gamma(shape, rate).marginal(),
-    "InverseGamma": lambda shape, scale: stats.invgamma(shape, scale=scale),
-    "Pareto": lambda shape, minimum: continuous.pareto(shape, scale=minimum),
-    "Dirichlet": lambda alpha: alpha,
-    "Wishart": lambda df, scale: (df, scale),
-    "InverseWishart": lambda df, scale: (df, scale),
-}
+#: The points at which the blocks are checked against PyMC. A wrong formula is wrong almost
+#: everywhere, so a few serve, and PyMC's uncompiled density is slow.
+CROSS_CHECK_POINTS = 8
+#: The gap that the check allows, in nats: a part that would bias no answer,
+_GAP = 1e-4
+#: a multiple of the estimated rounding error, which is only an order of magnitude,
+_GAP_PER_ROUNDING = 20
+#: and single precision's share of the terms, since PyMC holds the logarithm or the reciprocal of a
+#: small whole number in single precision.
+_RELATIVE_GAP = 2e-7
+#: The factor on all of those for a model whose variables are in single precision themselves.
+_GAP_IF_SINGLE = 100
 
 
 @dataclass(frozen=True, eq=False)
 class MarginalDensity:
-    """A function of the inputs of `structure.continuous`. A Laplace block makes it approximate."""
+    """A function of the inputs of `structure.remaining`. It is exact if the blocks are."""
 
-    density: JointDensity
     structure: Structure
-    gaussian: GaussianBlock | None
-    #: What is outside the Gaussian block, and its rounding error.
-    rest: PointFunction
-    #: For each conjugate variable and array of indicators, its conditional's parameters.
-    parameters: dict[str, PointFunction]
+    outside_blocks: GraphIntegral
+
+    @classmethod
+    @python_mode()
+    @np.errstate(all="ignore")
+    def of(cls, structure: Structure) -> Self:
+        """Integrate out a structure's blocks."""
+        density = structure.density
+        result = cls(structure, GraphIntegral(density, _outside_blocks(structure)))
+        return result.centred_at({name: density.start(name)[None] for name in structure.remaining})
 
     @property
-    def state_count(self) -> int:
-        return len(next(iter(self.structure.states.values()), [0]))
+    def density(self) -> JointDensity:
+        return self.structure.density
 
     @property
     def cost(self) -> float:
         """About the number of operations for each point."""
-        return self.state_count * (self.rest.cost + (self.gaussian.cost if self.gaussian else 0))
+        of_blocks = sum(block.cost for block in self.structure.blocks)
+        return self.structure.states.count * (self.outside_blocks.cost + of_blocks)
 
-    def __call__(self, points: Points, count: int) -> tuple[Array, Array]:
-        """The log density, and its rounding error, which is NaN where nothing can be said."""
-        logp, rounding = np.empty((2, count))
-        for block in blocks(count, max(1, 2**16 // self.state_count)):
-            part = {name: values[block] for name, values in points.items()}
-            each, errors = self.by_state(part, len(logp[block]))
-            logp[block] = each[:, 0] if self.state_count == 1 else special.logsumexp(each, axis=1)
-            rounding[block] = errors.max(axis=1)
-        return logp, rounding
+    def __call__(self, points: Points, count: int) -> LogIntegral:
+        return self.structure.states.summed(self._given_state, points, count)
 
-    def by_state(self, points: Points, count: int) -> tuple[Array, Array]:
-        """The same, as `(point, state)` arrays, before the discrete variables are summed out."""
-        points, total = self.with_states(points, count), count * self.state_count
-        logp, rounding = map(np.array, self.rest(points, total))
-        impossible = ~(logp > -np.inf) & ~(rounding > 1)
-        with np.errstate(invalid="ignore"):
-            for block, given in self.gaussian.chunks(points, total) if self.gaussian else ():
-                logp[block] += given.log_integral
-                rounding[block] += given.rounding
-        logp[np.isnan(logp)], rounding[impossible] = -np.inf, 0
-        return logp.reshape(count, -1), rounding.reshape(count, -1)
+    @np.errstate(invalid="ignore")
+    def _given_state(self, points: Points, count: int) -> LogIntegral:
+        """The log density at points that include a value of the summed discrete variables."""
+        value, rounding = np.zeros((2, count))
+        is_ruled_out = np.zeros(count, bool)
+        of_blocks = [block.log_integral(points, count) for block in self.structure.blocks]
+        for integral in (self.outside_blocks(points, count), *of_blocks):
+            value += integral.value
+            rounding += integral.rounding
+            is_ruled_out |= integral.is_ruled_out
+        value[np.isnan(value)] = -np.inf
+        # Where one part rules a point out, it does not matter that the others are undefined.
+        rounding[is_ruled_out] = 0
+        return LogIntegral(value, rounding)
 
-    def with_states(self, points: Points, count: int) -> dict[str, Array]:
-        """Each point with each joint state of the discrete variables in turn."""
-        states = {k: np.concatenate([v] * count) for k, v in self.structure.states.items()}
-        return {k: np.repeat(v, self.state_count, axis=0) for k, v in points.items()} | states
+    def with_likeliest_state(self, point: Points) -> dict[str, Array]:
+        """One point, together with the likeliest value there of the summed discrete variables."""
+        return self.structure.states.with_likeliest(self._given_state, point)
 
     def centred_at(self, point: Points) -> Self:
         """A copy that is most accurate near this one point."""
-        if self.gaussian is None:
+        structure = self.structure
+        if not structure.blocks:
             return self
-        point = {**point, **self.likeliest_states(point)}
-        return replace(self, gaussian=self.gaussian.centred_at(point))
+        point = self.with_likeliest_state(point)
+        exact = tuple(block.centred_at(point) for block in structure.exact)
+        approximate = structure.approximate and structure.approximate.centred_at(point)
+        return replace(self, structure=replace(structure, exact=exact, approximate=approximate))
 
-    def likeliest_states(self, point: Points) -> dict[str, Array]:
-        """At one point, the likeliest joint value of the discrete variables in `states`."""
-        likeliest = [self.by_state(point, 1)[0].argmax()] if self.structure.states else []
-        return {name: values[likeliest] for name, values in self.structure.states.items()}
-
-    def conditioning_error(self, point: Points) -> float:
-        """What rounding in an exact Gaussian block adds to the error at one point, in sds."""
-        if self.gaussian is None or self.structure.predictors:
+    def error_at(self, point: Points) -> float:
+        """What the exact blocks add to the error of a mean at one typical point, in sds."""
+        if not self.structure.exact:
             return 0.0
-        error = self.gaussian.conditioning_error({**point, **self.likeliest_states(point)})
-        if not error <= _MOST_CONDITIONING_ERROR:
-            raise self.gaussian.ill_conditioned()
-        return error if error > _NO_ERROR else 0.0
+        point = self.with_likeliest_state(point)
+        return sum(block.error_at(point) for block in self.structure.exact)
 
     def conditionals(self) -> list[Factor]:
-        """The chain of exact distributions of the other variables, given the continuous ones."""
+        """The chain of the states and the exact blocks, given the remaining variables."""
         structure = self.structure
-        chain: list[Factor] = [_States(self)] if structure.states else []
-        chain += [self.gaussian] if self.gaussian and not structure.predictors else []
-        makers = {block.name: FAMILIES[block.family] for block in structure.conjugate}
-        makers |= {b.name: partial(Finite.from_logs, b.support) for b in structure.indicators}
-        family = {block.name: block.family for block in structure.conjugate}
-        for name, make in makers.items():
-            given = self.parameters[name].names
-            distribution: Any = partial(self._conditional, name, make)
-            if family.get(name) in ("Wishart", "InverseWishart"):
-                chain.append(
-                    ConditionalWishart(name, distribution, given, family[name] == "Wishart")
-                )
-                continue
-            distribution = distribution if given else distribution()
-            chain.append(
-                ConditionalDirichlet(name, distribution, given)
-                if family.get(name) == "Dirichlet"
-                else Conditional(name, distribution, given, self.density.start(name).shape)
-            )
-        return chain
+        states = structure.states.conditionals(self.density, self._given_state, structure.remaining)
+        return [*states, *(block.conditional() for block in structure.exact)]
 
-    def _conditional(self, name: str, make: Callable[..., Any], *values: Array) -> Any:
-        function = self.parameters[name]
-        if not values:
-            return make(*(parameter[0] for parameter in function({}, 1)))
-        return make(
-            *function(self.density.to_inputs(dict(zip(function.names, values, strict=True))))
+    def with_outputs(self, graphs: Mapping[str, Tensor]) -> Self:
+        """A copy whose `marginals` include those `Deterministic`s that a block can derive."""
+        structure = self.structure
+        at_nodes = {*structure.remaining, *structure.states.names}
+        needs = {k: set(self.density.names_in([graph])) - at_nodes for k, graph in graphs.items()}
+        exact = tuple(
+            block.with_outputs({k: graphs[k] for k in graphs if needs[k] <= set(block.names)})
+            for block in structure.exact
         )
-
-    def cross_check(self, inputs: Points, count: int, rng: np.random.Generator) -> None:
-        """Refuse unless this density times the conditionals is the model's, at their draws."""
-        points = self.density.to_values(inputs)
-        logp, rounding = self(inputs, count)
-        for factor in self.conditionals():
-            points |= factor.draw(points, count, rng)
-            with np.errstate(all="ignore"):
-                logp = logp + factor.logpdf(points)
-        theirs = self.density.as_pymc_has_it(points)
-        # PyMC holds a small whole number's logarithm or reciprocal in single precision.
-        tolerance = 1e-4 + 20 * rounding + 2e-7 * (np.abs(theirs) + self.density.size(points))
-        # A draw that is rounded onto a bound has no usable density.
-        compared = np.isfinite(logp) & ~np.isposinf(theirs) & ~np.isnan(theirs)
-        single = any(rv.dtype == "float32" for rv in self.density.model.free_RVs)
-        with np.errstate(invalid="ignore"):
-            wrong = ~np.isfinite(theirs) | (
-                np.abs(logp - theirs) > tolerance * (100 if single else 1)
-            )
-        if np.any(compared & wrong & (np.isfinite(theirs) | wrong.all())):
-            raise UnreadableError(
-                f"The structure found for {self.density.listed(self.density.inputs)} does not "
-                "reproduce the model's log density."
-            )
-
-
-def marginal_density(density: JointDensity, structure: Structure) -> MarginalDensity:
-    """Integrate out the blocks of a structure."""
-    fold, in_gaussian = density.fold, density.terms_of(structure.gaussian)
-    summed = density.terms_of(block.name for block in structure.indicators)
-    total = density.total(k for k in density.terms if k not in in_gaussian and k not in summed)
-    total += sum(block.log_marginal for block in structure.indicators)
-    # At any value of a conjugate variable, the marginal is the joint over the conditional.
-    typical = {density.inputs[b.name]: b.typical_value() for b in structure.conjugate}
-    total -= sum(block.log_density(density.inputs[block.name]) for block in structure.conjugate)
-    checks = [density.checks[term] for term in in_gaussian]
-    legal = [c for c in checks if set(density.names_in([c])).isdisjoint(structure.gaussian)]
-    total = fold.one(pt.switch(all_hold(legal), total, -np.inf), typical)
-    rounding = density.rounding_error(total) + sum(b.rounding_error() for b in structure.conjugate)
-
-    parameters = {block.name: density.function(block.parameters) for block in structure.conjugate}
-    parameters |= {b.name: density.function([b.log_probabilities]) for b in structure.indicators}
-    kind = LaplaceBlock if structure.predictors else GaussianBlock
-    result = MarginalDensity(
-        density,
-        structure,
-        kind(density, structure) if structure.gaussian else None,
-        density.function([total, rounding]),
-        parameters,
-    )
-    return result.centred_at({name: density.start(name)[None] for name in structure.continuous})
-
-
-@dataclass(frozen=True, eq=False)
-class _States:
-    """The discrete variables that are summed over together, given the continuous ones."""
-
-    marginal: MarginalDensity
+        return replace(self, structure=replace(structure, exact=exact))
 
     @property
-    def needs(self) -> tuple[str, ...]:
-        return (*self.marginal.structure.states, *self.marginal.structure.continuous)
+    def width(self) -> int:
+        """How many components each node holds, or adds to `marginals`."""
+        structure = self.structure
+        at_nodes = self.density.size([*structure.remaining, *structure.states.names])
+        return at_nodes + sum(block.width for block in structure.exact)
 
-    def logpdf(self, points: Points) -> Array:
-        states = self.marginal.structure.states
-        count = len(points[next(iter(states))])
-        matches = [
-            (points[name].reshape(count, 1, -1) == values.reshape(len(values), -1)).all(axis=2)
-            for name, values in states.items()
-        ]
-        logs = np.where(np.all(matches, axis=0), self._log_probabilities(points, count), -np.inf)
-        return logs.max(axis=1)
+    def paired_with_states(self, nodes: Points, weights: Array) -> tuple[Points, Array]:
+        """A quadrature rule for the remaining variables, as a rule for the states too."""
+        return self.structure.states.paired_with(self._given_state, nodes, weights)
 
-    def pit(self, points: Points) -> dict[str, Array]:
-        return {}
+    @np.errstate(all="ignore")
+    def marginals(self, nodes: Points, weights: Array) -> dict[str, Marginal]:
+        """The marginals that have a formula at each node of a rule from `paired_with_states`."""
+        result = self.structure.states.marginals(nodes, weights)
+        for block in self.structure.exact:
+            result |= block.marginals(nodes, weights)
+        return result
 
-    def draw(self, earlier: Points, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        numbers = np.arange(self.marginal.state_count)
-        chosen = Finite.from_logs(numbers, self._log_probabilities(earlier, size)).rvs(size, rng)
-        return {name: values[chosen] for name, values in self.marginal.structure.states.items()}
+    def cross_check(self, inputs: Points, rng: np.random.Generator) -> None:
+        """Refuse unless this density times the conditionals is PyMC's own, at their draws.
 
-    def _log_probabilities(self, points: Points, count: int) -> Array:
-        marginal = self.marginal
-        inputs = marginal.density.to_inputs({k: points[k] for k in marginal.structure.continuous})
-        count = count if inputs else 1
-        parts = [
-            marginal.by_state({k: v[block] for k, v in inputs.items()}, len(range(count)[block]))[0]
-            for block in blocks(count, max(1, 2**16 // marginal.state_count))
-        ]
-        return (
-            special.log_softmax(np.vstack(parts), axis=1)
-            if inputs
-            else special.log_softmax(parts[0][0])
-        )
+        `inputs` has `CROSS_CHECK_POINTS` typical points of the remaining variables.
+        """
+        density = self.density
+        points = density.to_values(inputs)
+        ours, rounding = self(inputs, CROSS_CHECK_POINTS)
+        for factor in self.conditionals():
+            points |= factor.draw(points, CROSS_CHECK_POINTS, rng)
+            with np.errstate(all="ignore"):
+                ours = ours + factor.logpdf(points)
+        theirs = density.as_pymc_has_it(points)
+
+        allowed = _GAP + _GAP_PER_ROUNDING * rounding
+        allowed += _RELATIVE_GAP * (np.abs(theirs) + density.size(points))
+        if any(rv.dtype == "float32" for rv in density.model.free_RVs):
+            allowed *= _GAP_IF_SINGLE
+        with np.errstate(invalid="ignore"):
+            differs = ~np.isfinite(theirs) | (np.abs(ours - theirs) > allowed)
+        # A draw that is rounded onto a bound has no usable density. So a density of zero from PyMC
+        # counts against the blocks only if no point agrees.
+        is_usable = np.isfinite(theirs) | (np.isneginf(theirs) & differs.all())
+        if np.any(differs & is_usable & np.isfinite(ours)):
+            raise UnreadableError(
+                f"The structure found for {density.listed(density.inputs)} does not reproduce the "
+                "model's log density."
+            )
+
+
+def _outside_blocks(structure: Structure) -> Tensor:
+    """The sum of the terms that no block has, or −inf where a block's term has illegal parameters.
+
+    A block sees to any check that depends on its own variables.
+    """
+    density = structure.density
+    in_blocks = {term for block in structure.blocks for term in block.terms}
+    total = density.total(term for term in density.terms if term not in in_blocks)
+    checks = [
+        density.checks[term]
+        for block in structure.blocks
+        for term in density.terms_of(block.names)
+        if set(density.names_in([density.checks[term]])).isdisjoint(block.names)
+    ]
+    return density.fold.one(pt.switch(all_hold(checks), total, -np.inf))

@@ -1,171 +1,165 @@
-"""Tries the routes that apply to a model, the most accurate first, until one is good enough."""
+"""Tries the structures and routes that apply to a model, until one's result is good enough.
 
-from collections.abc import Callable, Mapping
+1. With the exact blocks integrated out, each route that applies is tried, the cheapest first.
+2. A route that can correct an approximate block tries those blocks too, if they leave fewer
+   parameters.
+3. If the blocks themselves may be at fault, a small model is integrated without them.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from ..errors import BayesModelsError, ImproperPosteriorError
-from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity
-from ..graph.tensors import Tensor
 from ..numerics.limits import TooLargeError
-from .budget import Budget, OutOfTimeError
-from .coordinates import Coordinates
-from .edges import UnderflowError
-from .gaussian_block import IllConditionedError
-from .importance import by_importance_sampling
-from .integrand import Integrand
-from .marginal_density import marginal_density
-from .refusals import Failure, as_refusal, diagnosed, refusal
-from .routes import Found, closed_form, on_grids, quadrature_is_affordable
-from .search import IncompleteSearchError
-from .structure import (
-    Structure,
+from .assemble import completed
+from .blocks import APPROXIMATE_KINDS
+from .budget import Budget
+from .deterministics import Deterministics
+from .failures import (
+    IllConditionedError,
+    IncompleteSearchError,
+    OutOfTimeError,
+    UnderflowError,
     UnreadableError,
-    exact_structure,
-    laplace_structure,
-    plain_structure,
 )
+from .integrand import Integrand
+from .refusals import Failure, as_refusal, diagnosed, refusal
+from .routes import ROUTES
+from .routes.base import Integral, Route
+from .structure import Structure, approximate_structure, exact_structure, plain_structure
 
-#: An error at which no further route is tried.
+#: An error, in sds, at which no further route is tried. It is that of 2,500 independent draws,
+#: which is as many as a usual run of a sampler is worth.
 _GOOD_ENOUGH = 0.02
-#: The most components that may make up a grid's three coordinates: a simplex has one to spare.
-_MOST_ON_GRIDS = 6
-#: Importance sampling usually fails beyond the first of these numbers of parameters, and is not
-#: tried beyond the second.
+#: Sampling usually fails with more parameters than this, so an approximate block then goes first.
 _USUALLY_SAMPLED = 30
-_MOST_SAMPLED = 64
+#: With no more parameters than this, a proposal can fit even a funnel.
+_EASILY_SAMPLED = 3
 
-#: No other route can help after these.
+#: These are faults of the model or the budget, so no other route can help.
 _FINAL = OutOfTimeError, ImproperPosteriorError, UnderflowError, IncompleteSearchError
-#: These may be the fault of a block, and then the density is integrated without blocks.
+#: These may be the fault of a block.
 _OF_BLOCKS = UnreadableError, IllConditionedError, TooLargeError
 
-#: It gives `None` where it does not apply.
-Route = Callable[[Integrand, Mapping[str, Tensor], np.random.Generator], Found | None]
 
+def best_integral(wanted: Deterministics, budget: Budget, rng: np.random.Generator) -> Integral:
+    """The first result that is good enough, or else the one with the least error."""
+    density = wanted.density
+    attempts = _Attempts(wanted, budget, rng)
+    exact = _if_readable(partial(exact_structure, density)) or plain_structure(density)
+    for route in _routes_for(exact):
+        if attempts.finished:
+            break
+        for structure in _with_alternatives(exact) if route.corrects_approximations else [exact]:
+            attempts.run(structure, route)
 
-def best_route(
-    density: JointDensity, graphs: Mapping[str, Tensor], budget: Budget, rng: np.random.Generator
-) -> Found:
-    """The first result that is good enough, or else the one with the least error.
-
-    `graphs` are the `Deterministic`s that are wanted too.
-    """
-    attempts = _Attempts(density, graphs, budget, rng)
-    exact = _structure(exact_structure, density) or plain_structure(density)
-    if density.size(exact.continuous) <= _MOST_ON_GRIDS:
-        attempts.run(exact, _without_sampling)
-    if exact.continuous and not attempts.finished:
-        for structure in _structures_to_sample(density, exact):
-            attempts.run(structure, by_importance_sampling)
     blames_blocks = any(isinstance(failure.error, _OF_BLOCKS) for failure in attempts.failures)
-    has_blocks = bool(exact.gaussian or exact.conjugate or exact.indicators)
-    if blames_blocks and has_blocks and _suits_no_blocks(density):
-        plain = plain_structure(density)
-        attempts.run(plain, _without_sampling)
-        if plain.continuous:
-            attempts.run(plain, by_importance_sampling)
-    if attempts.results:
-        return min(attempts.results, key=lambda found: found.error)
-    raise refusal(density, attempts.failures) from attempts.failures[0].error
+    plain = _small_plain_structure(density) if blames_blocks and exact.blocks else None
+    if plain is not None:
+        for route in _routes_for(plain):
+            attempts.run(plain, route)
+
+    if not attempts.results:
+        raise refusal(attempts.failures) from attempts.failures[0].error
+    return min(attempts.results, key=lambda integral: integral.error)
 
 
 @dataclass(eq=False)
 class _Attempts:
     """What the routes have given so far."""
 
-    density: JointDensity
-    graphs: Mapping[str, Tensor]
+    wanted: Deterministics
     budget: Budget
     rng: np.random.Generator
-    results: list[Found] = field(default_factory=list)
+    results: list[Integral] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    #: `None` for a structure whose blocks could not be integrated out.
+    #: Each is built once. It is `None` if the structure's blocks cannot be integrated out.
     integrands: dict[Structure, Integrand | None] = field(default_factory=dict)
 
     @property
     def finished(self) -> bool:
-        return any(found.error <= _GOOD_ENOUGH for found in self.results) or any(
-            isinstance(failure.error, _FINAL) for failure in self.failures
-        )
+        if any(integral.error <= _GOOD_ENOUGH for integral in self.results):
+            return True
+        return any(isinstance(failure.error, _FINAL) for failure in self.failures)
 
     def run(self, structure: Structure, route: Route) -> None:
         """Record a route's result or its failure, unless there is no need to try it."""
         if self.finished:
             return
-        integrand = None
         try:
             with as_refusal():
-                self.budget.check()
-                integrand = self._integrand(structure)
-                found = route(integrand, self.graphs, self.rng) if integrand else None
+                integral = self._integral(structure, route)
         except BayesModelsError as error:
-            cause = diagnosed(error, self.density, integrand.marginal if integrand else None)
+            integrand = self.integrands.get(structure)
+            cause = diagnosed(error, structure.density, integrand.marginal if integrand else None)
             self.failures.append(Failure(structure, cause))
             if isinstance(cause, IllConditionedError):
                 self.integrands[structure] = None
         else:
-            self.results += [found] if found else []
+            if integral is not None:
+                self.results.append(integral)
 
-    @python_mode()
-    @np.errstate(all="ignore")
-    def _integrand(self, structure: Structure) -> Integrand | None:
-        """It is built when it is first needed, and only once."""
+    def _integral(self, structure: Structure, route: Route) -> Integral | None:
+        self.budget.check()
+        if structure.size > route.most_components:
+            raise TooLargeError(
+                f"That is {structure.size:,} parameters, and {route.name} takes "
+                f"{route.most_components}."
+            )
         if structure not in self.integrands:
+            # If building it fails, this stays, and no other route tries again.
             self.integrands[structure] = None
-            if (size := self.density.size(structure.continuous)) > _MOST_SAMPLED:
-                raise TooLargeError(
-                    f"That is {size:,} parameters, and importance sampling takes {_MOST_SAMPLED}."
-                )
-            marginal = marginal_density(self.density, structure)
-            coordinates = Coordinates(self.density, structure.continuous)
-            self.integrands[structure] = Integrand(marginal, coordinates, self.budget)
-        return self.integrands[structure]
+            self.integrands[structure] = Integrand.of(structure, self.budget)
+        integrand = self.integrands[structure]
+        integral = route.run(integrand, self.wanted, self.rng) if integrand else None
+        return completed(integral, self.wanted, self.rng) if integral else None
 
 
-def _without_sampling(
-    integrand: Integrand, graphs: Mapping[str, Tensor], rng: np.random.Generator
-) -> Found | None:
-    """A closed form, or quadrature."""
-    if not integrand.coordinates.size:
-        return closed_form(integrand.marginal, graphs, rng)
-    return on_grids(integrand, graphs, rng) if quadrature_is_affordable(integrand) else None
+def _routes_for(structure: Structure) -> list[Route]:
+    """The routes that apply, the cheapest first."""
+    costs = {route: route.cost(structure) for route in ROUTES}
+    applicable = {route: cost for route, cost in costs.items() if cost is not None}
+    return sorted(applicable, key=applicable.__getitem__)
 
 
-@python_mode()
-def _structure(
-    find: Callable[[JointDensity], Structure | None], density: JointDensity
-) -> Structure | None:
+def _if_readable(find: Callable[[], Structure | None]) -> Structure | None:
     """What `find` gives, or `None` if it cannot read the graph."""
     try:
         with as_refusal():
-            return find(density)
+            return find()
     except (UnreadableError, TooLargeError):
         return None
 
 
-def _structures_to_sample(density: JointDensity, exact: Structure) -> list[Structure]:
-    """The exact blocks, and a Laplace proposal if it leaves less to sample. The better is first."""
-    size = density.size(exact.continuous)
-    laplace = _structure(laplace_structure, density)
-    if laplace is None or density.size(laplace.continuous) >= size:
-        return [exact]
-    if size > _USUALLY_SAMPLED or (size > 3 and _is_hierarchical(density, laplace)):
-        return [laplace, exact]
-    return [exact, laplace]
+def _with_alternatives(exact: Structure) -> list[Structure]:
+    """The exact structure, and each approximate one that leaves less. The likeliest go first."""
+    structures = [exact]
+    for kind in APPROXIMATE_KINDS:
+        other = _if_readable(partial(approximate_structure, exact.density, kind))
+        if other is None or other.size >= exact.size:
+            continue
+        has_funnel = exact.size > _EASILY_SAMPLED and _is_hierarchical(other)
+        if has_funnel or exact.size > _USUALLY_SAMPLED:
+            structures.insert(structures.index(exact), other)
+        else:
+            structures.append(other)
+    return structures
 
 
-def _is_hierarchical(density: JointDensity, laplace: Structure) -> bool:
-    """Whether other parameters scale the latent ones, which makes a funnel of the joint density."""
-    graphs = [*laplace.predictors.values(), *(density.terms[name] for name in laplace.gaussian)]
-    return not set(density.names_in(graphs)).isdisjoint(laplace.continuous)
+def _is_hierarchical(structure: Structure) -> bool:
+    """Whether remaining parameters scale the approximate block, which makes a funnel of both."""
+    scaled_by = structure.approximate.scaled_by if structure.approximate else ()
+    return not set(scaled_by).isdisjoint(structure.remaining)
 
 
-def _suits_no_blocks(density: JointDensity) -> bool:
-    """Whether the model is small enough to be integrated as it stands."""
+def _small_plain_structure(density: JointDensity) -> Structure | None:
+    """The structure without blocks, if some route takes so many parameters."""
     try:
-        return density.size(plain_structure(density).continuous) <= _MOST_SAMPLED
+        plain = plain_structure(density)
     except BayesModelsError:
-        return False
+        return None
+    return plain if any(plain.size <= route.most_components for route in ROUTES) else None

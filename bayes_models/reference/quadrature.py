@@ -5,22 +5,17 @@ import pymc as pm
 
 from ..distributions import Posterior
 from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError
-from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import joint_density
 from ..graph.provenance import require_tensor_model
-from ..numerics.optimize.modes import find_modes
 from ..numerics.quadrature.grid import THOROUGH
-from ..numerics.quadrature.log_density import quadrature_method
+from .assemble import assemble
 from .budget import Budget
 from .coordinates import Coordinates
-from .evidence import log_evidence
-from .grids import by_quadrature
+from .deterministics import Deterministics
 from .integrand import Integrand
-from .marginal_density import marginal_density
-from .marginals import labelled
 from .refusals import advice, as_refusal, diagnosed, require_complete_data
-from .search import search
-from .structure import Structure
+from .routes.quadrature import MOST_DIMENSIONS, STARTS, QuadratureRoute
+from .structure import plain_structure
 
 
 def quadrature_posterior(model: pm.Model) -> Posterior:
@@ -65,31 +60,24 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
             "discrete. `reference_posterior` can sum it out."
         )
     budget = Budget(np.inf)
-    with python_mode(), as_refusal():
+    with as_refusal():
         density = joint_density(model, budget.reserve)
         require_complete_data(density)
-        coordinates = Coordinates(density, list(density.inputs))
-        _require_few_and_fixed(coordinates)
-        marginal = marginal_density(density, Structure(continuous=coordinates.names))
+        integrand = Integrand.of(plain_structure(density), budget)
+    _require_few_and_fixed(integrand.coordinates)
+    wanted = Deterministics(density, {})
+    rng = np.random.default_rng(0)
     try:
         with as_refusal():
-            integrand = Integrand(marginal, coordinates, budget)
-            searched = search(integrand, find_modes, most_starts=1000, reach=8)
-            found = by_quadrature(searched, THOROUGH)
+            integral = QuadratureRoute().integrate(
+                integrand, wanted, rng, int(STARTS.most), THOROUGH
+            )
     except NumericalError as failure:
-        cause = diagnosed(failure, density, marginal)
-        kind = (
-            ImproperPosteriorError if isinstance(cause, ImproperPosteriorError) else NumericalError
-        )
+        cause = diagnosed(failure, density, integrand.marginal)
+        is_improper = isinstance(cause, ImproperPosteriorError)
+        kind = ImproperPosteriorError if is_improper else NumericalError
         raise kind(" ".join([str(cause), *advice(density, [cause])])) from failure
-    error = found.error + searched.error
-    return Posterior(
-        {name: labelled(density, name, marginal) for name, marginal in found.marginals.items()},
-        [found.factor],
-        log_evidence=log_evidence(model, density, found.log_normalizer),
-        method=quadrature_method(error),
-        error=error,
-    )
+    return assemble(model, integral, wanted)
 
 
 def _require_few_and_fixed(coordinates: Coordinates) -> None:
@@ -99,7 +87,7 @@ def _require_few_and_fixed(coordinates: Coordinates) -> None:
             f"Quadrature needs fixed bounds or a simplex, and {name} has another constraint "
             f"({transform.name}), or bounds that depend on a parameter. Try `reference_posterior`."
         )
-    if not 1 <= coordinates.size <= 3:
+    if not 1 <= coordinates.size <= MOST_DIMENSIONS:
         raise NoReferenceError(
             f"Quadrature covers one to three parameters, and this model has {coordinates.size}. "
             "Try `reference_posterior`, or check the sampler with `sbc`."

@@ -20,19 +20,17 @@ from ..graph.analysis.random_variables import improper_priors, mixture_component
 from ..graph.joint_density import JointDensity
 from ..numerics.limits import TooLargeError
 from ..numerics.optimize.modes import LevelDensityError, ManyModesError, NoFiniteDensityError
-from .budget import OutOfTimeError
-from .gaussian_block import IllConditionedError
-from .importance import PoorProposalError
+from .failures import (
+    IllConditionedError,
+    IncompleteSearchError,
+    NoPosteriorError,
+    OutOfTimeError,
+    PoorProposalError,
+    UnreadableError,
+)
 from .marginal_density import MarginalDensity
-from .search import IncompleteSearchError
-from .structure import Structure, UnreadableError
-
-#: A Gaussian block that loses this much at PyMC's start is taken for the cause of a failure.
-_ILL_CONDITIONED = 1e-3
-
-
-class NoPosteriorError(NoReferenceError, ImproperPosteriorError):
-    """There is no reference, because there is no posterior."""
+from .prior_draws import ordering_of
+from .structure import Structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +80,21 @@ def diagnosed(
     error: BayesModelsError, density: JointDensity, marginal: MarginalDensity | None
 ) -> BayesModelsError:
     """A route's error, or the cause behind it that the route could not see."""
-    if isinstance(error, LevelDensityError):
-        is_exact = marginal is not None and not marginal.structure.predictors
-        if is_exact and density.may_be_improper:
-            return ImproperPosteriorError(
-                f"{error} So the posterior is improper. Give every parameter a proper prior."
-            )
+    is_exact = marginal is not None and marginal.structure.approximate is None
+    if isinstance(error, LevelDensityError) and is_exact and density.may_be_improper:
+        return ImproperPosteriorError(
+            f"{error} So the posterior is improper. Give every parameter a proper prior."
+        )
     if not isinstance(error, NumericalError):
         return error
-    if marginal is not None and marginal.gaussian and not marginal.structure.predictors:
+    terms = _terms_undefined_at_start(density)
+    if marginal is not None and not terms:
         start = {name: density.start(name)[None] for name in density.inputs}
-        if not _terms_undefined_at_start(density):
-            if marginal.gaussian.is_level_somewhere(start):
-                return ImproperPosteriorError(
-                    f"Some combination of {density.listed(marginal.gaussian.names)} is bounded by "
-                    "neither the data nor a prior, so the posterior is improper. Give every "
-                    "parameter a proper prior, or drop a collinear predictor."
-                )
-            if not marginal.gaussian.conditioning_error(start) < _ILL_CONDITIONED:
-                return marginal.gaussian.ill_conditioned()
-    if isinstance(error, NoFiniteDensityError) and (terms := _terms_undefined_at_start(density)):
+        for block in marginal.structure.exact:
+            fault = block.fault_at(start)
+            if fault is not None:
+                return fault
+    if isinstance(error, NoFiniteDensityError) and terms:
         return NoFiniteDensityError(
             f"{error} At PyMC's starting point that comes from {', '.join(terms)}. Look there for "
             "data outside the distribution's support, an infinite predictor or an illegal "
@@ -110,12 +103,12 @@ def diagnosed(
     return error
 
 
-def refusal(density: JointDensity, failures: Sequence[Failure]) -> NoReferenceError:
+def refusal(failures: Sequence[Failure]) -> NoReferenceError:
     """Say what each route had left to integrate, what stopped it, and what to try."""
-    sentences = {
-        f"Integrating over {_left(density, failure.structure)}: {failure.error}": None
-        for failure in failures
-    }
+    density = failures[0].structure.density
+    sentences = dict.fromkeys(
+        f"Integrating over {_left(failure.structure)}: {failure.error}" for failure in failures
+    )
     errors = [failure.error for failure in failures]
     if any(isinstance(error, ImproperPosteriorError) for error in errors):
         return NoPosteriorError(" ".join(["No reference was found.", *sentences]))
@@ -134,7 +127,8 @@ def advice(density: JointDensity, errors: Sequence[BayesModelsError]) -> Iterato
     explained = NoFiniteDensityError, IllConditionedError, IncompleteSearchError
     if flat and met(NumericalError, PoorProposalError) and not met(*explained):
         yield f"A flat prior on {density.listed(flat)} may leave the posterior improper."
-    if met(ManyModesError) and (mixtures := _unordered_mixtures(density.model)):
+    mixtures = _unordered_mixtures(density.model)
+    if mixtures and met(ManyModesError):
         yield f"If the labels of the mixture {mixtures[0]} can be swapped, order its components."
     if met(TooLargeError, PoorProposalError):
         yield "Try a smaller version of the model, or fix some of those variables with `pm.do`."
@@ -142,12 +136,15 @@ def advice(density: JointDensity, errors: Sequence[BayesModelsError]) -> Iterato
         yield "`sbc` can check a sampler without a reference."
 
 
-def _left(density: JointDensity, structure: Structure) -> str:
-    left = density.listed(structure.continuous or structure.gaussian or density.inputs)
-    if not structure.predictors:
-        return left
-    latent = f" for {density.listed(structure.gaussian)}" if structure.continuous else ""
-    return f"{left}, with a Laplace proposal{latent}"
+def _left(structure: Structure) -> str:
+    """What a route had to integrate."""
+    listed = structure.density.listed
+    block = structure.approximate
+    if block is None:
+        return listed(structure.remaining or structure.density.inputs)
+    if not structure.remaining:
+        return f"{listed(block.names)}, with {block.label}"
+    return f"{listed(structure.remaining)}, with {block.label} for {listed(block.names)}"
 
 
 def _unordered_mixtures(model: pm.Model) -> list[str]:
@@ -155,11 +152,8 @@ def _unordered_mixtures(model: pm.Model) -> list[str]:
     names = []
     for rv in model.basic_RVs:
         parameters = set(ancestors(mixture_components(rv))) & set(model.free_RVs)
-        transforms = [model.rvs_to_transforms[parameter] for parameter in parameters]
-        steps = [step for t in transforms for step in getattr(t, "transform_list", [t])]
-        if parameters and not any(
-            isinstance(s, pm.distributions.transforms.Ordered) for s in steps
-        ):
+        orderings = [ordering_of(model.rvs_to_transforms[parameter]) for parameter in parameters]
+        if parameters and not any(orderings):
             names.append(rv.name)
     return names
 

@@ -5,41 +5,44 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.stats import qmc
 
-from ..arrays import Array, Function, LogDensity, Points
+from ..arrays import Array, Function, Points
 from ..numerics.monte_carlo.spread import Spread
 from ..numerics.optimize.line_scan import scan_line
-from ..numerics.optimize.modes import MOST_MODES, ManyModesError, Mode, without_poles
+from ..numerics.optimize.modes import (
+    MOST_MODES,
+    SAME_MODE,
+    Climber,
+    Images,
+    ManyModesError,
+    Mode,
+    find_modes,
+    no_images,
+    without_poles,
+)
+from .budget import Allowance
 from .edges import require_no_underflow
+from .failures import IncompleteSearchError
+from .far_tails import FarTail, far_tails
 from .integrand import Integrand
-from .tails import FarTail, far_tails, mass_beyond_reach
+from .starts import starts
+from .tails import mass_beyond_reach
 
-#: From a log density and some starts, the modes that they climb to, the heaviest first.
-Climber = Callable[[LogDensity, Array], list[Mode]]
-
-#: Seconds of the default budget for the points spread over the prior, for the first pass along
-#: all the lines, and for refining any one line. Each has its least and most points.
-_SCATTER_SECONDS, _SCATTER_POINTS = 0.5, (2**6, 2**14)
-_LINES_SECONDS, _LINES_POINTS = 1.5, (2**6, 2**14)
-_REFINING_SECONDS, _REFINING_POINTS = 30, (2**10, 2**21)
-#: The best of the scattered points, and of the lines' peaks, from which to climb.
-_SCATTERED_STARTS = 4
-_PEAK_STARTS = 24
-#: How often a heavier mode may turn up, and have lines drawn through it in turn.
+#: For the first pass along all the lines together. Each line gets at least the `least`.
+_LINES = Allowance(seconds=1.5, least=2**6, most=2**14)
+#: For refining one line. Only a rugged density spends this, and it would be refused otherwise.
+_REFINING = Allowance(seconds=30, least=2**10, most=2**21)
+#: The highest of the lines' peaks from which to climb: a few for each mode that may be kept.
+_PEAK_STARTS = 3 * MOST_MODES
+#: How often a heavier mode may turn up, and have lines drawn through it in turn. One that keeps
+#: turning up shows that the lines do not cover the density.
 _MOST_ROUNDS = 5
 #: The share of a line that may stay unresolved. It is about the prior chance of a miss there.
 _MOST_UNRESOLVED = 1e-3
-#: Points this many sds from a mode's centre belong to it.
-_SAME_MODE = 2.0
-#: A mode with this many nats less mass than the heaviest moves no answer by much.
+#: A mode with this many nats less mass than the heaviest holds under a thousandth of it.
 _LIGHT = 7.0
 #: The starts that must reach each heavy mode. If one alone did, others like it were missed.
 _LEAST_HITS = 2
-
-
-class IncompleteSearchError(ManyModesError):
-    """There are more peaks than any route can search or cover."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,26 +55,33 @@ class Search:
     spread: Spread
     #: What rounding and the range of a double add to any answer's error, in sds.
     error: float
+    #: By the column of each component that has one.
     far_tails: dict[int, FarTail]
 
 
-def search(integrand: Integrand, climb: Climber, most_starts: int, reach: float) -> Search:
+def search(
+    integrand: Integrand,
+    climber: Climber,
+    most_starts: int,
+    log_reach: float,
+    images: Images = no_images,
+) -> Search:
     """Climb from starts all over the prior, then from the peaks on lines through the best mode.
 
-    `most_starts` and `reach` are as for `Integrand.starts`.
+    `most_starts` and `log_reach` are as for `starts`, and `images` as for `find_modes`.
     """
     integrand.budget.report("Searching for modes", 0)
     coordinates = integrand.coordinates
+    climb = partial(find_modes, integrand, climber=climber, images=images)
     prior_draws = coordinates.prior_draws()
-    starts = integrand.starts(prior_draws, most_starts, reach)
-    modes = climb(integrand, np.vstack([starts, _best_scattered(integrand, prior_draws)]))
+    modes = climb(starts(integrand, prior_draws, most_starts, log_reach))
     for _ in range(_MOST_ROUNDS):
         best = modes[0]
         _require_no_underflow(integrand, best)
         spread = Spread.of(prior_draws, best.centre, best.sds, coordinates.limits)
         peaks, rugged = _scan_lines(integrand, spread, best, min(_PEAK_STARTS, most_starts))
-        modes = _with_peaks(integrand, climb, modes, peaks)
-        if best.distances(modes[0].centre[None])[0] < _SAME_MODE:
+        modes = _with_peaks(climb, modes, peaks)
+        if best.distances(modes[0].centre[None])[0] < SAME_MODE:
             break
     else:
         raise IncompleteSearchError(
@@ -79,50 +89,41 @@ def search(integrand: Integrand, climb: Climber, most_starts: int, reach: float)
         )
     integrand = integrand.centred_at(modes[0].centre)
     error = mass_beyond_reach(integrand, modes[0])
-    error += integrand.marginal.conditioning_error(integrand.point(modes[0].centre))
+    error += integrand.marginal.error_at(integrand.point(modes[0].centre))
     _require_complete(integrand, modes, rugged)
-    return Search(integrand, modes, spread, error, far_tails(integrand, modes[0]))
+    return Search(integrand, modes, spread, error, far_tails(integrand, modes[0], prior_draws))
 
 
 def _require_no_underflow(integrand: Integrand, mode: Mode) -> None:
     """Refuse if the density underflows near this mode."""
     coordinates = integrand.coordinates
-    states = integrand.marginal.likeliest_states(integrand.point(mode.centre))
+    at_mode = integrand.marginal.with_likeliest_state(integrand.point(mode.centre))
 
     def log_density(z: Array) -> Array:
         logp, rounding = integrand.with_rounding(mode.centre + z @ mode.basis.T)
-        # A cut that the integrand makes itself is allowed for elsewhere.
+        # A cut that the integrand makes itself is allowed for elsewhere, so it counts as finite.
         is_cut = ~np.isfinite(logp) & ~(rounding <= integrand.most_rounding)
         return np.where(is_cut, np.finfo(float).min / 2, logp)
 
     def inputs_at(z: Array) -> Points:
-        u = np.clip(mode.centre + z @ mode.basis.T, *coordinates.limits)
-        return coordinates.inputs(u)[0] | states
+        return at_mode | integrand.inputs(mode.centre + z @ mode.basis.T)[0]
 
     require_no_underflow(integrand.marginal.density, log_density, inputs_at, coordinates.size)
-
-
-def _best_scattered(integrand: Integrand, prior_draws: Array) -> Array:
-    """The highest of many points over the prior, which may lie on a peak too narrow to climb to."""
-    coordinates = integrand.coordinates
-    spread = Spread.of(
-        prior_draws, coordinates.start()[0], np.full(coordinates.size, 0.01), coordinates.limits
-    )
-    count = integrand.affordable(_SCATTER_SECONDS, _SCATTER_POINTS)
-    points = spread.points(qmc.Sobol(coordinates.size, rng=1).random_base2(int(np.log2(count))))
-    return points[np.argsort(-without_poles(integrand, points))[:_SCATTERED_STARTS]]
 
 
 def _scan_lines(
     integrand: Integrand, spread: Spread, mode: Mode, most_peaks: int
 ) -> tuple[Array, bool]:
-    """The highest peaks along each coordinate from a mode, and whether one line has many."""
+    """The highest peaks along each coordinate from a mode, and whether one line is rugged.
+
+    A line is rugged if it has more than `MOST_MODES` peaks within the prior.
+    """
     labels = integrand.coordinates.labels()
-    first = max(
-        integrand.affordable(_LINES_SECONDS, _LINES_POINTS) // len(labels), _LINES_POINTS[0]
-    )
-    most = integrand.affordable(_REFINING_SECONDS, _REFINING_POINTS)
-    peaks, logps, rugged = [], [], []
+    first = int(max(integrand.affordable(_LINES) // len(labels), _LINES.least))
+    most = integrand.affordable(_REFINING)
+    peaks = []
+    logps = []
+    rugged = []
     for coordinate, label in enumerate(labels):
         on_line = partial(_on_line, spread, mode.centre, coordinate)
         scan = scan_line(
@@ -140,13 +141,15 @@ def _scan_lines(
         peaks.append(on_line(scan.places))
         logps.append(scan.logps)
         below = spread.prior_cdf(coordinate, scan.places)
-        if np.sum(np.minimum(below, 1 - below) > _MOST_UNRESOLVED) > MOST_MODES:
+        is_within_prior = np.minimum(below, 1 - below) > _MOST_UNRESOLVED
+        if is_within_prior.sum() > MOST_MODES:
             rugged.append(label)
     if len(rugged) > 1:
         raise IncompleteSearchError(
             f"The density has many peaks along each of {', '.join(rugged)}, too many to search "
             "together, so its highest mode may be missing. Give those narrower priors."
         )
+    # Every line has the mode itself among its peaks.
     highest = np.argsort(-np.concatenate(logps))[: most_peaks + len(labels)]
     return np.vstack(peaks)[highest], bool(rugged)
 
@@ -163,23 +166,24 @@ def _line_density(integrand: Integrand, on_line: Function, levels: Array) -> Arr
 
 
 def _with_peaks(
-    integrand: Integrand, climb: Climber, modes: list[Mode], peaks: Array
+    climb: Callable[[Array], list[Mode]], modes: list[Mode], peaks: Array
 ) -> list[Mode]:
     """These modes, and any others that the peaks climb to."""
-    peaks = peaks[np.min([mode.distances(peaks) for mode in modes], axis=0) > _SAME_MODE]
+    peaks = peaks[np.min([mode.distances(peaks) for mode in modes], axis=0) > SAME_MODE]
     if not len(peaks):
         return modes
-    found = climb(integrand, np.vstack([[mode.centre for mode in modes], peaks]))
+    found = climb(np.vstack([[mode.centre for mode in modes], peaks]))
 
     def hits(new: Mode) -> float:
-        """Only the first starts were independent, but a scan finds its peaks by no mere luck."""
-        earlier = [old.hits for old in modes if new.distances(old.centre[None])[0] < _SAME_MODE]
+        """The first search's hits, and enough if a peak led here, since a scan needs no luck."""
+        earlier = [old.hits for old in modes if new.distances(old.centre[None])[0] < SAME_MODE]
         return sum(earlier) + _LEAST_HITS * (new.hits > len(earlier))
 
     return [replace(mode, hits=hits(mode)) for mode in found]
 
 
 def _require_complete(integrand: Integrand, modes: list[Mode], rugged: bool) -> None:
+    """Refuse more modes than a route covers, or a heavy one that was found by luck."""
     if len(modes) > MOST_MODES:
         along = _differing(integrand, modes)
         if rugged:
@@ -202,5 +206,5 @@ def _differing(integrand: Integrand, modes: list[Mode]) -> str:
     """The variables in which these modes differ, for a message."""
     sds = np.min([mode.sds for mode in modes], axis=0)
     gaps = np.ptp([mode.centre for mode in modes], axis=0) / sds
-    owners = np.array(integrand.coordinates.owners())[gaps >= min(_SAME_MODE, gaps.max())]
+    owners = np.array(integrand.coordinates.owners())[gaps >= min(SAME_MODE, gaps.max())]
     return integrand.marginal.density.listed(dict.fromkeys(owners.tolist()))

@@ -15,7 +15,7 @@ from ..inputs.values import read
 from ..progress import if_slow
 from .batches import Estimator, messages
 from .inputs.batch import (
-    ClassifierOutput,
+    BatchProbabilities,
     batch_ids,
     batch_labels,
     by_class,
@@ -145,7 +145,7 @@ class Request:
 
 
 def estimate(
-    output: ClassifierOutput,
+    output: BatchProbabilities,
     request: Request,
     random_seed: Seed,
     data: Validated | None = None,
@@ -188,8 +188,8 @@ def estimate(
 
 
 def _priors(
-    request: Request, output: ClassifierOutput
-) -> tuple[ClassifierOutput, pd.Series, Array | None]:
+    request: Request, output: BatchProbabilities
+) -> tuple[BatchProbabilities, pd.Series, Array | None]:
     """The output with its classes named, `alpha` by class, and any training proportions."""
     pseudo_counts = read("alpha", request.alpha, ndim=(0, 1)).positive()
     train = None
@@ -202,7 +202,7 @@ def _priors(
 
 
 def _setting(
-    output: ClassifierOutput, data: Validated | None, train: Array | None, prob: float
+    output: BatchProbabilities, data: Validated | None, train: Array | None, prob: float
 ) -> Setting:
     classes = output.table.index(1)
     if data is None:
@@ -213,7 +213,7 @@ def _setting(
 
 
 def _parts(
-    request: Request, output: ClassifierOutput
+    request: Request, output: BatchProbabilities
 ) -> tuple[Sequence[Array | slice], pd.Index | None]:
     """Each batch's rows, and the batches' ids if there are any."""
     if request.by is None:

@@ -16,7 +16,7 @@ from ..distributions.variables import describe
 from ..errors import InputError
 from ..formatting import IN_UNITS
 from .costs import cheapest, cost_table
-from .inputs.batch import ClassifierOutput, PerItem, batch_ids, read_output
+from .inputs.batch import BatchProbabilities, PerItem, batch_ids, read_output
 from .inputs.validation_set import are_labels, is_column, read_labels
 from .performance import performance_table
 from .routes import BatchFit
@@ -33,7 +33,7 @@ _COLUMNS = pd.Index(IN_UNITS)
 class Setting:
     """What all the batches of one call share. `before` holds the earlier class proportions.
 
-    `hard` and `only_labels` are as in `Validated`, and `single` is as in `ClassifierOutput`.
+    `hard` and `only_labels` are as in `Validated`, and `single` is as in `BatchProbabilities`.
     """
 
     classes: pd.Index
@@ -43,7 +43,7 @@ class Setting:
     only_labels: bool
     single: int | None
 
-    def read(self, more: DataLike) -> ClassifierOutput:
+    def read(self, more: DataLike) -> BatchProbabilities:
         """Further output of the classifier."""
         name = "more_probabilities"
         if self._is_labels(more):

@@ -4,10 +4,10 @@ from scipy.differentiate import derivative
 
 from bayes_models.numerics.quadrature.grid import Frame
 from bayes_models.numerics.transforms import (
-    Block,
     Blockwise,
     Bounded,
     Chain,
+    ColumnGroup,
     MultiSinh,
     Sinh,
     StickBreaking,
@@ -23,7 +23,7 @@ SCALAR = [
     TWO_MODES,
     Chain(Sinh(1, 0.5), Bounded(0, 1)),
 ]
-BLOCKS = Blockwise((Block((2, 0, 3), StickBreaking()), Block((1,), Bounded(1, 4))))
+BLOCKS = Blockwise((ColumnGroup((2, 0, 3), StickBreaking()), ColumnGroup((1,), Bounded(1, 4))))
 SHEARED = Frame(np.ones(3), np.tril(np.ones((3, 3))), (TWO_MODES,) * 3)
 
 

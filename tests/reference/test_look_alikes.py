@@ -7,6 +7,8 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
+from bayes_models.graph.joint_density import joint_density
+from bayes_models.reference.structure import exact_structure
 from tests.reference.brute_force import built, midpoints, on_grid, total
 
 Y = np.array([1.2, -0.4, 2.9, 0.7, 1.6, 3.0])
@@ -62,11 +64,12 @@ NOT_GAUSSIAN = {
 @pytest.mark.parametrize("case", NOT_GAUSSIAN)
 def test_a_normal_prior_with_another_likelihood(case):
     likelihood, log_likelihood = NOT_GAUSSIAN[case]
-    posterior = bm.reference_posterior(built(lambda: likelihood(pm.Normal("x", 0, 2))))
+    model = built(lambda: likelihood(pm.Normal("x", 0, 2)))
+    posterior = bm.reference_posterior(model)
     truth = on_grid(
         lambda x: norm.logpdf(x, 0, 2) + log_likelihood(x), x=midpoints(-15, 15, 60_000)
     )
-    assert "Gaussian" not in posterior.method
+    assert exact_structure(joint_density(model)).remaining == ("x",)
     truth.assert_match(posterior, 1e-5)
 
 

@@ -21,7 +21,7 @@ def built(body):
 
 
 def assert_agrees(posterior, exact, tolerance=1e-6):
-    stated = float(posterior.method.split()[-1].rstrip(")"))
+    stated = posterior.error
     for name, law in exact.items():
         q = np.array([0.001, 0.05, 0.3, 0.5, 0.8, 0.99]).reshape(-1, *[1] * np.ndim(law.median()))
         points = law.ppf(q)

@@ -13,3 +13,11 @@ def test_none_is_wrong_and_most_are_answered(seeds):
     outcomes = {seed: trial(seed) for seed in seeds}
     assert {seed: o.detail for seed, o in outcomes.items() if o.result == "wrong"} == {}
     assert sum(outcome.result == "answered" for outcome in outcomes.values()) > len(seeds) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "seed", [1991, 1270], ids=["a thin curved ridge", "a faint Cauchy tail beside the mode's line"]
+)
+def test_models_that_need_the_checks_of_ridges_and_tails(seed):
+    assert trial(seed, max_seconds=60).result == "answered"

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -72,8 +71,7 @@ class GridMarginal(BaseMarginal):
     def mean(self) -> Array:
         return self._filled(self._mean)
 
-    def var(self) -> Any:
-        """A NumPy float, which serves as a number and as an array."""
+    def var(self) -> Array:
         return self._filled(self._variance)
 
     @cached_property

@@ -1,7 +1,6 @@
 """A scalar distribution whose density is known by quadrature, in a transformed coordinate."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -37,10 +36,6 @@ class Tabulated(BaseMarginal):
         nodes, weights = self.curve.rule()
         values = self.transform.forward(nodes)
         return weights @ (values - weights @ values) ** 2
-
-    def median(self) -> Any:
-        """A NumPy float, which serves as a number and as an array."""
-        return self.ppf(0.5)
 
     def support(self) -> tuple[Array, Array]:
         lower, upper = self.transform.support

@@ -69,7 +69,7 @@ _PRIORS: dict[str, tuple[str, Callable[..., tuple[TensorLike, ...]]]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class ConjugateBlock:
+class ConjugatePosterior:
     """A variable that has PyMC's distribution `family`, given the rest of the model."""
 
     name: str
@@ -133,7 +133,7 @@ class _Child:
         return self.fold.one(sum_into(amount, self.broadcast(self.positions), self.parent_shape))
 
 
-def conjugate_block(density: JointDensity, name: str) -> ConjugateBlock | None:
+def conjugate_posterior(density: JointDensity, name: str) -> ConjugatePosterior | None:
     """The variable's conditional posterior, or `None` if it is not of a conjugate family."""
     distribution = distribution_name(density.model[name])
     if distribution not in _PRIORS:
@@ -151,7 +151,7 @@ def conjugate_block(density: JointDensity, name: str) -> ConjugateBlock | None:
         if updated is None:
             return None
         parameters = updated
-    return ConjugateBlock(name, family, density.fold([*map(pt.as_tensor, parameters)]))
+    return ConjugatePosterior(name, family, density.fold([*map(pt.as_tensor, parameters)]))
 
 
 def sum_into(amount: TensorLike, positions: Array, shape: Shape) -> Tensor:

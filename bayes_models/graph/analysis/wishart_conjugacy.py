@@ -16,12 +16,12 @@ from .. import inverse_wishart
 from ..evaluate.folding import PartialEvaluator, depends_on
 from ..joint_density import JointDensity
 from ..tensors import Tensor, core_op_of
-from .conjugacy import ConjugateBlock
+from .conjugacy import ConjugatePosterior
 from .random_variables import distribution_name
 
 
 @dataclass(frozen=True, eq=False)
-class WishartBlock(ConjugateBlock):
+class WishartPosterior(ConjugatePosterior):
     """`parameters` are those of the covariance, also where the variable is its inverse."""
 
     def typical_value(self) -> Tensor:
@@ -57,7 +57,7 @@ def wishart_family(density: JointDensity, name: str) -> str | None:
     return "Wishart" if distribution_name(density.model[name]) == "wishart" else None
 
 
-def wishart_block(density: JointDensity, name: str) -> WishartBlock | None:
+def wishart_posterior(density: JointDensity, name: str) -> WishartPosterior | None:
     """The matrix's conditional posterior, or `None` if some child is not conjugate."""
     family = wishart_family(density, name)
     if family is None:
@@ -75,7 +75,7 @@ def wishart_block(density: JointDensity, name: str) -> WishartBlock | None:
             return None
         df = df + density.fold.shape(residuals)[0]
         scale = scale + residuals.T @ residuals
-    return WishartBlock(name, family, density.fold([df.astype("float64"), scale]))
+    return WishartPosterior(name, family, density.fold([df.astype("float64"), scale]))
 
 
 def _scaled_residuals(

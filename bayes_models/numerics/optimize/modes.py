@@ -1,22 +1,41 @@
 """Finds a log density's modes and their shapes, from its values alone.
 
-Gradients would mislead at kinks and far out in the tails. Every search here runs on a whole batch
-of points at once, because a call to the model costs far more than a point in it.
+Gradients would mislead at kinks and far out in the tails. A climber takes every start uphill at
+once, because a call to the model costs far more than a point in it. The search here then sorts the
+ends of the climbs into distinct modes.
 """
 
-import itertools
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
 
 from ...arrays import Array, LogDensity
 from ...errors import NumericalError
 
-#: The most modes that a grid or a proposal is fitted to.
+#: The most modes that a grid or a proposal is fitted to. Each adds to the cost of every point, and
+#: this admits the six relabellings of a mixture of three components.
 MOST_MODES = 8
-_NEGLIGIBLE = 45.0
+#: A point within this many sds of a mode's centre belongs to it. Two normal densities that are
+#: closer than that add up to a single peak.
+SAME_MODE = 2.0
+#: A mode with this many nats less mass than the heaviest holds under 1e-8 of it, and is dropped.
+_NEGLIGIBLE_MASS = 20.0
+#: The image of a mode under a symmetry is taken for a mode too if it is within this many nats of
+#: its height. Priors that differ a little between components leave about such a gap.
+_SYMMETRY = 3.0
+#: An image is as sure as the mode that it mirrors, so it counts for this many starts.
+_HITS_OF_AN_IMAGE = 2
+#: A climb that ends this many sds from every mode is on none of their slopes, however heavy-tailed.
+_FAR = 50.0
+#: The points at which the straight way from an end to a mode is tested for a valley.
+_POINTS_ON_THE_WAY = 15
+
+#: From a mode's centre, the points that a symmetry of the model may map it to.
+Images = Callable[[Array], Array]
 
 
 class ManyModesError(NumericalError):
@@ -59,35 +78,60 @@ class Mode:
 
     @property
     def log_mass(self) -> float:
+        """Laplace's approximation to its mass, up to a constant that all modes share."""
         return self.logp + np.linalg.slogdet(self.basis)[1]
 
 
-def find_modes(log_density: LogDensity, starts: Array) -> list[Mode]:
+class Climbs(NamedTuple):
+    """Where the climbs ended, the log density there, and one mode that is already measured."""
+
+    ends: Array
+    logps: Array
+    first: Mode
+
+
+class Climber(Protocol):
+    """A local optimiser, with what the search must know of how closely it converges."""
+
+    #: A valley of fewer nats than this does not part two modes.
+    least_valley: float
+    #: An end within this many sds of a mode has reached it, even across a valley.
+    arrival: float
+    #: How many ends below the `depth` are followed up, in case they are on wide modes.
+    wide_tries: int
+
+    def depth(self, size: int) -> float:
+        """How many nats below the highest mode an end is still worth measuring."""
+
+    def climb(self, log_density: LogDensity, starts: Array, logps: Array) -> Climbs:
+        """Climb from every start. `logps` are their log densities, which are finite."""
+
+    def mode_at(self, log_density: LogDensity, end: Array, near: Mode | None = None) -> Mode:
+        """The mode at which a climb ended. It may have a shape like that of `near`."""
+
+
+def no_images(centre: Array) -> Array:
+    """The `Images` of a model without symmetries."""
+    return np.empty((0, len(centre)))
+
+
+def find_modes(
+    log_density: LogDensity, starts: Array, climber: Climber, images: Images = no_images
+) -> list[Mode]:
     """The distinct modes that these starts climb to, the heaviest first.
 
     The search ends at one more than `MOST_MODES`, so a list that long is not complete.
     """
     log_density = partial(without_poles, log_density)
-    starts = starts[np.isfinite(log_density(starts))]
-    if not len(starts):
+    logps = log_density(starts)
+    is_finite = np.isfinite(logps)
+    if not is_finite.any():
         raise NoFiniteDensityError
-    # Nelder and Mead's method can stall on a narrow ridge; a fresh simplex frees it.
-    ends, logps = _nelder_mead(log_density, _nelder_mead(log_density, starts, 0.5)[0], 0.05)
-
-    modes: list[Mode] = []
-    left = logps > logps.max() - _NEGLIGIBLE
-    while left.any() and len(modes) <= MOST_MODES:
-        mode = fit_mode(log_density, ends[np.argmax(np.where(left, logps, -np.inf))])
-        # An end belongs to this mode if the straight way there never dips.
-        way = np.linspace(ends, mode.centre, 17)[1:-1]
-        lowest = log_density(way.reshape(-1, way.shape[-1])).reshape(15, -1).min(axis=0)
-        joined = left & ((lowest >= logps - 0.05) | (ends == mode.centre).all(axis=1))
-        modes.append(replace(mode, hits=joined.sum()))
-        left &= ~joined
-    modes.sort(key=lambda mode: -mode.log_mass)
-    if left.any():
-        return modes
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE / 2]
+    climbs = climber.climb(log_density, starts[is_finite], logps[is_finite])
+    modes = _high_modes(log_density, climber, climbs, images)
+    if len(_heavy(modes)) <= MOST_MODES:
+        modes += _wide_modes(log_density, climber, climbs, modes)
+    return sorted(_heavy(modes), key=lambda mode: -mode.log_mass)
 
 
 def without_poles(log_density: LogDensity, points: Array) -> Array:
@@ -99,81 +143,96 @@ def without_poles(log_density: LogDensity, points: Array) -> Array:
     return np.where(np.isposinf(logps), -np.inf, logps)
 
 
-def fit_mode(log_density: LogDensity, centre: Array) -> Mode:
-    """The shape about a mode, by second differences at the scale on which the density falls."""
-    size, logp = len(centre), float(log_density(centre[None])[0])
-    basis = _to_unit_fall(log_density, centre, logp, np.eye(size))
-    for _ in range(8 if size > 1 else 0):
-        hessian = np.eye(size)
-        for i, j in itertools.combinations(range(size), 2):
-            a, b = basis[:, i] / 4, basis[:, j] / 4
-            corners = log_density(centre + np.array([a + b, a - b, b - a, -a - b]))
-            if np.isfinite(corners).all():
-                hessian[i, j] = hessian[j, i] = 4 * corners @ [-1, 1, 1, -1]
-        if np.abs(hessian - np.eye(size)).max() < 0.05:
+def falls(log_density: LogDensity, centre: Array, logp: float, steps: Array) -> Array:
+    """How far the log density falls from `logp` at each step, as the mean of both ways.
+
+    That is half a second difference. A way that leaves the support does not count.
+    """
+    both = logp - log_density(centre + np.vstack([steps, -steps])).reshape(2, -1)
+    return np.where(np.isfinite(both).all(axis=0), both.mean(axis=0), np.abs(both).min(axis=0))
+
+
+def _heavy(modes: list[Mode]) -> list[Mode]:
+    heaviest = max(mode.log_mass for mode in modes)
+    return [mode for mode in modes if mode.log_mass > heaviest - _NEGLIGIBLE_MASS]
+
+
+def _high_modes(
+    log_density: LogDensity, climber: Climber, climbs: Climbs, images: Images
+) -> list[Mode]:
+    """Measure the mode at the highest end that is left, and give it the ends that lead to it."""
+    belong = partial(_belong, log_density, climber)
+    ends, logps, mode = climbs
+    hits = np.ones(len(ends))
+    is_left = np.ones(len(ends), bool)
+    modes: list[Mode] = []
+    while True:
+        itself = mode.centre[None], np.array([mode.logp])
+        same = next((k for k, other in enumerate(modes) if belong(*itself, other)[0]), None)
+        if same is not None:
+            modes[same] = replace(modes[same], hits=modes[same].hits + mode.hits)
+        else:
+            arrived = np.flatnonzero(is_left)[belong(ends[is_left], logps[is_left], mode)]
+            modes.append(replace(mode, hits=mode.hits + hits[arrived].sum()))
+            is_left[arrived] = False
+            mirrored, heights = _new_images(log_density, climber, images(mode.centre), modes)
+            ends = np.vstack([ends, mirrored])
+            logps = np.append(logps, heights)
+            hits = np.append(hits, np.full(len(heights), _HITS_OF_AN_IMAGE))
+            is_left = np.append(is_left, np.ones(len(heights), bool))
+
+        is_left &= logps > max(other.logp for other in modes) - climber.depth(ends.shape[1])
+        if not is_left.any() or len(_heavy(modes)) > MOST_MODES:
+            return modes
+        highest = np.argmax(np.where(is_left, logps, -np.inf))
+        is_left[highest] = False
+        mode = replace(climber.mode_at(log_density, ends[highest], modes[-1]), hits=hits[highest])
+
+
+def _belong(
+    log_density: LogDensity, climber: Climber, points: Array, logps: Array, mode: Mode
+) -> Array:
+    """Whether each point is at the mode, or the straight way there crosses no valley."""
+    belongs = mode.distances(points) <= climber.arrival
+    if not belongs.all():
+        way = np.linspace(points[~belongs], mode.centre, _POINTS_ON_THE_WAY + 2)[1:-1]
+        on_the_way = log_density(way.reshape(-1, way.shape[-1])).reshape(_POINTS_ON_THE_WAY, -1)
+        valleys = np.minimum(logps[~belongs], mode.logp) - on_the_way.min(axis=0)
+        belongs[~belongs] = valleys <= climber.least_valley
+    return belongs
+
+
+def _new_images(
+    log_density: LogDensity, climber: Climber, images: Array, modes: list[Mode]
+) -> tuple[Array, Array]:
+    """Those images of the last mode that are about as high and belong to no mode, with heights."""
+    heights = log_density(images) if len(images) else np.empty(0)
+    is_new = np.abs(heights - modes[-1].logp) < _SYMMETRY
+    for mode in modes:
+        is_new[is_new] = ~_belong(log_density, climber, images[is_new], heights[is_new], mode)
+    return images[is_new], heights[is_new]
+
+
+def _wide_modes(
+    log_density: LogDensity, climber: Climber, climbs: Climbs, modes: list[Mode]
+) -> list[Mode]:
+    """Modes far lower than these, but perhaps wide enough to weigh as much, as a slab is."""
+
+    def is_far(points: Array, others: list[Mode]) -> Array:
+        return np.min([other.distances(points) for other in others], axis=0) > _FAR
+
+    wide: list[Mode] = []
+    is_left = is_far(climbs.ends, modes)
+    for _ in range(climber.wide_tries):
+        if not is_left.any():
             break
-        basis = _to_unit_fall(log_density, centre, logp, basis @ np.linalg.eigh(hessian)[1])
-    return Mode(centre, logp, basis)
-
-
-def _to_unit_fall(log_density: LogDensity, centre: Array, logp: float, basis: Array) -> Array:
-    """Stretch each direction until the log density has fallen by 1/2, as at a normal's sd."""
-    # Outwards from a tiny step first, so that another mode cannot be mistaken for this one.
-    ladder, high = np.arange(-100.0, 101), np.empty(len(centre))
-    for k, direction in enumerate(basis.T):
-        fallen = _fall(log_density, centre, logp, np.exp(ladder)[:, None] * direction) > 0.5
-        if not fallen.any():
-            raise LevelDensityError
-        high[k] = ladder[np.argmax(fallen)]
-
-    def excess(log_step: Array, *direction: Array) -> Array:
-        steps = np.transpose(np.exp(log_step) * direction)
-        return np.clip(_fall(log_density, centre, logp, steps) - 0.5, -10, 10)
-
-    root = find_root(excess, (high - 1, high), args=tuple(basis), tolerances={"xatol": 1e-9})
-    return basis * np.exp(np.where(root.success, root.x, high))
-
-
-def _fall(log_density: LogDensity, centre: Array, logp: float, steps: Array) -> Array:
-    """The mean fall over both ways. A way that leaves the support does not count."""
-    falls = logp - log_density(centre + np.vstack([steps, -steps])).reshape(2, -1)
-    return np.where(np.isfinite(falls).all(axis=0), falls.mean(axis=0), falls.min(axis=0))
-
-
-def _nelder_mead(log_density: LogDensity, starts: Array, step: float) -> tuple[Array, Array]:
-    """Nelder and Mead's simplex search from every start, until each simplex is level."""
-    count, size = starts.shape
-
-    def at(points: Array) -> Array:
-        return log_density(points.reshape(-1, size)).reshape(points.shape[:-1])
-
-    reach = step * np.maximum(1, 1e-6 * np.abs(starts))
-    simplex = starts[:, None] + np.eye(size + 1, size, -1) * reach[:, None]
-    logps = at(simplex)
-    for _ in range(400 * size):
-        order = np.argsort(-logps, axis=1)
-        simplex = np.take_along_axis(simplex, order[..., None], axis=1)
-        logps = np.take_along_axis(logps, order, axis=1)
-        with np.errstate(invalid="ignore"):
-            active = np.flatnonzero(logps[:, 0] - logps[:, -1] > 1e-7 + 1e-13 * np.abs(logps[:, 0]))
-        if not len(active):
-            break
-        current, middle = logps[active], simplex[active, :-1].mean(axis=1)
-        away = middle - simplex[active, -1]
-        # Expansion, reflection, and contraction on either side.
-        trials = middle[:, None] + np.array([2, 1, 0.5, -0.5])[:, None] * away[:, None]
-        tried = at(trials)
-        best = np.argmax(tried, axis=1)
-        choice = np.where((tried[:, 1] > current[:, -2]) & (best > 1), 1, best)
-        logp = tried[np.arange(len(active)), choice]
-        moved = logp > current[:, -1]
-        simplex[active[moved], -1] = trials[moved, choice[moved]]
-        logps[active[moved], -1] = logp[moved]
-        if len(stuck := active[~moved]):
-            shrunk = (simplex[stuck] + simplex[stuck, :1]) / 2
-            # A simplex that can shrink no further has finished, level or not.
-            spent = (shrunk == simplex[stuck]).all(axis=(1, 2))
-            shrunk[spent] = shrunk[spent, :1]
-            simplex[stuck], logps[stuck] = shrunk, at(shrunk)
-    best = np.argmax(logps, axis=1)
-    return simplex[np.arange(count), best], logps.max(axis=1)
+        highest = np.argmax(np.where(is_left, climbs.logps, -np.inf))
+        is_left[highest] = False
+        # A climb may also have ended here only because it was lost.
+        with suppress(NumericalError):
+            mode = climber.mode_at(log_density, climbs.ends[highest])
+            if is_far(mode.centre[None], modes + wide)[0]:
+                is_near = is_left & ~is_far(climbs.ends, [mode])
+                wide.append(replace(mode, hits=1 + int(is_near.sum())))
+                is_left &= ~is_near
+    return wide

@@ -32,7 +32,7 @@ _LEFT, _RIGHT, _VALUE, _SIZE, _ERROR = range(5)
 
 
 @dataclass(frozen=True)
-class Integral:
+class AdaptiveIntegral:
     """The integral of a function, that of its absolute value, and an estimate of the error."""
 
     value: Array
@@ -45,7 +45,7 @@ def integrate(
     edges: Array,
     knots: Iterable[Array] = (),
     tolerance: float = 1e-10,
-) -> Integral:
+) -> AdaptiveIntegral:
     """Integrate between the first and last of `edges`, which has the shape `(edge, *shape)`.
 
     `function` maps `(node, *shape)` arrays to the like. `knots` are its known kinks and jumps.
@@ -63,7 +63,7 @@ def integrate(
         if len(errors) > _PATIENCE:
             unfinished &= error < errors[-1 - _PATIENCE] / 2
         if not unfinished.any() or len(errors) > _MOST_ROUNDS:
-            return Integral(value, size, error)
+            return AdaptiveIntegral(value, size, error)
         # A panel is worth cutting if it holds a quarter of an even share of the error.
         worth_cutting = (panels[_ERROR] > error / most_splits / 4) & unfinished
         count = np.clip(worth_cutting.sum(axis=0).max(), 1, most_splits)
@@ -89,7 +89,7 @@ def _quarter_worst(function: Callable[[Array], Array], panels: Array, count: int
 
 
 def _panels(function: Callable[[Array], Array], left: Array, right: Array) -> Array:
-    """Each panel's two ends, then its contribution to the three parts of an `Integral`."""
+    """Each panel's two ends, then its contribution to the three parts of an `AdaptiveIntegral`."""
     half = (right - left) / 2
     nodes = left + half + np.multiply.outer(_BASIS.nodes, half)
     values = function(nodes.reshape(-1, *left.shape[1:]))

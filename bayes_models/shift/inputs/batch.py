@@ -22,7 +22,7 @@ _UNKNOWN = -2
 
 
 @dataclass(frozen=True, eq=False)
-class ClassifierOutput:
+class BatchProbabilities:
     """Probabilities with a column per class, and the form in which they were given.
 
     If they were one column, `single` is the class that it stood for.
@@ -36,7 +36,7 @@ class ClassifierOutput:
     def count(self) -> int:
         return self.table.array.shape[1]
 
-    def named(self, classes: pd.Index) -> "ClassifierOutput":
+    def named(self, classes: pd.Index) -> "BatchProbabilities":
         """With these classes as its columns. One column goes to a class that it is named after."""
         if self.table.labels[1] is None and len(classes) != self.count:
             raise InputError(
@@ -48,11 +48,11 @@ class ClassifierOutput:
         if single == 1 and _column_name(self.given) == str(classes[0]):
             array = array[:, ::-1]
             single = 0
-        return ClassifierOutput(
+        return BatchProbabilities(
             Values(self.table.name, array, (self.table.labels[0], classes)), self.given, single
         )
 
-    def like_column_of(self, single: int | None) -> "ClassifierOutput":
+    def like_column_of(self, single: int | None) -> "BatchProbabilities":
         """Refuse a column without a name, if an earlier one was named after the first class."""
         classes = self.table.index(1)
         if single == 0 and self.single == 1 and _column_name(self.given) != str(classes[1]):
@@ -80,21 +80,21 @@ class ClassifierOutput:
         return probabilities
 
 
-def read_output(name: str, value: DataLike) -> ClassifierOutput:
+def read_output(name: str, value: DataLike) -> BatchProbabilities:
     """A table of probabilities, or one column of them for the second of two classes."""
     table = read(name, value, ndim=(1, 2)).non_negative()
     if table.array.ndim == 1 or table.array.shape[1] == 1:
         table.require(table.array <= 1, "not exceed 1", "Pass probabilities, not scores.")
         p = table.array.ravel()
-        return ClassifierOutput(
+        return BatchProbabilities(
             Values(name, np.column_stack([1 - p, p]), (table.labels[0], None)), value, 1
         )
     if isinstance(getattr(value, "columns", None), pd.RangeIndex):
         table = replace(table, labels=(table.labels[0], None))
-    return ClassifierOutput(sum_to_one(table).distinct_labels(1), value)
+    return BatchProbabilities(sum_to_one(table).distinct_labels(1), value)
 
 
-def by_class(output: ClassifierOutput, values: Values) -> tuple[ClassifierOutput, Array]:
+def by_class(output: BatchProbabilities, values: Values) -> tuple[BatchProbabilities, Array]:
     """One value for each class, in the order of the columns, which they may name."""
     labels = values.labels[0] if values.labels else None
     if output.single is not None and output.table.labels[1] is None and labels is not None:
@@ -104,16 +104,16 @@ def by_class(output: ClassifierOutput, values: Values) -> tuple[ClassifierOutput
 
 
 def training_proportions(
-    output: ClassifierOutput, train_prior: DataLike
-) -> tuple[ClassifierOutput, Array]:
+    output: BatchProbabilities, train_prior: DataLike
+) -> tuple[BatchProbabilities, Array]:
     """`train_prior`. With one column of probabilities, it may be that class's proportion alone."""
     proportions = _with_both_classes(output, read("train_prior", train_prior, ndim=(0, 1)))
     return by_class(output, sum_to_one(proportions.positive()))
 
 
 def proportion_draws(
-    output: ClassifierOutput, test_prior: DataLike
-) -> tuple[ClassifierOutput, Array]:
+    output: BatchProbabilities, test_prior: DataLike
+) -> tuple[BatchProbabilities, Array]:
     """`test_prior`, as rows of proportions."""
     if hasattr(test_prior, "dims") and test_prior.ndim > 1:
         test_prior = _draws_as_frame(test_prior)
@@ -200,7 +200,7 @@ def class_codes(name: str, labels: DataLike, classes: pd.Index, *, partial: bool
     return result
 
 
-def batch_labels(labels: DataLike, output: ClassifierOutput) -> Array:
+def batch_labels(labels: DataLike, output: BatchProbabilities) -> Array:
     """The class of each item in a batch, or −1. A dict or Series may name just a few items."""
     rows = output.table.index()
     if labels is None or (np.ndim(labels) <= 1 and hasattr(labels, "__len__") and not len(labels)):
@@ -245,7 +245,7 @@ def batch_ids(name: str, batches: DataLike, items: Values) -> tuple[Array, pd.In
     return align(items, given)[1].array.astype(int), ids[order]
 
 
-def _with_both_classes(output: ClassifierOutput, proportions: Values) -> Values:
+def _with_both_classes(output: BatchProbabilities, proportions: Values) -> Values:
     """The proportions. One number is that of the class which a single column stands for."""
     if proportions.array.ndim:
         return proportions

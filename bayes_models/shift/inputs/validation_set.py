@@ -8,7 +8,14 @@ import pandas as pd
 from ...arrays import Array, DataLike
 from ...errors import InputError, Message
 from ...inputs.values import Values, align
-from .batch import ClassifierOutput, batch_ids, class_codes, label_series, read_output, seen_classes
+from .batch import (
+    BatchProbabilities,
+    batch_ids,
+    class_codes,
+    label_series,
+    read_output,
+    seen_classes,
+)
 
 _NAME = "validation[0]"
 
@@ -21,7 +28,7 @@ class Validated:
     `only_labels` says that it was surely labels.
     """
 
-    batch: ClassifierOutput
+    batch: BatchProbabilities
     probabilities: Array
     labels: Array
     hard: bool
@@ -71,7 +78,7 @@ def validated(
 
 def _read_probabilities(
     probabilities: DataLike, predictions: DataLike, truth: pd.Series, classes: pd.Index | None
-) -> tuple[ClassifierOutput, ClassifierOutput, pd.Index]:
+) -> tuple[BatchProbabilities, BatchProbabilities, pd.Index]:
     """The output on the batch and on the validation set, and the classes that they share.
 
     The classes are those given, or else the columns of either output, or else the true labels.
@@ -110,7 +117,7 @@ def validation_batches(batches: DataLike, items: Values) -> Array | None:
 
 def without_validation(
     probabilities: DataLike, classes: pd.Index | None, labels: pd.Series | None
-) -> ClassifierOutput:
+) -> BatchProbabilities:
     """A batch alone. If nothing else names the classes, some known `labels` may."""
     if (
         labels is not None
@@ -128,12 +135,12 @@ def without_validation(
     return output if classes is None else output.named(classes)
 
 
-def read_labels(name: str, predicted: DataLike, classes: pd.Index) -> ClassifierOutput:
+def read_labels(name: str, predicted: DataLike, classes: pd.Index) -> BatchProbabilities:
     """Predicted labels. Their corrected probabilities come back as a table."""
     codes = class_codes(name, predicted, classes)
     table = Values(name, np.eye(len(classes))[codes.array.astype(int)], (codes.labels[0], classes))
     form = pd.DataFrame(index=label_series(name, predicted).index, columns=classes, dtype=bool)
-    return ClassifierOutput(table, form)
+    return BatchProbabilities(table, form)
 
 
 def is_column(value: DataLike) -> bool:

@@ -14,7 +14,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ...arrays import Array, Points
-from ...distributions import Variable
+from ...distributions.variables import Labelled
 from ...graph.evaluate.compilation import python_mode
 from ...graph.log_density import Graphs, graphs_of, start_of
 from ...graph.provenance import written_with_dims
@@ -40,7 +40,7 @@ class Unchecked(Exception):
 
 
 @python_mode()
-def in_variables(model: pm.Model, variables: Mapping[str, Variable]) -> Callable[[Points], Array]:
+def in_variables(model: pm.Model, variables: Mapping[str, Labelled]) -> Callable[[Points], Array]:
     """The model's log density, as a function of points in the reference's variables."""
     if model.discrete_value_vars or any(name not in model for name in variables):
         raise Unchecked(_OTHER_PARAMETERS)
@@ -78,7 +78,7 @@ def _compiled(model: pm.Model, inputs: Sequence[Tensor], output: Tensor) -> Call
     return model.compile_fn(output, inputs=inputs, point_fn=False, on_unused_input="ignore")
 
 
-def _free_part(variable: Variable, value: "Array | Tensor") -> "Array | Tensor":
+def _free_part(variable: Labelled, value: "Array | Tensor") -> "Array | Tensor":
     """The components as a vector, without the last of a simplex, which the others determine."""
     return (value[..., :-1] if variable.simplex else value).ravel()
 
@@ -97,7 +97,7 @@ class _ChangeOfVariables:
         graphs: Graphs,
         shared: list[Tensor],
         hidden: list[Tensor],
-        derived: Mapping[str, Variable],
+        derived: Mapping[str, Labelled],
     ) -> Self:
         """The map from the `hidden` free variables to the `derived` ones."""
         model = graphs.model

@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 
 from ...arrays import Array, Points, Seed, Shape
-from ...distributions import Posterior, Variable
+from ...distributions import Layout, Posterior
 from ...distributions.posterior import factors_of, renamed, variables_of
 from ...distributions.variables import outside_support
 from ...errors import InputError, NoReferenceError
@@ -208,7 +208,7 @@ def _through_derived(model: pm.Model, other: JointDensity, names: Mapping[str, s
     variables = {}
     for name, own in names.items():
         simplex = isinstance(other.transform(name), pm.logprob.transforms.SimplexTransform)
-        variables[own] = Variable(None, labels_of(other.model, name, _shape(other, name)), simplex)
+        variables[own] = Layout(labels_of(other.model, name, _shape(other, name)), simplex)
     return _under_names(in_variables(model, variables), names)
 
 

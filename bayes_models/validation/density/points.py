@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array, Points
-from ...reference.coordinates import drawn
+from ...reference.prior_draws import drawn
 from .bulk import INTEGER_STEPS
 from .space import Space, count_of, joined, take
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ...arrays import Array, DataLike, Points
-from ...distributions import Variable
+from ...distributions import Layout
 from ...graph.joint_density import JointDensity, PointFunction
 from ...graph.log_density import labels_of
 from ...reference.coordinates import Coordinates
@@ -59,7 +59,7 @@ class Space:
     def labels(self, name: str, points: Points) -> list[str]:
         """A label for each component of a variable."""
         axes = labels_of(self.density.model, name, points[name].shape[1:])
-        return Variable(None, axes).rows(name)
+        return Layout(axes).rows(name)
 
     @cached_property
     def _lower_bound(self) -> PointFunction:

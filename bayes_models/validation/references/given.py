@@ -1,7 +1,7 @@
 """Makes a `Posterior` of a reference that the user gives: SciPy distributions, or draws."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from ...arrays import Array, DataLike
-from ...distributions import Conditional, ConditionalDirichlet, Posterior, Variable
+from ...distributions import Conditional, ConditionalDirichlet, Layout, Posterior, Variable
 from ...distributions.adapters import adapted
 from ...distributions.draws.sample import Sample
 from ...distributions.families import continuous
@@ -43,11 +43,11 @@ def of_draws(reference: object, var_names: list[str] | None) -> Posterior:
     """The empirical distribution of these variables, or of all but the sampler's statistics."""
     labels = labels_in(reference, var_names or ())
     wanted = [name for name in var_names or () if name in labels] or list(labels)
-    variables = {name: Variable(None, labels[name]) for name in wanted}
+    layouts = {name: Layout(labels[name]) for name in wanted}
     try:
-        if not variables:
+        if not layouts:
             raise InputError("They hold no variable.")
-        draws = Draws.read(reference, variables)
+        draws = Draws.read(reference, layouts)
     except InputError as error:
         raise InputError(f"The reference's draws cannot be read. {error}") from None
     if np.prod(draws.layout) < _LEAST_DRAWS or draws.layout[1] < SHORTEST_CHAIN:
@@ -58,7 +58,7 @@ def of_draws(reference: object, var_names: list[str] | None) -> Posterior:
     for name, values in draws.arrays.items():
         if not np.isfinite(values).all():
             raise InputError(f"The reference's draws of {name!r} include NaN or infinity.")
-    variables = {k: replace(v, marginal=Sample(draws, k)) for k, v in variables.items()}
+    variables = {name: Variable(Sample(draws, name), labels[name]) for name in wanted}
     limits = (
         "The reference is a sample too. Both samples' errors are allowed for, but a fault that "
         "they share passes."

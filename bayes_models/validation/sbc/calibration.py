@@ -14,7 +14,7 @@ from scipy import special
 
 from ... import inputs
 from ...arrays import Array, Seed, blocks
-from ...distributions import Variable
+from ...distributions import Layout
 from ...errors import InputError
 from ...graph.evaluate.folding import depends_on
 from ...graph.log_density import batched, graphs_of, labels_of, usable
@@ -169,7 +169,7 @@ def sbc(
     seeds = rng.integers(2**30, size=replications).tolist()
     fits = _refit(study, list(zip(data, seeds, strict=True)), executor, progressbar)
 
-    columns = [row for name in names for row in Variable(None, labels[name]).rows(name)]
+    columns = [row for name in names for row in Layout(labels[name]).rows(name)]
     below, tied = _count_below(simulation, truths, data, fits, len(columns) + 1)
     likelihood = _LIKELIHOOD
     while likelihood in columns:

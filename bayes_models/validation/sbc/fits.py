@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Array
-from ...distributions import Variable
+from ...distributions import Layout
 from ...graph.evaluate.compilation import graph_lock
 from ...inputs.draws.reading import read_draws
 from ...inputs.draws.stored import SHORTEST_CHAIN
@@ -68,7 +68,7 @@ def _compiled(packed: bytes) -> CompiledDensity:
 def _fit(
     study: Study, density: CompiledDensity | None, data: Mapping[str, Array], seed: int
 ) -> Refit | None:
-    variables = {name: Variable(None, labels) for name, labels in study.labels.items()}
+    variables = {name: Layout(labels) for name, labels in study.labels.items()}
     free = [rv.name for rv in study.simulation.model.free_RVs]
     # Autocorrelated draws would pile the ranks up at both ends, so a slow fit runs longer.
     for attempt, factor in enumerate(_LENGTHS):

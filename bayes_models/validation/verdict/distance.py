@@ -6,6 +6,7 @@ import numpy as np
 
 from ...distributions import Variable
 from ...distributions.draws.sample import Sample
+from ...distributions.marginals import atom
 from ...inputs.draws.stored import Draws
 
 #: With more numbers than this, the CDFs are compared at evenly spaced ranks, to save time.
@@ -31,7 +32,7 @@ def largest_distance(draws: Draws, variables: Mapping[str, Variable]) -> float:
         x = draws.points[name] if count <= most else sample.ppf(levels)
         with np.errstate(all="ignore"):
             at = marginal.cdf(x)
-            before = at - marginal.atom(x) if variable.has_atoms else at
+            before = at - atom(marginal, x) if variable.has_atoms else at
         gap = np.maximum(np.abs(sample.cdf(x) - at), np.abs(sample.below(x, "left") - before))
         gaps.append(float(np.max(gap, where=variable.varying | variable.has_atoms, initial=0)))
     return max(gaps)

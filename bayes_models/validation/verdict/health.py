@@ -11,7 +11,7 @@ from scipy import special
 
 from ...arrays import Array, blocks
 from ...distributions import Variable
-from ...distributions.marginals import reference_ess
+from ...distributions.marginals import atom, reference_ess
 from ...distributions.variables import outside_support
 from ...inputs.draws.precision import Precision
 from ...inputs.draws.stored import Draws
@@ -79,7 +79,7 @@ def _count_draws(wrong: Array) -> int:
 
 def _count_off_the_atoms(variable: Variable, values: Array) -> int:
     if reference_ess(variable.marginal) == np.inf:
-        return _count_draws(variable.marginal.atom(values) == 0)
+        return _count_draws(atom(variable.marginal, values) == 0)
     # A reference that was found from draws lacks the rarest values.
     return _count_draws(values % 1 != 0)
 

@@ -31,6 +31,9 @@ def rank_columns(
     columns = []
     for name, variable in variables.items():
         reference = variable.marginal
+        assert isinstance(reference, Sample), (
+            "`reference_draws` has found that the reference is draws."
+        )
         sample = Sample(draws, name)
         labels = variable.rows(name)
         ours = _ranks(sample, reference, reference, labels, rng)

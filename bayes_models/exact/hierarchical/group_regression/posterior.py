@@ -9,7 +9,7 @@ from scipy import special
 
 from ....arrays import Array, Points
 from ....distributions import Conditional, Posterior, Variable
-from ....distributions.draws.weighted import WeightedDraws, from_draws
+from ....distributions.draws.weighted import Interpolated, WeightedDraws, from_draws
 from ....distributions.families.kernels import Kernel
 from ....distributions.families.mixture import Mixture, Terms
 from ....distributions.marginals import Marginal, PointMass
@@ -190,7 +190,7 @@ class SampledRegressionFit:
                 nodes.append((total, mean, s, root))
         return RegressionNodes(self.model, *map(np.array, zip(*nodes, strict=True)))
 
-    def marginal(self, values: Array, bounds: tuple[float, float] | None = None) -> Marginal:
+    def marginal(self, values: Array, bounds: tuple[float, float] | None = None) -> Interpolated:
         """The distribution of a quantity with these values at the draws."""
         return from_draws(values, self.draws.weights, self.draws.ess, bounds)
 
@@ -230,14 +230,16 @@ class SampledRegressionFit:
         location, spread = model.names
         covariates = model.data.covariates
         values = {location: model.origin + model.location.forward(draws.b @ model.located)}
-        variables = {location: Variable(self.marginal(values[location], model.location.support))}
+        marginals = {location: self.marginal(values[location], model.location.support)}
+        labels = {}
         if covariates is not None:
             values["slopes"] = draws.b @ model.to_beta[1:].T
-            variables["slopes"] = Variable(self.marginal(values["slopes"]), (covariates.index(1),))
+            marginals["slopes"] = self.marginal(values["slopes"])
+            labels["slopes"] = (covariates.index(1),)
         if self.fixed_spread is None:
             values[spread] = draws.s
-            variables[spread] = Variable(self.marginal(draws.s, (0, np.inf)))
-        marginals = {name: variable.marginal for name, variable in variables.items()}
+            marginals[spread] = self.marginal(draws.s, (0, np.inf))
+        variables = {name: Variable(m, labels.get(name, ())) for name, m in marginals.items()}
         logp = draws.logp - self._log_jacobian(draws.b)
         given = partial(self._theta_given, tuple(values))
         return Posterior(

@@ -1,0 +1,177 @@
+"""What a block provides.
+
+The log density is a sum of terms, one for each variable and potential. A block is a set of
+variables x, with every term that depends on them. Given the other variables h, it computes
+
+    log ∫ exp(Σ its terms at x and h) dx
+
+No two blocks share a term, so their integrals multiply.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ...arrays import Array, Points
+from ...distributions import Factor
+from ...distributions.marginals import Marginal
+from ...errors import BayesModelsError
+from ...graph.joint_density import JointDensity, PointFunction
+from ...graph.tensors import Tensor
+
+#: With a rounding error of more nats than this, even a log density of −inf may be only noise.
+_ONLY_NOISE = 1.0
+
+
+class LogIntegral(NamedTuple):
+    """A logarithm at each point, and its rounding error, which is NaN if nothing can be said.
+
+    A point that the model rules out has a value of −inf, and no rounding error.
+    """
+
+    value: Array
+    rounding: Array
+
+    @property
+    def is_ruled_out(self) -> Array:
+        return np.isneginf(self.value) & (self.rounding == 0)
+
+
+class Block(ABC):
+    """Making a block must be cheap, since many are tried and dropped. Build the rest on demand."""
+
+    def __init__(self, density: JointDensity, names: Sequence[str]) -> None:
+        self.density = density
+        #: The block's variables, in the model's order.
+        self.names = tuple(name for name in density.inputs if name in names)
+
+    @classmethod
+    @abstractmethod
+    def detect(cls, density: JointDensity, name: str) -> Self | None:
+        """The block of this one variable, if the graph proves that it is of this kind."""
+
+    def extended(self, name: str) -> Self | None:
+        """This block with one more variable, if they are of this kind together."""
+        return None
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        """The terms of the log density that depend on the block."""
+        return frozenset(self.density.terms_of(self.names))
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What `Posterior.method` calls it."""
+
+    @property
+    @abstractmethod
+    def cost(self) -> float:
+        """About the number of operations that `log_integral` takes for each point."""
+
+    @abstractmethod
+    def log_integral(self, points: Points, count: int) -> LogIntegral:
+        """The block's integral, at `count` points of the other variables."""
+
+    def centred_at(self, point: Points) -> Self:
+        """A copy that is most accurate near this one point of the other variables."""
+        return self
+
+
+class ExactBlock(Block):
+    """A block whose integral and conditional distribution can be used as they are."""
+
+    @abstractmethod
+    def conditional(self) -> Factor:
+        """The block's distribution, given the other variables."""
+
+    @abstractmethod
+    def marginals(self, nodes: Points, weights: Array) -> dict[str, Marginal]:
+        """The conditional distributions, averaged over weighted nodes of the other variables.
+
+        A variable that is left out has its marginal simulated.
+        """
+
+    def with_outputs(self, graphs: Mapping[str, Tensor]) -> Self:
+        """A copy whose `marginals` include any of these `Deterministic`s that it has a formula for.
+
+        The graphs depend on no other block.
+        """
+        return self
+
+    @property
+    def width(self) -> int:
+        """How many components `marginals` covers."""
+        return self.density.size(self.names)
+
+    def error_at(self, point: Points) -> float:
+        """What the block adds to the error of a mean at one typical point, in sds."""
+        return 0.0
+
+    def fault_at(self, point: Points) -> BayesModelsError | None:
+        """After a route has failed, any cause of that which the block shows at this one point."""
+        return None
+
+
+class ProposedDraws(NamedTuple):
+    """Draws of a block, with `draws_per_point` in a row for each point of the other variables."""
+
+    inputs: dict[str, Array]
+    #: The proposal's log density, as `(point, draw)`.
+    log_density: Array
+    #: For each point, as in `LogIntegral`.
+    rounding: Array
+
+
+class ApproximateBlock(Block):
+    """A block whose integral only guides the search. A route corrects it by weighing its draws."""
+
+    draws_per_point: int
+
+    @property
+    @abstractmethod
+    def scaled_by(self) -> tuple[str, ...]:
+        """The variables that set the block's prior, or that multiply it in the likelihood."""
+
+    @abstractmethod
+    def propose(self, points: Points, count: int, rng: np.random.Generator) -> ProposedDraws:
+        """Draws from the approximation, at `count` points of the other variables."""
+
+    @abstractmethod
+    def unseen_error(
+        self, points: Sequence[Points], joint: PointFunction, rng: np.random.Generator
+    ) -> float:
+        """The error, in sds, from mass that the draws cannot reach, which no weight would show.
+
+        `points` are typical single points, the mode first, and `joint` is the model's log density.
+        It refuses where it cannot tell.
+        """
+
+
+class GraphIntegral:
+    """A log integral that is a formula: a folded graph of the other variables."""
+
+    def __init__(self, density: JointDensity, graph: Tensor, rounding: Tensor | float = 0) -> None:
+        """`rounding` is the graph's error beyond that of its log-gamma terms."""
+        self._function = density.function([graph, density.rounding_error(graph) + rounding])
+        self.cost = self._function.cost
+
+    def __call__(self, points: Points, count: int) -> LogIntegral:
+        value, rounding = self._function(points, count)
+        is_ruled_out = ~(value > -np.inf) & ~(rounding > _ONLY_NOISE)
+        return LogIntegral(
+            np.where(is_ruled_out, -np.inf, value), np.where(is_ruled_out, 0.0, rounding)
+        )
+
+
+def call_at_values(density: JointDensity, function: PointFunction, *values: Array) -> list[Array]:
+    """A function's outputs at values of the variables that it uses, as a `Conditional` has them.
+
+    If it uses none, the outputs have no axis of points.
+    """
+    if not values:
+        return [output[0] for output in function({}, 1)]
+    return function(density.to_inputs(dict(zip(function.names, values, strict=True))))

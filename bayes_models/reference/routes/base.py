@@ -1,0 +1,64 @@
+"""What a route provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ...distributions import Factor
+from ...distributions.marginals import Marginal
+from ..deterministics import Deterministics
+from ..integrand import Integrand
+from ..marginal_density import MarginalDensity
+from ..structure import Structure
+
+#: The error, in sds, for which the routes state their costs. A verdict on 10,000 effective draws
+#: cannot see a tenth of its own noise, so a reference with this error is as good as exact.
+COSTED_ERROR = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Integral:
+    """What a route finds."""
+
+    marginal_density: MarginalDensity
+    #: The chain of distributions: that of the remaining variables, and then the conditionals.
+    factors: Sequence[Factor]
+    #: A variable that is left out has its marginal simulated along the chain.
+    marginals: Mapping[str, Marginal]
+    #: The logarithm of the joint density's integral.
+    log_normalizer: float
+    #: The estimated error of the worst component's mean, in posterior sds, from every source.
+    error: float
+    #: For `Posterior.method`.
+    method: str
+    #: Sentences on what a verdict against this result cannot test.
+    caveats: Sequence[str] = ()
+    #: The variables that the route left out, once their marginals have been simulated.
+    simulated: Sequence[str] = ()
+
+
+class Route(ABC):
+    """A way to integrate a marginal density."""
+
+    #: What messages call it.
+    name: ClassVar[str]
+    #: With more remaining components than this, it is refused before the density is built.
+    most_components: ClassVar[int]
+    #: Whether it can weigh an approximate block's draws, and so take such a structure.
+    corrects_approximations: ClassVar[bool] = False
+
+    @abstractmethod
+    def cost(self, structure: Structure) -> float | None:
+        """About the evaluations that reach `COSTED_ERROR`, or `None` if it does not apply."""
+
+    @abstractmethod
+    def run(
+        self, integrand: Integrand, wanted: Deterministics, rng: np.random.Generator
+    ) -> Integral | None:
+        """The integral, or `None` if the integrand shows that the route does not apply after all.
+
+        If it applies and fails its own checks, it raises one of the package's errors.
+        """

@@ -1,0 +1,38 @@
+"""The route for a model in which every variable is integrated out by a formula."""
+
+import numpy as np
+
+from ...numerics.optimize.modes import NoFiniteDensityError
+from ..deterministics import Deterministics
+from ..integrand import Integrand
+from ..structure import Structure
+from .base import Integral, Route
+
+
+class ClosedFormRoute(Route):
+    """With no parameter left, the integral is the marginal density's one value."""
+
+    name = "closed form"
+    most_components = 0
+
+    def cost(self, structure: Structure) -> float | None:
+        return None if structure.remaining else 1
+
+    def run(
+        self, integrand: Integrand, wanted: Deterministics, rng: np.random.Generator
+    ) -> Integral:
+        # Centring a second time is a step of iterative refinement.
+        with np.errstate(all="ignore"):
+            marginal = integrand.marginal.centred_at({})
+        [log_normalizer] = marginal({}, 1).value
+        if not np.isfinite(log_normalizer):
+            raise NoFiniteDensityError(
+                "The data has no finite, positive probability under the model."
+            )
+        error = marginal.error_at({})
+        marginal.cross_check({}, rng)
+        one_node = marginal.paired_with_states({}, np.ones(1))
+        marginals = marginal.with_outputs(wanted.graphs).marginals(*one_node)
+        return Integral(
+            marginal, marginal.conditionals(), marginals, log_normalizer, error, self.name
+        )

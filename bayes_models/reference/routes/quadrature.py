@@ -1,0 +1,125 @@
+"""The route for up to three parameters: grids for them, and mixtures over the nodes for blocks."""
+
+import numpy as np
+
+from ...distributions.marginals import Marginal
+from ...numerics.optimize.simplex_climber import SimplexClimber
+from ...numerics.quadrature.grid import Effort
+from ..budget import MOST_KEPT, Allowance
+from ..deterministics import Deterministics
+from ..grids import Quadrature, by_quadrature
+from ..integrand import Integrand
+from ..marginal_density import CROSS_CHECK_POINTS
+from ..node_mixtures import discrepancy
+from ..search import search
+from ..structure import Structure
+from .base import COSTED_ERROR, Integral, Route
+
+#: A grid's points grow as a power of its dimensions, and a fourth would need tens of millions.
+MOST_DIMENSIONS = 3
+#: By the number of dimensions, the evaluations that a smooth density usually takes.
+_USUAL_POINTS = {1: 4_000, 2: 40_000, 3: 250_000}
+#: The error at which refining stops. The trapezoid rule converges geometrically, so more digits
+#: cost little, except in three dimensions.
+_AIMS = {1: 1e-7, 2: 1e-7, 3: 1e-4}
+
+#: The route applies if its usual points fit in a third of the time, which leaves enough for the
+#: search and for another route.
+_WHOLE_GRID = Allowance(seconds=100)
+#: For one grid that needs more than the usual points. Each component has a sequence of them.
+_ONE_GRID = Allowance(seconds=10)
+#: For the lattice that checks the grid. The more points it has, the narrower a feature it sees.
+_LATTICE = Allowance(seconds=1, least=2**10, most=2**16)
+
+#: For the starts of the search for modes.
+STARTS = Allowance(seconds=1.5, least=16, most=1000)
+#: About the evaluations that Nelder and Mead's climb takes, for each squared dimension.
+_POINTS_PER_CLIMB = 300
+#: The operations that its bookkeeping adds to each of them.
+_CLIMB_OVERHEAD = 1000
+#: Starts are cheap here, so they lie up to e to this power (3,000 units) from PyMC's start.
+_LOG_REACH = 8
+
+#: For the nodes of the blocks' mixtures. Every later call of a marginal sums over them.
+_MIXTURE_NODES = Allowance(seconds=5, least=500, most=5000)
+#: To get within that, every second, third or fourth node is taken. Any fewer would be too sparse.
+_MOST_STRIDE = 4
+
+
+class QuadratureRoute(Route):
+    """The parameters must all have fixed bounds, or lie on a simplex."""
+
+    name = "quadrature"
+    #: A simplex has one component more than its dimensions.
+    most_components = 2 * MOST_DIMENSIONS
+
+    def cost(self, structure: Structure) -> float | None:
+        if not 0 < structure.size <= self.most_components:
+            return None
+        return _USUAL_POINTS[min(structure.size, MOST_DIMENSIONS)]
+
+    def run(
+        self, integrand: Integrand, wanted: Deterministics, rng: np.random.Generator
+    ) -> Integral | None:
+        size = integrand.coordinates.size
+        if integrand.coordinates.others or size not in _USUAL_POINTS:
+            return None
+        if integrand.affordable(_WHOLE_GRID) <= _USUAL_POINTS[size]:
+            return None
+        starts = integrand.budget.affordable(
+            STARTS, integrand.marginal.cost + _CLIMB_OVERHEAD, _POINTS_PER_CLIMB * size**2
+        )
+        effort = Effort(
+            aim=_AIMS[size],
+            acceptable=COSTED_ERROR,
+            most_points=max(_USUAL_POINTS[size], integrand.affordable(_ONE_GRID)),
+            least_lattice_points=integrand.affordable(_LATTICE),
+        )
+        return self.integrate(integrand, wanted, rng, starts, effort)
+
+    def integrate(
+        self,
+        integrand: Integrand,
+        wanted: Deterministics,
+        rng: np.random.Generator,
+        starts: int,
+        effort: Effort,
+    ) -> Integral:
+        """As `run`, with the work given rather than fitted to the budget."""
+        found = search(integrand, SimplexClimber(), starts, _LOG_REACH)
+        quadrature = by_quadrature(found, effort)
+        marginal = found.integrand.marginal
+        marginals = quadrature.marginals
+        error = quadrature.error + found.error
+        conditionals = marginal.conditionals()
+        if conditionals:
+            integrand.budget.report("Averaging over the grid", 0)
+            marginal.cross_check(quadrature.factor.draw({}, CROSS_CHECK_POINTS, rng), rng)
+            mixtures, error_of_mixtures = _mixtures(quadrature, wanted)
+            marginals |= mixtures
+            error = max(error, error_of_mixtures)
+        factors = [quadrature.factor, *conditionals]
+        return Integral(marginal, factors, marginals, quadrature.log_normalizer, error, self.name)
+
+
+def _mixtures(quadrature: Quadrature, wanted: Deterministics) -> tuple[dict[str, Marginal], float]:
+    """Mixtures over the nodes, and how far their means move, in sds, on a second set of nodes."""
+    marginal = quadrature.integrand.marginal.with_outputs(wanted.graphs)
+    most_nodes = quadrature.integrand.affordable(_MIXTURE_NODES)
+    for stride in range(1, _MOST_STRIDE + 1):
+        nodes, weights = quadrature.nodes(stride, offset=0)
+        if len(weights) <= most_nodes:
+            break
+    pairs, weights = marginal.paired_with_states(nodes, weights)
+    if len(weights) * marginal.width > MOST_KEPT:
+        return {}, 0.0
+    first = marginal.marginals(pairs, weights)
+    other_nodes = quadrature.nodes(max(stride, 2), offset=1)
+    second = marginal.marginals(*marginal.paired_with_states(*other_nodes))
+
+    gaps = {name: discrepancy(first[name], second[name]) for name in first if name in second}
+    # A conditional that is narrow beside the nodes' spacing makes a lumpy mixture, which is left
+    # for simulation.
+    smooth = [name for name, gap in gaps.items() if max(gap) < COSTED_ERROR]
+    error = max((gaps[name].of_means for name in smooth), default=0.0)
+    return {name: first[name] for name in smooth}, error
