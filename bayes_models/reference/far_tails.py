@@ -86,11 +86,13 @@ def _far_tail(
     """Both tails of the component that coordinate k sets, against a normal mass at the mode."""
     centre = float(bounds.forward(mode.centre[k]))
     sd = float(mode.sds[k] * np.exp(bounds.log_det_jacobian(mode.centre[k])))
-    sides = []
+    sides = [(np.empty(0), np.empty(0))]
     for sign in (-1, 1):
         u = bounds.inverse(centre + sign * sd * _LADDER)
         distances = sd * _LADDER[np.isfinite(u)]
         u = u[np.isfinite(u)]
+        if not len(u):
+            continue
         log_jacobian = bounds.log_det_jacobian(u)
         logps = _along(integrand, mode.centre, k, u) - log_jacobian
         if len(mode.centre) > 1 and _is_heavy(logps):

@@ -137,3 +137,14 @@ def test_a_needle_on_a_plateau():
 
     truth = on_grid(log_density, x=midpoints(-80, 80, 100_000))
     truth.assert_match(bm.reference_posterior(model), 1e-5)
+
+
+def test_a_bounded_parameter_beside_an_ordered_one():
+    """Below `scale` the bound comes within 30 sds, so that side has no far tail to measure."""
+    with pm.Model() as model:
+        pm.Gamma("scale", 20, 10)
+        pm.Logistic("y", 0, model["scale"], observed=[1.0])
+        pm.Normal("pair", shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
+    posterior = bm.reference_posterior(model)
+    means = np.array([-1, 1]) / np.sqrt(np.pi)
+    np.testing.assert_allclose(posterior["pair"].mean(), means, atol=4 * posterior.error)
