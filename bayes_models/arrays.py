@@ -30,7 +30,7 @@ def unlimited(elements: float) -> None:
     """The `Reserve` that allows every step."""
 
 
-def blocks(count: int, size: int = 2**13) -> list[slice]:
+def slices(count: int, size: int = 2**13) -> list[slice]:
     """Slices of a long axis, short enough to keep the work in the processor's cache."""
     return [slice(start, start + size) for start in range(0, count, size)]
 

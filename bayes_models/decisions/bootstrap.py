@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from .. import inputs
-from ..arrays import Array, DataLike, Seed, blocks
+from ..arrays import Array, DataLike, Seed, slices
 from ..errors import InputError, Message
 from ..inputs.values import Values, read
 from .arguments import warn
@@ -83,7 +83,7 @@ def draw_means(
     origin = values[np.argmax(counts)]
     counts, means, sds = _merged(values - origin, counts)
     result = np.empty(draws)
-    for block in blocks(draws, _BLOCK // len(counts)):
+    for block in slices(draws, _BLOCK // len(counts)):
         # The sum of the weights of equal values is itself a Gamma draw.
         weights = rng.standard_gamma(counts, (len(result[block]), len(counts)))
         weights /= weights.sum(axis=1, keepdims=True)

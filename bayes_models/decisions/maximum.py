@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, blocks, quietly
+from ..arrays import Array, quietly, slices
 from ..distributions.draws.sample import Sample
 from ..distributions.families.spike_and_slab import SpikeAndSlab
 from ..errors import NumericalError
@@ -60,7 +60,7 @@ def greatest(options: Sequence[DistributionOrSample], *, least: bool) -> tuple[A
     x, beyond = _cut_at_edges(options, _grid(options))
     probabilities = np.zeros(len(options))
     loss = _missed_in_tails(options, x, best, least=least)
-    for block in blocks(len(x), max(_LEAST_CELLS, _BLOCK // len(options))):
+    for block in slices(len(x), max(_LEAST_CELLS, _BLOCK // len(options))):
         ends = x[block.start : block.stop + 1]
         below, above = np.stack([_tail_areas(option, ends) for option in options], axis=-1)
         _require_resolved(options, below)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, DataLike, Seed, blocks, quietly
+from ..arrays import Array, DataLike, Seed, quietly, slices
 from ..distributions.marginals import Marginal
 from ..distributions.tabulated.scalar import Tabulated
 from ..distributions.tabulated.unnormalized import normalise, read_support
@@ -169,7 +169,7 @@ def _support_of(weight: object) -> DataLike:
 def _log_likelihood(family: Family, theta: Array, rows: Array) -> Array:
     """A `(theta, data set)` table."""
     table = np.empty((len(theta), len(rows)))
-    for block in blocks(len(theta), max(1, _BLOCK // rows.size)):
+    for block in slices(len(theta), max(1, _BLOCK // rows.size)):
         with quietly():
             dist = family(theta[block, None, None]) if callable(family) else None
             method = getattr(dist, "logpdf", None) or getattr(dist, "logpmf", None)

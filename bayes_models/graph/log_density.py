@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 
-from ..arrays import Array, Shape, blocks
+from ..arrays import Array, Shape, slices
 from ..private_apis.pymc import shallow_copy
 from .evaluate.batching import vectorised_function, with_points_axis, without_parameter_errors
 from .evaluate.compilation import graph_lock, python_mode
@@ -91,7 +91,7 @@ def batched(graphs: Graphs, output: Tensor) -> Callable[[Sequence[Array]], Array
 
     def evaluate(values: Sequence[Array]) -> Array:
         result = np.empty(len(values[0]))
-        for block in blocks(len(result), points_per_pass):
+        for block in slices(len(result), points_per_pass):
             with np.errstate(all="ignore"):
                 [result[block]] = function(*(v[block] for v in values))
         return result

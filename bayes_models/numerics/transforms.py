@@ -264,19 +264,19 @@ class ColumnGroup:
 class Blockwise(Transform):
     """All of a model's parameters, from `(point, coordinate)` to `(point, component)` arrays."""
 
-    blocks: tuple[ColumnGroup, ...]
+    groups: tuple[ColumnGroup, ...]
 
     def forward(self, u: Array) -> Array:
-        x = np.empty((len(u), sum(len(block.columns) for block in self.blocks)))
-        for block, part in self._split(u):
-            x[:, block.columns] = block.transform.forward(part)
+        x = np.empty((len(u), sum(len(group.columns) for group in self.groups)))
+        for group, part in self._split(u):
+            x[:, group.columns] = group.transform.forward(part)
         return x
 
     def inverse(self, x: Array) -> Array:
         """Values beyond the support are moved to the `limits`."""
         parts = [
-            block.transform.inverse(np.clip(x[:, block.columns], *block.transform.support))
-            for block in self.blocks
+            group.transform.inverse(np.clip(x[:, group.columns], *group.transform.support))
+            for group in self.groups
         ]
         return np.clip(np.hstack(parts), *self.limits)
 
@@ -286,15 +286,15 @@ class Blockwise(Transform):
 
     @property
     def limits(self) -> Array:
-        return np.transpose([b.transform.limits for b in self.blocks for _ in range(b.size)])
+        return np.transpose([b.transform.limits for b in self.groups for _ in range(b.size)])
 
     def leading(self, column: int) -> tuple["Blockwise", Bounded]:
         """A reordering whose first coordinate sets this column alone, and the map between them."""
-        [block] = [block for block in self.blocks if column in block.columns]
-        first = ColumnGroup((column, *(k for k in block.columns if k != column)), block.transform)
-        scalar = block.transform if isinstance(block.transform, Bounded) else UNIT_INTERVAL
-        return Blockwise((first, *(other for other in self.blocks if other is not block))), scalar
+        [group] = [group for group in self.groups if column in group.columns]
+        first = ColumnGroup((column, *(k for k in group.columns if k != column)), group.transform)
+        scalar = group.transform if isinstance(group.transform, Bounded) else UNIT_INTERVAL
+        return Blockwise((first, *(other for other in self.groups if other is not group))), scalar
 
     def _split(self, u: Array) -> Iterator[tuple[ColumnGroup, Array]]:
-        ends = np.cumsum([block.size for block in self.blocks])
-        return zip(self.blocks, np.split(u, ends[:-1], axis=1), strict=True)
+        ends = np.cumsum([group.size for group in self.groups])
+        return zip(self.groups, np.split(u, ends[:-1], axis=1), strict=True)

@@ -9,10 +9,11 @@ import numpy as np
 from ..numerics.limits import TooLargeError
 from .failures import OutOfTimeError
 
-#: The default `max_seconds`. Each stage's allowance is stated for this, and scaled to the user's.
+#: The default `max_seconds`. Each `Allowance` is stated for this, and scaled to the user's.
 DEFAULT_SECONDS = 300
 #: Work is planned in operations on array elements, and not by the clock, so that a seed gives the
-#: same answer on a faster machine. This is about NumPy's rate on one core.
+#: same answer on a faster machine, unless the time runs short. This is about NumPy's rate on one
+#: core.
 OPERATIONS_PER_SECOND = 3e8
 #: The operations that a point costs beside its density: its transform, its weight and its storage.
 _OVERHEAD_PER_POINT = 50

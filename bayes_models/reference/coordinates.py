@@ -121,14 +121,14 @@ class Coordinates:
         Under one of PyMC's transforms a coordinate may move any component, so they share one flag.
         """
         of_columns = np.zeros(self.density.size(self.components), bool)
-        set_columns = [k for part in self.fixed.blocks for k in part.columns[: part.size]]
+        set_columns = [k for part in self.fixed.groups for k in part.columns[: part.size]]
         of_columns[set_columns] = flags[: self._fixed_size]
         owners = np.array(self.owners())
         result = {name: of_columns[columns] for name, columns in self.components.items()}
         return result | {name: np.asarray(flags[owners == name].any()) for name in self.others}
 
     def _by_coordinate(self, components: list[str]) -> list[str]:
-        fixed = [components[k] for block in self.fixed.blocks for k in block.columns[: block.size]]
+        fixed = [components[k] for part in self.fixed.groups for k in part.columns[: part.size]]
         return fixed + (self._by_pymc.owners if self._by_pymc else [])
 
     @np.errstate(all="ignore")

@@ -23,8 +23,8 @@ _STARTS_IN_TAIL = 16
 #: A line's tail is only roughly the marginal's, so it must hold this many times what a route
 #: found there to show that some was lost.
 _VARIANCE_MARGIN = 3
-#: A mean is unsettled if the tail beyond this many interquartile ranges, which no route resolves,
-#: moves it by so many of them.
+#: No route resolves a tail beyond this many interquartile ranges, where a Cauchy has 1e-4 of its
+#: mass. A mean is unsettled if that part moves it by so many of them, about the error of a sample.
 _MEAN_FROM = 1e3
 _MOST_MEAN_SHIFT = 0.01
 
@@ -38,7 +38,7 @@ class FarTail:
     distances: Array
     masses: Array
 
-    def settled(self, variance: float, values: Array, weights: Array, slack: float) -> int:
+    def known_moments(self, variance: float, values: Array, weights: Array, slack: float) -> int:
         """How many of the first two moments stand, for a route's variance and weighted values.
 
         `slack` is the share of the variance that may be missing.
@@ -51,7 +51,9 @@ class FarTail:
         quartiles = np.quantile(values, [0.25, 0.75], weights=weights, method="inverted_cdf")
         scale = max(self.sd, np.ptp(quartiles))
         shift = self.masses @ np.where(self.distances > _MEAN_FROM * scale, self.distances, 0)
-        return 1 + has_variance if shift < _MOST_MEAN_SHIFT * scale else 0
+        if not shift < _MOST_MEAN_SHIFT * scale:
+            return 0
+        return 2 if has_variance else 1
 
     def _has_lost_variance(
         self, variance: float, values: Array, weights: Array, slack: float
@@ -68,7 +70,7 @@ class FarTail:
 @np.errstate(all="ignore")
 def far_tails(integrand: Integrand, mode: Mode, prior_draws: Array) -> dict[int, FarTail]:
     """The tails of each unbounded component that has any mass in them, by its column."""
-    parts = integrand.coordinates.fixed.blocks
+    parts = integrand.coordinates.fixed.groups
     coordinates = np.cumsum([0, *(part.size for part in parts)])
     tails = {}
     for part, k in zip(parts, coordinates, strict=False):

@@ -20,7 +20,8 @@ from .search import Search
 
 #: The share of a variance that a grid may lose in a far tail, which moves an sd by 0.05%.
 _SLACK = 1e-3
-#: A light-tailed variance changes by up to this many times the error of the CDF.
+#: A light-tailed variance changes by up to this many times the error of the CDF, since misplaced
+#: mass lies within about 5.5 sds, whose square this is.
 _VARIANCE_PER_ERROR = 30
 #: A single parameter's grid that misses its aim by more than this factor has met a jump or a kink,
 #: so panels are tried too.
@@ -150,7 +151,7 @@ def _settled(
     if size == 1 and not np.isfinite(variance):
         # That grid has followed the tail itself.
         return 2
-    settled = tail.settled(variance, fine.values, fine.weights, _SLACK) if tail else 2
+    settled = tail.known_moments(variance, fine.values, fine.weights, _SLACK) if tail else 2
     change = abs(coarse.var() / variance - 1)
     if size > 1 and np.isfinite(variance) and not change < _SLACK + _VARIANCE_PER_ERROR * error:
         return min(settled, 1)
@@ -166,8 +167,8 @@ def _by_panels(
     probes = effort.least_lattice_points // 2
     try:
         marginal, second = (
-            normalise(partial(_on_line, route), bounds, "The posterior", peaks.ravel(), count)
-            for route, count in ((integrand, probes), (integrand.stricter(), probes + 1))
+            normalise(partial(_on_line, version), bounds, "The posterior", peaks.ravel(), count)
+            for version, count in ((integrand, probes), (integrand.stricter(), probes + 1))
         )
     except (ImproperPosteriorError, NumericalError) as failure:
         if by_grid is None:

@@ -24,7 +24,7 @@ _FIRST_BATCH = 256
 _BATCH_GROWTH = 8
 
 #: A log density whose rounding error passes this many nats is not trusted, and counts as −inf.
-#: Noise of that size cannot pass for a peak, which has to rise by ten times as much.
+#: Noise of that size moves a weight by 5%, and on a scanned line it cannot pass for a peak.
 _MOST_ROUNDING = 0.05
 #: A second cut, this many times stricter, shows whether there is mass next to the first.
 _STRICTER = 5

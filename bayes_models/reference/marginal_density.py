@@ -3,7 +3,7 @@
 log p(y, h) = log Σ over the states exp(the terms outside the blocks + Σ the blocks' log integrals)
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,11 +19,12 @@ from ..graph.joint_density import JointDensity
 from ..graph.tensors import Tensor
 from .blocks.base import GraphIntegral, LogIntegral
 from .failures import UnreadableError
+from .simulation import with_draws_of
 from .structure import Structure
 
 #: The points at which the blocks are checked against PyMC. A wrong formula is wrong almost
 #: everywhere, so a few serve, and PyMC's uncompiled density is slow.
-CROSS_CHECK_POINTS = 8
+_CROSS_CHECK_POINTS = 8
 #: The gap that the check allows, in nats: a part that would bias no answer,
 _GAP = 1e-4
 #: a multiple of the estimated rounding error, which is only an order of magnitude,
@@ -136,17 +137,23 @@ class MarginalDensity:
             result |= block.marginals(nodes, weights)
         return result
 
-    def cross_check(self, inputs: Points, rng: np.random.Generator) -> None:
-        """Refuse unless this density times the conditionals is PyMC's own, at their draws.
+    def cross_check(self, chain: Sequence[Factor], rng: np.random.Generator) -> None:
+        """Refuse unless the blocks reproduce PyMC's own density, at draws of a route's chain.
 
-        `inputs` has `CROSS_CHECK_POINTS` typical points of the remaining variables.
+        For exact blocks that is this density times their conditionals. An approximate block is
+        weighed by the folded joint density, so that is what is checked.
         """
+        structure = self.structure
         density = self.density
-        points = density.to_values(inputs)
-        ours, rounding = self(inputs, CROSS_CHECK_POINTS)
-        for factor in self.conditionals():
-            points |= factor.draw(points, CROSS_CHECK_POINTS, rng)
-            with np.errstate(all="ignore"):
+        if not structure.blocks and not structure.states.names:
+            return
+        points = with_draws_of(chain, {}, _CROSS_CHECK_POINTS, rng)
+        remaining = density.to_inputs({name: points[name] for name in structure.remaining})
+        ours, rounding = self(remaining, _CROSS_CHECK_POINTS)
+        with np.errstate(all="ignore"):
+            if structure.approximate:
+                ours = density.log_density(points)
+            for factor in self.conditionals():
                 ours = ours + factor.logpdf(points)
         theirs = density.as_pymc_has_it(points)
 

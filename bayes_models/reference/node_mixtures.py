@@ -9,7 +9,7 @@ from ..distributions.families.kernels import Kernel
 from ..distributions.families.mixture import Mixture, stored
 from ..distributions.marginals import Marginal, is_discrete
 
-#: Nodes this light beside the heaviest are the last of a rule, which ends a thousand times lower.
+#: Nodes this light beside the heaviest are the last of a rule, which ends at 1e-11 to 1e-13.
 _LIGHT = 1e-10
 #: A moment is settled if those nodes hold no more than this share. What lies beyond is then less.
 _MOST_IN_LIGHT = 1e-3

@@ -40,8 +40,8 @@ _USUALLY_SAMPLED = 30
 #: With no more parameters than this, a proposal can fit even a funnel.
 _EASILY_SAMPLED = 3
 
-#: These are faults of the model or the budget, so no other route can help.
-_FINAL = OutOfTimeError, ImproperPosteriorError, UnderflowError, IncompleteSearchError
+#: These show that any route's answer may be wrong, even one that has already been found.
+_OF_THE_MODEL = ImproperPosteriorError, UnderflowError, IncompleteSearchError
 #: These may be the fault of a block.
 _OF_BLOCKS = UnreadableError, IllConditionedError, TooLargeError
 
@@ -57,13 +57,13 @@ def best_integral(wanted: Deterministics, budget: Budget, rng: np.random.Generat
         for structure in _with_alternatives(exact) if route.corrects_approximations else [exact]:
             attempts.run(structure, route)
 
-    blames_blocks = any(isinstance(failure.error, _OF_BLOCKS) for failure in attempts.failures)
+    blames_blocks = attempts.met(*_OF_BLOCKS)
     plain = _small_plain_structure(density) if blames_blocks and exact.blocks else None
     if plain is not None:
         for route in _routes_for(plain):
             attempts.run(plain, route)
 
-    if not attempts.results:
+    if not attempts.results or attempts.met(*_OF_THE_MODEL):
         raise refusal(attempts.failures) from attempts.failures[0].error
     return min(attempts.results, key=lambda integral: integral.error)
 
@@ -84,7 +84,11 @@ class _Attempts:
     def finished(self) -> bool:
         if any(integral.error <= _GOOD_ENOUGH for integral in self.results):
             return True
-        return any(isinstance(failure.error, _FINAL) for failure in self.failures)
+        return self.met(OutOfTimeError, *_OF_THE_MODEL)
+
+    def met(self, *kinds: type[BayesModelsError]) -> bool:
+        """Whether any failure was of one of these kinds."""
+        return any(isinstance(failure.error, kinds) for failure in self.failures)
 
     def run(self, structure: Structure, route: Route) -> None:
         """Record a route's result or its failure, unless there is no need to try it."""
@@ -116,7 +120,10 @@ class _Attempts:
             self.integrands[structure] = Integrand.of(structure, self.budget)
         integrand = self.integrands[structure]
         integral = route.run(integrand, self.wanted, self.rng) if integrand else None
-        return completed(integral, self.wanted, self.rng) if integral else None
+        if integral is None:
+            return None
+        integral.marginal_density.cross_check(integral.factors, self.rng)
+        return completed(integral, self.wanted, self.rng)
 
 
 def _routes_for(structure: Structure) -> list[Route]:

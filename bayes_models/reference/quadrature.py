@@ -66,12 +66,9 @@ def quadrature_posterior(model: pm.Model) -> Posterior:
         integrand = Integrand.of(plain_structure(density), budget)
     _require_few_and_fixed(integrand.coordinates)
     wanted = Deterministics(density, {})
-    rng = np.random.default_rng(0)
     try:
         with as_refusal():
-            integral = QuadratureRoute().integrate(
-                integrand, wanted, rng, int(STARTS.most), THOROUGH
-            )
+            integral = QuadratureRoute().integrate(integrand, wanted, int(STARTS.most), THOROUGH)
     except NumericalError as failure:
         cause = diagnosed(failure, density, integrand.marginal)
         is_improper = isinstance(cause, ImproperPosteriorError)

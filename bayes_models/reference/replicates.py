@@ -20,7 +20,7 @@ from .blocks.base import ApproximateBlock
 from .budget import MOST_KEPT, Allowance
 from .integrand import Integrand
 
-#: The effective draws at which sampling stops, which leave an error of at most 0.006 sd.
+#: The effective draws at which sampling stops, which leave an error of about 0.006 sd.
 _ENOUGH_ESS = 25_000
 #: Sampling takes at most half the time, which leaves the rest for the search and the summaries.
 _SAMPLING = Allowance(seconds=150)
@@ -31,7 +31,8 @@ _USUAL_REPLICATES = 32
 #: If time runs short, so many still give it to about a fifth.
 _LEAST_REPLICATES = 12
 #: The least points in a replicate leave room for one drawn from all over the prior. With the most
-#: draws, the usual replicates of a good proposal just pass `_ENOUGH_ESS`.
+#: draws, the usual replicates of a good proposal without an approximate block just pass
+#: `_ENOUGH_ESS`.
 _LEAST_POINTS = 32
 _MOST_DRAWS_PER_REPLICATE = 2**10
 #: When the effective draws fall short, the plan grows by the shortfall with this margin, but at
@@ -42,7 +43,8 @@ _MOST_GROWTH = 3
 _SUMMARY_SHARE = 0.3
 #: The operations for each number in a draw of an approximate block: to draw, scale and store it.
 _OPERATIONS_PER_NUMBER = 10
-#: A draw with less than this share of the mean weight is dropped. All of them weigh less than this.
+#: A draw with less than this share of the mean weight is dropped. Together they hold under this
+#: share.
 _NEGLIGIBLE_WEIGHT = 1e-9
 
 

@@ -10,6 +10,7 @@ from ..arrays import Array, Function, Points
 from ..numerics.monte_carlo.spread import Spread
 from ..numerics.optimize.line_scan import scan_line
 from ..numerics.optimize.modes import (
+    HIGHER_PEAK,
     MOST_MODES,
     SAME_MODE,
     Climber,
@@ -17,6 +18,7 @@ from ..numerics.optimize.modes import (
     ManyModesError,
     Mode,
     find_modes,
+    heaviest_first,
     no_images,
     without_poles,
 )
@@ -63,25 +65,27 @@ def search(
     integrand: Integrand,
     climber: Climber,
     most_starts: int,
-    log_reach: float,
+    reach: float,
     images: Images = no_images,
 ) -> Search:
     """Climb from starts all over the prior, then from the peaks on lines through the best mode.
 
-    `most_starts` and `log_reach` are as for `starts`, and `images` as for `find_modes`.
+    `most_starts` and `reach` are as for `starts`, and `images` as for `find_modes`.
     """
     integrand.budget.report("Searching for modes", 0)
     coordinates = integrand.coordinates
     climb = partial(find_modes, integrand, climber=climber, images=images)
     prior_draws = coordinates.prior_draws()
-    modes = climb(starts(integrand, prior_draws, most_starts, log_reach))
+    modes = climb(starts(integrand, prior_draws, most_starts, reach))
     for _ in range(_MOST_ROUNDS):
         best = modes[0]
         _require_no_underflow(integrand, best)
         spread = Spread.of(prior_draws, best.centre, best.sds, coordinates.limits)
-        peaks, rugged = _scan_lines(integrand, spread, best, min(_PEAK_STARTS, most_starts))
-        modes = _with_peaks(climb, modes, peaks)
-        if best.distances(modes[0].centre[None])[0] < SAME_MODE:
+        peaks, heights, rugged = _scan_lines(
+            integrand, spread, best, min(_PEAK_STARTS, most_starts)
+        )
+        modes = _with_peaks(climb, modes, peaks, heights)
+        if _is_same(best, modes[0]):
             break
     else:
         raise IncompleteSearchError(
@@ -113,8 +117,8 @@ def _require_no_underflow(integrand: Integrand, mode: Mode) -> None:
 
 def _scan_lines(
     integrand: Integrand, spread: Spread, mode: Mode, most_peaks: int
-) -> tuple[Array, bool]:
-    """The highest peaks along each coordinate from a mode, and whether one line is rugged.
+) -> tuple[Array, Array, bool]:
+    """The highest peaks along each coordinate from a mode, their heights, and if a line is rugged.
 
     A line is rugged if it has more than `MOST_MODES` peaks within the prior.
     """
@@ -151,7 +155,7 @@ def _scan_lines(
         )
     # Every line has the mode itself among its peaks.
     highest = np.argsort(-np.concatenate(logps))[: most_peaks + len(labels)]
-    return np.vstack(peaks)[highest], bool(rugged)
+    return np.vstack(peaks)[highest], np.concatenate(logps)[highest], bool(rugged)
 
 
 def _on_line(spread: Spread, centre: Array, coordinate: int, levels: Array) -> Array:
@@ -166,20 +170,33 @@ def _line_density(integrand: Integrand, on_line: Function, levels: Array) -> Arr
 
 
 def _with_peaks(
-    climb: Callable[[Array], list[Mode]], modes: list[Mode], peaks: Array
+    climb: Callable[[Array], list[Mode]], modes: list[Mode], peaks: Array, heights: Array
 ) -> list[Mode]:
-    """These modes, and any others that the peaks climb to."""
-    peaks = peaks[np.min([mode.distances(peaks) for mode in modes], axis=0) > SAME_MODE]
-    if not len(peaks):
+    """These modes, and any others that the peaks climb to, the heaviest first."""
+    is_known = np.any([_is_on(mode, peaks, heights) for mode in modes], axis=0)
+    if is_known.all():
         return modes
-    found = climb(np.vstack([[mode.centre for mode in modes], peaks]))
+    found = climb(np.vstack([[mode.centre for mode in modes], peaks[~is_known]]))
 
     def hits(new: Mode) -> float:
         """The first search's hits, and enough if a peak led here, since a scan needs no luck."""
-        earlier = [old.hits for old in modes if new.distances(old.centre[None])[0] < SAME_MODE]
+        earlier = [old.hits for old in modes if _is_same(new, old)]
         return sum(earlier) + _LEAST_HITS * (new.hits > len(earlier))
 
-    return [replace(mode, hits=hits(mode)) for mode in found]
+    # A wide mode is low, so the second search may not have followed it up.
+    not_found = [old for old in modes if not any(_is_same(new, old) for new in found)]
+    return heaviest_first([*(replace(mode, hits=hits(mode)) for mode in found), *not_found])
+
+
+def _is_on(mode: Mode, points: Array, logps: Array) -> Array:
+    """Whether each point is close to the mode, and on no higher peak."""
+    return (mode.distances(points) < SAME_MODE) & (logps < mode.logp + HIGHER_PEAK)
+
+
+def _is_same(first: Mode, second: Mode) -> bool:
+    """Whether each lies on the other."""
+    pairs = (first, second), (second, first)
+    return all(_is_on(one, other.centre[None], np.array([other.logp]))[0] for one, other in pairs)
 
 
 def _require_complete(integrand: Integrand, modes: list[Mode], rugged: bool) -> None:

@@ -31,28 +31,29 @@ _SCATTER_SCALE = 0.01
 _SCATTERED_STARTS = 4
 
 
-def starts(integrand: Integrand, prior_draws: Array, most: int, log_reach: float) -> Array:
-    """About `most` starts: PyMC's own, up to e^`log_reach` from it, and all over the prior."""
-    candidates = _candidates(integrand, prior_draws, log_reach)
+def starts(integrand: Integrand, prior_draws: Array, most: int, reach: float) -> Array:
+    """About `most` starts: PyMC's own, up to `reach` from it, and all over the prior."""
+    candidates = _candidates(integrand, prior_draws, reach, _CANDIDATES_PER_START * most)
     chosen = candidates if len(candidates) <= most else _selection(integrand, candidates, most)
     return np.vstack([chosen, _highest_scattered(integrand, prior_draws)])
 
 
-def _candidates(integrand: Integrand, prior_draws: Array, log_reach: float) -> Array:
-    """PyMC's start comes first."""
+def _candidates(integrand: Integrand, prior_draws: Array, reach: float, most: int) -> Array:
+    """PyMC's start comes first. The points about it lie at every order of magnitude."""
     centre = integrand.coordinates.start()
     cube = qmc.Sobol(centre.shape[1], rng=0).random(_POINTS_PER_BOX)
-    groups = [centre, centre + np.sinh(log_reach * (2 * cube - 1))]
+    groups = [centre + np.sinh(np.arcsinh(reach) * (2 * cube - 1))]
     if len(prior_draws):
         low, high = np.quantile(prior_draws, _PRIOR_RANGE, axis=0)
         widened = (1 + 2 * _PRIOR_MARGIN) * cube - _PRIOR_MARGIN
         groups += [prior_draws, low + (high - low) * widened]
-    return np.clip(np.vstack(groups), *integrand.coordinates.limits)
+    # The first points of a Sobol sequence are evenly spread, where every second one is not.
+    firsts = [group[: most // len(groups)] for group in groups]
+    return np.clip(np.vstack([centre, *firsts]), *integrand.coordinates.limits)
 
 
 def _selection(integrand: Integrand, candidates: Array, most: int) -> Array:
     """The first candidate, the highest few, and an even selection of the rest."""
-    candidates = candidates[:: max(1, len(candidates) // (_CANDIDATES_PER_START * most))]
     logps = integrand(candidates)
     ranked = np.argsort(-logps, kind="stable")[: np.isfinite(logps).sum()]
     highest = int(_HIGHEST_SHARE * most)

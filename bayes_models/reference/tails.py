@@ -15,23 +15,24 @@ from .integrand import Integrand
 _FURTHEST = 1e15
 #: So many bisections of its logarithm find to 5% where the density can no longer be evaluated.
 _BISECTIONS = 11
-#: A ray must be this many sds long for its end to count as a tail, and not as the mode's shoulder.
-#: If rounding cut it short, nothing more will be learnt, so the second length serves.
+#: A ray must be this many sds long for its end to count as a tail. A heavy-tailed mode's shoulder
+#: looks level over a few sds, and by this distance even a Cauchy has its final slope. If rounding
+#: cut the ray short, nothing more will be learnt, so it need only pass the bulk of a normal mode.
 _SHORTEST = 30
 _SHORTEST_IF_CUT = 4
-#: A tail is remote beyond this many sds, if its share of the variance is also under e to minus
-#: this.
+#: A tail is remote beyond this many sds, where a squared distance has only three digits left for
+#: the mode's own scale, if its share of the variance is also under e to minus this, or 3e-7.
 _REMOTE = 1e6
 _REMOTE_DEPTH = 15
 #: A ray's end is compared with the point at this share of its length. Rounding can turn a remote
-#: tail into level steps, so that is measured over more. A cut ray is short, so it is measured over
-#: less, to stay clear of the mode.
+#: tail into level steps, so that is measured over five doublings. A cut ray is short, so it is
+#: measured over less, to stay clear of the mode.
 _USUAL_SHARE = 1 / 2
 _SHARE_IF_REMOTE = 1 / 32
 _SHARE_IF_CUT = 3 / 4
-#: More nats than this below the mode, a slanted ray may cross valleys and rise again beyond them,
-#: which says nothing of the tails.
-_SLANTED_DEPTH = 100
+#: More nats than this below the mode, a rise says nothing of the tails: a slanted ray may have
+#: crossed a valley, and at the end of a logarithm's range a term may have underflowed.
+_DEEP = 100
 #: A change of the log density that may be only rounding.
 _NOISE = 1e-6
 #: When the distance doubles, the fall of an exponential tail doubles, and that of a power law
@@ -81,10 +82,7 @@ def mass_beyond_reach(integrand: Integrand, mode: Mode) -> float:
     last, half, quarter = map(rays.logp_at, (1, 1 / 2, 1 / 4))
     last_fall, earlier_fall = half - last, quarter - half
     is_exponential = (earlier_fall > _NOISE) & (last_fall > _EXPONENTIAL * earlier_fall)
-    is_level = _is_level(rays, last) & ~is_exponential
-    if is_level.any():
-        label = rays.label(int(is_level.argmax()))
-        raise LevelDensityError(f"The density does not die away along {label}.")
+    _require_falling(rays, _is_level(rays, last) & ~is_exponential)
 
     # An exponential tail holds its last density over its rate, and the mode about √(2π) its own.
     rates = last_fall / (rays.lengths / 2)
@@ -100,6 +98,12 @@ def mass_beyond_reach(integrand: Integrand, mode: Mode) -> float:
     return _DISTANCE_OF_LOST * float(beyond.sum())
 
 
+def _require_falling(rays: _Rays, is_level: Array) -> None:
+    if is_level.any():
+        label = rays.label(int(is_level.argmax()))
+        raise LevelDensityError(f"The density does not die away along {label}.")
+
+
 def _is_level(rays: _Rays, last: Array) -> Array:
     """Which rays end in a density that falls no faster than 1 / distance: an infinite mass."""
     depths = rays.mode.logp - last
@@ -107,7 +111,7 @@ def _is_level(rays: _Rays, last: Array) -> Array:
     is_remote = (rays.lengths > _REMOTE) & (depths > 3 * np.log(rays.lengths) + _REMOTE_DEPTH)
     shares = np.select([rays.is_cut, is_remote], [_SHARE_IF_CUT, _SHARE_IF_REMOTE], _USUAL_SHARE)
     is_level = last > rays.logp_at(shares) + np.log(shares) - _NOISE
-    is_level &= rays.is_along_axis | (depths < _SLANTED_DEPTH)
+    is_level &= rays.is_along_axis | (depths < _DEEP)
     is_level &= rays.lengths > np.where(rays.is_cut, _SHORTEST_IF_CUT, _SHORTEST)
     if not rays.integrand.marginal.density.may_be_improper:
         # The mass is finite, so a plateau ends somewhere, and matters only if it holds much.
@@ -127,7 +131,7 @@ def _require_falling_at_limits(integrand: Integrand, mode: Mode) -> None:
     points = np.tile(mode.centre, (2, len(sides), 1))
     points[:, np.arange(len(sides)), coordinates] = np.outer([1 / 2, 1], limits[sides, coordinates])
     half, last = integrand(points.reshape(-1, len(mode.centre))).reshape(2, -1)
-    is_level = (last > half - _NOISE) & (half > mode.logp - _SLANTED_DEPTH)
+    is_level = (last > half - _NOISE) & (half > mode.logp - _DEEP)
     if is_level.any():
         label = integrand.coordinates.labels()[coordinates[is_level][0]]
         raise LevelDensityError(f"The density does not die away along {label}.")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, DataLike, blocks
+from ..arrays import Array, DataLike, slices
 from ..exact.shift.monte_carlo import leverages
 from .inputs.batch import PerItem, proportion_draws, read_output, training_proportions
 
@@ -98,7 +98,7 @@ def averaged(ratios: Array, draws: Array, weights: Array | None = None) -> Array
 def _to_second_order(ratios: Array, centre: Array, covariance: Array, variances: Array) -> Array:
     """E[r θ / (r · θ)] ≈ r (centre · (1 + Var(r · θ)) − covariance @ r), where r · centre = 1."""
     result = np.empty(ratios.shape)
-    for block in blocks(len(ratios)):
+    for block in slices(len(ratios)):
         rows = ratios[block] / (ratios[block] @ centre)[:, None]
         result[block] = rows * (centre * (1 + variances[block, None]) - rows @ covariance)
     return result
@@ -107,7 +107,7 @@ def _to_second_order(ratios: Array, centre: Array, covariance: Array, variances:
 def _exactly(ratios: Array, draws: Array, weights: Array) -> Array:
     result = np.empty(ratios.shape)
     weighted = draws * weights[:, None]
-    for block in blocks(len(ratios), max(16, 2**16 // len(draws))):
+    for block in slices(len(ratios), max(16, 2**16 // len(draws))):
         mixed = ratios[block] @ draws.T
         result[block] = ratios[block] * (np.reciprocal(mixed, out=mixed) @ weighted)
     return np.minimum(result, 1, out=result)

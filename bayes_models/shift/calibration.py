@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg, special
 
-from ..arrays import Array, blocks
+from ..arrays import Array, slices
 from ..numerics.optimize.newton import NewtonStep, damped_newton
 from .joint_calibration import JointStage, fit_joint, most_items
 
@@ -53,7 +53,7 @@ class Calibrator:
     def ratios(self, probabilities: Array) -> Array:
         """Each item's likelihood under each class, up to a factor for the item."""
         result = np.empty(probabilities.shape)
-        for block in blocks(len(result), 1024):
+        for block in slices(len(result), 1024):
             logs = np.einsum("ikj,kj->ik", _features(probabilities[block]), self.weights)
             if self.joint:
                 logs = np.log(_softmax(logs)) + self.joint(scores(probabilities[block]))

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg, special
 
-from ..arrays import Array, blocks
+from ..arrays import Array, slices
 from ..numerics.optimize.newton import NewtonStep, damped_newton
 
 #: The weights' prior sds that are tried, from the stiffest fit to the most flexible.
@@ -152,7 +152,7 @@ class _RidgeFit:
         k, size = self.weights.shape
         covariance = linalg.cho_solve(self.factor, np.eye(k * size)).reshape(k, size, k * size)
         added = self.basis @ self.weights.T
-        for at in blocks(len(added), 512):
+        for at in slices(len(added), 512):
             p = self.predicted[at]
             rows = self.basis[at]
             leverage = np.einsum("kilf,if->ikl", (rows @ covariance).reshape(k, -1, k, size), rows)

@@ -10,7 +10,7 @@ Angelopoulos, Duchi and Zrnic (2023), PPI++, arXiv:2311.01453.
 import numpy as np
 from scipy import optimize, special
 
-from ..arrays import Array, blocks
+from ..arrays import Array, slices
 from .drift import onto_simplex
 
 #: A fitted slope beyond this, in either direction, comes from too few labels to be believed.
@@ -58,7 +58,7 @@ def draw_counts(predictions: Array, known: Array, alpha: Array, rng: np.random.G
         return (a * b).sum(axis=-1, keepdims=True)
 
     result = np.empty((draws, k))
-    for block in blocks(draws, max(2**19 // (len(f) + k * k), 1)):
+    for block in slices(draws, max(2**19 // (len(f) + k * k), 1)):
         count = len(result[block])
         weights = rng.standard_gamma(shapes, (count, len(shapes))) + 1e-300
         weights /= weights.sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 from scipy.optimize.elementwise import find_root
 
-from ..arrays import Array, blocks
+from ..arrays import Array, slices
 from ..distributions.families.kernels import Kernel
 from ..distributions.families.mixture import Mixture, Terms, moments_of
 from ..exact.hierarchical.group_regression.likelihoods import (
@@ -88,14 +88,14 @@ def _by_cells(fit: RegressionFit, model: Regression, b: Array, s: float, prob: f
 
 def _posterior_means(model: Regression, eta: Array, s: float, rows: Array) -> Array:
     means = np.empty(len(rows))
-    for at in blocks(len(rows), max(2**14 // model.term_count, 1)):
+    for at in slices(len(rows), max(2**14 // model.term_count, 1)):
         means[at] = moments_of(model.kernel, model.terms(eta[at], np.array(s), rows[at]))[0]
     return means
 
 
 def _are_in_tails(model: Regression, eta: Array, s: float, rows: Array) -> Array:
     main_shares = np.empty(len(rows))
-    for at in blocks(len(rows), max(_BLOCK // model.term_count, 1)):
+    for at in slices(len(rows), max(_BLOCK // model.term_count, 1)):
         main_shares[at] = model.shares(eta[at], np.array(s), rows[at])[0]
     return main_shares < 0.5
 
@@ -146,7 +146,7 @@ def _describe(fit: RegressionFit, rows: Array, prob: float) -> Array:
     kernel = mixture.kernel
     area = (1 - prob) / 2
     table = np.empty((len(IN_UNITS), len(rows)))
-    for at in blocks(len(rows), max(_BLOCK // mixture.count, 1)):
+    for at in slices(len(rows), max(_BLOCK // mixture.count, 1)):
         terms = Terms(*np.broadcast_arrays(*mixture.terms(rows[at])))
         with np.errstate(over="ignore", invalid="ignore"):
             mean, variance = moments_of(kernel, terms)

@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from .. import inputs
-from ..arrays import Array, blocks
+from ..arrays import Array, slices
 from ..distributions import Posterior, Variable
 from ..distributions.families.piecewise_uniform import Observed
 from ..distributions.families.spike_and_slab import SpikeAndSlab
@@ -49,7 +49,7 @@ def shrink_mixture(
         warn_of_zero_spread("estimates", _NO_EFFECTS)
 
     # Blocks keep the tables of groups by components small.
-    parts = [_block(prior, smoothed, groups.take(at), prob) for at in blocks(len(groups.y))]
+    parts = [_block(prior, smoothed, groups.take(at), prob) for at in slices(len(groups.y))]
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     log_likelihood = float(columns.pop("log_likelihood")[data.used].sum())
     if not np.isfinite(log_likelihood):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import inputs
-from ..arrays import Array, blocks
+from ..arrays import Array, slices
 from ..errors import InputError, Message
 from .tables import Columns
 
@@ -45,7 +45,7 @@ def rank_table(
         )
     draws = int(np.clip(_BUDGET // groups, _FEWEST_DRAWS, _MOST_DRAWS))
     ranks = np.empty((draws, groups), dtype=np.int32)
-    for block in blocks(draws, max(2**20 // groups, 1)):
+    for block in slices(draws, max(2**20 // groups, 1)):
         values = draw(len(ranks[block]))
         order = np.argsort(-values, axis=1)
         if (np.diff(np.take_along_axis(values, order, axis=1), axis=1) == 0).any():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Array, blocks
+from ..arrays import Array, slices
 from ..exact.hierarchical.group_regression.maximum import Expansion, climb, expand, log_spreads
 from ..exact.hierarchical.group_regression.model import Regression
 from ..exact.hierarchical.group_regression.tails import Tails
@@ -79,7 +79,7 @@ def representative_rows(model: Regression) -> Array:
 def two_sided_areas(model: Regression, b: Array, s: float) -> Array:
     """For each fitted group, the chance of data so far out under the main component."""
     areas = np.empty(len(model.rows))
-    for at in blocks(len(areas), 2**14 // model.terms_per_node):
+    for at in slices(len(areas), 2**14 // model.terms_per_node):
         rows = model.rows[at]
         areas[at] = 2 * model.tail_areas(model.design[rows] @ b, np.array(s), rows).min(axis=0)
     return areas

@@ -67,3 +67,9 @@ def test_a_density_without_a_mode_is_refused(climber):
         find_modes(lambda points: -(points[:, 0] ** 2), STARTS, climber)
     with pytest.raises(NoFiniteDensityError):
         find_modes(lambda points: np.full(len(points), -np.inf), STARTS, climber)
+
+
+def test_a_spike_on_the_flank_of_a_wide_mode_is_a_mode_of_its_own(climber):
+    density = mixture([0.5, 0.5], [[0, 0], [2, 0]], [25 * np.eye(2), 1e-4 * np.eye(2)])
+    modes = find_modes(density, np.array([[0.1, 0], [2.05, 0]]), climber)
+    assert max(mode.logp for mode in modes) == pytest.approx(density([[2, 0]])[0], abs=0.01)

@@ -1,5 +1,7 @@
 """A mode that is hard to find is found, or the model is refused: never a wrong answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -7,6 +9,16 @@ import pytest
 from scipy import special, stats
 
 import bayes_models as bm
+from bayes_models.graph.joint_density import joint_density
+from bayes_models.reference import plan, starts
+from bayes_models.reference.blocks.laplace import LaplaceBlock
+from bayes_models.reference.budget import Budget
+from bayes_models.reference.failures import UnderflowError
+from bayes_models.reference.integrand import Integrand
+from bayes_models.reference.marginal_density import MarginalDensity
+from bayes_models.reference.routes.importance import ImportanceRoute
+from bayes_models.reference.routes.quadrature import QuadratureRoute
+from bayes_models.reference.structure import approximate_structure, plain_structure
 from tests.reference.brute_force import built, midpoints, on_grid, total
 
 norm = stats.norm
@@ -148,3 +160,43 @@ def test_a_bounded_parameter_beside_an_ordered_one():
     posterior = bm.reference_posterior(model)
     means = np.array([-1, 1]) / np.sqrt(np.pi)
     np.testing.assert_allclose(posterior["pair"].mean(), means, atol=4 * posterior.error)
+
+
+@pytest.mark.parametrize("most", [8, 16, 24, 48])
+def test_a_few_starts_still_lie_on_both_sides_in_every_coordinate(most):
+    with pm.Model() as model:
+        pm.Potential("wide", -((pm.Flat("x", shape=3) / 1e4) ** 2).sum())
+    integrand = Integrand.of(plain_structure(joint_density(model)), Budget(300))
+    candidates = starts._candidates(integrand, np.empty((0, 3)), 10, 8 * most)
+    np.testing.assert_allclose((candidates[1:] > 0).mean(axis=0), 0.5, atol=0.05)
+
+
+def test_a_fault_of_the_model_overrules_a_rough_answer(monkeypatch):
+    class Rough(QuadratureRoute):
+        def run(self, *arguments):
+            return replace(super().run(*arguments), error=0.03)
+
+    class Underflows(ImportanceRoute):
+        def run(self, *arguments):
+            raise UnderflowError("The density underflows.")
+
+    monkeypatch.setattr(plan, "ROUTES", (Rough(), Underflows()))
+    with pm.Model() as model:
+        pm.Gumbel("x", 0, 1)
+    with pytest.raises(bm.NoReferenceError, match="underflows"):
+        bm.reference_posterior(model)
+
+
+def test_the_laplace_mode_is_found_far_from_its_centre():
+    """With the effects where a scale of 1 puts them, a scale of 1,000 overflows the rates."""
+    counts = np.array([3, 40, 9])
+    with pm.Model() as model:
+        effects = pm.HalfCauchy("scale", 1) * pm.Normal("z", shape=3)
+        pm.Poisson("y", pm.math.exp(effects), observed=counts)
+    marginal = MarginalDensity.of(approximate_structure(joint_density(model), LaplaceBlock))
+    scales = np.array([30.0, 1000.0])
+    x = np.linspace(-15, 8, 4001)[:, None, None]
+    terms = stats.norm.logpdf(x, 0, scales[:, None]) + stats.poisson.logpmf(counts, np.exp(x))
+    truth = special.logsumexp(terms, axis=0, b=23 / 4000).sum(axis=1)
+    truth += stats.halfcauchy.logpdf(scales)
+    np.testing.assert_allclose(marginal({"scale": scales}, 2).value, truth, atol=0.1)

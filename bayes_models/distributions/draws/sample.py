@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from ...arrays import Array, DataLike, Function, Shape, blocks, leading
+from ...arrays import Array, DataLike, Function, Shape, leading, slices
 from ...numerics.monte_carlo.importance_sampling import kish_ess
 from ..marginals import BaseMarginal
 from .weighted import from_draws
@@ -182,4 +182,4 @@ class Sample(BaseMarginal):
 
 def value_blocks(count: int, shape: Shape) -> list[slice]:
     """Slices of `count` values, short enough to evaluate a function of this shape on at once."""
-    return blocks(count, max(1, _BLOCK // int(np.prod(shape))))
+    return slices(count, max(1, _BLOCK // int(np.prod(shape))))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...arrays import Array, Shape, blocks
+from ...arrays import Array, Shape, slices
 from ..marginals import BaseMarginal
 
 #: What may select some of the components.
@@ -59,4 +59,4 @@ class BlockwiseMixture(BaseMarginal):
         return result.reshape(np.shape(x))[()]
 
     def _blocks(self, size: int) -> list[slice]:
-        return blocks(size, max(_LEAST_POINTS, _BLOCK // self._term_count))
+        return slices(size, max(_LEAST_POINTS, _BLOCK // self._term_count))

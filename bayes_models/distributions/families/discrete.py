@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special, stats
 
-from ...arrays import Array, DataLike, blocks, quietly
+from ...arrays import Array, DataLike, quietly, slices
 from ...errors import NumericalError
 from ...numerics.quantiles import bracket_by_bisection
 from ...numerics.special import (
@@ -145,7 +145,7 @@ def _beta_exceeds(a: Array, b: Array, c: Array, d: Array) -> Array:
     # P(X > Y) is P(1 − Y > 1 − X), which puts the narrower one first.
     a, b, c, d = np.where(1 / a + 1 / b <= 1 / c + 1 / d, (a, b, c, d), (d, c, b, a))
     result = np.empty(len(a))
-    for at in blocks(len(a), _BLOCK):
+    for at in slices(len(a), _BLOCK):
         width = np.sqrt(1 / a[at] + 1 / b[at])
         logit = np.log(a[at] / b[at]) + _LINEAR_WIDTHS * width * np.sinh(_NODES)
         x, complement = special.expit(logit), special.expit(-logit)

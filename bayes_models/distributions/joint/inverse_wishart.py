@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.optimize.elementwise import find_root
 
-from ...arrays import Array, DataLike, Points, Shape, blocks
+from ...arrays import Array, DataLike, Points, Shape, slices
 from ...numerics.special import gamma_tail, log_gamma_density
 from ..families import continuous
 from ..marginals import BaseMarginal
@@ -242,7 +242,7 @@ class InverseWishartEntries(BaseMarginal):
         else:
             result = gamma_tail(scales / np.where(x <= 0, 0, x), shape, upper=method == "cdf")
         covariances = np.flatnonzero(rows != columns)
-        for block in blocks(len(covariances), _BLOCK):
+        for block in slices(len(covariances), _BLOCK):
             at = covariances[block]
             result[at] = self._covariance(method, x[at], rows[at], columns[at])
         return result

@@ -193,7 +193,7 @@ class GridJoint:
     def pit(self, points: Points) -> dict[str, Array]:
         w = self.grid.frame.inverse(self.transform.inverse(self._columns(points)))
         values = np.stack([self.grid.conditional_cdf(w[:, : k + 1]) for k in range(w.shape[1])], 1)
-        owners = np.array([k for b in self.transform.blocks for k in b.columns[: b.size]])
+        owners = np.array([k for b in self.transform.groups for k in b.columns[: b.size]])
         return {
             name: values[:, np.isin(owners, columns)] for name, columns in self.components.items()
         }

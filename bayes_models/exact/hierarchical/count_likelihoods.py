@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import special
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from ...inputs.groups import Counts
 from ...numerics.quadrature.interpolated_sums import compress_sums
 from ...numerics.special import stirling_error
@@ -49,7 +49,7 @@ class CountLikelihood(ABC):
         locations = u.ravel()
         log_concentrations = -2 * np.log(s.ravel())
         result = np.empty(u.size)
-        for block in blocks(u.size, _BLOCK):
+        for block in slices(u.size, _BLOCK):
             result[block] = self._log_likelihood(locations[block], log_concentrations[block])
         return result.reshape(u.shape)
 

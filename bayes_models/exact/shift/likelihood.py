@@ -8,7 +8,7 @@ one polynomial. The few items whose terms are not small are evaluated as they ar
 import numpy as np
 from scipy import special
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from .monte_carlo import Items
 
 #: The degree of the Taylor series, and the largest term that is left to it. Together they leave a
@@ -54,7 +54,7 @@ class SeriesLikelihood:
         total = np.empty(len(proportions))
         for level in np.unique(levels):
             at = np.flatnonzero(levels == level)
-            for block in blocks(len(at), 2**9):
+            for block in slices(len(at), 2**9):
                 total[at[block]] = self._at_level(level, proportions[at[block]], steps[at[block]])
         return total
 
@@ -65,7 +65,7 @@ class SeriesLikelihood:
         if len(rows) < len(self.rows):
             first, second = (np.vander(step, _ORDER + 1, increasing=True) for step in steps.T)
             total += np.sum(first @ self.series[level] * second, axis=1)
-        for block in blocks(len(rows), 2**16 // len(proportions)):
+        for block in slices(len(rows), 2**16 // len(proportions)):
             total += np.log(proportions @ rows[block].T).sum(axis=1)
         return total
 
@@ -101,7 +101,7 @@ def _series(loadings: Array) -> Array:
     With n = j + k, that is (−1)ⁿ⁺¹ / n · C(n, j) · Σᵢ aᵢ^j bᵢ^k.
     """
     moments = np.zeros((_ORDER + 1, _ORDER + 1))
-    for block in blocks(len(loadings)):
+    for block in slices(len(loadings)):
         a, b = loadings[block].T
         moments += np.vander(a, _ORDER + 1, True).T @ np.vander(b, _ORDER + 1, True)
     j, k = np.indices(moments.shape)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array, Points, blocks
+from ...arrays import Array, Points, slices
 from ...distributions import Posterior
 from ...distributions.draws.empirical import sampled_posterior
 from ...numerics.special import log_dirichlet
@@ -45,7 +45,7 @@ class Items:
 
     def derivatives(self, proportions: Array) -> tuple[Array, Array]:
         curvature = np.zeros((len(proportions), len(proportions)))
-        for block in blocks(len(self.ratios)):
+        for block in slices(len(self.ratios)):
             rows = self.ratios[block] / (self.ratios[block] @ proportions)[:, None]
             counted = rows if self.counts is None else rows * self.counts[block, None]
             curvature += counted.T @ rows
@@ -62,7 +62,7 @@ class Items:
 def leverages(ratios: Array, centre: Array, covariance: Array) -> Array:
     """The variance of each item's likelihood over the posterior, relative to its square."""
     result = np.empty(len(ratios))
-    for block in blocks(len(ratios)):
+    for block in slices(len(ratios)):
         rows = ratios[block]
         result[block] = np.einsum("ik,ik->i", rows @ covariance, rows) / (rows @ centre) ** 2
     return np.maximum(result, 0)
@@ -169,6 +169,6 @@ def evidence_of(draws: SimplexDraws, constant: float) -> float:
 def _log_density(ratios: Array, alpha: Array, draws: SimplexDraws, points: Points) -> Array:
     proportions = points["theta"]
     total = log_dirichlet(alpha, proportions) - draws.log_evidence
-    for block in blocks(len(ratios), max(1, 2**18 // len(proportions))):
+    for block in slices(len(ratios), max(1, 2**18 // len(proportions))):
         total += np.log(proportions @ ratios[block].T).sum(axis=1)
     return total

@@ -22,7 +22,7 @@ from pytensor.scalar import TrueDiv
 from pytensor.sparse import SparseTensorType
 from pytensor.tensor.basic import MakeVector
 
-from ...arrays import Array, Shape, blocks
+from ...arrays import Array, Shape, slices
 from ...private_apis.pymc import CHECKS_TO_MINUS_INFINITY
 from ...private_apis.pytensor import IF_ELSE, WRAPPED_FORMULAS, ZERO_DIVISION_REWRITE, formula_of
 from ..tensors import Tensor, core_op_of, scalar_op_of
@@ -63,7 +63,7 @@ class BatchFunction:
         with np.errstate(all="ignore"):
             parts = [
                 self.run([values[block] for values in arguments], len(range(count)[block]))
-                for block in blocks(count, points_per_pass)
+                for block in slices(count, points_per_pass)
             ]
         return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
 
@@ -183,7 +183,7 @@ def _has_plainer_form(node: Apply) -> bool:
 
 def _joined_in_groups(parts: list[Tensor]) -> Tensor:
     while len(parts) > 1:
-        parts = [pt.concatenate(parts[group]) for group in blocks(len(parts), _MOST_JOINED)]
+        parts = [pt.concatenate(parts[group]) for group in slices(len(parts), _MOST_JOINED)]
     return parts[0]
 
 

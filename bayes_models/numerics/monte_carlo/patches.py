@@ -11,6 +11,7 @@ Veach and Guibas (1995). Optimally combining sampling techniques for Monte Carlo
 SIGGRAPH.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,7 +49,7 @@ _NEGLIGIBLE_DRAW = 2e-4
 #: A variance that the patches change by this share has an sd that is off by 2.5%, several times the
 #: usual error of a mean.
 _MOST_VARIANCE_CHANGE = 0.05
-#: Missed mass below this share calls for no new sample, though it counts in the error.
+#: Missed mass below this share calls for no new sample. Ten sds out, it moves a mean by 0.001 sd.
 _NEGLIGIBLE_MASS = 1e-4
 #: Mass counts as missed beyond this many standard errors of the sample's own estimate.
 _STANDARD_ERRORS = 2
@@ -95,8 +96,13 @@ def missed_by(
     mean = masses @ points
     sds = np.sqrt(masses @ (points - mean) ** 2)
 
+    # The density may be only an approximation of the one behind the weights, with another total.
+    rows = rng.choice(count, _DRAWS, p=masses)
+    log_ratios = log_density(points[rows]) - proposal.logpdf(points[rows])
+    log_normalizer = special.logsumexp(log_ratios - np.log(count * masses[rows])) - np.log(_DRAWS)
+
     def normalised(points: Array) -> Array:
-        return log_density(points) - weights.log_normalizer
+        return log_density(points) - log_normalizer
 
     thin = _ThinDraws(normalised, proposal, count, points[is_heavy])
     _follow_ridges(thin, mean, sds, rng)
@@ -175,20 +181,15 @@ def _follow_ridges(thin: _ThinDraws, mean: Array, sds: Array, rng: np.random.Gen
         if shares.max(initial=0) < _NEGLIGIBLE_DRAW:
             return
         patch = _patch_at(thin.log_density, thin.points[shares.argmax()], thin.mended().proposal)
-        if patch is None:
-            return
         thin.patches.append(patch)
         thin.add(patch.draw(_DRAWS, rng))
 
 
-def _patch_at(log_density: LogDensity, point: Array, proposal: Proposal) -> Proposal | None:
-    """One component with the density's own shape at this point, if that can be measured."""
-    nearest = np.argmin(proposal.squared_distances(point[None]))
-    logp = float(log_density(point[None])[0])
-    try:
-        basis = whitening_basis(log_density, point, logp, proposal.roots[nearest])
-    except NumericalError:
-        return None
+def _patch_at(log_density: LogDensity, point: Array, proposal: Proposal) -> Proposal:
+    """One component with the density's shape at this point, or else the nearest component's."""
+    basis = proposal.roots[np.argmin(proposal.squared_distances(point[None]))]
+    with suppress(NumericalError):
+        basis = whitening_basis(log_density, point, float(log_density(point[None])[0]), basis)
     return Proposal(np.ones(1), point[None], _WIDENING * cholesky_root(basis.T)[None])
 
 

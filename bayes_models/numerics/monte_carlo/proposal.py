@@ -48,8 +48,8 @@ _LEAST_LOG_WEIGHT = -1e6
 
 #: The most components, unless there are many modes. Each adds to the cost of every weight.
 _MOST_COMPONENTS = 8
-#: A component is added only if each then has so many effective draws for every dimension, where
-#: the dimensions count as so many more than they are, so that a small one is fitted well too.
+#: In d dimensions, a component is added only if each then has 30 (d + 5) effective draws. That
+#: fits its widths to about a tenth.
 _ESS_PER_DIMENSION = 30
 _SPARE_DIMENSIONS = 5
 #: A new component gets this share of the weight, and this share of the first one's width beside

@@ -17,8 +17,8 @@ from .modes import Climbs, LevelDensityError, Mode, falls
 _STEP_SIZES = np.array([3, 1, 0.3, 0.05, 3e-3, 1e-4])
 #: The step of the central differences. Its square is the gradient's error.
 _DIFFERENCE = 1e-3
-#: A climb usually takes this many steps, and one more for each dimension, since BFGS learns one
-#: direction's curvature a step. It is stopped after the second pair of those numbers.
+#: In d dimensions a climb usually takes 30 + d steps, since BFGS learns the curvature along one
+#: direction at each. It is stopped after 60 + 4d.
 _USUAL_STEPS = 30
 _MOST_STEPS = 60
 _MOST_STEPS_PER_DIMENSION = 4

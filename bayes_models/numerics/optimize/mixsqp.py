@@ -7,7 +7,7 @@ M. Stephens and M. Anitescu (2020), Journal of Computational and Graphical Stati
 import numpy as np
 from scipy import linalg, optimize
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from ...errors import NumericalError
 
 #: Observations whose curvature is summed at a time, which keeps the work in the processor's cache.
@@ -114,7 +114,7 @@ def _quadratic_step(
 def _curvature(table: Array, scale: Array, free: Array) -> Array:
     """Σ scale² · outer(column, column) over the observations, for the `free` terms."""
     result = np.zeros((free.sum(), free.sum()))
-    for block in blocks(len(scale), _BLOCK):
+    for block in slices(len(scale), _BLOCK):
         part = table[slice(None) if free.all() else free, block] * scale[block]
         result += part @ part.T
     return result

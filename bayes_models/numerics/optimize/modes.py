@@ -6,7 +6,6 @@ ends of the climbs into distinct modes.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -19,11 +18,14 @@ from ...errors import NumericalError
 #: The most modes that a grid or a proposal is fitted to. Each adds to the cost of every point, and
 #: this admits the six relabellings of a mixture of three components.
 MOST_MODES = 8
-#: A point within this many sds of a mode's centre belongs to it. Two normal densities that are
-#: closer than that add up to a single peak.
+#: A point within this many sds of a mode's centre belongs to it. Two normal densities of one
+#: width that are closer than that add up to a single peak.
 SAME_MODE = 2.0
+#: A point this many nats above a mode is on a narrower peak, however close it is. No climber stops
+#: so far below its top.
+HIGHER_PEAK = 1.0
 #: A mode with this many nats less mass than the heaviest holds under 1e-8 of it, and is dropped.
-_NEGLIGIBLE_MASS = 20.0
+_NEGLIGIBLE_LOG_MASS = 20.0
 #: The image of a mode under a symmetry is taken for a mode too if it is within this many nats of
 #: its height. Priors that differ a little between components leave about such a gap.
 _SYMMETRY = 3.0
@@ -131,6 +133,11 @@ def find_modes(
     modes = _high_modes(log_density, climber, climbs, images)
     if len(_heavy(modes)) <= MOST_MODES:
         modes += _wide_modes(log_density, climber, climbs, modes)
+    return heaviest_first(modes)
+
+
+def heaviest_first(modes: list[Mode]) -> list[Mode]:
+    """Those of the modes whose mass is not negligible."""
     return sorted(_heavy(modes), key=lambda mode: -mode.log_mass)
 
 
@@ -154,39 +161,67 @@ def falls(log_density: LogDensity, centre: Array, logp: float, steps: Array) -> 
 
 def _heavy(modes: list[Mode]) -> list[Mode]:
     heaviest = max(mode.log_mass for mode in modes)
-    return [mode for mode in modes if mode.log_mass > heaviest - _NEGLIGIBLE_MASS]
+    return [mode for mode in modes if mode.log_mass > heaviest - _NEGLIGIBLE_LOG_MASS]
 
 
 def _high_modes(
     log_density: LogDensity, climber: Climber, climbs: Climbs, images: Images
 ) -> list[Mode]:
     """Measure the mode at the highest end that is left, and give it the ends that lead to it."""
-    belong = partial(_belong, log_density, climber)
-    ends, logps, mode = climbs
-    hits = np.ones(len(ends))
-    is_left = np.ones(len(ends), bool)
+    ends = _Ends(climbs.ends, climbs.logps)
+    mode = climbs.first
     modes: list[Mode] = []
     while True:
-        itself = mode.centre[None], np.array([mode.logp])
-        same = next((k for k, other in enumerate(modes) if belong(*itself, other)[0]), None)
-        if same is not None:
-            modes[same] = replace(modes[same], hits=modes[same].hits + mode.hits)
+        same = _same_as(log_density, climber, mode, modes)
+        if same is None:
+            arrived = _belong(log_density, climber, ends.points, ends.logps, mode)
+            modes.append(replace(mode, hits=mode.hits + ends.hits[arrived].sum()))
+            ends.keep(~arrived)
+            ends.add_images(*_new_images(log_density, climber, images(mode.centre), modes))
         else:
-            arrived = np.flatnonzero(is_left)[belong(ends[is_left], logps[is_left], mode)]
-            modes.append(replace(mode, hits=mode.hits + hits[arrived].sum()))
-            is_left[arrived] = False
-            mirrored, heights = _new_images(log_density, climber, images(mode.centre), modes)
-            ends = np.vstack([ends, mirrored])
-            logps = np.append(logps, heights)
-            hits = np.append(hits, np.full(len(heights), _HITS_OF_AN_IMAGE))
-            is_left = np.append(is_left, np.ones(len(heights), bool))
+            modes[same] = replace(modes[same], hits=modes[same].hits + mode.hits)
 
-        is_left &= logps > max(other.logp for other in modes) - climber.depth(ends.shape[1])
-        if not is_left.any() or len(_heavy(modes)) > MOST_MODES:
+        top = max(other.logp for other in modes)
+        ends.keep(ends.logps > top - climber.depth(len(mode.centre)))
+        if not len(ends.points) or len(_heavy(modes)) > MOST_MODES:
             return modes
-        highest = np.argmax(np.where(is_left, logps, -np.inf))
-        is_left[highest] = False
-        mode = replace(climber.mode_at(log_density, ends[highest], modes[-1]), hits=hits[highest])
+        point, hits = ends.pop_highest()
+        mode = replace(climber.mode_at(log_density, point, modes[-1]), hits=hits)
+
+
+class _Ends:
+    """The ends that belong to no mode yet, and the starts that each stands for."""
+
+    def __init__(self, points: Array, logps: Array) -> None:
+        self.points = points
+        self.logps = logps
+        self.hits = np.ones(len(points))
+
+    def keep(self, chosen: Array) -> None:
+        self.points = self.points[chosen]
+        self.logps = self.logps[chosen]
+        self.hits = self.hits[chosen]
+
+    def add_images(self, points: Array, logps: Array) -> None:
+        self.points = np.vstack([self.points, points])
+        self.logps = np.append(self.logps, logps)
+        self.hits = np.append(self.hits, np.full(len(points), _HITS_OF_AN_IMAGE))
+
+    def pop_highest(self) -> tuple[Array, float]:
+        highest = np.argmax(self.logps)
+        result = self.points[highest], self.hits[highest]
+        self.keep(np.arange(len(self.points)) != highest)
+        return result
+
+
+def _same_as(
+    log_density: LogDensity, climber: Climber, mode: Mode, others: list[Mode]
+) -> int | None:
+    """The place among the others of the mode that this one is, if any."""
+    for k, other in enumerate(others):
+        if _belong(log_density, climber, mode.centre[None], np.array([mode.logp]), other)[0]:
+            return k
+    return None
 
 
 def _belong(
@@ -199,7 +234,7 @@ def _belong(
         on_the_way = log_density(way.reshape(-1, way.shape[-1])).reshape(_POINTS_ON_THE_WAY, -1)
         valleys = np.minimum(logps[~belongs], mode.logp) - on_the_way.min(axis=0)
         belongs[~belongs] = valleys <= climber.least_valley
-    return belongs
+    return belongs & (logps < mode.logp + HIGHER_PEAK)
 
 
 def _new_images(
@@ -218,21 +253,24 @@ def _wide_modes(
 ) -> list[Mode]:
     """Modes far lower than these, but perhaps wide enough to weigh as much, as a slab is."""
 
-    def is_far(points: Array, others: list[Mode]) -> Array:
-        return np.min([other.distances(points) for other in others], axis=0) > _FAR
+    def is_far(points: Array) -> Array:
+        return np.min([mode.distances(points) for mode in modes], axis=0) > _FAR
 
+    ends, logps = climbs.ends, climbs.logps
     wide: list[Mode] = []
-    is_left = is_far(climbs.ends, modes)
+    is_left = is_far(ends)
     for _ in range(climber.wide_tries):
         if not is_left.any():
             break
-        highest = np.argmax(np.where(is_left, climbs.logps, -np.inf))
+        highest = np.argmax(np.where(is_left, logps, -np.inf))
         is_left[highest] = False
-        # A climb may also have ended here only because it was lost.
-        with suppress(NumericalError):
-            mode = climber.mode_at(log_density, climbs.ends[highest])
-            if is_far(mode.centre[None], modes + wide)[0]:
-                is_near = is_left & ~is_far(climbs.ends, [mode])
-                wide.append(replace(mode, hits=1 + int(is_near.sum())))
-                is_left &= ~is_near
+        try:
+            mode = climber.mode_at(log_density, ends[highest])
+        except NumericalError:
+            # The climb ended here only because it was lost.
+            continue
+        if is_far(mode.centre[None])[0] and _same_as(log_density, climber, mode, wide) is None:
+            arrived = _belong(log_density, climber, ends[is_left], logps[is_left], mode)
+            wide.append(replace(mode, hits=1 + int(arrived.sum())))
+            is_left[is_left] = ~arrived
     return wide

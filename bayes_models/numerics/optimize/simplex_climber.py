@@ -47,11 +47,11 @@ class SimplexClimber:
     #: The most rounding error that a trusted density has.
     least_valley = 0.05
     arrival = 0.0
-    #: Its `depth` already takes in every wide mode that can matter.
+    #: A slab below its `depth` is left to the lines that a search scans, and to a grid's lattice.
     wide_tries = 0
 
     def depth(self, size: int) -> float:
-        """A mode so much lower must be 1e10 times as wide to hold a billionth of the mass."""
+        """A mode so much lower needs 1e10 times the volume to hold a billionth of the mass."""
         return 45.0
 
     def climb(self, log_density: LogDensity, starts: Array, logps: Array) -> Climbs:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import BSpline, make_interp_spline
 
-from ...arrays import Array, LogDensity, blocks
+from ...arrays import Array, LogDensity, slices
 from ...errors import NumericalError
 from ..optimize.modes import Mode
 from ..transforms import MultiSinh, Transform
@@ -161,7 +161,7 @@ def integrate(
     log_density: LogDensity,
     modes: list[Mode],
     limits: Array,
-    second_route: LogDensity | None = None,
+    same_density: LogDensity | None = None,
     effort: Effort = THOROUGH,
 ) -> tuple[Grid, Grid, float]:
     """Refine a grid until it settles. Return the last grid, the one before, and the error.
@@ -173,7 +173,7 @@ def integrate(
     - The change between the two grids in the log normaliser or, if greater, in the first axis's
       CDF at any node. If the points ran out before that change fell below `effort.aim`, it is
       replaced by twice itself or, if greater, a third of the change before it.
-    - Given a `second_route`, which computes the same density again, the last grid's disagreement
+    - Given `same_density`, which computes the density a second time, the last grid's disagreement
       with a dense lattice that shares none of its nodes: in the total, relative to itself, or in
       the mean of exp(i · w) along any axis. Successive grids can agree because both step over a
       feature, and the lattice shows that.
@@ -191,8 +191,8 @@ def integrate(
     for grid in grids:
         coarser, finest = finest, grid
         change = _difference(coarser, finest)
-        if change < effort.aim and second_route is not None:
-            change = max(change, _lattice_difference(second_route, finest, effort))
+        if change < effort.aim and same_density is not None:
+            change = max(change, _lattice_difference(same_density, finest, effort))
         changes.append(change)
         if change < effort.aim:
             break
@@ -202,8 +202,8 @@ def integrate(
     error = changes[-1]
     if not error < effort.aim:
         error = max(_REMAINING_CHANGES * error, changes[-2] / _EARLIER_CHANGE_DIVISOR)
-        if second_route is not None and error <= effort.acceptable:
-            error = max(error, _lattice_difference(second_route, finest, effort))
+        if same_density is not None and error <= effort.acceptable:
+            error = max(error, _lattice_difference(same_density, finest, effort))
     if error > effort.acceptable:
         raise UnresolvedError(_UNRESOLVED)
     return finest, coarser, error + finest.lost
@@ -303,7 +303,7 @@ def _lattice_difference(log_density: LogDensity, grid: Grid, effort: Effort) -> 
     basis = np.eye(size) + skew
     total = int(counts.prod())
     sums = np.zeros(size + 1, dtype=complex)
-    for block in blocks(total, 2**17):
+    for block in slices(total, 2**17):
         index = np.transpose(np.unravel_index(np.arange(total)[block], counts))
         w = (low + high) / 2 + step * (index - counts / 2 + 2**-0.5) @ basis.T
         u, log_det_jacobian = grid.frame.forward_and_log_det_jacobian(w)

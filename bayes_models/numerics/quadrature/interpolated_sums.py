@@ -9,7 +9,7 @@ sizes, as those of a logarithm, a reciprocal and the gamma function do.
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from .chebyshev import ChebyshevBasis
 
 #: A panel is one unit of log(size) wide, and the singularities lie π off that axis. So the
@@ -49,7 +49,7 @@ def compress_sums(sizes: Array, columns: Array) -> tuple[Array, Array]:
 def _chebyshev_moments(positions: Array, rows: Array) -> Array:
     """For each node j, Σ ℓⱼ(position) · outer(row, row), where ℓⱼ is its Lagrange polynomial."""
     total = np.zeros((len(_BASIS.nodes), rows.shape[1], rows.shape[1]))
-    for block in blocks(len(rows)):
+    for block in slices(len(rows)):
         part = rows[block]
         basis = chebyshev.chebvander(positions[block], _DEGREE).T
         for k, column in enumerate(part.T):

@@ -74,7 +74,10 @@ class Block(ABC):
 
     @abstractmethod
     def log_integral(self, points: Points, count: int) -> LogIntegral:
-        """The block's integral, at `count` points of the other variables."""
+        """The block's integral, at `count` points of the other variables' inputs.
+
+        It must honour any of its terms' `density.checks` that depends on the block's own variables.
+        """
 
     def centred_at(self, point: Points) -> Self:
         """A copy that is most accurate near this one point of the other variables."""
@@ -86,7 +89,7 @@ class ExactBlock(Block):
 
     @abstractmethod
     def conditional(self) -> Factor:
-        """The block's distribution, given the other variables."""
+        """The block's distribution, given the other variables. It works on values, not inputs."""
 
     @abstractmethod
     def marginals(self, nodes: Points, weights: Array) -> dict[str, Marginal]:

@@ -37,7 +37,7 @@ _HARMFUL_ERROR = 1e-3
 #: larger one is not shown to be singular.
 _LARGEST_DESIGN = 10**7
 #: A singular value this small, with columns of unit length, is zero but for rounding. Timestamps in
-#: milliseconds, a day apart, leave a thousand times as much.
+#: milliseconds, even a second apart, leave over 1e-10.
 _SINGULAR = 1e-14
 
 

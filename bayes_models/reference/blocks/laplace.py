@@ -37,11 +37,15 @@ from .quadratic import NormalAtPoints, Quadratic, QuadraticCoefficients, degrees
 #: Newton's method usually takes six steps. From far out on an exponential link it gains only about
 #: one unit of the predictor a step, for which this leaves room.
 _MOST_STEPS = 60
-#: The cost of the usual six steps, as measured, in units of one step's count of operations.
+#: The cost of all the steps together, in units of one step's count of operations. It comes from
+#: timings, and is so low because that count overstates a step's time.
 _STEPS_COST = 1.3
 #: Newton's method ends at this gain in nats, and takes this relative loss for rounding. The route
 #: takes second differences of the result, so it must be far more precise than a proposal needs.
 _NEWTON_TOLERANCE = 1e-11
+#: After so many steps the centre was a poor start, as it is where a large scale multiplies
+#: non-centred effects. PyMC's start is then tried instead.
+_SLOW_STEPS = 12
 #: A step that overshoots is divided by this.
 _BACKTRACKING = 4
 
@@ -59,7 +63,7 @@ _NEWTON_RUNS = 4
 #: A second mode matters unless it is so many nats lower, and so many lighter. Both are asked,
 #: because a slab is far lower than its spike and as heavy.
 _NEGLIGIBLE_HEIGHT = 20
-_NEGLIGIBLE_MASS = 10
+_NEGLIGIBLE_LOG_MASS = 10
 
 #: The sds at which a predictor's tails are looked at. Half a million draws hold about one beyond
 #: the first.
@@ -239,7 +243,7 @@ class LaplaceBlock(ApproximateBlock):
             is_at_rest = np.isclose(ends.mode, starts).all(axis=0) & np.isfinite(ends.log_integral)
             starts = ends.mode
         is_high = ends.log_peak > first.log_peak - _NEGLIGIBLE_HEIGHT
-        is_heavy = ends.log_integral > first.log_integral - _NEGLIGIBLE_MASS
+        is_heavy = ends.log_integral > first.log_integral - _NEGLIGIBLE_LOG_MASS
         # If most of the prior leads to other modes, however low, a higher one may be among them.
         most_lead_elsewhere = (is_apart & is_at_rest)[from_prior].mean() > 1 / 2
         return bool(most_lead_elsewhere or np.any(is_apart & (is_high | is_heavy)))
@@ -260,6 +264,7 @@ class _ExpansionAtMode(Quadratic):
 
     def _centre_on(self, centre: Array) -> None:
         super()._centre_on(centre)
+        self._start = np.concatenate([self.density.start(k).ravel() for k in self.names]) - centre
         # For products Q x: each entry's place, row and column, on both sides of the diagonal.
         rows, columns = np.divmod(self.pattern.keys, self.size)
         mirrored = np.flatnonzero(rows != columns)
@@ -282,7 +287,14 @@ class _ExpansionAtMode(Quadratic):
         precision = np.full_like(coefficients.precision, np.nan)
         best = np.full(count, -np.inf)
         active = np.arange(count)
-        for _ in range(_MOST_STEPS):
+        for number in range(_MOST_STEPS):
+            if start is None and number in (1, _SLOW_STEPS):
+                doubtful = np.flatnonzero(~np.isfinite(best)) if number == 1 else active
+                restarted = self._lower_than_at_start(points, coefficients, doubtful, best)
+                step[:, restarted] = self._start[:, None] - x[:, restarted]
+                active = np.union1d(active, restarted)
+            if not len(active):
+                break
             trial = x[:, active] + step[:, active]
             logp, gradient, curvature = self._expansion(trial, points, coefficients, active)
             is_better = logp >= best[active] - _NEWTON_TOLERANCE * np.abs(logp)
@@ -299,12 +311,20 @@ class _ExpansionAtMode(Quadratic):
             goes_on = np.isfinite(best[active])
             goes_on[is_better] = (step[:, moved] * gradient).sum(axis=0) > _NEWTON_TOLERANCE
             active = active[goes_on]
-            if not len(active):
-                break
         factors = self.pattern.factorise(precision)
         log_peak = best + coefficients.constants.sum(axis=0)
         rounding = self.rounding(precision, factors, x, coefficients.constants)
         return NormalAtPoints(coefficients.scales, x, factors, log_peak, rounding)
+
+    def _lower_than_at_start(
+        self, points: Points, coefficients: QuadraticCoefficients, chosen: Array, best: Array
+    ) -> Array:
+        """Those of the chosen points whose `best` log density is below that at PyMC's start."""
+        if not len(chosen):
+            return chosen
+        x = np.repeat(self._start[:, None], len(chosen), axis=1)
+        logp, _, _ = self._expansion(x, points, coefficients, chosen)
+        return chosen[logp > best[chosen]]
 
     def _expansion(
         self, x: Array, points: Points, coefficients: QuadraticCoefficients, active: Array

@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Array, Points, blocks
+from ...arrays import Array, Points, slices
 from ...graph.analysis.linearity import degrees
 from ...graph.analysis.polynomial import Polynomials
 from ...graph.evaluate.compilation import python_mode
@@ -181,7 +181,7 @@ class Quadratic:
 
     def in_passes(self, points: Points, count: int) -> Iterator[tuple[slice, NormalAtPoints]]:
         """`normal_at`, for a few of the points at a time, with their rows."""
-        for rows in blocks(count, max(1, int(_OPERATIONS_PER_PASS // self.cost))):
+        for rows in slices(count, max(1, int(_OPERATIONS_PER_PASS // self.cost))):
             part = {name: values[rows] for name, values in points.items()}
             yield rows, self.normal_at(part, len(range(count)[rows]))
 

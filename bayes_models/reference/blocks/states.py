@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from ...arrays import Array, Points, blocks
+from ...arrays import Array, Points, slices
 from ...distributions import Factor
 from ...distributions.families.finite import Finite
 from ...distributions.marginals import Marginal
@@ -90,7 +90,7 @@ class JointStates:
     def _in_batches(
         self, given_state: GivenState, points: Points, count: int
     ) -> Iterator[tuple[slice, LogIntegral]]:
-        for rows in blocks(count, max(1, _PAIRS_AT_ONCE // self.count)):
+        for rows in slices(count, max(1, _PAIRS_AT_ONCE // self.count)):
             part = {name: values[rows] for name, values in points.items()}
             yield rows, self.by_state(given_state, part, len(range(count)[rows]))
 

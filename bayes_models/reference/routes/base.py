@@ -60,5 +60,7 @@ class Route(ABC):
     ) -> Integral | None:
         """The integral, or `None` if the integrand shows that the route does not apply after all.
 
-        If it applies and fails its own checks, it raises one of the package's errors.
+        If it applies and fails its own checks, it raises one of the package's errors. A route that
+        has parameters to integrate must begin with `search`, which refuses a missed mode or an
+        improper posterior, and must add that search's error to its own.
         """

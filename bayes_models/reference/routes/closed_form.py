@@ -30,7 +30,6 @@ class ClosedFormRoute(Route):
                 "The data has no finite, positive probability under the model."
             )
         error = marginal.error_at({})
-        marginal.cross_check({}, rng)
         one_node = marginal.paired_with_states({}, np.ones(1))
         marginals = marginal.with_outputs(wanted.graphs).marginals(*one_node)
         return Integral(

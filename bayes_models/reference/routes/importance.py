@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from ...arrays import Array, Points
-from ...distributions import Factor
 from ...distributions.draws.weighted import Interpolated, WeightedDraws
 from ...distributions.marginals import Marginal
 from ...errors import NumericalError
@@ -22,7 +21,6 @@ from ..deterministics import Deterministics
 from ..failures import PoorProposalError
 from ..far_tails import FarTail
 from ..integrand import Integrand
-from ..marginal_density import CROSS_CHECK_POINTS, MarginalDensity
 from ..replicates import PooledReplicates, SampledDensity, draw_replicates, power_of_two
 from ..search import search
 from ..simulation import sampled_marginals, with_draws_of
@@ -31,9 +29,9 @@ from .base import COSTED_ERROR, Integral, Route
 
 #: For the starts of the search for modes.
 _STARTS = Allowance(seconds=8, least=8, most=96)
-#: In many dimensions a start that is far out in all of them is lost, so they lie only up to e to
-#: this power (20 units) from PyMC's start. The prior's draws reach further.
-_LOG_REACH = 3
+#: In many dimensions a start that is far out in all of them is lost, so they lie only up to this
+#: far from PyMC's start. The prior's draws reach further.
+_REACH = 10
 #: For each round in which the proposal is refitted.
 _ADAPTATION_ROUND = Allowance(seconds=4, least=2**9, most=2**13)
 #: The draws, beside the mode, at which an approximate block is checked. Each check is a search.
@@ -42,7 +40,8 @@ _TYPICAL_DRAWS = 4
 #: Each new sample follows a ridge further. One that needs more than this has no end in sight.
 _MOST_SAMPLES = 3
 
-#: A result with a larger error, in sds, is refused: a verdict against it would have no power.
+#: The most error, in sds, from sampling, and the most from mass that the draws cannot reach. Beyond
+#: this neither estimate can be trusted.
 _MOST_ERROR = 0.05
 #: With fewer effective draws than this, the error itself cannot be estimated.
 _LEAST_ESS = 500
@@ -82,7 +81,7 @@ class ImportanceRoute(Route):
             )
         pooled, missed = _sample(sampled, fit.proposal, wanted.draw_size, rng)
 
-        conditionals = _checked_conditionals(fit.integrand.marginal, pooled, rng)
+        conditionals = fit.integrand.marginal.conditionals()
         integrand.budget.report("Summarising the draws", 0)
         drawn = wanted.density.to_values(pooled.inputs)
         draws = with_draws_of([*conditionals, *wanted.links], drawn, len(pooled.weights), rng)
@@ -136,7 +135,7 @@ def _fit_proposal(integrand: Integrand, rng: np.random.Generator) -> _FittedProp
     if not coordinates.size:
         return _FittedProposal(integrand, None, [{}], 0.0, {})
     starts = integrand.affordable(_STARTS, points_per_climb(coordinates.size))
-    found = search(integrand, BFGSClimber(), starts, _LOG_REACH, coordinates.relabelled)
+    found = search(integrand, BFGSClimber(), starts, _REACH, coordinates.relabelled)
     integrand = found.integrand
 
     integrand.budget.report("Adapting the proposal", 0)
@@ -188,17 +187,6 @@ def _require_even(weights: ImportanceWeights) -> None:
         )
 
 
-def _checked_conditionals(
-    marginal: MarginalDensity, pooled: PooledReplicates, rng: np.random.Generator
-) -> list[Factor]:
-    """The exact blocks' conditionals, checked against PyMC's density at some of the draws."""
-    conditionals = marginal.conditionals()
-    if conditionals:
-        rows = rng.choice(len(pooled.weights), CROSS_CHECK_POINTS, p=pooled.weights)
-        marginal.cross_check({name: x[rows] for name, x in pooled.inputs.items()}, rng)
-    return conditionals
-
-
 def _sampling_error(pooled: PooledReplicates, draws: Points, missed: Missed) -> float:
     """The error of the worst component's mean, in sds. It refuses a large one."""
     error = missed.shift + max(pooled.standard_error(values) for values in draws.values())
@@ -235,7 +223,9 @@ def _marginals(
         for at, column in np.ndenumerate(coordinates.components.get(name, [])):
             if column in fit.far_tails:
                 own = float(variances[at]), draws[name][:, *at], pooled.weights
-                settled[at] = min(settled[at], fit.far_tails[column].settled(*own, _VARIANCE_SLACK))
+                settled[at] = min(
+                    settled[at], fit.far_tails[column].known_moments(*own, _VARIANCE_SLACK)
+                )
         marginals[name] = marginal.with_settled(settled)
     return marginals
 

@@ -9,11 +9,10 @@ from ..budget import MOST_KEPT, Allowance
 from ..deterministics import Deterministics
 from ..grids import Quadrature, by_quadrature
 from ..integrand import Integrand
-from ..marginal_density import CROSS_CHECK_POINTS
 from ..node_mixtures import discrepancy
 from ..search import search
 from ..structure import Structure
-from .base import COSTED_ERROR, Integral, Route
+from .base import Integral, Route
 
 #: A grid's points grow as a power of its dimensions, and a fourth would need tens of millions.
 MOST_DIMENSIONS = 3
@@ -22,6 +21,10 @@ _USUAL_POINTS = {1: 4_000, 2: 40_000, 3: 250_000}
 #: The error at which refining stops. The trapezoid rule converges geometrically, so more digits
 #: cost little, except in three dimensions.
 _AIMS = {1: 1e-7, 2: 1e-7, 3: 1e-4}
+
+#: The most error that is accepted in a grid or a mixture. Past this, the convergence is too erratic
+#: for the estimate to be trusted, and importance sampling is about as accurate.
+_ACCEPTABLE = 1e-3
 
 #: The route applies if its usual points fit in a third of the time, which leaves enough for the
 #: search and for another route.
@@ -37,8 +40,8 @@ STARTS = Allowance(seconds=1.5, least=16, most=1000)
 _POINTS_PER_CLIMB = 300
 #: The operations that its bookkeeping adds to each of them.
 _CLIMB_OVERHEAD = 1000
-#: Starts are cheap here, so they lie up to e to this power (3,000 units) from PyMC's start.
-_LOG_REACH = 8
+#: Starts are cheap here, so they lie up to this far from PyMC's start, for data in large units.
+_REACH = 1500
 
 #: For the nodes of the blocks' mixtures. Every later call of a marginal sums over them.
 _MIXTURE_NODES = Allowance(seconds=5, least=500, most=5000)
@@ -50,7 +53,7 @@ class QuadratureRoute(Route):
     """The parameters must all have fixed bounds, or lie on a simplex."""
 
     name = "quadrature"
-    #: A simplex has one component more than its dimensions.
+    #: At most, each dimension is a simplex of two components.
     most_components = 2 * MOST_DIMENSIONS
 
     def cost(self, structure: Structure) -> float | None:
@@ -71,22 +74,21 @@ class QuadratureRoute(Route):
         )
         effort = Effort(
             aim=_AIMS[size],
-            acceptable=COSTED_ERROR,
+            acceptable=_ACCEPTABLE,
             most_points=max(_USUAL_POINTS[size], integrand.affordable(_ONE_GRID)),
             least_lattice_points=integrand.affordable(_LATTICE),
         )
-        return self.integrate(integrand, wanted, rng, starts, effort)
+        return self.integrate(integrand, wanted, starts, effort)
 
     def integrate(
         self,
         integrand: Integrand,
         wanted: Deterministics,
-        rng: np.random.Generator,
         starts: int,
         effort: Effort,
     ) -> Integral:
         """As `run`, with the work given rather than fitted to the budget."""
-        found = search(integrand, SimplexClimber(), starts, _LOG_REACH)
+        found = search(integrand, SimplexClimber(), starts, _REACH)
         quadrature = by_quadrature(found, effort)
         marginal = found.integrand.marginal
         marginals = quadrature.marginals
@@ -94,7 +96,6 @@ class QuadratureRoute(Route):
         conditionals = marginal.conditionals()
         if conditionals:
             integrand.budget.report("Averaging over the grid", 0)
-            marginal.cross_check(quadrature.factor.draw({}, CROSS_CHECK_POINTS, rng), rng)
             mixtures, error_of_mixtures = _mixtures(quadrature, wanted)
             marginals |= mixtures
             error = max(error, error_of_mixtures)
@@ -120,6 +121,6 @@ def _mixtures(quadrature: Quadrature, wanted: Deterministics) -> tuple[dict[str,
     gaps = {name: discrepancy(first[name], second[name]) for name in first if name in second}
     # A conditional that is narrow beside the nodes' spacing makes a lumpy mixture, which is left
     # for simulation.
-    smooth = [name for name, gap in gaps.items() if max(gap) < COSTED_ERROR]
+    smooth = [name for name, gap in gaps.items() if max(gap) < _ACCEPTABLE]
     error = max((gaps[name].of_means for name in smooth), default=0.0)
     return {name: first[name] for name in smooth}, error

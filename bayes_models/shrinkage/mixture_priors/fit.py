@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 from scipy.optimize.elementwise import bracket_root
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from ...distributions.families.piecewise_uniform import Observed
 from ...numerics.optimize.mixsqp import mixsqp
 from .binning import binned
@@ -80,7 +80,7 @@ def _fit(
 
 def _table(components: Components, data: Observed) -> Array:
     table = np.empty((len(components), len(data.y)))
-    for block in blocks(len(data.y), max(64, 2**16 // len(components))):
+    for block in slices(len(data.y), max(64, 2**16 // len(components))):
         part = components.likelihoods(data.take(block))
         table[:, block] = np.where(part > _NEGLIGIBLE * part.max(axis=0), part, 0)
     return table

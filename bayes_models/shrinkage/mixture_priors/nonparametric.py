@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from ...distributions.families.blockwise import Index
 from ...distributions.families.piecewise_uniform import Observed, Uniforms
 from .prior import MixturePrior
@@ -113,7 +113,7 @@ class Nonparametric(MixturePrior):
         unit = data.se.min()
         information = np.zeros(len(pieces))
         precisions = self.counts * (unit / data.se) ** 4
-        for block in blocks(len(data.y), 2**10):
+        for block in slices(len(data.y), 2**10):
             joint = pieces.likelihoods(data.take(block)) * self.weights[:, None]
             information += joint / joint.sum(axis=0) @ precisions[block]
         means, variances = pieces.moments()

@@ -13,7 +13,7 @@ from rich.progress import track
 from scipy import special
 
 from ... import inputs
-from ...arrays import Array, Seed, blocks
+from ...arrays import Array, Seed, slices
 from ...distributions import Layout
 from ...errors import InputError
 from ...graph.evaluate.folding import depends_on
@@ -187,7 +187,7 @@ def _refit(
     progressbar: bool,
 ) -> list[Refit | None]:
     """A fit for each pair of data and seed, in their order."""
-    tasks = [jobs[block] for block in blocks(len(jobs), _JOBS_PER_TASK)]
+    tasks = [jobs[block] for block in slices(len(jobs), _JOBS_PER_TASK)]
     fit_task = partial(fit_all, cloudpickle.dumps(study))
     results = map(fit_task, tasks) if executor is None else executor.map(fit_task, tasks)
     shown = track(

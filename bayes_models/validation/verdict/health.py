@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from ...distributions import Variable
 from ...distributions.marginals import atom, reference_ess
 from ...distributions.variables import outside_support
@@ -171,7 +171,7 @@ def copied_chains(columns: list[PITSeries]) -> list[str]:
     chains = len(steps)
     critical = _critical_correlations(steps)
     # Blocks of about a million correlations bound the memory.
-    for block in blocks(min(chains, _CHAINS_AGAINST_ALL), max(1, 2**20 // chains)):
+    for block in slices(min(chains, _CHAINS_AGAINST_ALL), max(1, 2**20 // chains)):
         in_step = steps[block] @ steps.T > np.maximum.outer(critical[block], critical)
         pairs = np.argwhere(np.triu(in_step, k=block.start + 1))
         if len(pairs):

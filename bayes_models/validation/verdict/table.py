@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array, blocks
+from ...arrays import Array, slices
 from ...distributions import Variable
 from ...distributions.variables import summarise
 from ...formatting import IN_UNITS
@@ -38,7 +38,7 @@ def summary_of_draws(draws: Draws, variables: Mapping[str, Variable]) -> pd.Data
     if chains and length >= SHORTEST_CHAIN:
         values = np.concatenate([draws.arrays[k].reshape(chains, length, -1) for k in variables], 2)
         usable = np.flatnonzero(np.isfinite(values).all(axis=(0, 1)))
-        for block in blocks(len(usable), max(1, _BATCH_NUMBERS // (chains * length))):
+        for block in slices(len(usable), max(1, _BATCH_NUMBERS // (chains * length))):
             series = np.ascontiguousarray(values.transpose(2, 0, 1)[usable[block]])
             result[usable[block]] = _describe(series, draws.weights)
     return pd.DataFrame(result, rows, columns)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import CubicSpline
 
-from ....arrays import Array, blocks
+from ....arrays import Array, slices
 from .maximum import Expansion, climb, inverse, profile
 from .model import Regression
 
@@ -114,7 +114,7 @@ class Laplace:
         cell, fraction = np.divmod(places * (1 - 1e-12), 1)
         b = np.empty(normals.shape)
         log_determinants = np.empty(len(normals))
-        for at in blocks(len(normals), max(2**20 // self.roots[0].size, 1)):
+        for at in slices(len(normals), max(2**20 // self.roots[0].size, 1)):
             k = cell[at].astype(int)
             t = fraction[at, None]
             roots = (1 - t[..., None]) * self.roots[k] + t[..., None] * self.roots[k + 1]

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ....arrays import Array, blocks
+from ....arrays import Array, slices
 from ....errors import NumericalError
 from ....numerics.optimize.newton import NewtonStep, damped_newton
 from .model import Regression
@@ -94,7 +94,7 @@ def expand(model: Regression, point: Array, prior: bool) -> Expansion:
     design = model.design[model.rows]
     eta = design @ point[:-1]
     groups = np.empty((6, len(design)))
-    for at in blocks(len(eta), 2**11 // model.terms_per_node):
+    for at in slices(len(eta), 2**11 // model.terms_per_node):
         rows = model.rows[at]
         function = partial(model.log_likelihood, rows=rows)
         groups[:, at] = _derivatives(function, eta[at], s, *model.widths(eta[at], s, rows))
@@ -271,9 +271,9 @@ def log_likelihoods(model: Regression, b: Array, s: Array, rows: Array, weights:
     """A weighted sum over some groups, at each of many points."""
     result = np.zeros(len(s))
     cells = 2**15 // model.terms_per_node
-    for part in blocks(len(rows), cells):
+    for part in slices(len(rows), cells):
         design = model.design[rows[part]].T
-        for at in blocks(len(s), cells // design.shape[1]):
+        for at in slices(len(s), cells // design.shape[1]):
             terms = model.log_likelihood(b[at] @ design, s[at, None], rows[part])
             result[at] += terms @ weights[part]
     return result

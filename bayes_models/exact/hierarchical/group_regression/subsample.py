@@ -7,7 +7,7 @@ the American Statistical Association 114, 831-843, with one fixed sample.
 import numpy as np
 from scipy import special, stats
 
-from ....arrays import Array, blocks
+from ....arrays import Array, slices
 from .laplace import Transport
 from .maximum import Expansion, log_likelihoods, summed
 from .model import Regression
@@ -74,7 +74,7 @@ def _remainders(model: Regression, mode: Expansion, transport: Transport, size: 
     design = model.design[model.rows]
     v = s[:, None] ** 2 - mode.s**2
     remainders = np.empty(len(design))
-    for at in blocks(len(design), 2**12 // model.terms_per_node):
+    for at in slices(len(design), 2**12 // model.terms_per_node):
         # `eta` and `v` are the changes in the predictor and in s².
         eta = (b - mode.b) @ design[at].T
         value, by_eta, by_v, eta_twice, both, v_twice = mode.groups[:, at]
