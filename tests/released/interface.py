@@ -1,6 +1,6 @@
 """Describes the public interface as plain data. Run on a release, it writes that release's record.
 
-python tests/released/interface.py tests/released/0.1.0
+python tests/released/interface.py tests/released/COMMIT
 """
 
 import dataclasses
@@ -24,7 +24,7 @@ import bayes_models as bm
 from bayes_models.cli import main
 
 MODULES = {"bm": bm} | {
-    name: getattr(bm, name) for name in ("exact", "plots", "datasets", "testing")
+    name: getattr(bm, name) for name in ("exact", "plots", "datasets", "targets", "testing")
 }
 FROZEN = "args cdf interval isf logpdf mean median pdf ppf rvs sf std support var"
 SCHOOLS = "hierarchical-normal schools.csv --x effect --se se --id school"
@@ -35,9 +35,13 @@ COMMANDS = [
     SHRINK,
     f"{SHRINK} --prior sparse",
     f"{SHRINK} --covariates se --method reml",
+    f"{SHRINK} --summary",
+    "ab arms.csv --arm arm --successes k --trials n --baseline old",
+    "ab arms.csv --arm arm --counts k --exposure n",
     "shrink counts.csv --successes k --trials n",
     "shrink counts.csv --counts k --exposure n",
     "shift mail.csv --validation held.csv --label label",
+    "shift days.csv --validation held.csv --label label --by day",
     "shift mail.csv --train-prior ham=0.6,spam=0.4 --test-prior ham=0.9,spam=0.1",
     f"compare {COUNTS} --draws right.csv",
     f"compare {COUNTS} --draws wrong.csv",
@@ -89,6 +93,15 @@ def results():
         "sparse shrinkage": sparse,
         "count shrinkage": bm.shrink_rates([1, 9, 30]),
         "shift": bm.estimate_shift(mail["spam"], validation=(held["spam"], held["label"])),
+        "shifts": bm.estimate_shift(
+            mail["spam"], validation=(held["spam"], held["label"]), by=np.arange(200) // 100
+        ),
+        "best choice": bm.choose_best({"a": p, "b": p}),
+        "meta-analysis": bm.shrink_means(*groups).summary(),
+        "ranks": bm.shrink_means(*groups).ranks(),
+        "target": bm.targets.Target,
+        "scoreboard": inspect.signature(bm.benchmark, eval_str=True).return_annotation,
+        "density report": inspect.signature(bm.check_density, eval_str=True).return_annotation,
         "classifier": bm.PriorShiftClassifier,
         "compiled model": inspect.signature(bm.compile_model, eval_str=True).return_annotation,
         "calibration": inspect.signature(bm.sbc, eval_str=True).return_annotation,
@@ -119,6 +132,7 @@ def models():
     """The variables, containers and dims of each factory's model."""
     x, groups = [1.0, 2.0, 4.0], {"x": [-9, 0, 8, 20], "se": [1, 2, 1, 1]}
     gamma, normal = {"x": x, "alpha": 2, "beta": 1}, {"x": x, "sigma": 1}
+    vectors = {"x": [[1, 2], [0, 3], [2, 2]], "prior_mean": [0, 0]}
     arguments = {
         "beta_binomial": {"successes": [2, 3], "trials": [9, 9]},
         "beta_bernoulli": {"x": [0, 1]},
@@ -143,6 +157,14 @@ def models():
         "prior_shift": {"probabilities": [[0.9, 0.1]], "train_prior": [0.5, 0.5]},
         "prior_shift_confusion": {"counts": [7, 3], "confusion": [[9, 1], [2, 8]]},
         "linear_regression": gamma | {"y": x, "prior_scale": 1},
+        "beta_negative_binomial": {"x": x, "successes": 2},
+        "gamma_gamma": gamma | {"shape": 2},
+        "gamma_pareto": gamma | {"minimum": 0.5},
+        "pareto_uniform": {"x": x, "alpha": 2, "minimum": 1},
+        "inverse_gamma_normal": gamma | {"mu": 0},
+        "lognormal_inverse_gamma": gamma | {"prior_mean": 0, "prior_count": 1},
+        "multivariate_normal_mean": vectors | {"cov": np.eye(2), "prior_cov": np.eye(2)},
+        "normal_inverse_wishart": vectors | {"prior_count": 1, "df": 4, "scale": np.eye(2)},
     }
     found = {}
     for name, given in arguments.items():
@@ -172,6 +194,9 @@ def write_inputs():
     bm.datasets.eight_schools().rename_axis("school").to_csv("schools.csv")
     Path("counts.csv").write_text("k,n\n2,10\n9,12\n1,15\n")
     bm.datasets.spam_filter(0.1, 100).to_csv("mail.csv", index=False)
+    days = bm.datasets.spam_filter(0.1, 100).assign(day=np.arange(100) // 50)
+    days.to_csv("days.csv", index=False)
+    Path("arms.csv").write_text("arm,k,n\nold,20,100\nnew,31,100\n")
     bm.datasets.spam_filter(0.4, 400).to_csv("held.csv", index=False)
     p = np.random.default_rng(0).beta(13, 26, 4000)
     table = pd.DataFrame({"chain": np.arange(4000) // 1000, "draw": np.arange(4000) % 1000, "p": p})
@@ -205,6 +230,7 @@ def record(folder):
             "results": {name: members(value) for name, value in results().items()},
             "models": models(),
             "flags": flags(),
+            "targets": dict.fromkeys(bm.targets.names(), True),
             "commands": {line: outcome(line) for line in COMMANDS + SAMPLING_COMMANDS},
         }
         run(f"fit {COUNTS} --save-draws draws.nc")

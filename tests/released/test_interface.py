@@ -9,12 +9,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bayes_models as bm
 from tests.released import interface
 
-RELEASE = Path(__file__).parent / "0.1.0"
-RECORD = json.loads((RELEASE / "interface.json").read_text())
+#: Each release's folder, by its commit. The last one's interface includes all the earlier ones'.
+RELEASES = [Path(__file__).parent / commit for commit in ("15e200d", "c1f7a0f")]
+RECORD = json.loads((RELEASES[-1] / "interface.json").read_text())
 #: Defaults that were changed on purpose, each with its upgrade step in the changelog.
-NEW_DEFAULTS = {("bm.shrink_means", "prior"): "'auto'"}
+NEW_DEFAULTS = {
+    ("bm.shrink_means", "prior"): "'auto'",
+    ("bm.estimate_shift", "assume_shift"): "None",
+    ("classifier.adapt", "assume_shift"): "None",
+}
 
 
 @pytest.fixture
@@ -25,6 +31,7 @@ def scratch(tmp_path, monkeypatch):
 
 def assert_callable_as_before(now, then, name):
     """The old parameters keep their places, kinds and defaults, and any new ones are optional."""
+    then = [[*p[:2], NEW_DEFAULTS.get((name, p[0]), p[2])] for p in then]
     old = {parameter[0] for parameter in then}
     assert [p for p in now if p[0] in old] == then, name
     positional = [p for p in then if p[1].startswith("POSITIONAL")]
@@ -35,7 +42,6 @@ def assert_callable_as_before(now, then, name):
 def test_public_names_and_signatures():
     now = interface.signatures()
     for name, then in RECORD["signatures"].items():
-        then = [[*p[:2], NEW_DEFAULTS.get((name, p[0]), p[2])] for p in then]
         assert_callable_as_before(now[name], then, name)
 
 
@@ -49,6 +55,10 @@ def test_result_members_and_table_columns():
 
 def test_models_keep_their_variables_containers_and_dims():
     assert interface.models() == RECORD["models"]
+
+
+def test_targets_keep_their_names():
+    assert set(bm.targets.names()) >= RECORD["targets"].keys()
 
 
 def test_command_flags():
@@ -71,8 +81,9 @@ def test_exit_codes_and_json_keys(scratch, line):
     assert now["keys"].keys() >= then["keys"].keys()
 
 
-def test_saved_draws_are_still_read(scratch):
-    shutil.copy(RELEASE / "draws.nc", ".")
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_saved_draws_are_still_read(scratch, release):
+    shutil.copy(release / "draws.nc", ".")
     result = interface.run(f"compare {interface.COUNTS} --draws draws.nc --json")
     report = json.loads(result.stdout)
     assert (report["verdict"], report["chains"], report["draws"]) == ("pass", 4, 2000)
@@ -80,9 +91,10 @@ def test_saved_draws_are_still_read(scratch):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
-def test_saved_tables_are_still_read_and_written_alike(scratch, suffix):
-    saved = pd.read_json(RELEASE / "shrunk.json", precise_float=True)
-    shutil.copy(RELEASE / f"shrunk.{suffix}", ".")
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_saved_tables_are_still_read_and_written_alike(scratch, release, suffix):
+    saved = pd.read_json(release / "shrunk.json", precise_float=True)
+    shutil.copy(release / f"shrunk.{suffix}", ".")
     result = interface.run(f"fit flat-normal shrunk.{suffix} --x mean --sigma 1 --json")
     assert json.loads(result.stdout)["table"][0]["mean"] == pytest.approx(saved["mean"].mean())
 

@@ -42,8 +42,10 @@ _NEWTON_STEPS = 5
 #: Their truncation errors go with the fourth power of the step. Rounding noise may need more.
 _LOCATION_STEP = 1e-3
 _SPREAD_STEP = 0.01
-#: A spread must gain this much log-likelihood over zero, beyond ten times the rounding noise.
+#: A spread must gain this much log-likelihood over zero, beyond this multiple of the estimated
+#: rounding noise, which is only an order of magnitude.
 _LEAST_GAIN = 1e-11
+_NOISE_MARGIN = 10
 
 NO_SPREAD = Message(
     "The estimates in {x} vary no more than their standard errors explain, so the fitted spread "
@@ -144,7 +146,7 @@ def best_count_prior(likelihood: CountLikelihood) -> tuple[float, float]:
     step = max(_SPREAD_STEP, likelihood.noise**0.25)
     t = abs(_clipped_newton_step(profile, at_minimum(*peaks), step, step))
     (_, u), (at_zero, at_best) = _best_locations(likelihood, np.array([0, t]))
-    if at_best - at_zero < _LEAST_GAIN + 10 * likelihood.noise:
+    if at_best - at_zero < _LEAST_GAIN + _NOISE_MARGIN * likelihood.noise:
         return likelihood.pooled, 0.0
     return float(u), float(unit * np.sinh(t))
 

@@ -13,6 +13,7 @@ from numpy.polynomial import chebyshev
 from ...arrays import Array
 from .chebyshev import ChebyshevBasis
 
+#: Enough for a smooth integrand's Chebyshev coefficients to die away, which shows the error.
 NODES_PER_PANEL = 17
 #: The end nodes lie inside a panel by this fraction of its half-width. They then see a jump
 #: wherever it lies, unless it lies on an end, where it is harmless.

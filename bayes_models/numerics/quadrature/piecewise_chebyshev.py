@@ -16,6 +16,7 @@ from ...errors import NumericalError
 from ..transforms import Bounded, Operand, Sinh, Transform
 from .chebyshev import panel_nodes
 
+#: A smooth function needs few pieces at this degree, and a kink costs little to close in on.
 _DEGREE = 16
 #: Two more nodes than coefficients, so that the residuals test the fit.
 _NODES = chebyshev.chebpts2(_DEGREE + 3)

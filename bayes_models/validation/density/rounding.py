@@ -22,6 +22,10 @@ LARGEST = 1e13
 ABSOLUTE_TOLERANCE = 1e-6
 #: The rounding error of a long sum, relative to its size: about 50 units in the last place.
 _OF_A_SUM = 1e-14
+#: The rounding error of a difference of two CDFs, each of which is off by a few of its last digits.
+_OF_TWO_CDFS = 10 * np.finfo(float).eps
+#: A gap sets in where it has this share of its size: well before any plateau, and still measurable.
+_ONSET = 0.1
 #: Relative errors apply to this much of a log density. The rest is common to all points compared.
 _MOST_COMMON = 1e3
 #: Steps along a path, and how many times its roughness at each step a real gap must be. Curvature
@@ -74,7 +78,7 @@ class DensityPair:
         size = abs(gap)
         # A rare value's probability p may have been found as a difference of two CDFs. Its
         # logarithm is then off by a few times eps / p.
-        if size <= min(10 * np.finfo(float).eps * np.exp(self._rarity(point)), _LAST_DIGIT):
+        if size <= min(_OF_TWO_CDFS * np.exp(self._rarity(point)), _LAST_DIGIT):
             return False
         if all(np.array_equal(point[k], self.base[k]) for k in self.space.continuous):
             if not self.space.continuous:
@@ -88,7 +92,7 @@ class DensityPair:
         at_base = np.subtract(*self(self.base))[0]
 
         def is_small(fraction: float) -> bool:
-            return abs(self._gaps(path, [fraction])[0] - at_base) < size / 10
+            return abs(self._gaps(path, [fraction])[0] - at_base) < _ONSET * size
 
         _, onset = _bisect(is_small, _ONSET_BISECTIONS)
         return self._is_smooth(path, onset, max(onset, _LEAST_STRETCH), size) and all(
