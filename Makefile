@@ -26,10 +26,10 @@ run-all: $(VENV)/.run ## The same for every model but the hard ones (ARGS=--hard
 	$(BIN)/bayes-models validate $(ARGS)
 
 test: $(VENV)/.dev ## Run the tests that are not marked slow
-	$(BIN)/python -m pytest -n 2 -m "not slow" $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 test-all: $(VENV)/.dev ## Run all the tests
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev ## Check the style of all code, and the package's types and import order
 	$(BIN)/ruff check .

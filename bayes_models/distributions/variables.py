@@ -92,7 +92,7 @@ def outside_support(variable: Variable, low: Array, high: Array | None = None) -
         outside |= wrong.reshape(len(low), -1).any(axis=1)
     if variable.covariance:
         outside |= ~_is_covariance(low, high)
-    return outside
+    return np.asarray(outside)
 
 
 @np.errstate(all="ignore")

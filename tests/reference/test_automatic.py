@@ -113,6 +113,7 @@ def test_a_refusal_names_the_variables_and_what_to_try(body, message):
         bm.reference_posterior(built(body), max_seconds=5)
 
 
+@pytest.mark.slow
 def test_the_verdict_takes_a_model_and_says_what_it_cannot_show():
     exact = bm.exact.hierarchical_normal(**SCHOOLS, prior_sd=5, tau_scale=5)
     draws, model = exact.draw(random_seed=0), schools(centred=True)

@@ -66,6 +66,7 @@ def test_an_lkj_prior_alone_has_the_evidence_zero_or_none(sds):
 
 
 @pytest.mark.parametrize("nu", [1.5, 2, 2.5])
+@pytest.mark.slow
 def test_an_sd_that_draws_cannot_settle_is_nan(nu):
     posterior = bm.reference_posterior(built(lambda: pm.StudentT("x", nu=nu, shape=4)))
     assert np.isnan(posterior["x"].std()).all()

@@ -253,6 +253,7 @@ def test_a_pareto_bound_under_a_hyperparameter():
     truth.assert_match(bm.reference_posterior(model), 1e-3)
 
 
+@pytest.mark.slow
 def test_a_change_point():
     with pm.Model() as model:
         early, late = pm.Exponential("early", 1), pm.Exponential("late", 1)

@@ -263,6 +263,7 @@ def test_rounding_noise_at_a_huge_concentration_is_no_peak():
     assert "so far out" in " ".join(bm.compare(draws, posterior, var_names="mu").reasons)
 
 
+@pytest.mark.slow
 def test_mass_where_the_density_is_only_rounding_noise_is_refused():
     def body():
         size = pm.LogNormal("size", 25, 5)

@@ -8,7 +8,8 @@ import pytest
 from tests.reference.random_models import trial
 
 
-@pytest.mark.parametrize("seeds", [range(5), pytest.param(range(5, 25), marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", [range(12), range(12, 25)])
 def test_none_is_wrong_and_most_are_answered(seeds):
     outcomes = {seed: trial(seed) for seed in seeds}
     assert {seed: o.detail for seed, o in outcomes.items() if o.result == "wrong"} == {}

@@ -62,6 +62,7 @@ def test_a_period_where_the_peaks_crowd_together():
     truth.assert_match(posterior, 1e-5)
 
 
+@pytest.mark.slow
 def test_a_frequency_among_other_parameters():
     t, y = signal(0, 1000, 0.731)
     with pm.Model() as model:
@@ -70,6 +71,7 @@ def test_a_frequency_among_other_parameters():
     assert bm.reference_posterior(model)["f"].mean() == pytest.approx(0.731, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_more_peaks_than_can_be_searched_are_refused():
     t, y = signal(0, 3e7, 0.731, count=20)
     with pm.Model() as model:

@@ -42,6 +42,7 @@ def some_labels(labels, size, count=100):
 @pytest.mark.parametrize(
     ("k", "count", "hard"), [(2, 30, False), (3, 30, False), (2, 5, False), (2, 30, True)]
 )
+@pytest.mark.slow
 def test_validation_batches_restore_the_coverage_that_drift_takes_away(k, count, hard):
     plain, wide = [], []
     for seed in range(3 if count > 5 else 15):
@@ -197,6 +198,7 @@ def test_dicts_are_read_by_their_keys():
 
 
 @pytest.mark.parametrize("count", [0, 100])
+@pytest.mark.slow
 def test_the_cost_of_an_accurate_classifier_of_ten_classes_is_not_overstated(count):
     def output(size, rng):
         labels = rng.permutation(np.arange(size) % 10)
@@ -286,6 +288,7 @@ def test_scores_that_inform_only_together_narrow_the_intervals(monkeypatch):
 
 
 @pytest.mark.parametrize("route", ["calibrated", "hard", "trusted", "labels"])
+@pytest.mark.slow
 def test_performance_covers_what_the_decisions_realise(route):
     costs = np.array([[0, 1], [3, 0]])
     covered, saved = [], []

@@ -74,6 +74,7 @@ def test_full_bayes_agrees_with_a_grid(shrink):
     assert np.max(np.abs(theta.mean() - exact) / theta.std()) < result.posterior.error < 0.02
 
 
+@pytest.mark.slow
 def test_a_subsample_gives_the_posterior_of_all_the_groups(monkeypatch):
     counts, sizes, table = simulated(bm.shrink_rates, 1500)
     table.loc[:1, "region"] = "rare"

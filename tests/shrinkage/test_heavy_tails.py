@@ -288,6 +288,7 @@ def test_an_outlier_with_all_the_events_of_its_level_leaves_the_others_possible(
     assert result.table["upper"].iloc[10:19].between(1e-3, 0.02).all()
 
 
+@pytest.mark.slow
 def test_an_outlier_that_defeats_the_plain_priors_global_search():
     hits = [0, 0, 0, 2, 3, 0, 0, 0, 0, 0, 0, 1630]
     trials = [4, 19, 10, 287, 325, 8, 7, 26, 66, 71, 27, 2000]

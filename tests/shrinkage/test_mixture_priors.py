@@ -103,6 +103,7 @@ def test_skewed_effects_are_estimated_better_than_by_a_symmetric_prior(prior):
 
 
 @pytest.mark.parametrize(("n", "spread"), [(50, 2), (3000, 2), (3000, 0.5), (3000, 1000)])
+@pytest.mark.slow
 def test_nonparametric_intervals_cover_under_a_smooth_prior(n, spread):
     rng, covered = np.random.default_rng(0), []
     for _ in range(max(1000 // n, 2)):

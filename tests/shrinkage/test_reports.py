@@ -66,6 +66,7 @@ def agrees(row, draws):
     return row.tolist() == pytest.approx(wanted, abs=0.04 * draws.std())
 
 
+@pytest.mark.slow
 def test_the_full_summary_agrees_with_joint_draws():
     result = bm.shrink_means(X, SE, covariates=TRIALS["latitude"])
     summary, draws = result.summary(0.9), result.posterior.draw(20_000, random_seed=0)
@@ -77,6 +78,7 @@ def test_the_full_summary_agrees_with_joint_draws():
     assert agrees(summary.loc["I2"], draws["tau"] ** 2 / (draws["tau"] ** 2 + within))
 
 
+@pytest.mark.slow
 def test_the_summary_of_rates_agrees_with_joint_draws():
     rng = np.random.default_rng(0)
     result = bm.shrink_rates(rng.poisson(rng.gamma(2, 4, 40)))

@@ -127,7 +127,7 @@ def _autocorrelation_time(rho: Array, *, is_complete: bool) -> tuple[Array, Arra
     before = np.arange(pairs.shape[1]) < end[:, None]
     last = np.where(pairs[rows, end] >= 0, rho[rows, 2 * end], rho[rows, 2 * end].clip(0))
     time = 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=before) + last - 1
-    return time, ended.any(axis=1)
+    return time, np.asarray(ended.any(axis=1))
 
 
 def _autocovariances(centred: Array, lags: int) -> Array:

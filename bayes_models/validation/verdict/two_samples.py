@@ -61,7 +61,7 @@ def _ranks(
 
     shared = other.below(high, "right") > other.below(low, "left")
     rows = points.reshape(count, -1)
-    repeats = _copies(rows, shared.reshape(count, -1).all(axis=1))
+    repeats = _copies(rows, np.asarray(shared.reshape(count, -1).all(axis=1)))
     widest_ties: Array = (end - start).reshape(count, -1).max(axis=0)
     return [
         PITSeries(
