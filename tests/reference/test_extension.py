@@ -26,7 +26,7 @@ class ChildlessGumbelBlock(ExactBlock):
     @property
     def law(self):
         parameters = self.density.parameters(self.names[0])
-        return stats.gumbel_r(*map(self.density.fold.example, parameters))
+        return stats.gumbel_r(*(float(self.density.fold.example(p)) for p in parameters))
 
     def log_integral(self, points, count):
         return LogIntegral(np.zeros(count), np.zeros(count))
