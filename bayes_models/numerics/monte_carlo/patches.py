@@ -163,7 +163,8 @@ class _ThinDraws:
         """The proposal with the patches so far."""
         if not self.patches:
             return self.proposal
-        return replace(self.proposal, proposal=_with_patches(self.proposal.proposal, self.patches))
+        mixture = self.proposal.proposal.mixed_with(self.patches, _SHARE_OF_PATCHES)
+        return replace(self.proposal, proposal=mixture)
 
 
 def _follow_ridges(thin: _ThinDraws, mean: Array, sds: Array, rng: np.random.Generator) -> None:
@@ -190,13 +191,4 @@ def _patch_at(log_density: LogDensity, point: Array, proposal: Proposal) -> Prop
     basis = proposal.roots[np.argmin(proposal.squared_distances(point[None]))]
     with suppress(NumericalError):
         basis = whitening_basis(log_density, point, float(log_density(point[None])[0]), basis)
-    return Proposal(np.ones(1), point[None], _WIDENING * cholesky_root(basis.T)[None])
-
-
-def _with_patches(proposal: Proposal, patches: list[Proposal]) -> Proposal:
-    shares = np.full(len(patches), _SHARE_OF_PATCHES / len(patches))
-    return Proposal(
-        np.append((1 - _SHARE_OF_PATCHES) * proposal.weights, shares),
-        np.vstack([proposal.means, *(patch.means for patch in patches)]),
-        np.vstack([proposal.roots, *(patch.roots for patch in patches)]),
-    )
+    return Proposal.single(point, _WIDENING * cholesky_root(basis.T))

@@ -90,12 +90,18 @@ class Proposal:
             points[component == k] = mean + points[component == k] @ root.T
         return points
 
-    def with_component(self, share: float, mean: Array, root: Array) -> "Proposal":
-        """This mixture and one more component, which gets this share of the weight."""
+    @classmethod
+    def single(cls, mean: Array, root: Array) -> "Proposal":
+        """The mixture of one component."""
+        return cls(np.ones(1), mean[None], root[None])
+
+    def mixed_with(self, others: list["Proposal"], share: float) -> "Proposal":
+        """This mixture and the others, which divide this share of the weight equally."""
+        added = [share / len(others) * other.weights for other in others]
         return Proposal(
-            np.append((1 - share) * self.weights, share),
-            np.vstack([self.means, mean]),
-            np.vstack([self.roots, root[None]]),
+            np.concatenate([(1 - share) * self.weights, *added]),
+            np.vstack([self.means, *(other.means for other in others)]),
+            np.vstack([self.roots, *(other.roots for other in others)]),
         )
 
     def logpdf(self, points: Array) -> Array:
@@ -221,7 +227,7 @@ def _extended(proposal: Proposal, points: Array, weights: Array, logps: Array) -
     mean = shortfalls @ points
     deviations = (points - mean) * np.sqrt(shortfalls)[:, None]
     root = cholesky_root(np.vstack([deviations, _NEW_WIDTH * proposal.roots[0].T]))
-    return proposal.with_component(_NEW_SHARE, mean, root)
+    return proposal.mixed_with([Proposal.single(mean, root)], _NEW_SHARE)
 
 
 def _refitted(proposal: Proposal, points: Array, weights: Array) -> Proposal:
