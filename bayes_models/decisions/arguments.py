@@ -11,9 +11,10 @@ from scipy import stats
 
 from ..arrays import Array, DataLike, Function, Shape, leading
 from ..distributions.adapters import adapted
+from ..distributions.draws.interpolated import Interpolated
 from ..distributions.draws.sample import Sample, value_blocks
-from ..distributions.draws.weighted import Interpolated
-from ..distributions.marginals import Marginal, PointMass
+from ..distributions.marginals import Marginal
+from ..distributions.simple_marginals import PointMass
 from ..errors import BayesModelsWarning, InputError
 from ..inputs.values import ANY_NDIM, read
 from .expectations import Distribution

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, DataLike, Shape, leading
+from ..distributions.draws.interpolated import Interpolated
 from ..distributions.draws.sample import Sample
-from ..distributions.draws.weighted import Interpolated
 from ..errors import InputError, NumericalError
 from .arguments import (
     DistributionOrSample,

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from ..arrays import Array
 from ..distributions import Posterior
 from ..distributions.families.spike_and_slab import SpikeAndSlab
-from ..distributions.marginals import PointMass
 from ..distributions.posterior import variables_of
+from ..distributions.simple_marginals import PointMass
 from ..errors import InputError
 from ..figures.components import Component, component_of
 from ..figures.style import BLUE, GREY, ORANGE, as_typed, axes, from_zero, legend_above

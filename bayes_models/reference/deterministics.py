@@ -9,7 +9,7 @@ from scipy import special
 
 from ..arrays import Array, Points
 from ..distributions import Factor
-from ..distributions.draws.weighted import Interpolated, settled_moments
+from ..distributions.draws.interpolated import Interpolated, settled_moments
 from ..distributions.marginals import Marginal, is_discrete, smallest_tail_of
 from ..graph.joint_density import JointDensity, PointFunction
 from ..graph.tensors import Tensor

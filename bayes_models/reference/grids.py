@@ -9,7 +9,8 @@ from scipy import special
 
 from ..arrays import Array
 from ..distributions import Conditional, Factor
-from ..distributions.marginals import BaseMarginal, Marginal, Stacked
+from ..distributions.marginals import BaseMarginal, Marginal
+from ..distributions.simple_marginals import Stacked
 from ..distributions.tabulated.grid import GridJoint, GridMarginal
 from ..distributions.tabulated.unnormalized import normalise
 from ..errors import ImproperPosteriorError, NoReferenceError, NumericalError

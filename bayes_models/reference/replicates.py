@@ -180,13 +180,26 @@ class PooledReplicates:
     @np.errstate(all="ignore")
     def standard_error(self, values: Array) -> float:
         """The largest standard error of a component's weighted mean, in its sds."""
+        deviations = self._deviations(values)
+        variances = np.einsum("n,nk,nk->k", self.weights, deviations, deviations)
+        deviations *= self.weights[:, None]
+        return replicates_error(np.add.reduceat(deviations, self.starts), variances)
+
+    @np.errstate(all="ignore")
+    def errors_of_sds(self, values: Array) -> Array:
+        """The relative standard error of each component's sd, which is half of its variance's."""
+        squares = self._deviations(values) ** 2
+        excesses = squares / (self.weights @ squares) - 1
+        totals = np.add.reduceat(excesses * self.weights[:, None], self.starts)
+        return totals.std(axis=0, ddof=1) * np.sqrt(len(totals)) / 2
+
+    def _deviations(self, values: Array) -> Array:
+        """The `(draw, component)` values, less their weighted means."""
         # Measured from one of the draws, so that a large mean costs no digits.
         deviations = values.reshape(len(values), -1).astype(float)
         deviations -= values[self.weights.argmax()].ravel()
         deviations -= self.weights @ deviations
-        variances = np.einsum("n,nk,nk->k", self.weights, deviations, deviations)
-        deviations *= self.weights[:, None]
-        return replicates_error(np.add.reduceat(deviations, self.starts), variances)
+        return deviations
 
 
 @np.errstate(all="ignore")

@@ -14,11 +14,15 @@ from .deterministics import Deterministics
 from .failures import PoorProposalError
 from .integrand import CHECKED_DRAWS, Integrand
 from .replicates import PooledReplicates, Replicates, SampledDensity
+from .sampled_variances import error_of_sds
 
 #: The most error, in sds, that sampling may leave. Beyond this the estimate cannot be trusted.
 MOST_ERROR = 0.05
 #: However large the other errors are, sampling aims at no less than this share of the tolerance.
 _LEAST_SHARE = 0.6
+#: The relative error of a sampled parameter's sd is at most this multiple of the stated error. It
+#: is 0.7 times the mean's for a normal distribution, but 5 times if a mode of 1% sets the variance.
+_ERROR_OF_SDS = 2
 #: With fewer effective draws than this, the error itself cannot be estimated.
 _LEAST_ESS = 500
 #: Sobol points often meet the tolerance with few draws. Quantiles, further draws and a verdict's
@@ -57,7 +61,7 @@ class WeightedSample:
     #: The values of what was sampled, and of whatever the `averages` lack.
     draws: dict[str, Array]
     averages: BlockAverages
-    #: The standard error of the worst component's mean, in sds.
+    #: The standard error of the worst component's mean, in sds, raised to cover the sds too.
     error: float
     #: That of the quadrature inside the blocks, at draws of this sample.
     node_error: NodeError | None = None
@@ -127,6 +131,8 @@ def weighted_sample(
             tolerance *= np.sqrt(max(1 - share**2, _LEAST_SHARE**2))
 
         if error <= tolerance or is_last:
+            for name in integrand.coordinates.names:
+                error = error_of_sds(pooled, draws[name], _ERROR_OF_SDS * error) / _ERROR_OF_SDS
             if marginal.conditionals():
                 error = max(error, averages.error(pooled, max(tolerance, error)))
             others = _other_draws(integrand, wanted, averages, draws, rng)

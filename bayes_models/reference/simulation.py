@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array, Points
-from ..distributions.draws.weighted import from_draws
+from ..distributions.draws.interpolated import from_draws
 from ..distributions.families.finite import Finite
 from ..distributions.marginals import Marginal
 from ..errors import NoReferenceError

@@ -11,7 +11,8 @@ from ..distributions import Posterior, Variable
 from ..distributions.families.piecewise_uniform import Observed
 from ..distributions.families.spike_and_slab import SpikeAndSlab
 from ..distributions.log_evidence import LogEvidence
-from ..distributions.marginals import Marginal, PointMass
+from ..distributions.marginals import Marginal
+from ..distributions.simple_marginals import PointMass
 from ..distributions.variables import describe
 from ..errors import InputError, Message, NumericalError
 from ..exact.hierarchical.fit import FITTED_METHOD, PlugInFit

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 from ..arrays import Array
 from ..distributions import Posterior
-from ..distributions.draws.weighted import from_draws
+from ..distributions.draws.interpolated import from_draws
 from ..distributions.marginals import Marginal
 from ..distributions.posterior import variables_of
 from ..distributions.variables import describe, summarise

@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayes_models as bm
-from bayes_models.distributions.draws.weighted import from_proportions
+from bayes_models.distributions.draws.interpolated import from_proportions
 from tests.helpers import SCHOOLS
 
 BELOW_ZERO = (-np.inf, 0)

@@ -20,7 +20,8 @@ from bayes_models.graph.evaluate.batching import inlined
 from bayes_models.graph.evaluate.compilation import python_mode
 from bayes_models.graph.evaluate.folding import PartialEvaluator
 from bayes_models.graph.evaluate.whole_arrays import Compiled
-from bayes_models.numerics.linalg.affine import Affine, Gram, unweighted_grams
+from bayes_models.numerics.linalg.affine import Affine
+from bayes_models.numerics.linalg.gram import Gram, unweighted_grams
 from tests.graph.random_graphs import (
     INPUTS,
     UNLIMITED,

@@ -25,6 +25,7 @@ def test_none_is_wrong_and_most_are_answered(seeds):
         pytest.param(479, id="a Student-t tail along a hyperbola"),
         pytest.param(526, id="a faint mode with most of a variance"),
         pytest.param(307, id="a faint mirror image of the mode"),
+        pytest.param(1278, id="a mode of 1% that sets a variance, beside a slab"),
         pytest.param(1101, id="an inverse gamma tail"),
         pytest.param(2290, id="one draw 600 sds out"),
     ],

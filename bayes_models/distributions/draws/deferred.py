@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array, DataLike, Shape
 from ..marginals import BaseMarginal, Marginal, cdf_of_draws, smallest_tail_of
-from .weighted import Bounds
+from .interpolated import Bounds
 
 
 @dataclass(frozen=True, eq=False)

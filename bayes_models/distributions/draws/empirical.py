@@ -9,7 +9,8 @@ from ...arrays import Array, Points
 from ..log_evidence import EvidenceSource
 from ..posterior import Posterior
 from ..variables import Variable
-from .weighted import WeightedDraws, from_proportions
+from .interpolated import from_proportions
+from .weighted import WeightedDraws
 
 #: The dims of a vector of proportions, and of a table of them, as the factories name them.
 _DIMS = "category", "predicted"

@@ -10,7 +10,7 @@ import numpy as np
 from ...arrays import Array, DataLike, Function, Shape, leading, slices
 from ...numerics.monte_carlo.importance_sampling import kish_ess
 from ..marginals import BaseMarginal
-from .weighted import from_draws
+from .interpolated import from_draws
 
 # Importing it would load ArviZ, which a decision from a plain array does not need.
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from scipy import stats
 from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
-from ...distributions.marginals import Exponentiated, Marginal
+from ...distributions.marginals import Marginal
+from ...distributions.simple_marginals import Exponentiated
 from .. import statistics
 from ..families import InverseGamma, Normal, NormalInverseGamma, NormalMixture
 from ..likelihoods import Likelihood

@@ -7,8 +7,9 @@ from ... import inputs
 from ...arrays import Array, DataLike
 from ...distributions import Posterior
 from ...distributions.families import continuous, discrete
-from ...distributions.marginals import Exponentiated, Marginal
+from ...distributions.marginals import Marginal
 from ...distributions.posterior import pooling
+from ...distributions.simple_marginals import Exponentiated
 from ...inputs.values import read
 from ...numerics.special import log_gamma_density, log_poisson
 from .. import statistics

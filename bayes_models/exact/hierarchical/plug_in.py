@@ -11,7 +11,8 @@ from ...arrays import Array, DataLike, Function
 from ...distributions import Posterior, Variable
 from ...distributions.families.mixture import mixed_normals
 from ...distributions.families.spike_and_slab import with_atoms
-from ...distributions.marginals import Marginal, PointMass
+from ...distributions.marginals import Marginal
+from ...distributions.simple_marginals import PointMass
 from ...errors import BayesModelsWarning, Message
 from ...inputs.groups import Estimates
 from ...numerics.optimize.minimize import at_minimum, find_mode, local_minima

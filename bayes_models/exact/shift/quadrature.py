@@ -17,7 +17,7 @@ from ...arrays import Array, DataLike, Points
 from ...distributions import Posterior, Variable
 from ...distributions.joint.conditionals import log_beta
 from ...distributions.log_evidence import LogEvidence
-from ...distributions.marginals import Stacked
+from ...distributions.simple_marginals import Stacked
 from ...distributions.tabulated.scalar import Tabulated
 from ...errors import NumericalError
 from ...numerics.quadrature.log_density import (

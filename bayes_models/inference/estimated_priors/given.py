@@ -11,8 +11,8 @@ from pytensor.graph.traversal import ancestors
 from ...arrays import Array, Points
 from ...distributions import Posterior, Variable
 from ...distributions.log_evidence import LogEvidence
-from ...distributions.marginals import PointMass
 from ...distributions.posterior import with_constants
+from ...distributions.simple_marginals import PointMass
 from ...graph.analysis.random_variables import LOCATION_SCALE
 from ...graph.conversion.model_copy import ModelCopy
 from ...graph.evaluate.compilation import PYTHON, python_mode

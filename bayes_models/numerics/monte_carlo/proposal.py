@@ -88,14 +88,20 @@ class Proposal:
         k = self.weights.argmax()
         return Proposal.single(self.means[k], self.roots[k])
 
+    @classmethod
+    def mixture_of(cls, parts: list["Proposal"], shares: Array) -> "Proposal":
+        """One mixture of all their components. The shares of the weight sum to one."""
+        weights = [share * part.weights for share, part in zip(shares, parts, strict=True)]
+        return cls(
+            np.concatenate(weights),
+            np.vstack([part.means for part in parts]),
+            np.vstack([part.roots for part in parts]),
+        )
+
     def mixed_with(self, others: list["Proposal"], share: float) -> "Proposal":
         """This mixture and the others, which divide this share of the weight equally."""
-        added = [share / len(others) * other.weights for other in others]
-        return Proposal(
-            np.concatenate([(1 - share) * self.weights, *added]),
-            np.vstack([self.means, *(other.means for other in others)]),
-            np.vstack([self.roots, *(other.roots for other in others)]),
-        )
+        shares = np.append(1 - share, np.full(len(others), share) / len(others))
+        return Proposal.mixture_of([self, *others], shares)
 
     def logpdf(self, points: Array) -> Array:
         return np.logaddexp.reduce(self._log_components(points))

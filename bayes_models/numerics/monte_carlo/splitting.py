@@ -51,6 +51,9 @@ _THIN = 100.0
 #: A tail gets up to so many components, each with so many effective particles for each dimension.
 _MOST_COMPONENTS = 8
 _PARTICLES_PER_DIMENSION = 8
+#: The tails divide this share of their draws by the parts of the variances that they hold. They
+#: divide the rest equally, since those parts are known only roughly.
+_SHARE_BY_NEED = 0.5
 #: A first component has at least this share of the density's width.
 _LEAST_WIDTH = 0.01
 
@@ -103,8 +106,9 @@ def tail_mixture(
     thin = [own for own in levels.values() if any(level.noise > _MOST_NOISE for level in own)]
     if not thin:
         return None
-    first, *others = (_fitted(own, target.sds, rng) for own in thin)
-    return first.mixed_with(others, len(others) / len(thin))
+    needs = np.array([sum(level.needs.mean() for level in own) for own in thin])
+    shares = _SHARE_BY_NEED * needs / needs.sum() + (1 - _SHARE_BY_NEED) / len(thin)
+    return Proposal.mixture_of([_fitted(own, target.sds, rng) for own in thin], shares)
 
 
 @dataclass(frozen=True, eq=False)

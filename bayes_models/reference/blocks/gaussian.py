@@ -17,7 +17,7 @@ from ...errors import BayesModelsError, ImproperPosteriorError
 from ...graph.analysis.linearity import degrees
 from ...graph.joint_density import JointDensity
 from ...graph.tensors import Tensor
-from ...numerics.linalg.affine import Gram
+from ...numerics.linalg.gram import Gram
 from ..failures import IllConditionedError
 from ..node_mixtures import is_the_same_at_every_node, mixture_over_nodes
 from ..supports import is_discrete

@@ -19,7 +19,7 @@ import pytensor.tensor as pt
 from ...arrays import Array, Points, slices
 from ...distributions import Factor
 from ...distributions.draws.deferred import BuiltTogether, Deferred
-from ...distributions.draws.weighted import from_draws
+from ...distributions.draws.interpolated import from_draws
 from ...distributions.marginals import Marginal
 from ...graph.elements.program import Program
 from ...graph.evaluate.compilation import python_mode

@@ -21,7 +21,8 @@ from ...graph.analysis.polynomial import Polynomials
 from ...graph.evaluate.compilation import python_mode
 from ...graph.joint_density import JointDensity
 from ...graph.tensors import Tensor
-from ...numerics.linalg.affine import Affine, Gram, OffsetProduct, stacked, unweighted_grams
+from ...numerics.linalg.affine import Affine, stacked
+from ...numerics.linalg.gram import Gram, OffsetProduct, unweighted_grams
 from ...numerics.linalg.sparse_cholesky import Factors, Pattern
 from .base import LogIntegral
 

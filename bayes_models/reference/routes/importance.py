@@ -1,62 +1,33 @@
 """The route for tens of parameters: importance sampling, with an error from its replicates."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
 from ...arrays import Array, Points
-from ...distributions.draws.weighted import Interpolated, WeightedDraws
+from ...distributions.draws.interpolated import Interpolated
+from ...distributions.draws.weighted import WeightedDraws
 from ...distributions.marginals import Marginal
 from ...errors import NumericalError
-from ...numerics.monte_carlo import splitting
-from ...numerics.monte_carlo.defence import DefendedProposal
-from ...numerics.monte_carlo.learning import LEAST_EFFICIENCY, ProposalLearner
+from ...numerics.monte_carlo.learning import LEAST_EFFICIENCY
 from ...numerics.monte_carlo.patches import Missed, missed_by
 from ...numerics.monte_carlo.proposal import Proposal
-from ...numerics.monte_carlo.tempering import Particles
-from ...numerics.optimize.bfgs_climber import BFGSClimber, points_per_climb
-from ...numerics.optimize.bulk import bulk_near
+from ...numerics.optimize.bfgs_climber import points_per_climb
 from ...numerics.optimize.modes import without_poles
-from .. import DEFAULT_TOLERANCE
-from ..budget import Allowance
-from ..centring import recentred
 from ..deterministics import Deterministics
 from ..failures import PoorProposalError
-from ..far_tails import FarTail
 from ..integrand import CHECKED_DRAWS, Integrand
-from ..labels import with_ordered_labels
+from ..proposal_fit import STARTS, FittedProposal, cover_tails, fit_proposal, likely_ess
 from ..replicates import PooledReplicates, SampledDensity
-from ..sampling import MOST_ERROR, WeightedSample, require_even, wanted_ess, weighted_sample
-from ..search import Search, from_prior, search
+from ..sampled_variances import rests_on_one_draw
+from ..sampling import MOST_ERROR, WeightedSample, require_even, weighted_sample
 from ..simulation import sampled_marginals
 from ..structure import Structure
 from .base import Integral, Route
 
-#: For the starts of the search for modes.
-_STARTS = Allowance(seconds=2, least=4, most=96, seconds_if_smooth=0.1)
-#: A proposal has a component for each mode. A mixture of a few components has up to about so many.
-_MOST_MODES = 32
-#: In many dimensions a start that is far out in all of them is lost, so they lie only up to this
-#: far from PyMC's start. The prior's draws reach further.
-_REACH = 10
-#: For all the rounds in which the proposal is learnt.
-_LEARNING = Allowance(seconds=150, least=2**11, grows=True)
-#: For the particles in each tail of each variable. A looser tolerance than the default needs fewer.
-_TAIL_PARTICLES = Allowance(seconds=0.5, least=32, most=256)
-#: Among so many means, the worst has about twice the variance that the ESS suggests.
-_DIMENSIONS_THAT_DOUBLE_THE_WORST = 30
 #: In d dimensions, learning and sampling take about 1 + (d / this)² draws for each effective one.
 _DIMENSIONS_THAT_DOUBLE = 20
-#: The draws, beside the mode, at which an approximate block is checked. Each check is a search.
-_TYPICAL_DRAWS = 4
-#: In up to so many dimensions, learning gets from a mode to the bulk in a round or two.
-_MODES_ARE_TYPICAL = 12
-#: Below this efficiency the modes have not been enough, and tempering is tried.
-_POOR_EFFICIENCY = 0.02
-#: The share of a first proposal that is fitted to the particles of tempering.
-_SHARE_OF_PARTICLES = 0.5
 
 #: Each new sample has a proposal that the last one mended. A ridge or a tail that needs more than
 #: this has no end in sight.
@@ -74,8 +45,6 @@ _MOST_NEAR_CUT = 1e-3
 _DISTANCE_OF_CUT = 4
 #: The share of a variance that may lie beyond the draws, which moves an sd by about its own error.
 _VARIANCE_SLACK = 0.02
-#: One draw that holds this share of a variance moves the sd by 2.5%, and was as likely not to come.
-_MOST_OF_ONE_DRAW = 0.05
 #: Equal weights have a Pareto k of −inf, which is printed as this.
 _LEAST_PRINTED_K = -9
 
@@ -93,16 +62,16 @@ class ImportanceRoute(Route):
 
     def cost(self, integrand: Integrand) -> float:
         size = integrand.coordinates.size
-        draws = _likely_ess(integrand)
+        draws = likely_ess(integrand)
         draws *= 1 + (size / _DIMENSIONS_THAT_DOUBLE) ** 2
         density = integrand.marginal.density
         of_draw = SampledDensity.of(integrand).cost(density.size(density.inputs))
-        return _STARTS.least * points_per_climb(size) * integrand.marginal.cost + draws * of_draw
+        return STARTS.least * points_per_climb(size) * integrand.marginal.cost + draws * of_draw
 
     def run(
         self, integrand: Integrand, wanted: Deterministics, rng: np.random.Generator
     ) -> Integral:
-        fit = _fit_proposal(integrand, rng)
+        fit = fit_proposal(integrand, rng)
         unseen_error = fit.error + SampledDensity.of(fit.integrand).unseen_error(
             fit.typical_points, rng
         )
@@ -148,22 +117,6 @@ class ImportanceRoute(Route):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _FittedProposal:
-    """A proposal for the remaining parameters, and what the search found on the way to it."""
-
-    #: Centred on the heaviest mode.
-    integrand: Integrand
-    #: As in `Search`.
-    rough: Integrand
-    #: `None` if no parameter remains.
-    learner: ProposalLearner | None
-    #: The inputs at the mode, and at a few draws.
-    typical_points: Sequence[Points]
-    error: float
-    far_tails: Mapping[int, FarTail]
-
-
 class _NoParameters:
     """The proposal where an approximate block holds every variable."""
 
@@ -174,90 +127,8 @@ class _NoParameters:
         return np.zeros(len(points))
 
 
-def _likely_ess(integrand: Integrand) -> float:
-    """A mean of n independent draws has an error of 1 / √n sds, and the worst of many has more."""
-    of_worst = 1 + integrand.coordinates.size / _DIMENSIONS_THAT_DOUBLE_THE_WORST
-    return max(wanted_ess(integrand), of_worst / integrand.budget.tolerance**2)
-
-
-def _fit_proposal(integrand: Integrand, rng: np.random.Generator) -> _FittedProposal:
-    """Find the modes, and learn a proposal from there."""
-    coordinates = integrand.coordinates
-    if not coordinates.size:
-        return _FittedProposal(integrand, integrand, None, [{}], 0.0, {})
-    integrand = with_ordered_labels(integrand) or recentred(integrand)
-    starts = integrand.affordable(_STARTS, points_per_climb(coordinates.size))
-    found = search(
-        integrand, BFGSClimber(_MOST_MODES), starts, _REACH, integrand.coordinates.relabelled, rng
-    )
-    if coordinates.size > _MODES_ARE_TYPICAL and len(found.modes) == 1:
-        found = _in_bulk(found)
-    learner = _learnt(found, found.particles, rng)
-    is_poor = learner.efficiency < _POOR_EFFICIENCY
-    if is_poor and found.particles is None and not integrand.budget.is_mostly_spent:
-        particles = from_prior(found.rough, found.spread.prior_draws, found.modes[0], rng)
-        if particles is not None:
-            learner = max(learner, _learnt(found, particles, rng), key=lambda one: one.efficiency)
-    _cover_tails(learner, found.rough, rng)
-
-    typical = np.vstack([found.modes[0].centre, learner.typical(CHECKED_DRAWS)])
-    integrand = found.integrand.refined(typical)
-    points = [integrand.point(u) for u in typical[: 1 + _TYPICAL_DRAWS]]
-    return _FittedProposal(integrand, found.rough, learner, points, found.error, found.far_tails)
-
-
-def _cover_tails(learner: ProposalLearner, rough: Integrand, rng: np.random.Generator) -> None:
-    """As `ProposalLearner.cover_tails`, for the components of the remaining variables."""
-    size = rough.coordinates.size
-    if size > splitting.MOST_DIMENSIONS:
-        return
-
-    def components(u: Array) -> Array:
-        inputs, _ = rough.inputs(u)
-        return np.hstack([values.reshape(len(u), -1) for values in inputs.values()])
-
-    affordable = rough.affordable(_TAIL_PARTICLES, splitting.points_per_particle(size))
-    needed = max(
-        _TAIL_PARTICLES.most * DEFAULT_TOLERANCE / rough.budget.tolerance, _TAIL_PARTICLES.least
-    )
-    count = round(min(affordable, needed))
-    learner.cover_tails(components, count, rng.spawn(1)[0])
-
-
-def _in_bulk(found: Search) -> Search:
-    """With the one mode moved to where the mass is, unless that place cannot be measured."""
-    [mode] = found.modes
-    guess = found.rough.coordinates.typical_point
-    start = mode.centre if guess is None else guess
-    try:
-        bulk = bulk_near(partial(without_poles, found.rough.centred_at(start)), start, mode)
-    except NumericalError:
-        return found
-    integrand, rough = (
-        version.centred_at(bulk.centre) for version in (found.integrand, found.rough)
-    )
-    return replace(found, integrand=integrand, rough=rough, modes=[bulk])
-
-
-def _learnt(
-    found: Search, particles: Particles | None, rng: np.random.Generator
-) -> ProposalLearner:
-    """A proposal that starts with a component at each mode, and any that particles show."""
-    integrand = found.rough
-    integrand.budget.report("Learning a proposal", 0)
-    mixture = Proposal.at_modes(found.modes)
-    if particles is not None:
-        mixture = mixture.mixed_with(particles.mixtures(rng), _SHARE_OF_PARTICLES)
-    first = DefendedProposal(mixture, found.spread)
-    learner = ProposalLearner(
-        partial(without_poles, integrand), first, integrand.coordinates.order(), rng
-    )
-    learner.learn(_likely_ess(found.integrand), integrand.affordable(_LEARNING))
-    return learner
-
-
 def _sample(
-    fit: _FittedProposal, wanted: Deterministics, unseen_error: float, rng: np.random.Generator
+    fit: FittedProposal, wanted: Deterministics, unseen_error: float, rng: np.random.Generator
 ) -> tuple[SampledDensity, WeightedSample, Missed]:
     """Sample. While that shows a fault in the proposal or a block's nodes, mend it and repeat."""
     learner = fit.learner
@@ -292,7 +163,7 @@ def _sample(
                 raise
             learner.add(points, weights.logs[:, 0] + learner.proposal.logpdf(points))
             learner.refit()
-            _cover_tails(learner, fit.rough, rng)
+            cover_tails(learner, fit.rough, rng)
             continue
         missed = missed_by(
             points, weights, learner.proposal, partial(without_poles, fit.rough), rng
@@ -330,7 +201,7 @@ def _error_from_cut(pooled: PooledReplicates) -> float:
 
 
 def _marginals(
-    fit: _FittedProposal, pooled: PooledReplicates, draws: Points, missed: Missed
+    fit: FittedProposal, pooled: PooledReplicates, draws: Points, missed: Missed
 ) -> dict[str, Marginal]:
     """Every marginal from the draws, with NaN for each moment that mass beyond them would move."""
     coordinates = fit.integrand.coordinates
@@ -341,7 +212,7 @@ def _marginals(
     for name in coordinates.names:
         marginal = marginals[name]
         assert isinstance(marginal, Interpolated), "The remaining variables are continuous."
-        is_unsettled = lacks_variance[name] | _rests_on_one_draw(draws[name], pooled.weights)
+        is_unsettled = lacks_variance[name] | rests_on_one_draw(draws[name], pooled.weights)
         settled = np.where(is_unsettled, 1, 2)
         variances = marginal.var()
         for at, column in np.ndenumerate(coordinates.components.get(name, [])):
@@ -352,13 +223,6 @@ def _marginals(
                 )
         marginals[name] = marginal.with_settled(settled)
     return marginals
-
-
-@np.errstate(all="ignore")
-def _rests_on_one_draw(values: Array, weights: Array) -> Array:
-    """For each component, whether a single draw holds too much of its variance."""
-    squares = weights * (values - np.tensordot(weights, values, 1)).T ** 2
-    return (squares.max(axis=-1) > _MOST_OF_ONE_DRAW * squares.sum(axis=-1)).T
 
 
 def _joint(

@@ -13,7 +13,8 @@ from ...distributions.draws.sample import Sample
 from ...distributions.draws.weighted import WeightedDraws
 from ...distributions.families.circular import Circular
 from ...distributions.families.spike_and_slab import SpikeAndSlab
-from ...distributions.marginals import Marginal, PointMass, atom, cdf_of_draws, reference_ess
+from ...distributions.marginals import Marginal, atom, cdf_of_draws, reference_ess
+from ...distributions.simple_marginals import PointMass
 from ...inputs.draws.stored import Draws
 from .health import mass_at_bounds
 from .uniformity import PITSeries, tie_cells

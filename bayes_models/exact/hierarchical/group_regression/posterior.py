@@ -9,11 +9,13 @@ from scipy import special
 
 from ....arrays import Array, Points
 from ....distributions import Conditional, Posterior, Variable
-from ....distributions.draws.weighted import Interpolated, WeightedDraws, from_draws
+from ....distributions.draws.interpolated import Interpolated, from_draws
+from ....distributions.draws.weighted import WeightedDraws
 from ....distributions.families.kernels import Kernel
 from ....distributions.families.mixture import Mixture, Terms
 from ....distributions.log_evidence import LogEvidence
-from ....distributions.marginals import Marginal, PointMass
+from ....distributions.marginals import Marginal
+from ....distributions.simple_marginals import PointMass
 from ....inputs.groups import Estimates
 from ..fit import FITTED_METHOD, theta_variable
 from .maximum import log_likelihoods, log_spreads
