@@ -61,12 +61,19 @@ class Position:
 
 @dataclass(frozen=True)
 class InPython:
-    """Advice that is of no use on the command line."""
+    """Advice that is of no use on the command line, which shows `instead`."""
 
     text: str
+    instead: str = ""
 
     def __str__(self) -> str:
         return self.text
+
+
+#: What the command line advises when it has pooled rows that may be arms or groups.
+COMMANDS_FOR_ROWS = (
+    "`bayes-models ab` compares arms, and `bayes-models shrink` estimates each group."
+)
 
 
 class Message(str):

@@ -18,6 +18,7 @@ from .output import print_table
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
     from ..decisions.best import BestChoice
     from .experiment_checks import GroupedRows, SplitCheck
@@ -28,6 +29,13 @@ _KINDS = {
     "counts": (("counts",), ("exposure",)),
     "amounts": (("amounts",), ()),
     "estimates": (("x", "se"), ()),
+}
+#: For each kind of metric, what the plot's axis shows.
+_AXIS_LABELS = {
+    "conversions": "Conversion rate",
+    "counts": "Rate of events",
+    "amounts": "Mean amount",
+    "estimates": "Estimated value",
 }
 #: Each arm is compared with all the others, which is slow for more than this.
 _MOST_ARMS = 1000
@@ -91,7 +99,7 @@ def ab(file: str, **given: Any) -> None:
         job.finish(
             table,
             show=lambda: _show(_heading(result, experiment, split), table),
-            plotted=result,
+            plotted=lambda: _plot(result, kind),
             summary=lambda: {
                 "choice": result.choice,
                 "baseline": result._baseline,
@@ -148,6 +156,12 @@ def _heading(result: "BestChoice", experiment: "GroupedRows", split: "SplitCheck
     if split:
         lines.append(f"The traffic agrees with the planned split (p = {split.p_value:.2g}).")
     return "\n".join(lines)
+
+
+def _plot(result: "BestChoice", kind: str) -> "Axes":
+    ax = result.plot()
+    ax.set(xlabel=_AXIS_LABELS[kind], ylabel=ax.get_ylabel().replace("Option", "Arm"))
+    return ax
 
 
 def _check_shares(split: options.Numbers, kind: str) -> None:

@@ -8,9 +8,11 @@ import click
 
 import bayes_models as bm
 
+from ..errors import COMMANDS_FOR_ROWS
 from ..targets.entry import Entry
 from . import options
 from .job import Job, note, running
+from .messages import spelt_out
 from .model_commands import ModelGroup, model_arguments
 from .output import EXIT_CODES, for_json, print_estimates, print_report
 
@@ -40,7 +42,7 @@ def _fit(entry: Entry, **given: Any) -> None:
             intervals = f"{100 * given['prob']:g}% intervals"
             print_estimates(f"Posterior by {exact.method}{known}; {intervals}", table)
             if exact._note and not job.warnings:
-                click.echo(exact._note)
+                click.echo(spelt_out(exact._note, job.origins))
             if report is not None:
                 click.echo()
                 print_report(report)
@@ -68,10 +70,7 @@ def _warn_if_pooled(job: Job, exact: "bm.Posterior") -> None:
 
     scalars = not any(variable.shape for variable in variables_of(exact).values())
     if job.options["id"] and scalars and not any("pooled" in text for text in job.warnings):
-        job.warn(
-            "The rows are pooled, whatever their --id. `bayes-models shrink` gives an estimate for "
-            "each, and `bm.choose` in Python compares two."
-        )
+        job.warn(f"The rows are pooled, whatever their --id. {COMMANDS_FOR_ROWS}")
 
 
 def _sample(job: Job, model: "pm.Model", exact: "bm.Posterior") -> "bm.Report":

@@ -36,8 +36,11 @@ class Origin:
 def worded(problem: BaseException, origins: Mapping[str, Origin]) -> str:
     """Arguments become columns or flags, positions become rows, and factories become commands."""
     message = problem.args[0] if problem.args else None
-    if not isinstance(message, Message):
-        return str(problem)
+    return spelt_out(message, origins) if isinstance(message, Message) else str(problem)
+
+
+def spelt_out(message: Message, origins: Mapping[str, Origin]) -> str:
+    """As `worded`, for a message that was not raised."""
     text = "".join(_spelt(part, origins) for part in message.parts)
     return text[0].upper() + text[1:]
 
@@ -45,8 +48,8 @@ def worded(problem: BaseException, origins: Mapping[str, Origin]) -> str:
 def _spelt(part: object, origins: Mapping[str, Origin]) -> str:
     flags = {name for param in click.get_current_context().command.params for name in param.opts}
     match part:
-        case InPython():
-            return ""
+        case InPython(instead=instead):
+            return instead
         case Position(argument, index) if argument in origins:
             return origins[argument].place(index)
         case RowLabels(name) if name in origins:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .. import inputs
 from ..arrays import Array, DataLike, Seed, Shape
-from ..errors import InputError
+from ..errors import COMMANDS_FOR_ROWS, InputError, InPython, Message
 from .draws.weighted import WeightedDraws
 from .joint.conditionals import Conditional, Factor, Renamed, with_draws_of
 from .log_evidence import EvidenceSource, LogEvidence, evaluated
@@ -78,7 +78,7 @@ class Posterior(Mapping[str, Any], StoredByCloudpickle):
         self._conjugacy = conjugacy
         self._limits = limits
         self._prior: Posterior | None = None
-        self._note: str | None = None
+        self._note: Message | None = None
         self._origin: Origin | None = None
         #: The data of which `log_evidence` is the probability, if that is known.
         self._observations: Observations | None = None
@@ -338,9 +338,15 @@ def pooling(posterior: Posterior, rows: int, shrink: str | None) -> Posterior:
     if rows > 1:
         [name] = posterior
         each = f", and `{shrink}` estimates many" if shrink else ""
-        posterior._note = (
-            f"The {rows:,} rows are pooled: they share one {name}. If they are arms or groups, "
-            f"compute a posterior for each. `choose` compares two{each}."
+        posterior._note = Message(
+            "The {rows} rows are pooled: they share one {name}.{advice}",
+            rows=f"{rows:,}",
+            name=name,
+            advice=InPython(
+                " If they are arms or groups, compute a posterior for each. "
+                f"`choose` compares two{each}.",
+                instead=f" {COMMANDS_FOR_ROWS}" if shrink else "",
+            ),
         )
     return posterior
 

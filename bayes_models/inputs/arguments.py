@@ -8,9 +8,11 @@ import pandas as pd
 
 from ..arrays import Array, DataLike
 from ..errors import (
+    COMMANDS_FOR_ROWS,
     BayesModelsWarning,
     ImproperPosteriorError,
     InputError,
+    InPython,
     Message,
 )
 from .proportions import sum_to_one
@@ -76,10 +78,14 @@ def warn_if_named_rows(successes: Values, stacklevel: int = 3) -> None:
         names = ", ".join([*map(repr, successes.index()[:2]), "..."][: successes.array.size])
         warnings.warn(
             Message(
-                "The rows of {successes} ({names}) are pooled into one p. To compare two arms, "
-                "call `bm.choose(a['p'], b['p'])` with each one's own `bm.exact.beta_binomial`; "
-                "for many, use `shrink_proportions`. To pool them, pass their sums.",
+                "The rows of {successes} ({names}) are pooled into one p. {advice}",
                 names=names,
+                advice=InPython(
+                    "To compare two arms, call `bm.choose(a['p'], b['p'])` with each one's own "
+                    "`bm.exact.beta_binomial`; for many, use `shrink_proportions`. To pool them, "
+                    "pass their sums.",
+                    instead=COMMANDS_FOR_ROWS,
+                ),
             ),
             BayesModelsWarning,
             stacklevel=stacklevel,

@@ -224,8 +224,9 @@ def test_ids_that_look_like_a_samplers_numbering(cli, columns, chain, code):
 def test_fit_says_that_it_pools_the_arms(cli, model):
     cli.write("arms.csv", "arm,k,n\nA,30,1000\nB,35,1000\n")
     [warning] = cli.json(f"fit {model} arms.csv --id arm")["warnings"]
-    assert "pooled" in warning and "bm.choose" in warning
-    assert "2 rows are pooled" in cli(f"fit {model} arms.csv").stdout
+    assert "pooled" in warning and "bayes-models ab" in warning
+    printed = cli(f"fit {model} arms.csv").stdout
+    assert "2 rows are pooled" in printed and "bayes-models ab" in printed
 
 
 def test_an_evidence_that_underflows_is_null_in_json(cli):
