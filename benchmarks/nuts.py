@@ -160,7 +160,12 @@ def _by_component(values):
 
 
 def non_centred(model):
-    """The same model, with each normal whose sd is a parameter sampled as its z-score."""
+    """The same model, with each normal whose sd is a parameter sampled as its z-score.
+
+    So is each step of a Gaussian random walk in one dimension.
+    """
+    import pytensor.tensor as pt
+    from pymc.distributions.timeseries import RandomWalkRV
     from pymc.logprob.transforms import Transform
     from pymc.model.transform.conditioning import change_value_transforms
     from pytensor.graph.traversal import ancestors
@@ -177,6 +182,24 @@ def non_centred(model):
         def log_jac_det(self, value, *inputs):
             return np.log(inputs[-1]) + 0 * value
 
+    def sd_of_steps(walk_inputs):
+        return walk_inputs[1].owner.inputs[-1].ravel()
+
+    class StandardiseSteps(Transform):
+        name = "z"
+
+        def forward(self, value, *inputs):
+            return pt.concatenate([value[:1], pt.diff(value) / sd_of_steps(inputs)])
+
+        def backward(self, value, *inputs):
+            return pt.concatenate([value[:1], value[1:] * sd_of_steps(inputs)]).cumsum()
+
+        def log_jac_det(self, value, *inputs):
+            return pt.sum(np.log(sd_of_steps(inputs)) + 0 * value[1:])
+
+    walks = [rv for rv in model.free_RVs if isinstance(rv.owner.op, RandomWalkRV) and rv.ndim == 1]
+    walks = [rv for rv in walks if rv.owner.inputs[1].owner.op.name == "normal"]
     normals = [rv for rv in model.free_RVs if rv.owner.op.name == "normal"]
     scaled = [rv for rv in normals if set(ancestors(rv.owner.inputs[-1:])) & set(model.free_RVs)]
-    return change_value_transforms(model, dict.fromkeys(scaled, Standardise()))
+    transforms = dict.fromkeys(scaled, Standardise()) | dict.fromkeys(walks, StandardiseSteps())
+    return change_value_transforms(model, transforms)
