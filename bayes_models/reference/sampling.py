@@ -20,8 +20,9 @@ from .sampled_variances import error_of_sds
 MOST_ERROR = 0.05
 #: However large the other errors are, sampling aims at no less than this share of the tolerance.
 _LEAST_SHARE = 0.6
-#: The relative error of a sampled parameter's sd is at most this multiple of the stated error. It
-#: is 0.7 times the mean's for a normal distribution, but 5 times if a mode of 1% sets the variance.
+#: The relative error of a sampled parameter's sd is at most this multiple of the stated error.
+#: A normal distribution meets that at no cost, since its sd has 0.7 times the error of its mean.
+#: But an sd has 5 times its mean's error if a mode with 1% of the mass sets the variance.
 _ERROR_OF_SDS = 2
 #: With fewer effective draws than this, the error itself cannot be estimated.
 _LEAST_ESS = 500
