@@ -27,7 +27,7 @@ Operand = TypeVar("Operand", Array, "TensorVariable")
 #: The largest size of a logarithmic coordinate. Squares of exp(±300) still fit in a double.
 LOG_LIMIT = 300.0
 #: The largest size of a coordinate on the whole line. Its square, too, fits in a double.
-_LINEAR_LIMIT = 1e100
+LINEAR_LIMIT = 1e100
 #: How many doubles x stays away from a bound, so that rounding cannot put it on the bound.
 _SPACINGS_FROM_BOUND = 4
 #: In `MultiSinh`, log |x| grows in proportion to u up to about this u, and exponentially beyond.
@@ -143,7 +143,7 @@ class Bounded(Transform):
 
         def reach(bound: float) -> float:
             if np.isinf(bound):
-                return _LINEAR_LIMIT if self.whole_line else LOG_LIMIT
+                return LINEAR_LIMIT if self.whole_line else LOG_LIMIT
             if bound == 0:
                 return LOG_LIMIT
             return -np.log(_SPACINGS_FROM_BOUND * np.spacing(abs(bound)) / unit)

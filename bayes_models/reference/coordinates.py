@@ -1,10 +1,12 @@
 """Unconstrained coordinates for the parameters that are integrated numerically."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.logprob.transforms import SimplexTransform
+from pymc.distributions.transforms import CholeskyCovPacked, Ordered, ZeroSumTransform
+from pymc.logprob.transforms import SimplexTransform, Transform
 
 from ..arrays import Array, Points
 from ..errors import NoReferenceError
@@ -15,9 +17,6 @@ from ..numerics import transforms
 from .prior_draws import prior_inputs
 from .supports import fixed_bounds
 
-#: The limit of a coordinate under one of PyMC's transforms. Most take its exponential, whose square
-#: then still fits in a double.
-_LIMIT_BY_PYMC = 300.0
 #: Enough draws of the prior to hit any part of it that has a probability of 2%, 99 times in 100.
 _PRIOR_DRAWS = 256
 #: An axis of these lengths may run over a mixture's components. A longer one is taken for groups.
@@ -57,7 +56,7 @@ class Coordinates:
         self._fixed_size = sum(part.size for part in parts)
         self._by_pymc = _ByPyMC(density, [*self.components], self.others) if self.others else None
         self.size = self._fixed_size + (len(self._by_pymc.owners) if self._by_pymc else 0)
-        limits = np.outer([-1, 1], np.full(self.size - self._fixed_size, _LIMIT_BY_PYMC))
+        limits = np.outer([-1, 1], self._by_pymc.reaches if self._by_pymc else [])
         #: The lowest and the highest value of each coordinate that a double can follow.
         self.limits = np.hstack([self.fixed.limits, limits]) if parts else limits
 
@@ -125,6 +124,15 @@ class Coordinates:
     def shuffled(self, points: Points, rng: np.random.Generator) -> dict[str, Array]:
         """Draws of the inputs, where each point of these coordinates stands for several."""
         return dict(points)
+
+    def ordered_columns(self) -> list[Array]:
+        """The coordinates of each ordered vector: its first component, and then its log gaps."""
+        owners = np.array(self.owners())
+        return [
+            np.flatnonzero(owners == name)
+            for name in self.others
+            if _has_log_gaps(self.density.transform(name)) and self.density.start(name).ndim == 1
+        ]
 
     def order(self) -> Array:
         """The coordinates of the smallest variables first, since those tend to govern the rest."""
@@ -199,6 +207,14 @@ class _ByPyMC:
         sizes = [np.size(fold.example(part)) for part in unconstrained.values()]
         #: The variable that each coordinate belongs to.
         self.owners: list[str] = np.repeat(names, sizes).tolist()
+        is_linear = [
+            _is_linear(density.transform(name), fold.shape(part)).ravel()
+            for name, part in unconstrained.items()
+        ]
+        #: The largest size of each coordinate. One that is not linear is taken for a logarithm.
+        self.reaches = np.where(
+            np.concatenate(is_linear), transforms.LINEAR_LIMIT, transforms.LOG_LIMIT
+        )
 
         flat = fold.one(pt.concatenate([part.ravel() for part in unconstrained.values()]))
         #: From every variable's input to the coordinates.
@@ -216,6 +232,23 @@ class _ByPyMC:
         given = [density.inputs[name] for name in fixed]
         #: From the fixed variables and the coordinates to the others, and the log Jacobian.
         self.backward = fold.function([*given, u], [*values.values(), log_jacobian])
+
+
+def _is_linear(transform: Transform | None, shape: tuple[int, ...]) -> Array:
+    """Which of a variable's coordinates are in its own units, and so may be of any size."""
+    is_linear = np.full(shape, transform is None or isinstance(transform, ZeroSumTransform))
+    if isinstance(transform, Ordered):
+        is_linear[..., 0] = not transform.positive
+    elif isinstance(transform, CholeskyCovPacked):
+        rows, columns = np.tril_indices(math.isqrt(2 * shape[-1]))
+        is_linear[..., rows != columns] = True
+    return is_linear
+
+
+def _has_log_gaps(transform: Transform | None) -> bool:
+    """Whether a vector's coordinates are a first value, and the logarithms of the steps from it."""
+    *_, last = getattr(transform, "transform_list", [transform])
+    return isinstance(last, Ordered) and not last.positive
 
 
 def _unconstrained(density: JointDensity, name: str) -> Tensor:

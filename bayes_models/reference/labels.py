@@ -53,6 +53,9 @@ class OrderedCoordinates(Coordinates):
         u[:, self._columns[1:]] = np.log(np.where(gaps > 0, gaps, _GAP_OF_TIES))
         return np.clip(u, *self.limits)
 
+    def ordered_columns(self) -> list[Array]:
+        return [*self._plain.ordered_columns(), self._columns]
+
     def relabelled(self, u: Array) -> Array:
         return np.empty((0, len(u)))
 

@@ -12,10 +12,11 @@ from ..numerics.monte_carlo import splitting
 from ..numerics.monte_carlo.defence import DefendedProposal
 from ..numerics.monte_carlo.learning import ProposalLearner
 from ..numerics.monte_carlo.proposal import Proposal
+from ..numerics.monte_carlo.spread import Spread
 from ..numerics.monte_carlo.tempering import Particles
 from ..numerics.optimize.bfgs_climber import BFGSClimber, points_per_climb
 from ..numerics.optimize.bulk import bulk_near
-from ..numerics.optimize.modes import without_poles
+from ..numerics.optimize.modes import Climber, find_modes, without_poles
 from . import DEFAULT_TOLERANCE
 from .budget import Allowance
 from .centring import recentred
@@ -24,6 +25,7 @@ from .integrand import CHECKED_DRAWS, Integrand
 from .labels import with_ordered_labels
 from .sampling import wanted_ess
 from .search import Search, from_prior, search
+from .soft_order import SoftOrderCoordinates
 
 #: For the starts of the search for modes.
 STARTS = Allowance(seconds=2, least=4, most=96, seconds_if_smooth=0.1)
@@ -77,9 +79,10 @@ def fit_proposal(integrand: Integrand, rng: np.random.Generator) -> FittedPropos
         return FittedProposal(integrand, integrand, None, [{}], 0.0, {})
     integrand = with_ordered_labels(integrand) or recentred(integrand)
     starts = integrand.affordable(STARTS, points_per_climb(coordinates.size))
-    found = search(
-        integrand, BFGSClimber(_MOST_MODES), starts, _REACH, integrand.coordinates.relabelled, rng
-    )
+    climber = BFGSClimber(_MOST_MODES)
+    found = search(integrand, climber, starts, _REACH, integrand.coordinates.relabelled, rng)
+    if len(found.modes) > 1 and integrand.coordinates.ordered_columns():
+        found = _in_soft_order(found, climber)
     if coordinates.size > _MODES_ARE_TYPICAL and len(found.modes) == 1:
         found = _in_bulk(found)
     learner = _learnt(found, found.particles, rng)
@@ -88,6 +91,11 @@ def fit_proposal(integrand: Integrand, rng: np.random.Generator) -> FittedPropos
         particles = from_prior(found.rough, found.spread.prior_draws, found.modes[0], rng)
         if particles is not None:
             learner = max(learner, _learnt(found, particles, rng), key=lambda one: one.efficiency)
+    if len(found.modes) > 1:
+        components = partial(_components, found.rough)
+        learner.cover_modes(
+            components, found.modes, found.spread.prior_draws[:starts], climber, rng
+        )
     cover_tails(learner, found.rough, rng)
 
     typical = np.vstack([found.modes[0].centre, learner.typical(CHECKED_DRAWS)])
@@ -101,17 +109,38 @@ def cover_tails(learner: ProposalLearner, rough: Integrand, rng: np.random.Gener
     size = rough.coordinates.size
     if size > splitting.MOST_DIMENSIONS:
         return
-
-    def components(u: Array) -> Array:
-        inputs, _ = rough.inputs(u)
-        return np.hstack([values.reshape(len(u), -1) for values in inputs.values()])
-
     affordable = rough.affordable(_TAIL_PARTICLES, splitting.points_per_particle(size))
     needed = max(
         _TAIL_PARTICLES.most * DEFAULT_TOLERANCE / rough.budget.tolerance, _TAIL_PARTICLES.least
     )
     count = round(min(affordable, needed))
-    learner.cover_tails(components, count, rng.spawn(1)[0])
+    learner.cover_tails(partial(_components, rough), count, rng.spawn(1)[0])
+
+
+def _components(integrand: Integrand, u: Array) -> Array:
+    """The `(point, component)` values of the remaining variables at these coordinates."""
+    inputs, _ = integrand.inputs(u)
+    return np.hstack([values.reshape(len(u), -1) for values in inputs.values()])
+
+
+def _in_soft_order(found: Search, climber: Climber) -> Search:
+    """The same in `SoftOrderCoordinates`, unless a mode cannot be measured in those."""
+    coordinates = SoftOrderCoordinates(found.integrand.coordinates, found.modes[0])
+    integrand, rough = (
+        replace(version, coordinates=coordinates) for version in (found.integrand, found.rough)
+    )
+    prior_draws = coordinates.from_plain(found.spread.prior_draws)
+    centres = coordinates.from_plain(np.array([mode.centre for mode in found.modes]))
+    try:
+        modes = find_modes(rough, centres, climber)
+    except NumericalError:
+        return found
+    spread = Spread.of(prior_draws, modes[0].centre, modes[0].sds, coordinates.limits)
+    particles = found.particles
+    if particles is not None:
+        by_power = list(map(coordinates.from_plain, particles.by_power))
+        particles = replace(particles, by_power=by_power)
+    return Search(integrand, rough, modes, spread, found.error, found.far_tails, particles)
 
 
 def _in_bulk(found: Search) -> Search:

@@ -64,6 +64,8 @@ class DefendedProposal:
     share_of_mixture: float = _BEHIND_FLOWS
     #: The t, a mixture for the tails that the rest covers too thinly. Without one, e is zero.
     tails: Proposal | None = None
+    #: The e, where there is such a mixture. It is a power of two.
+    share_of_tails: float = _IN_TAILS
 
     @property
     def _share(self) -> float:
@@ -79,7 +81,7 @@ class DefendedProposal:
         parts = [self.flows.draw(count, rng)] if self.flows else []
         parts.append(self.mixture.draw(round(count * self._share), rng))
         if self.tails:
-            parts.append(self.tails.draw(round(count * _IN_TAILS), rng))
+            parts.append(self.tails.draw(round(count * self.share_of_tails), rng))
         if self.spread is None:
             return np.vstack(parts)
         size = len(self.spread.knots)
@@ -99,7 +101,7 @@ class DefendedProposal:
         if self.flows:
             parts.append((1, self.flows.logpdf(points)))
         if self.tails:
-            parts.append((_IN_TAILS, self.tails.logpdf(points)))
+            parts.append((self.share_of_tails, self.tails.logpdf(points)))
         if self.spread is not None:
             spread = self.spread.log_densities(points)
             parts.append(

@@ -16,11 +16,13 @@ import numpy as np
 from scipy import optimize, special
 
 from ...arrays import Array, Function, LogDensity
+from ..optimize.modes import Climber, Mode
 from .defence import DefendedProposal, FlowMixture
+from .faint_modes import faint_modes, mixture_for
 from .flow_fit import fitted_flow
 from .importance_sampling import ImportanceWeights, kish_ess, thinned
 from .proposal import Proposal, extended, refitted
-from .splitting import tail_mixture
+from .splitting import Target, tail_mixture
 
 #: Learning ends once this share of the draws is effective. The defence alone costs a tenth.
 _GOOD_EFFICIENCY = 0.6
@@ -86,6 +88,10 @@ _ESS_PER_SQUARED_DIMENSION = 2
 _LEAST_GAIN = 0.02
 #: About the parameters of each coordinate of a flow, beside its slopes.
 _PARAMETERS_OF_TABLE = 10
+
+#: For each main draw, those of the faint modes and the tails together. Such modes often hold most
+#: of a variance.
+_IN_FAINT_MODES = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,25 +223,48 @@ class ProposalLearner:
             parameters = self._size * (self._size / 2 + _PARAMETERS_OF_TABLE)
             if gain - parameters / ess > _LEAST_GAIN:
                 fitted = grown
-        self.proposal = replace(fitted, tails=self.proposal.tails)
+        self.proposal = replace(self.proposal, mixture=fitted.mixture, flows=fitted.flows)
 
     def cover_tails(self, variables: Function, count: int, rng: np.random.Generator) -> None:
         """Add components for the variables' tails, each of which `count` particles follow."""
+        if (sample := self._sample()) is None:
+            return
+        tails = tail_mixture(self._log_density, variables, self.proposal, *sample, count, rng)
+        if tails is not None:
+            self.proposal = self._with_tails(tails)
+
+    def cover_modes(
+        self,
+        variables: Function,
+        modes: list[Mode],
+        starts: Array,
+        climber: Climber,
+        rng: np.random.Generator,
+    ) -> None:
+        """Add components for the modes that the fit lost, and for fainter ones near the starts."""
+        if (sample := self._sample()) is None:
+            return
+        points, weights = sample
+        target = Target.of(self._log_density, variables, points, weights.normalised)
+        modes = [*modes, *faint_modes(target, modes, starts, climber)]
+        mixture = mixture_for(target, weights.log_normalizer, modes, self.proposal, rng)
+        if mixture is not None:
+            self.proposal = replace(self._with_tails(mixture), share_of_tails=_IN_FAINT_MODES)
+
+    def _sample(self) -> tuple[Array, ImportanceWeights] | None:
+        """All the points that are kept, with their weights, unless they are too few for a fit."""
         rounds = list(self._rounds)
         if self._at_modes and self._at_modes not in rounds:
             rounds.append(self._at_modes)
         points, _, log_weights = _pooled(rounds)
         if len(points) <= self._size:
-            return
-        weights = ImportanceWeights(log_weights + np.log(len(points)))
-        tails = tail_mixture(
-            self._log_density, variables, self.proposal, points, weights, count, rng
-        )
-        if tails is None:
-            return
+            return None
+        return points, ImportanceWeights(log_weights + np.log(len(points)))
+
+    def _with_tails(self, tails: Proposal) -> DefendedProposal:
         if self.proposal.tails:
             tails = tails.mixed_with([self.proposal.tails], 1 / 2)
-        self.proposal = replace(self.proposal, tails=tails)
+        return replace(self.proposal, tails=tails)
 
     def _fitted(self, mixture: Proposal, points: Array, weights: Array) -> DefendedProposal:
         for _ in range(_EM_STEPS if len(mixture.weights) > 1 else _EM_STEPS_OF_ONE):

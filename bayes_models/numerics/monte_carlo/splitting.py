@@ -44,7 +44,7 @@ _MULTIPLES = 0.2, 1.5
 _MULTIPLES_ALONG = 0.3, 5.0
 #: A tail needs a component if it adds this much to the variance of one draw's weighted squared
 #: score. That variance is 2 for the whole of a normal distribution.
-_MOST_NOISE = 4.0
+MOST_NOISE = 4.0
 #: A draw whose weight, over the mean weight, times its squared score is above this holds over 1% of
 #: a variance in a sample of 10,000. The fit gives the particles less weight as they fall below it.
 _THIN = 100.0
@@ -79,7 +79,7 @@ def tail_mixture(
     are wanted. The `points` are weighted draws of the density. Each tail has `count` particles.
     """
     masses = weights.normalised
-    target = _Target.of(log_density, variables, points, masses)
+    target = Target.of(log_density, variables, points, masses)
     tails = _Tails.first(target, points, masses, count, rng)
     bulk = points[resampled(masses, count, rng)]
     bulk_logps = log_density(bulk)
@@ -103,7 +103,7 @@ def tail_mixture(
             levels[side].append(_Level(*fields))
         goes_on = tail_masses * np.mean(tails.scores**2, axis=1) > _LEAST_VARIANCE_SHARE
         tails = tails.further(goes_on, rng)
-    thin = [own for own in levels.values() if any(level.noise > _MOST_NOISE for level in own)]
+    thin = [own for own in levels.values() if any(level.noise > MOST_NOISE for level in own)]
     if not thin:
         return None
     needs = np.array([sum(level.needs.mean() for level in own) for own in thin])
@@ -134,7 +134,7 @@ class _Level:
 
 
 @dataclass(frozen=True, eq=False)
-class _Target:
+class Target:
     """The density, with the moments of its coordinates and of its variables."""
 
     log_density: LogDensity
@@ -162,7 +162,7 @@ class _Target:
 class _Tails:
     """For each tail, particles of the density where one side's score reaches a threshold."""
 
-    target: _Target
+    target: Target
     #: For each tail, its column in the target's scores, and its least score.
     sides: Array
     thresholds: Array
@@ -175,7 +175,7 @@ class _Tails:
 
     @classmethod
     def first(
-        cls, target: _Target, points: Array, masses: Array, count: int, rng: np.random.Generator
+        cls, target: Target, points: Array, masses: Array, count: int, rng: np.random.Generator
     ) -> Self:
         """By resampling the weighted points. A variable that is constant has no tails."""
         points, masses = points[masses > 0], masses[masses > 0]
