@@ -14,6 +14,7 @@ from ..arrays import Array, Points
 from ..graph.analysis.random_variables import has_components
 from .coordinates import MIXTURE_LENGTHS, Coordinates
 from .integrand import Integrand
+from .supports import cut_by_transform
 
 #: With two components, the search covers both copies.
 _LEAST_COMPONENTS = 3
@@ -75,6 +76,10 @@ def with_ordered_labels(integrand: Integrand) -> Integrand | None:
     names = [name for name in names if owners.count(name) in lengths]
     if not names or not has_components(density.model):
         return None
+    # A transform such as `ordered` tells the labels apart, though the density does not show that.
+    cut = cut_by_transform(density)
+    pinned_lengths = {length for name in cut for length in density.start(name).shape}
+    names = [name for name in names if owners.count(name) not in pinned_lengths]
     u = coordinates.prior_draws(_TESTED_DRAWS)
     points, _ = coordinates.inputs(u)
     logps = integrand.at_inputs(points, len(u)).value
