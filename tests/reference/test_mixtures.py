@@ -32,7 +32,8 @@ Y = CLUSTERS + np.random.default_rng(0).normal(size=(8, 3))
 def test_a_transform_tells_apart_components_whose_priors_are_alike(unit, transform):
     with pm.Model() as model:
         mu = pm.Normal("mu", 0, 30 * unit, shape=3, transform=transform, initval=CLUSTERS * unit)
-        pm.NormalMixture("y", np.ones(3) / 3, mu, sigma=unit, observed=Y.ravel() * unit)
+        sigma = pm.LogNormal("sigma", np.log(unit), 0.001, shape=3)
+        pm.NormalMixture("y", np.ones(3) / 3, mu, sigma=sigma, observed=Y.ravel() * unit)
     posterior = bm.reference_posterior(model, random_seed=0)
     # The clusters lie so far apart that each component takes one, and is then conjugate.
     precision = len(Y) + 30**-2
@@ -45,10 +46,13 @@ def test_a_transform_tells_apart_components_whose_priors_are_alike(unit, transfo
 def test_a_sum_of_zero_may_have_large_units():
     unit = 1e5
     with pm.Model() as model:
-        pm.Laplace("y", pm.ZeroSumNormal("x", unit, shape=2)[0], unit, observed=2 * unit)
+        x = pm.ZeroSumNormal("x", unit, shape=2) / unit
+        pm.Normal("y", x[0], pm.math.exp(x[1]), observed=2)
     posterior = bm.reference_posterior(model, random_seed=0)
     x = np.linspace(-6, 6, 12_001)
-    weights = special.softmax(stats.norm.logpdf(x, scale=0.5**0.5) + stats.laplace.logpdf(2, x))
+    weights = special.softmax(
+        stats.norm.logpdf(x, scale=0.5**0.5) + stats.norm.logpdf(2, x, np.exp(-x))
+    )
     np.testing.assert_allclose(posterior["x"].mean() / unit, [weights @ x, -weights @ x], atol=0.02)
 
 
