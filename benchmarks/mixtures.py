@@ -44,15 +44,17 @@ class Mixture:
 
 def mixtures() -> dict[str, Mixture]:
     rng = np.random.default_rng(5)
-    petals = data("datasets", "iris")["Petal.Length"].to_numpy()[::2]
+    petals = data("datasets", "iris")["Petal.Length"].to_numpy()
     # Ties would give the density a pole, so each length is spread over its rounding interval.
     petals = petals + rng.uniform(-0.05, 0.05, len(petals))
-    simulated = np.r_[rng.normal(0, 1, 40), rng.normal(6, 0.7, 9), rng.normal(-6, 1.5, 12)]
+    two = np.r_[rng.normal(0, 1, 45), rng.normal(5, 0.6, 7)]
+    three = np.r_[rng.normal(0, 1, 40), rng.normal(6, 0.7, 9), rng.normal(-6, 1.5, 12)]
     return {
         "galaxies": Mixture(data("MASS", "galaxies").dat.to_numpy() / 1000, (10, 20, 30), 10, 5),
         "rainfall": Mixture(standardised(data("datasets", "precip").iloc[:, -1]), (0, 0), 2, 1),
-        "petals": Mixture(standardised(petals), (0, 0, 0), 2, 1),
-        "simulated": Mixture(standardised(simulated), (0, 0, 0), 2, 1),
+        "petals": Mixture(standardised(petals)[::2], (0, 0, 0), 2, 1),
+        "two clusters": Mixture(standardised(two), (0, 0), 2, 1),
+        "three clusters": Mixture(standardised(three), (0, 0, 0), 2, 1),
     }
 
 
