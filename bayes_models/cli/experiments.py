@@ -159,8 +159,10 @@ def _heading(result: "BestChoice", experiment: "GroupedRows", split: "SplitCheck
 
 
 def _plot(result: "BestChoice", kind: str) -> "Axes":
-    ax = result.plot()
-    ax.set(xlabel=_AXIS_LABELS[kind], ylabel=ax.get_ylabel().replace("Option", "Arm"))
+    from ..figures.options import options as plot_options
+
+    ax = plot_options(result, noun="Arm")
+    ax.set_xlabel(_AXIS_LABELS[kind])
     return ax
 
 

@@ -27,7 +27,7 @@ class ComparedOptions(Protocol):
     def _prob(self) -> float: ...
 
 
-def options(result: ComparedOptions, ax: Axes | None = None) -> Axes:
+def options(result: ComparedOptions, ax: Axes | None = None, noun: str = "Option") -> Axes:
     """Each option's mean and interval, from the top down in the order given."""
     by_loss = np.argsort(result.table["expected_loss"].to_numpy(), kind="stable")
     shown = np.sort(by_loss[:_MOST_OPTIONS])
@@ -45,7 +45,8 @@ def options(result: ComparedOptions, ax: Axes | None = None) -> Axes:
         ax.vlines(at, -0.7, len(y) - 0.6, GREY, ":", label="Baseline")
     ax.set_yticks(y, list(map(as_typed, rows.index)))
     left_out = f" (the best {len(y)} of {len(result.table):,})" if len(y) < len(by_loss) else ""
-    ax.set(xlabel="Value", ylabel="Option" + left_out, ylim=(-0.7, len(y) - 0.3))
+    ax.set(xlabel="Value", ylabel=noun + left_out, ylim=(-0.7, len(y) - 0.3))
+    ax.locator_params(axis="x", nbins=6)
     right = ax.secondary_yaxis("right")
     right.set_yticks(y, [f"{p:.1%}" for p in table["prob_best"]])
     right.set_ylabel("Probability of being best")
