@@ -94,8 +94,8 @@ def test_the_sds_of_the_galaxies_mixture_count_its_faint_modes(seed):
         mu = pm.Normal("mu", [10, 20, 30], 10, transform=ordered, initval=[10, 20, 30])
         pm.NormalMixture("y", w, mu, sigma=pm.HalfNormal("sigma", 5, shape=3), observed=y)
     posterior = bm.reference_posterior(model, random_seed=seed)
-    # By parallel tempering, as in benchmarks/mixtures.py, with standard errors of at most 1%.
-    sds = {"w": [0.0320, 0.0833, 0.0783], "mu": [0.353, 0.320, 3.43], "sigma": [0.322, 0.552, 2.30]}
+    # By the parallel tempering of benchmarks/mixtures.py, with standard errors under 2%.
+    sds = {"w": [0.0320, 0.0839, 0.0788], "mu": [0.351, 0.320, 3.44], "sigma": [0.322, 0.556, 2.30]}
     assert posterior.error <= 0.012
     ratios = np.concatenate([posterior[name].std() / expected for name, expected in sds.items()])
     # On some seeds one sd rests on a single draw, and is withheld.
