@@ -10,6 +10,7 @@ from pymc.logprob.transforms import SimplexTransform, Transform
 
 from ..arrays import Array, Points
 from ..errors import NoReferenceError
+from ..graph.constraints import ordering_and_earlier_steps
 from ..graph.evaluate.compilation import python_mode
 from ..graph.joint_density import JointDensity
 from ..graph.tensors import Tensor
@@ -247,8 +248,10 @@ def _is_linear(transform: Transform | None, shape: tuple[int, ...]) -> Array:
 
 def _has_log_gaps(transform: Transform | None) -> bool:
     """Whether a vector's coordinates are a first value, and the logarithms of the steps from it."""
-    *_, last = getattr(transform, "transform_list", [transform])
-    return isinstance(last, Ordered) and not last.positive
+    if transform is None:
+        return False
+    ordering, _ = ordering_and_earlier_steps(transform)
+    return ordering is not None and not ordering.positive
 
 
 def _unconstrained(density: JointDensity, name: str) -> Tensor:

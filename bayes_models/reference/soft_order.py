@@ -1,4 +1,4 @@
-"""Coordinates for an ordered vector in which each component that is clear of the last is its own.
+"""Coordinates for an ordered vector that equal its components wherever those lie well apart.
 
 The usual coordinates are the first component and the logarithms of the gaps. If one component is
 vague and the next is precise, as a mixture's means are in its lesser modes, the density then lies

@@ -7,7 +7,6 @@ and no climb ends there. Both are modes of the density times a power of the dist
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -18,8 +17,8 @@ from .defence import DefendedProposal
 from .proposal import Proposal, refitted
 from .splitting import MOST_NOISE, Target
 
-#: The density is tilted by this power of the squared distance. The first power would be a
-#: variance's own, but leaves most shoulders without a peak.
+#: The density is tilted by this power of the squared distance. A variance weights by the first
+#: power. A steeper tilt also raises a peak on a shoulder where the density slowly falls.
 _TILT = 3
 #: The tilt hardly changes within this squared distance, about four sds, so the bulk stays whole.
 _BULK = 18
@@ -68,8 +67,8 @@ def mixture_for(
     if not len(lost):
         return None
     every_mode = replace(Proposal.at_modes(modes), weights=variance_shares / variance_shares.sum())
-    components = list(map(partial(_fitted, target, every_mode, rng), lost))
-    # The root gives more draws to a mode that holds more, without starving the others.
+    components = [_fitted(target, every_mode, k, rng) for k in lost.tolist()]
+    # The square root gives more draws to a mode that holds more, without starving the others.
     shares = np.sqrt(variance_shares[lost])
     return Proposal.mixture_of(components, shares / shares.sum())
 
@@ -78,7 +77,7 @@ def _largest_squared_scores(target: Target, points: Array) -> Array:
     return np.fmax.reduce(target.scores(points) ** 2, axis=1)
 
 
-def _fitted(target: Target, every_mode: Proposal, rng: np.random.Generator, k: int) -> Proposal:
+def _fitted(target: Target, every_mode: Proposal, k: int, rng: np.random.Generator) -> Proposal:
     """Component k, fitted to its own mode's part of the density times the squared score."""
     component = Proposal.single(every_mode.means[k], every_mode.roots[k])
     for _ in range(_ROUNDS):
